@@ -1,0 +1,1 @@
+"""Backends: each minimises one convex subproblem."""

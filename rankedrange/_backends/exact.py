@@ -1,0 +1,111 @@
+"""The exact backend. Solvers misreport their accuracy, so every answer is judged by the surrogate itself."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._base import checks
+from .._problems.base import Model, Problem, Subproblem
+from .._problems.linear import LinearProblem
+from .base import Backend, Minimizer, Observer, Progress
+
+_OPTIONS: dict[str, list[dict[str, Any]]] = {
+    # Clarabel stalls on some exponential cones; shorter steps often get it through.
+    "CLARABEL": [{}, {"max_step_fraction": 0.8}],
+    "SCS": [{"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 20_000}],
+}
+UNBOUNDED = "The problem is unbounded: its objective has no minimum. Add a penalty or constraints."
+_TRUSTED = 1e-6  # how far the value that a solver claims may lie from the recomputed one
+
+
+def exact_size(problem: Problem) -> int:
+    """n * L * (d + 20): each score costs a row of X, and cones worth about 20 features."""
+    if isinstance(problem, LinearProblem):
+        return problem.n * problem._loss.width * (problem.d + 20)
+    return 0  # the user has built that model already, and no other backend could take it
+
+
+@dataclass(frozen=True)
+class Exact(Backend):
+    """Solve each subproblem with cvxpy.
+
+    Parameters
+    ----------
+    max_size : float
+        Problems with n * L * (d + 20) above this are refused; L is the number of scores in a row.
+    solvers : tuple of str
+        cvxpy solvers, tried in turn until one gives an answer that checks out.
+    """
+
+    name: ClassVar[str] = "exact"
+    max_size: float = 2_000_000
+    solvers: tuple[str, ...] = ("CLARABEL", "SCS")
+
+    def __post_init__(self) -> None:
+        if self.max_size != np.inf:
+            checks.number("max_size", self.max_size, positive=True)
+        if not isinstance(self.solvers, tuple | list) or not self.solvers:
+            raise ValueError(f"solvers={self.solvers!r} is not allowed: it must be a tuple of solver names.")
+        for solver in self.solvers:
+            if solver not in _OPTIONS:
+                import cvxpy as cp
+
+                checks.choice("solvers", solver, cp.installed_solvers())
+
+    def _check(self, problem: Problem) -> None:
+        if exact_size(problem) > self.max_size:
+            raise ValueError(
+                f"backend='exact' takes problems up to n * L * (d + 20) = {self.max_size:,.0f}, and this one "
+                f"has {exact_size(problem):,}. Use backend='sgd', or raise the limit with rr.Exact(max_size=...)."
+            )
+
+    def _tolerance(self, problem: Problem) -> float:
+        return 1e-7
+
+    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None) -> Minimizer:
+        return self._minimize
+
+    def _attempts(self, model: Model) -> Iterator[tuple[str, str]]:
+        """Solve the model with each solver in turn, yielding the solver and its status."""
+        import cvxpy as cp
+
+        for solver in self.solvers:
+            for options in _OPTIONS.get(solver, [{}]):
+                try:
+                    with warnings.catch_warnings(), np.errstate(all="ignore"):
+                        warnings.filterwarnings("ignore", message="Solution may be inaccurate")
+                        model.program.solve(solver=solver, warm_start=False, **options)
+                except cp.SolverError:
+                    yield solver, cp.SOLVER_ERROR
+                else:
+                    yield solver, model.program.status
+
+    def _minimize(self, subproblem: Subproblem, tol: float, fully: bool) -> Progress:
+        import cvxpy as cp
+
+        problem, anchor, model = subproblem.problem, subproblem._anchor, subproblem._model()
+        best = Progress(anchor.theta, anchor.scores, anchor.objective, 0, True)
+        work, reports, answered = 0, {}, False
+        for solver, status in self._attempts(model):
+            reports[solver] = f"{solver} ended {status}"
+            if status == cp.UNBOUNDED and not isinstance(problem, LinearProblem):
+                raise ValueError(UNBOUNDED)
+            if status not in cp.settings.SOLUTION_PRESENT:
+                continue
+            work += model.program.solver_stats.num_iters or 0
+            theta = model.theta()
+            scores = problem._scores(theta)
+            value = subproblem._value(theta, scores)
+            slack = _TRUSTED * abs(best.value) + 1e-7 * model.unit
+            # The anchor is feasible, so an "optimum" clearly above the best point is none.
+            sound = value <= best.value + slack
+            if value < best.value:
+                best = best._replace(theta=theta, scores=scores, value=value)
+            claimed = model.program.solution.opt_val * model.unit + model.offset
+            if sound and (status == cp.OPTIMAL or abs(value - claimed) <= slack):
+                return best._replace(work=work)
+            answered |= status == cp.OPTIMAL or (sound and status == cp.OPTIMAL_INACCURATE)
+        return best._replace(work=work, failure=None if answered else ", and ".join(reports.values()))

@@ -1,0 +1,136 @@
+"""One stage of SGD: the kernel's state, from a start point over a fixed set of working rows.
+
+Lemma 1 makes the subproblem a sum over rows of [s_i - lam]+. Each row keeps a cut, a linear lower
+bound on its term. A step follows the sum of all cuts plus the change in those of the batch, as in
+SAGA, so its noise vanishes at the optimum. At a kink a cut settles between the two sides, instead
+of flipping from one to the other.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import kernels
+from .._base.threads import map_blocks
+from .._base.types import Array
+from .._problems.linear import LinearSubproblem
+from .metric import Metric
+
+_CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
+_CACHED = 4_000_000  # entries of X up to which memory order does not matter
+
+
+class Iterate(NamedTuple):
+    theta: Array
+    scores: Array
+    value: float
+    lam: float
+    unclipped: Array
+
+
+def evaluate(subproblem: LinearSubproblem, theta: Array, scores: Array | None = None) -> Iterate:
+    with np.errstate(all="ignore"):  # a diverged point is reported through its value
+        scores = subproblem.problem._scores(theta) if scores is None else scores
+        value, lam, unclipped = subproblem._measure(theta, scores)
+    if subproblem._count == len(scores) - len(subproblem._dropped):
+        lam = 0.0  # the range has no lower end; losses are not negative, so 0 is a minimiser
+    sound = np.isfinite(value) and np.isfinite(theta).all()
+    return Iterate(theta, scores, value if sound else np.inf, lam, unclipped)
+
+
+class Stage:
+    """`cuts` is (n, L + 2) and is updated in place; None gives plain SGD. `stale` rows start afresh."""
+
+    def __init__(
+        self,
+        subproblem: LinearSubproblem,
+        start: Iterate,
+        rows: Array,
+        metric: Metric,
+        batch: int,
+        step: float,
+        cuts: Array | None,
+        stale: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        problem, loss = subproblem.problem, subproblem._loss
+        design, labels = problem._design, loss.width
+        self._design, self._loss, self.batch, self.size = design, subproblem._kernel, batch, len(rows)
+        self._metric = metric.centre, metric.inverse, float(problem.fit_intercept)
+
+        # lam moves like one more intercept, in the units that a score has at the threshold.
+        lam_scale = 0.0
+        if subproblem._count < len(rows):
+            edge = rows[[np.abs(start.unclipped[rows] - start.lam).argmin()]]
+            lam_scale = float(np.square(loss.subset(edge).gradient(start.scores[edge])).sum())
+        self._constants = problem.alpha * subproblem._divisor / len(rows), float(subproblem._count), lam_scale
+
+        # How far a unit change in a row's slope moves its own score, per unit of step.
+        leverage = metric.leverage[rows]
+        self._reach = (np.maximum(leverage, np.minimum(leverage.mean(), batch)) + 2) * (KAPPA / batch)
+        total, mass, keep = -subproblem._tilt_gradient, 0.0, cuts is not None
+        if cuts is None:
+            cuts, self._reach = np.zeros((design.n, labels + 2)), np.zeros(len(rows))
+        else:
+            reach = np.where(stale, 0, step * self._reach)
+            scores = np.ascontiguousarray(start.scores)
+
+            def task(part: slice) -> None:
+                arguments = rows[part], scores, start.lam, reach[part], lam_scale, cuts, np.empty(labels)
+                kernels.move_cuts(self._loss, *arguments)
+
+            list(map_blocks(task, len(rows), 100 * labels))
+            own = cuts.take(rows, axis=0)
+            total, mass = total + design.combine(rows, own[:, :labels]), own[:, labels].sum()
+
+        theta = start.theta.copy()
+        if design.columns is not None and problem.alpha:
+            unused = np.ones(design.d + 1, dtype=bool)
+            unused[design.columns] = unused[-1] = False
+            theta[:, unused] = 0
+        scalars = np.array([start.lam, mass, 0.0, float(keep)])
+        self._state = theta, theta.copy(), total, np.zeros_like(theta), np.empty(len(metric.centre)), scalars
+        self._working = rows, design.places(rows), self._reach, cuts, np.empty((1, labels)), np.empty(labels)
+
+        # Large data are visited in short runs of neighbouring rows, which share pages.
+        self._run = 1 if design.n * design.row_size <= _CACHED else min(max(batch // 8, 1), 16)
+        self._starts = np.arange(0, len(rows), self._run)
+        self._seed = rng.integers(2**63, size=1).astype(np.uint64)
+        self._order = np.empty(0, dtype=np.int64)
+
+    @property
+    def last(self) -> Array:
+        return self._state[0].copy()
+
+    @property
+    def average(self) -> Array:
+        """Weighted by the cube of the step's number, so that the early ones are soon forgotten."""
+        return self._state[1].copy()
+
+    @property
+    def lam(self) -> float:
+        return float(self._state[5][0])
+
+    def advance(self, batches: int, step: float) -> None:
+        design, labels = self._design, len(self._state[0])
+        batch_work = (self.batch * (design.row_size + 50) + self._metric[1].size) * labels
+        while batches > 0:
+            taken = min(batches, max(int(_CALL_WORK / batch_work), 1))
+            order = self._next(taken * self.batch)
+            settings = self.batch, step, *self._constants
+            kernels.sgd(
+                *design.arrays, design.columns, self._loss, self._metric, self._working, self._state, order, settings
+            )
+            batches -= taken
+
+    def _next(self, count: int) -> Array:
+        """The next positions in an endless sequence of shuffled epochs."""
+        if len(self._order) < count:
+            more = np.empty(-((len(self._order) - count) // self.size) * self.size, dtype=np.int64)
+            kernels.shuffle_runs(self._starts, self._run, self.size, self._seed, more)
+            self._order = np.concatenate([self._order, more]) if len(self._order) else more
+        order, self._order = self._order[:count], self._order[count:]
+        return order
+
+
+KAPPA = 1.0

@@ -1,0 +1,1 @@
+"""What every layer stands on: argument checks, selection, the data matrix and compiled loops."""

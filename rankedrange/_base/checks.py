@@ -1,0 +1,158 @@
+"""Argument checks. Each error names the argument, its value and what is allowed."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .types import Array
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def choice(name: str, value: Any, allowed: Collection[str], also: str = "") -> str:
+    if not isinstance(value, str) or value not in allowed:
+        names = ", ".join(map(repr, allowed))
+        raise ValueError(f"{name}={value!r} is unknown: it must be one of {names}{also and ', or ' + also}.")
+    return value
+
+
+def integer(name: str, value: Any, least: int) -> int:
+    if not is_count(value) or value < least:
+        raise ValueError(f"{name}={value!r} is not allowed: it must be an integer, at least {least}.")
+    return int(value)
+
+
+def number(name: str, value: Any, *, positive: bool = False) -> float:
+    real = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not real or value < 0 or (positive and value == 0):
+        bound = "above 0" if positive else "at least 0"
+        raise ValueError(f"{name}={value!r} is not allowed: it must be a finite number, {bound}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name}={value!r} is not allowed: it must be True or False.")
+    return bool(value)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    if is_count(random_state) and random_state >= 0:
+        return np.random.default_rng(int(random_state))
+    raise ValueError(
+        f"random_state={random_state!r} is not allowed: it must be None, an integer at least 0, "
+        "or a NumPy Generator or RandomState."
+    )
+
+
+def count(name: str, value: Any, n: int) -> int:
+    """An integer as it is; a float as a share of n, rounded to the nearest count."""
+    if is_count(value) and value >= 0:
+        return int(value)
+    if isinstance(value, float | np.floating) and 0 <= value <= 1:
+        return math.floor(round(float(value) * n, 6) + 0.5)
+    raise ValueError(
+        f"{name}={value!r} is not allowed: it must be a count (an integer, at least 0) "
+        "or a share (a float from 0 to 1)."
+    )
+
+
+def rank_range(k: Any, m: Any, n: int, prefix: str = "") -> tuple[int, int]:
+    """The counts (k, m), with 0 <= m < k <= n."""
+    k_name, m_name = prefix + "k", prefix + "m"
+    k_count, m_count = count(k_name, k, n), count(m_name, m, n)
+    if m_count < k_count <= n:
+        return k_count, m_count
+    k_text = f"{k_name}={k}" + ("" if is_count(k) else f" ({k_count} of {n})")
+    m_text = f"{m_name}={m}" + ("" if is_count(m) else f" ({m_count} of {n})")
+    rule = f"the range needs 0 <= {m_name} < {k_name} <= n = {n}."
+    if k_count > n:
+        raise ValueError(f"{k_text} is too large: {rule}")
+    hint = f" The integer {k_name}=1 is one row; write {k_name}=1.0 for all of them." if k == 1 == k_count else ""
+    raise ValueError(f"{m_text} must be less than {k_text}: {rule}{hint}")
+
+
+def label_count(k: Any, labels: int, most: int) -> int:
+    if not is_count(k) or not 1 <= k <= most:
+        raise ValueError(
+            f"k={k!r} is not allowed: with L = {labels} labels it must be an integer from 1 to {most}."
+        )
+    return int(k)
+
+
+def numeric(name: str, values: Any) -> Array:
+    """`values` as a float array. float32 and float64 arrays are not copied."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {array.dtype}")
+        return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers, but {error}.") from None
+
+
+def finite(name: str, values: Any) -> Array:
+    """`values` as float64, without NaN or infinity."""
+    array = numeric(name, values).astype(np.float64, copy=False)
+    if not np.isfinite(array).all():
+        where = tuple(np.argwhere(~np.isfinite(array))[0])
+        index = ", ".join(map(str, where))
+        raise ValueError(f"{name}[{index}] is {array[where]}: {name} must hold no NaN or infinity.")
+    return array
+
+
+def same_rows(name: str, rows: int, n: int) -> None:
+    if rows != n:
+        raise ValueError(f"{name} has {rows} rows and X has {n}: they must have the same number.")
+
+
+def vector(name: str, values: Any) -> Array:
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} has shape {array.shape}: it must be 1-D, with one value for each row.")
+    return array
+
+
+def class_labels(name: str, y: Any) -> tuple[Array, Array]:
+    """The sorted classes, and each row's position among them."""
+    labels = vector(name, y)
+    if labels.dtype.kind == "f":
+        finite(name, labels)
+    try:
+        classes = np.unique(labels)
+        if any(label is None or label != label for label in classes):
+            raise TypeError
+    except TypeError:
+        raise ValueError(f"{name} holds missing values or mixed types: each row needs a label.") from None
+    if len(classes) < 2:
+        raise ValueError(f"{name} has only one class, {classes.tolist()}: at least two are needed.")
+    if labels.dtype.kind == "f" and len(classes) > 2 and (classes != np.round(classes)).any():
+        raise ValueError(
+            f"{name} is continuous ({len(classes)} distinct values, not all whole): it must hold class labels."
+        )
+    return classes, np.searchsorted(classes, labels)
+
+
+def label_matrix(name: str, Y: Any) -> Array:
+    """A dense or sparse 0/1 array as booleans."""
+    array = np.asarray(Y.toarray() if sp.issparse(Y) else Y)
+    if array.dtype == bool:
+        return array
+    if array.dtype.kind not in "iu":
+        array = finite(name, array)
+    wrong = (array != 0) & (array != 1)
+    if wrong.any():
+        raise ValueError(f"{name} holds the value {array[wrong][0]}: a label matrix may hold only 0 and 1.")
+    return array == 1

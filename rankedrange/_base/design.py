@@ -1,0 +1,121 @@
+"""The feature matrix, dense or CSR, read in place and in blocks."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from . import checks, kernels
+from .threads import map_blocks
+from .types import Array
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written. Kernels always get one, so they compile once for both kinds."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def _matrix(name: str, X: Any) -> Any:
+    matrix = X if sp.issparse(X) else checks.numeric(name, X)
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ValueError(
+            f"{name} has shape {matrix.shape}: it must be 2-D, with at least one row and one feature."
+        )
+    if not sp.issparse(matrix):
+        return read_only(np.require(matrix, requirements="CA"))
+    matrix = matrix.tocsr()
+    data = np.ascontiguousarray(checks.numeric(name, matrix.data))
+    view = sp.csr_array(matrix.shape, dtype=data.dtype)  # the constructor would copy 64-bit indices
+    view.data = read_only(data)
+    view.indices = read_only(np.ascontiguousarray(matrix.indices))
+    view.indptr = read_only(np.ascontiguousarray(matrix.indptr, dtype=matrix.indices.dtype))
+    if view.nnz and not 0 <= view.indices.min() <= view.indices.max() < view.shape[1]:
+        raise ValueError(f"{name} has column indices outside 0..{view.shape[1] - 1}: the matrix is damaged.")
+    return view
+
+
+class Design:
+    """Some or all rows of a matrix. `places` holds each row's position in `matrix`."""
+
+    def __init__(self, X: Any, name: str = "X") -> None:
+        self.matrix = _matrix(name, X)
+        self.n, self.d = self.matrix.shape
+        self.sparse = sp.issparse(self.matrix)
+        self.row_size = max(self.matrix.nnz / self.n, 1.0) if self.sparse else float(self.d)
+        self._places: Array | None = None
+        broken = np.flatnonzero(np.isnan(self.scores(np.zeros((1, self.d + 1)))))
+        if len(broken):
+            row = self.dense(broken[:1])[0]
+            j = np.flatnonzero(~np.isfinite(row))[0]
+            raise ValueError(f"{name}[{broken[0]}, {j}] is {row[j]}: {name} must hold no NaN or infinity.")
+
+    @property
+    def arrays(self) -> tuple[Array, Array | None, Array | None]:
+        if self.sparse:
+            return read_only(self.matrix.data), read_only(self.matrix.indices), read_only(self.matrix.indptr)
+        return read_only(self.matrix.reshape(-1)), None, None
+
+    def places(self, rows: Array | slice) -> Array:
+        if self._places is not None:
+            return self._places[rows]
+        return np.arange(*rows.indices(self.n)) if isinstance(rows, slice) else rows
+
+    def subset(self, rows: Array) -> "Design":
+        part = copy.copy(self)
+        part.__dict__.pop("columns", None)
+        part._places, part.n = self.places(rows), len(rows)
+        return part
+
+    def take(self, rows: Array | slice) -> Any:
+        """A float64 copy of a few rows, sparse if the matrix is."""
+        return self.matrix[self.places(rows)].astype(np.float64, copy=False)
+
+    def dense(self, rows: Array | slice, columns: Array | None = None) -> Array:
+        """A dense float64 copy of a few rows."""
+        block = self.take(rows) if columns is None else self.take(rows)[:, columns]
+        if not self.sparse:
+            return block
+        out = np.zeros(block.shape)
+        np.add.at(out, (np.repeat(np.arange(len(out)), np.diff(block.indptr)), block.indices), block.data)
+        return out
+
+    def scores(self, theta: Array) -> Array:
+        """(n, L) scores in float64, whatever the matrix's precision."""
+        out, arrays = np.empty((self.n, len(theta))), self.arrays
+
+        def task(block: slice) -> None:
+            kernels.score_rows(*arrays, self.places(block), theta, out[block])
+
+        list(map_blocks(task, self.n, self.row_size * len(theta)))
+        return out
+
+    def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
+        arrays = self.arrays
+
+        def task(block: slice) -> Array:
+            out = np.zeros(shape)
+            kernel(*arrays, self.places(rows[block]), np.ascontiguousarray(weights[block]), out)
+            return out
+
+        parts = map_blocks(task, len(rows), self.row_size * shape[0], 20 * shape[0] * shape[1])
+        return sum(parts, start=next(parts))
+
+    def combine(self, rows: Array, weights: Array) -> Array:
+        """The (L, d + 1) gradient in theta, given the gradient in the scores of `rows`."""
+        return self._accumulate(kernels.add_rows, rows, weights, (weights.shape[1], self.d + 1))
+
+    def moments(self, rows: Array, weights: Array) -> Array:
+        """The weighted column sums of `rows`, and those of their squares."""
+        return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
+
+    @cached_property
+    def columns(self) -> Array | None:
+        """Of a sparse matrix, the columns that hold anything. Steps visit only these."""
+        if not self.sparse:
+            return None
+        used = np.flatnonzero(self.moments(np.arange(self.n), np.ones(self.n))[1])
+        return used if len(used) else np.arange(1)

@@ -1,0 +1,154 @@
+"""Ranked-range operators, by selection in linear time. Ties go to the lower index throughout."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from . import checks
+from .types import Array
+
+
+def select(values: Array, k: int, m: int) -> tuple[Any, Any, Any]:
+    """The sum of ranks m+1..k along the last axis, with lam = s[k] and lam_hat = s[m].
+
+    The range is summed directly: as a difference of two top sums it would drown in huge outliers.
+    """
+    n = values.shape[-1]
+    top = np.partition(values, n - k, axis=-1)[..., n - k :] if k < n else values.copy()
+    lam = top.min(axis=-1)
+    if m == 0:
+        return top.sum(axis=-1), lam, np.inf
+    top.partition(k - m, axis=-1)
+    return top[..., : k - m].sum(axis=-1), lam, top[..., k - m].copy()
+
+
+def largest(values: Array, k: int, kth: Any = None) -> Array:
+    """A mask of exactly k largest entries along the last axis. `kth` is s[k], if already known."""
+    if k == 0:
+        return np.zeros(values.shape, dtype=bool)
+    if kth is None:
+        kth = np.partition(values, -k, axis=-1)[..., -k]
+    kth = np.asarray(kth)[..., None]
+    mask = values >= kth
+    if np.count_nonzero(mask) == k * kth.size:
+        return mask
+    above, tied = values > kth, values == kth
+    return above | (tied & (tied.cumsum(axis=-1) <= k - above.sum(axis=-1, keepdims=True)))
+
+
+def label_losses(Y: Array, scores: Array) -> Array:
+    """s_j = [1 + f_j - min over true y of f_y]+, all 0 in a row with no true label."""
+    return np.maximum(1 + (scores - np.where(Y, scores, np.inf).min(axis=-1, keepdims=True)), 0)
+
+
+def top_k_hits(Y: Array, scores: Array, k: int) -> Array:
+    return (largest(scores, k) & Y).sum(axis=-1) == np.minimum(Y.sum(axis=-1), k)
+
+
+def _axis_last(name: str, array: Array, axis: int) -> Array:
+    if not checks.is_count(axis) or not -array.ndim <= axis < array.ndim:
+        raise ValueError(f"axis={axis!r} is not an axis of {name}, which has shape {array.shape}.")
+    if array.shape[axis] == 0:
+        raise ValueError(f"{name} has shape {array.shape}: it needs at least one value along axis {axis}.")
+    return np.moveaxis(array, axis, -1)
+
+
+def _range_sum(values: ArrayLike, k: float, m: float, axis: int) -> tuple[Any, int]:
+    array = _axis_last("values", checks.finite("values", values), axis)
+    k, m = checks.rank_range(k, m, array.shape[-1])
+    return select(array, k, m)[0], k - m
+
+
+def labels_and_scores(Y: Any, scores: ArrayLike, axis: int = -1) -> tuple[Array, Array]:
+    """A boolean label array and float scores of one shape, with labels on the last axis."""
+    given = checks.finite("scores", scores)
+    f = _axis_last("scores", given, axis)
+    if f.size == 0:
+        raise ValueError(f"scores has shape {given.shape}: it needs at least one row.")
+    shape = Y.shape if sp.issparse(Y) else np.shape(Y)
+    if shape == given.shape:
+        return np.moveaxis(checks.label_matrix("Y", Y), axis, -1), f
+    if shape != f.shape[:-1]:
+        raise ValueError(
+            f"Y has shape {shape}: it must be a 0/1 array of the scores' shape, {given.shape}, "
+            f"or class indices of shape {f.shape[:-1]}."
+        )
+    index = checks.finite("Y", Y)
+    truth = index[..., None] == np.arange(f.shape[-1])
+    if not truth.any(axis=-1).all():
+        raise ValueError(
+            f"Y holds {index[~truth.any(axis=-1)][0]:g}: class indices must be integers "
+            f"from 0 to {f.shape[-1] - 1}."
+        )
+    return truth, f
+
+
+def sorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
+    """Sum of ranked range: the (m+1)-th to the k-th largest values.
+
+    Parameters
+    ----------
+    values : array_like
+    k, m : int or float
+        Counts when integers, shares of the axis when floats. 0 <= m < k <= n.
+    axis : int
+        The axis to rank along; the result lacks it.
+
+    Examples
+    --------
+    >>> float(sorr([5, 100, 1, 3], k=3, m=1))
+    8.0
+    """
+    return _range_sum(values, k, m, axis)[0]
+
+
+def aorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
+    """Average of ranked range: `sorr` divided by k - m.
+
+    Examples
+    --------
+    >>> float(aorr([5, 100, 1, 3], k=1.0, m=0.25))
+    3.0
+    """
+    total, size = _range_sum(values, k, m, axis)
+    return total / size
+
+
+def tkml_loss(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> Any:
+    """The top-k multi-label loss of each row: the (k+1)-th largest of [1 + f_j - min_y f_y]+.
+
+    Parameters
+    ----------
+    Y : array_like or sparse matrix
+        0/1 labels of the shape of `scores`, or one class index for each row.
+    scores : array_like of shape (n, L)
+    k : int
+        1 <= k < L.
+    axis : int
+        The axis of `scores` that runs over labels.
+
+    Examples
+    --------
+    >>> tkml_loss([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=1)
+    array([0., 2.])
+    """
+    truth, f = labels_and_scores(Y, scores, axis)
+    k = checks.label_count(k, f.shape[-1], f.shape[-1] - 1)
+    return select(label_losses(truth, f), k + 1, k)[0]
+
+
+def top_k_accuracy(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> float:
+    """The share of rows whose top k labels are all true, or include all the true ones.
+
+    Arguments are as for `tkml_loss`, and k may equal L. Exactly k labels are predicted: among
+    tied scores the lower index wins, so a constant model earns nothing from its ties.
+
+    Examples
+    --------
+    >>> top_k_accuracy([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=2)
+    0.5
+    """
+    truth, f = labels_and_scores(Y, scores, axis)
+    return float(top_k_hits(truth, f, checks.label_count(k, f.shape[-1], f.shape[-1])).mean())

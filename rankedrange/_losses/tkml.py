@@ -1,0 +1,72 @@
+"""The top-k multi-label loss: a ranked range over each row's labels, so not convex."""
+
+import itertools
+import math
+
+import numpy as np
+
+from .._base.ranking import label_losses, largest, select, top_k_hits
+from .._base.types import Array
+from .base import ConvexLoss, Loss, Tilt
+from .classification import RivalHinge, Softmax
+
+_ENUMERATION_WORK = 2e7
+
+
+class TKML(Loss):
+    convex = False
+
+    def __init__(self, y: Array, k: int) -> None:
+        self.y, self.k = np.ascontiguousarray(y), k
+
+    def thresholds(self, scores: Array) -> tuple[Array, Array]:
+        """Each row's lam = s[k+1], which is its loss, and lam_hat = s[k]."""
+        return select(label_losses(self.y, scores), self.k + 1, self.k)[1:]
+
+    def unclipped(self, scores: Array) -> Array:
+        rival = np.partition(scores, -self.k - 1, axis=1)[:, -self.k - 1]
+        return 1 + (rival - np.where(self.y, scores, np.inf).min(axis=1))
+
+    def ignored(self, scores: Array) -> Array:
+        return largest(scores, self.k)
+
+    def majorize(self, scores: Array, surrogate: str) -> tuple[ConvexLoss, Tilt | None]:
+        if surrogate == "trim":
+            return RivalHinge(self.y, self.ignored(scores)), None
+        none = np.zeros_like(self.y)
+        top = RivalHinge(self.y, none, self.k, summed=True).tangent(scores, np.arange(len(scores)))
+        return RivalHinge(self.y, none, self.k + 1, summed=True), top
+
+    def plain(self) -> ConvexLoss:
+        # The hinge counterpart often has W = 0 as its minimiser on multi-label data; softmax does not.
+        return Softmax(self.y)
+
+    def merits(self, scores: Array) -> Array:
+        return top_k_hits(self.y, scores, self.k)
+
+    def constants(self, k: int, m: int) -> list[Array]:
+        """Raise k labels by 1. A row costs 0 if they cover its own, and no constant gets it below 1 if not.
+
+        The best k labels are found by enumeration where that is cheap, and by swaps otherwise.
+        """
+        coverable = self.y[self.y.sum(axis=1) <= self.k]
+        best = largest(coverable.sum(axis=0), self.k)
+        if coverable.sum(axis=1).max(initial=0) <= 1:
+            return [best.astype(float)]
+        sets, counts = np.unique(coverable, axis=0, return_counts=True)
+        if math.comb(self.width, self.k) * (sets.size + 2000) <= _ENUMERATION_WORK:
+            choices = np.eye(self.width, dtype=bool)[list(itertools.combinations(range(self.width), self.k))]
+            masks = choices.any(axis=1)
+            return [masks[(~(~masks @ sets.T) @ counts).argmax()].astype(float)]
+        covered = counts[~sets[:, ~best].any(axis=1)].sum()
+        while True:
+            before = covered
+            for dropped in np.flatnonzero(best):
+                rest = best & (np.arange(self.width) != dropped)
+                missing = (sets & ~rest).sum(axis=1)
+                gains = np.where(rest, -1, counts[missing == 1] @ sets[missing == 1])
+                if counts[missing == 0].sum() + gains.max() > covered:
+                    covered = counts[missing == 0].sum() + gains.max()
+                    best = rest | (np.arange(self.width) == gains.argmax())
+            if covered == before:
+                return [best.astype(float)]

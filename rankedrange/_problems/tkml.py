@@ -1,0 +1,100 @@
+"""TKML: a range over each row's labels, and optionally one over rows on top of it."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base import checks
+from .._base.design import Design, read_only
+from .._losses.base import Loss
+from .._losses.tkml import TKML
+from .base import Point
+from .linear import LinearProblem
+
+
+def _is_matrix(Y: Any) -> bool:
+    shape = np.shape(Y)
+    return len(shape) == 2 and shape[1] > 1
+
+
+class TKMLProblem(LinearProblem):
+    """Minimise the mean top-k multi-label loss, plus (alpha / 2) |W|^2.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n, d)
+    Y : array_like or sparse matrix
+        An (n, L) matrix of 0 and 1, or one class for each row; scores then follow `classes`.
+    k : int
+        The number of labels to predict, 1 <= k < L.
+    alpha : float
+    fit_intercept : bool
+    row_k, row_m : int or float
+        A range over rows, as k and m of `AoRRProblem`: the `row_m` worst rows are set aside.
+        Any range but the default needs the "trim" surrogate.
+
+    Attributes
+    ----------
+    n, d, k, row_k, row_m : int
+    Y : ndarray of bool, shape (n, L)
+    classes : ndarray or None
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        Y: Any,
+        k: int = 1,
+        alpha: float = 1e-4,
+        fit_intercept: bool = True,
+        *,
+        row_k: float = 1.0,
+        row_m: float = 0,
+    ) -> None:
+        design = Design(X)
+        if _is_matrix(Y):
+            truth = checks.label_matrix("Y", Y).copy()
+            checks.same_rows("Y", len(truth), design.n)
+            if not truth.any():
+                raise ValueError("Y holds only zeros: at least one row must have a label.")
+        else:
+            checks.same_rows("Y", len(checks.vector("Y", Y)), design.n)
+            self.classes, index = checks.class_labels("Y", Y)
+            truth = index[:, None] == np.arange(len(self.classes))
+        self.Y = read_only(truth)
+        self.k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
+        rows = checks.rank_range(row_k, row_m, design.n, "row_")
+        super().__init__(design, TKML(truth, self.k), *rows, alpha, fit_intercept)
+
+    @property
+    def row_k(self) -> int:
+        return self._k
+
+    @property
+    def row_m(self) -> int:
+        return self._m
+
+    def _check_surrogate(self, surrogate: str) -> None:
+        super()._check_surrogate(surrogate)
+        if surrogate != "trim" and (self._m > 0 or self._k < self.n):
+            raise ValueError(
+                f"surrogate={surrogate!r} is not allowed with row_k={self._k}, row_m={self._m}: TKML's row "
+                "losses are not convex, so a range over rows needs surrogate='trim'."
+            )
+
+    def _thresholds(self, point: Point) -> tuple[Any, Any]:
+        if isinstance(self._loss, TKML):
+            return self._loss.thresholds(point.scores)
+        return super()._thresholds(point)
+
+    def _held_out(self, y: Any, name: str) -> Loss:
+        labels = self.Y.shape[1]
+        if self.classes is not None and not _is_matrix(y):
+            return TKML(self._class_indices(y, name)[:, None] == np.arange(labels), self.k)
+        if np.shape(y)[1:] != (labels,):
+            raise ValueError(f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns.")
+        return TKML(checks.label_matrix(name, y), self.k)
+
+    def __repr__(self) -> str:
+        rows = f", row_k={self._k}, row_m={self._m}" if self._k - self._m < self.n else ""
+        return f"TKMLProblem(n={self.n}, d={self.d}, L={self.Y.shape[1]}, k={self.k}, alpha={self.alpha:g}{rows})"

@@ -1,0 +1,1 @@
+"""The DCA loop, its starts and its endings."""

@@ -1,0 +1,145 @@
+"""What `solve` returns."""
+
+import html
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backends.base import Table, Trace
+from .._base.design import Design
+from .._base.types import Array
+
+STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed")
+
+
+@dataclass(frozen=True, eq=False)
+class History(Table):
+    """Arrays with one entry for each outer step. Entry 0 is the start.
+
+    Attributes
+    ----------
+    objective : F. It never rises.
+    surrogate : the subproblem's value at its solution; it lies between F before and F after.
+    lam, lam_hat : the thresholds. For TKML, their means over the rows.
+    step_length : the distance moved in (coef, intercept).
+    entered : how many rows joined the set-aside group, or for TKML changed their set-aside labels.
+    inner_work : solver iterations (exact) or passes over the rows (SGD).
+    seconds : time since `solve` was called, so entry 0 is the cost of finding the start.
+    """
+
+    objective: Array
+    surrogate: Array
+    lam: Array
+    lam_hat: Array
+    step_length: Array
+    entered: Array
+    inner_work: Array
+    seconds: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What a callback is given: one entry of the `History`, with its number and its model."""
+
+    objective: float
+    surrogate: float
+    lam: float
+    lam_hat: float
+    step_length: float
+    entered: int
+    inner_work: float
+    seconds: float
+    iteration: int
+    coef: Array
+    intercept: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A fitted model. Its figures are recomputed from its coefficients on all rows.
+
+    Attributes
+    ----------
+    coef, intercept
+        (d,) and a float for one score; (L, d) and (L,) for several.
+    objective : float
+    lam, lam_hat : float, or for TKML ndarray of shape (n,)
+        s[k] and s[m], infinite when m = 0. For TKML, each row's s[k+1] and s[k].
+    losses : ndarray of shape (n,)
+    set_aside : ndarray of bool, shape (n,)
+        The m rows that count as outliers.
+    status : {"converged", "max_iter", "collapsed", "stopped", "solver_failed"}
+        "converged" means a critical point, which need not be the global minimum.
+    message : str
+        What happened, and what to try next.
+    backend, surrogate, start : str
+        What was used; `start` names the start that won.
+    history : History
+    trace : Trace or None
+        With `SGD(trace=True)`.
+    validation_score : float or None
+        Set when the model was chosen on validation data.
+    """
+
+    coef: Array
+    intercept: Any
+    objective: float
+    lam: Any
+    lam_hat: Any
+    losses: Array
+    set_aside: Array
+    status: str
+    message: str
+    backend: str
+    surrogate: str
+    start: str
+    history: History
+    trace: Trace | None = None
+    validation_score: float | None = None
+
+    @property
+    def n_iter(self) -> int:
+        """The number of outer steps."""
+        return len(self.history) - 1
+
+    def decision_function(self, X: Any) -> Array:
+        """A linear model's scores for the rows of X: (n,) for one score, else (n, L)."""
+        design, theta = Design(X), np.column_stack([np.atleast_2d(self.coef), np.atleast_1d(self.intercept)])
+        if design.d != theta.shape[1] - 1:
+            raise ValueError(f"X has {design.d} features: the model needs {theta.shape[1] - 1}.")
+        scores = design.scores(np.ascontiguousarray(theta))
+        return scores[:, 0] if self.coef.ndim == 1 else scores
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a versioned `.npz` file at exactly `path`, atomically. `rr.load_result` reads it."""
+        from .storage import save
+
+        save(self, path)
+
+    def _summary(self) -> dict[str, str]:
+        def threshold(value: Any) -> str:
+            return f"{np.mean(value):.6g}" + (" (mean over rows)" if np.ndim(value) else "")
+
+        rows = {
+            "status": self.status,
+            "objective": f"{self.objective:.8g}",
+            "lam": threshold(self.lam),
+            "lam_hat": threshold(self.lam_hat),
+            "set aside": f"{self.set_aside.sum()} of {len(self.set_aside)} rows",
+            "coef": f"shape {self.coef.shape}, norm {np.linalg.norm(self.coef):.4g}",
+            "solved by": f"{self.backend}, {self.surrogate}, from the {self.start} start",
+            "work": f"{self.n_iter} outer steps in {self.history.seconds[-1]:.3g} s",
+        }
+        if self.validation_score is not None:
+            rows["validation"] = f"{self.validation_score:.6g}"
+        return rows | {"message": self.message}
+
+    def __repr__(self) -> str:
+        return "\n".join(["Result", *(f"  {name:<11}{text}" for name, text in self._summary().items())])
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align:left"'
+        rows = (f"<tr><th>{name}</th><td {left}>{html.escape(text)}</td></tr>" for name, text in self._summary().items())
+        return f"<table><caption {left}><b>Result</b></caption>{''.join(rows)}</table>"

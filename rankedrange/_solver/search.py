@@ -1,0 +1,132 @@
+"""Choosing among starts, cheaply: a tournament on few rows, whose winner moves on to ever more of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.base import Backend, Observer, Progress
+from .._backends.control import Adaptive
+from .._backends.sgd import SGD
+from .._base.types import Array
+from .._problems.base import Point, Problem
+from .._problems.linear import LinearProblem
+from . import starts
+from .dca import Rules, descend
+
+_SMALL = 250_000  # entries of X times scores, up to which `auto` screens random subsets too
+_SCREENED = 32
+_FITS_PER_START = 16  # in regression, where a subset's fit already shows how good a start it is
+_GROWTH = 4
+
+
+class Start(NamedTuple):
+    name: str
+    theta: Array
+
+
+def rank(problem: Problem, point: Point) -> tuple[bool, float]:
+    """Lower is better. A point that sets a whole class aside comes after all that do not."""
+    return problem._class_aside(point) is not None, point.objective
+
+
+@dataclass
+class Search:
+    problem: LinearProblem
+    rng: np.random.Generator
+    observe: Observer | None
+    tol: float
+
+    def levels(self, problem: LinearProblem) -> list[LinearProblem]:
+        """Nested subsamples, each `_GROWTH` times the last, ending with `problem` itself."""
+        least = max(4000, 20 * problem.d, 2 * problem.d * problem._loss.width)
+        sizes, size = [], problem.n // _GROWTH
+        while size >= least and size * (problem._k - problem._m) / problem.n >= 2 * problem.d:
+            sizes.append(size)
+            size //= _GROWTH
+        if not sizes:
+            return [problem]
+        order = starts.sample_order(problem, self.rng, sizes[0])
+        return [*(problem._on_rows(np.sort(order[:size])) for size in reversed(sizes)), problem]
+
+    def improve(self, problem: LinearProblem, theta: Array, tol: float, steps: int, brief: bool = False) -> Point:
+        """Some DCA steps with the SGD kernel; if `brief`, of one short stage each."""
+
+        def watch(before: Point, after: Point, inner: Progress) -> bool:
+            if self.observe is not None:
+                self.observe(after.theta)
+            return before.objective - after.objective <= tol * after.objective and after is not before
+
+        minimize = Adaptive(SGD(), problem, self.rng, self.observe, brief)
+        if self.observe is not None:
+            self.observe(theta)
+        return descend(problem, problem._point(theta), minimize, Rules("trim", True, tol, steps), watch).point
+
+    def grow(self, levels: list[LinearProblem], theta: Array) -> Array:
+        """Solve each subsample, no more finely than it represents the whole."""
+        for level in levels[:-1]:
+            theta = self.improve(level, theta, max(self.tol, min(theta.size / level.n, 1e-2)), 30).theta
+        return theta
+
+    def origin(self, problem: LinearProblem) -> Array:
+        theta = problem._zeros()
+        if problem._loss.regression and problem.fit_intercept:
+            theta[:, -1] = np.median(problem._loss.y)
+        return theta
+
+    def plain_fit(self, name: str, problem: LinearProblem, backend: Backend, tol: float) -> Start:
+        """The average-loss model of all rows (`average`) or of the central ones (`central`)."""
+        if name == "central":
+            problem = problem._on_rows(starts.central_rows(problem, self.rng))
+        plain = problem._averaged()
+        theta = self.grow(self.levels(plain), self.origin(plain)) if backend.name == "sgd" else self.origin(plain)
+        minimize = backend._minimizer(plain, self.rng, None)
+        return Start(name, minimize(plain._subproblem(plain._point(theta), "trim"), tol, True).theta)
+
+    def subsets(self, problem: LinearProblem, count: int) -> list[Start]:
+        if not problem._loss.regression:
+            return [Start("subset", theta) for theta in starts.subset_fits(problem, count, self.rng)]
+        fits = starts.subset_fits(problem, count * _FITS_PER_START, self.rng)
+        return self.leaders(problem, [(Start("subset", theta), problem._point(theta)) for theta in fits], count)
+
+    def leaders(self, problem: LinearProblem, field: list[tuple[Start, Point]], count: int) -> list[Start]:
+        """The best `count`, leaving out those that set aside the same rows as a better one."""
+        best: dict[bytes, Start] = {}
+        for start, point in sorted(field, key=lambda entry: rank(problem, entry[1])):
+            labels = problem._loss.ignored(point.scores)
+            key = np.packbits(point.aside if labels is None else np.column_stack([labels, point.aside]))
+            best.setdefault(key.tobytes(), start._replace(theta=point.theta))
+        return list(best.values())[:count]
+
+    def tournament(self, problem: LinearProblem, field: list[Start], seeded: list[Start], winners: int) -> list[Start]:
+        """Successive rounds, each longer and with fewer starts. The `seeded` ones skip the first."""
+        if len(field) > winners:
+            points = [(start, self.improve(problem, start.theta, 1e-3, Q["r1"], True)) for start in field]
+            field = self.leaders(problem, points, max(len(field) // Q["div"], winners))
+        field = seeded + field
+        if len(field) == 1:
+            return field
+        points = [(start, self.improve(problem, start.theta, Q["t2"], Q["r2"], Q["b2"])) for start in field]
+        return self.leaders(problem, points, winners)
+
+    def auto(self, n_starts: int | None, winners: int, known: Sequence[Start] = ()) -> list[Start]:
+        """The best of the average, central, `known` and random-subset starts."""
+        levels = self.levels(self.problem)
+        first = levels[0]
+        if self.problem._convex:
+            return [Start("zeros", self.grow(levels, self.origin(first)))]
+        names = ["average", "central"] if first._m else ["average"]
+        seeded = [*known, *(self.plain_fit(name, first, SGD(), 1e-2) for name in names)]
+        if n_starts is None:
+            n_starts = _SCREENED if self.problem._size <= _SMALL and first._m else 0
+        best = self.tournament(first, self.subsets(first, n_starts), seeded, winners)
+        return [start._replace(theta=self.grow(levels, start.theta)) for start in best]
+
+    def from_subsets(self, n_starts: int, winners: int) -> list[Start]:
+        levels = self.levels(self.problem)
+        best = self.tournament(levels[0], self.subsets(levels[0], n_starts), [], winners)
+        return [start._replace(theta=self.grow(levels, start.theta)) for start in best]
+
+
+Q = dict(r1=4, div=4, t2=1e-3, r2=20, b2=True)
