@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._base.ranking import kth_largest
 from .._base.types import Array
 from .._problems.base import Subproblem
 from .._problems.linear import LinearProblem, LinearSubproblem
@@ -19,7 +20,13 @@ from .stage import Iterate, Stage, evaluate
 if TYPE_CHECKING:
     from .sgd import SGD
 
-P = dict(s0=0.5, rows=10000, batches=60, bal=1.0, pat=3, frac=0.3, log=False, pw=0.5, brief=0.4)
+P = dict(batches=60, log=False)
+_STAGE_ROWS = 10_000  # the shortest stage, so that the Python around it costs little
+_LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade
+_MOST_STAGES = 1000
+_SPARE = 0.25  # the least share of working rows below lam, per row above it
+_WATCHED = 20_000  # rows whose movement sets the step
+_DEAR = 1e7  # the size from which a stage costs too much to wait for a third quiet one
 
 
 class _Control:
@@ -45,13 +52,13 @@ class _Control:
         losses = np.maximum(at.unclipped[rows], 0)
         slopes = np.square(subproblem._loss.subset(rows).gradient(at.scores[rows])).sum(axis=1)
         if not subproblem._loss.regression:
-            return P["s0"] * (1 if subproblem._loss.width == 1 else 0.5)
-        return P["s0"] * float(losses.sum() / slopes.sum()) if losses.any() and slopes.any() else P["s0"]
+            return 0.5 if subproblem._loss.width == 1 else 0.25
+        return 0.5 * float(losses.sum() / slopes.sum()) if losses.any() and slopes.any() else 0.5
 
     def fit_metric(self, subproblem: LinearSubproblem, at: Iterate, rows: Array, step: float) -> metric.Metric:
         problem = self.problem
         if not self.settings.precondition:
-            return metric.identity(problem._design)
+            return metric.identity(problem._design, self.rng)
         weights = np.ones(len(rows))
         if not problem._loss.regression:
             # Where a score is extreme the loss is straight, so the row should not shorten the steps.
@@ -125,76 +132,83 @@ class Adaptive(_Control):
         self.brief = brief
         self.step = self.fitted_step = self.since_fitted = 0.0
         self.fitted: metric.Metric | None = None
-        self.spare = 0.25  # working rows below lam, as a share of those above
-        self.length = P["brief"] if brief else 1.0
+        self.spare, self.missed = _SPARE, 0.0
+        self.length = self.least_length = 0.4 if brief else 1.0
+        self.quiet, self.last_start = 0.0, np.inf  # stages in a row that gained less than `tol`
+        self.patience = 1 if brief else 3 if problem._size < _DEAR else 2
 
     def working_rows(self, subproblem: LinearSubproblem, at: Iterate) -> Array:
         """The rows above lam, those nearest below it, and those whose cuts still carry weight."""
         kept = self.problem.n - len(subproblem._dropped)
         active = np.count_nonzero(at.unclipped >= at.lam)
         wanted = int(active * (1 + self.spare) + self.spare * 4 * (100 + min(at.theta.size, kept / 10) * 4))
-        if wanted >= 0.9 * kept:
+        if wanted >= 0.8 * kept:
             return np.delete(np.arange(self.problem.n), subproblem._dropped)
-        stride = self.problem.n // 50_000 + 1  # the edge need not be exact
-        edge = np.partition(at.unclipped[::stride], -(wanted // stride + 1))[-(wanted // stride + 1)]
-        chosen = at.unclipped >= min(edge, at.lam)
+        chosen = at.unclipped >= kth_largest(at.unclipped, wanted)
         if self.cuts is not None:
-            chosen |= self.current & (self.cuts[:, -2] > 0)
+            leaving = np.flatnonzero(self.current & ~chosen)
+            chosen[leaving] = self.cuts[leaving, -2] > 0
         chosen[subproblem._dropped] = False
         return np.flatnonzero(chosen)
 
+    def run_stage(self, subproblem: LinearSubproblem, at: Iterate) -> tuple[Iterate, float]:
+        """The stage's averaged iterate, and the factor on the step that it suggests."""
+        problem, rows = self.problem, self.working_rows(subproblem, at)
+        self.step = self.step or self.first_step(subproblem, at, rows)
+        worn = self.fitted is not None and self.since_fitted > 4 * self.fitted.cost
+        if self.fitted is None or worn or not 1 / 32 < self.step / self.fitted_step <= 1.5:
+            self.fitted_step, self.since_fitted = 4 * self.step, 0
+            self.fitted = self.fit_metric(subproblem, at, rows, self.fitted_step)
+        stage = self.stage(subproblem, at, rows, self.fitted, self.step)
+        watched = rows[:: len(rows) // _WATCHED + 1]
+        slopes = stage.slopes(watched)
+        batches = int(self.length * max(_STAGE_ROWS / stage.batch, P["batches"], problem.n / 16 / stage.batch))
+        self.advance(subproblem, stage, batches, self.step)
+        self.since_fitted += (batches * stage.batch + problem.n) * problem._loss.width
+        end = evaluate(subproblem, stage.average)
+        self.missed = np.count_nonzero((end.unclipped > end.lam) & ~self.current) / len(rows)
+        if P["log"]: print(f"   n={problem.n} N={len(rows)} B={stage.batch} nb={batches} step={self.step:.3g} v={end.value:.8f} gain={at.value-end.value:.2g} miss={self.missed:.2g} q={self.quiet} t={time.perf_counter()-P['log']:.3f}")
+        if self.cuts is None or not np.isfinite(end.value):
+            return end, 1.3
+
+        # The step trades movement of the scores against that of the cuts; balance the two.
+        moved = np.square(end.scores[watched] - at.scores[watched]).sum()
+        turned = np.square(stage.slopes(watched) - slopes).sum() * min(len(rows) / stage.batch, batches)
+        balanced = np.sqrt(moved / turned) if turned else np.inf
+        return end, float(np.clip(np.sqrt(balanced / self.step), 0.25, 2)) if moved else 1.0
+
     def __call__(self, subproblem: Subproblem, tol: float, fully: bool) -> Progress:
         assert isinstance(subproblem, LinearSubproblem)
-        problem = self.problem
-        start = best = at = self.begin(subproblem)
-        quiet = 0
-        for _ in range(3 if self.brief else 1000):
-            if best.value <= max(problem._floor, 0):
+        best = at = self.begin(subproblem)
+        if self.last_start - best.value > tol * best.value:
+            self.quiet, self.length = 0, max(self.length / _LENGTHEN, self.least_length)
+        self.last_start = best.value
+        for _ in range(3 if self.brief and not fully else _MOST_STAGES):
+            if best.value <= max(self.problem._floor, 0):
                 return self.progress(best, True)
-            rows = self.working_rows(subproblem, at)
-            self.step = self.step or self.first_step(subproblem, at, rows)
-            if (
-                self.fitted is None
-                or self.since_fitted > 4 * self.fitted.cost
-                or not 1 / 16 < self.step / self.fitted_step <= 1.5
-            ):
-                self.fitted_step, self.since_fitted = 2 * self.step, 0
-                self.fitted = self.fit_metric(subproblem, at, rows, self.fitted_step)
-            stage = self.stage(subproblem, at, rows, self.fitted, self.step)
-            before = self.cuts[rows, :-2]
-            batches = int(self.length * max(P["rows"] / stage.batch, P["batches"], problem.n / 16 / stage.batch))
-            self.advance(subproblem, stage, batches, self.step)
-            self.since_fitted += (batches * stage.batch + problem.n) * problem._loss.width
-            end = evaluate(subproblem, stage.average)
-
-            missed = np.count_nonzero((end.unclipped > end.lam) & ~self.current)
-            gain, change = best.value - end.value, abs(at.value - end.value)
-            df = np.sqrt(np.square(end.scores[rows] - at.scores[rows]).mean())
-            dc = np.sqrt(np.square(self.cuts[rows, :-2] - before).mean())
-            if P["log"]:
-                print(f"   N={len(rows)} B={stage.batch} nb={batches} step={self.step:.3g} v={end.value:.8f} gain={gain:.2g} miss={missed} df={df:.2g} dc={dc:.2g} lam={end.lam:.3g} q={quiet}")
-            if missed > 0.02 * len(rows) or (missed and gain < 0):
+            end, factor = self.run_stage(subproblem, at)
+            gain, enough = best.value - end.value, tol * best.value
+            if self.missed > 0.02 or (self.missed and gain < 0):
                 self.spare *= 2
-            elif not missed:
-                self.spare = max(self.spare * 0.8, 0.25)
-            if not np.isfinite(end.value) or end.value > 2 * best.value:
-                self.step /= 4
-                self.current[:] = False
+            elif not self.missed and np.count_nonzero(self.current) > _STAGE_ROWS / 10:
+                self.spare = max(self.spare * 0.8, _SPARE)
+            if not end.value <= 2 * best.value:
+                self.step /= 1.4 if self.missed and np.isfinite(end.value) else 4
+                if not end.value <= 100 * best.value:
+                    self.current[:] = False
                 at = best
                 continue
-            if df > 0:
-                target = P["bal"] * df / max(dc, 1e-300) / np.sqrt(min(len(rows) / stage.batch, batches))
-                factor = np.clip((target / self.step) ** P["pw"], 0.25, 2)
-                self.step *= factor if gain > 0 or missed else min(factor, 0.7)
-            at = end
+            self.step *= factor if gain > 0 or self.missed else min(factor, 0.7)
+
+            # A stage that ends clearly higher shows noise, not convergence, unless it has also come to rest.
+            if gain > enough:
+                self.quiet = 0
+            else:
+                self.quiet += 1 if gain >= -enough else 0.34 * (abs(at.value - end.value) <= enough)
+                self.length = min(self.length * _LENGTHEN, _LONGEST)
+            at = end  # even if higher: the cuts have moved on with it
             if gain > 0:
                 best = end
-            enough = tol * best.value
-            quiet = quiet + 1 if abs(gain) <= enough else 0
-            if gain <= enough:
-                self.length = min(self.length * 1.5, 8)
-            if quiet >= P["pat"]:
-                return self.progress(best, True)
-            if not fully and start.value - best.value > enough and (self.brief or gain <= P["frac"] * (start.value - best.value)):
-                return self.progress(best, False)
-        return self.progress(best, False)
+            if self.quiet >= self.patience or (gain > 0 and not fully):
+                break
+        return self.progress(best, self.quiet >= self.patience)

@@ -19,36 +19,48 @@ _MAX_FULL = 1024  # the most columns for which the whole covariance is used
 _PROBES = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Metric:
+    """Over the c columns in use, `inverse` is (c, c), or (1, c) for a diagonal."""
+
+    design: Design
     centre: Array
-    inverse: Array  # (c, c), or (1, c) for a diagonal, over the c columns in use
-    leverage: Array  # for each of the n rows, an estimate of x' inverse x
+    inverse: Array
+    directions: Array  # random, with `inverse` as their covariance
     batch: int
     cost: float  # of making it, in rows' worth of work
+
+    def __post_init__(self) -> None:
+        self._known = np.full(self.design.n, np.nan)
+
+    def leverage(self, rows: Array) -> Array:
+        """An estimate of x' inverse x for each of these rows: their mean square along `directions`."""
+        new = rows[np.isnan(self._known[rows])]
+        if len(new):
+            theta, columns = np.zeros((len(self.directions), self.design.d + 1)), self.design.columns
+            theta[:, slice(-1) if columns is None else columns] = self.directions
+            theta[:, -1] = -(self.directions * self.centre).sum(axis=1)
+            scores = self.design.subset(new).scores(theta)
+            self._known[new] = np.einsum("ij,ij->i", scores, scores) / len(theta)
+        return self._known[rows]
 
 
 def _width(design: Design) -> int:
     return design.d if design.columns is None else len(design.columns)
 
 
-def identity(design: Design) -> Metric:
+def _signs(c: int, rng: np.random.Generator) -> Array:
+    return rng.integers(2, size=(_PROBES, c)) * 2.0 - 1
+
+
+def identity(design: Design, rng: np.random.Generator) -> Metric:
     c = _width(design)
-    return Metric(np.zeros(c), np.ones((1, c)), np.zeros(design.n), int(np.ceil(c / design.row_size)), np.inf)
+    return Metric(design, np.zeros(c), np.ones((1, c)), _signs(c, rng), max(int(c / design.row_size), 1), np.inf)
 
 
 def _floor(variance: Array, centre: Array) -> Array:
     """Keeps constant and duplicate columns from making the covariance singular."""
     return 1e-10 * variance + np.where(variance > 1e-24 * centre**2, 0, 1e-6 * centre**2 + 1e-100)
-
-
-def _leverage(design: Design, centre: Array, directions: Array) -> Array:
-    """With `directions` drawn to have the inverse as their covariance, scores^2 estimates x' inverse x."""
-    theta = np.zeros((_PROBES, design.d + 1))
-    theta[:, slice(-1) if design.columns is None else design.columns] = directions
-    theta[:, -1] = -(directions * centre).sum(axis=1)
-    scores = design.scores(theta)
-    return np.einsum("ij,ij->i", scores, scores) / _PROBES
 
 
 def _diagonal(design: Design, rows: Array, weights: Array, ridge: float, centred: bool, signs: Array) -> Metric:
@@ -61,9 +73,8 @@ def _diagonal(design: Design, rows: Array, weights: Array, ridge: float, centred
         ones = np.ones(design.n)
         variance = np.where(square > 0, variance, design.moments(np.arange(design.n), ones)[1, used] / design.n)
     inverse = 1 / (variance + _floor(variance, centre) + ridge)
-    leverage = _leverage(design, centre, signs * np.sqrt(inverse))
     batch = max(int(len(inverse) / design.row_size), min(int(design.row_size), 32))
-    return Metric(centre, inverse[None], leverage, batch, 2 * len(rows) + 2 * design.n)
+    return Metric(design, centre, inverse[None], signs * np.sqrt(inverse), batch, 6 * len(rows))
 
 
 def _factor(covariance: Array, centre: Array, ridge: float, signs: Array) -> tuple[Array, Array]:
@@ -84,7 +95,7 @@ def fit(
 ) -> Metric:
     """The metric for these rows. `ridge` is the penalty's curvature, in the covariance's units."""
     c = _width(design)
-    signs = rng.integers(2, size=(_PROBES, c)) * 2.0 - 1
+    signs = _signs(c, rng)
     batch = max(int(c * c / design.row_size), 8)
     if c > _MAX_FULL or (design.sparse and batch > max(len(rows) / 4, 4 * c)):
         return _diagonal(design, rows, weights, ridge, centred, signs)
@@ -96,18 +107,20 @@ def fit(
         centre = (block[0] + shares @ (block - block[0])) * centred
         block = (block - centre) * np.sqrt(shares)[:, None]
         covariance = block.T @ block
-    inverse, directions = _factor(covariance, centre, ridge, signs)
-    leverage = _leverage(design, centre, directions)
+    cost = 4 * len(rows) + (size + c) * c * c / design.row_size / 8
+    fitted = Metric(design, centre, *_factor(covariance, centre, ridge, signs), batch, cost)
+    if size == len(rows):
+        return fitted
 
     # No row that the covariance had seen could have a leverage above their number: these rows
-    # point where the sample has nothing, as rare categories do. Add them, and measure again.
-    unseen = np.flatnonzero(leverage > 4 * max(size, 4 * c))
-    if len(unseen):
-        unseen = unseen[np.argsort(-leverage[unseen], kind="stable")[: max(size // 4, c)]]
-        block = (design.dense(unseen, design.columns) - centre) / np.sqrt(design.n)
-        block[np.isin(unseen, rows[sample])] = 0  # seen, and given a low weight on purpose
-        with serial_blas():
-            covariance += block.T @ block
-        inverse, directions = _factor(covariance, centre, ridge, signs)
-        leverage = _leverage(design, centre, directions)
-    return Metric(centre, inverse, leverage, batch, 2 * design.n + (size + c) * c * c / design.row_size / 8)
+    # point where the sample has nothing, as rare categories do. Add them, and factor again.
+    leverage = fitted.leverage(rows)
+    unseen = np.flatnonzero(leverage > 4 * size)
+    if len(unseen) == 0:
+        return fitted
+    unseen = unseen[np.argsort(-leverage[unseen], kind="stable")[: max(size // 4, c)]]
+    block = design.dense(rows[unseen], design.columns) - centre
+    block *= np.sqrt(weights[unseen] / weights.sum())[:, None]
+    with serial_blas():
+        covariance += block.T @ block
+    return Metric(design, centre, *_factor(covariance, centre, ridge, signs), batch, cost)

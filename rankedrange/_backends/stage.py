@@ -66,8 +66,8 @@ class Stage:
         self._constants = problem.alpha * subproblem._divisor / len(rows), float(subproblem._count), lam_scale
 
         # How far a unit change in a row's slope moves its own score, per unit of step.
-        leverage = metric.leverage[rows]
-        self._reach = (np.maximum(leverage, np.minimum(leverage.mean(), batch)) + 2) * (KAPPA / batch)
+        leverage = metric.leverage(rows)
+        self._reach = (np.maximum(leverage, np.minimum(leverage.mean(), batch)) + 2) / batch
         total, mass, keep = -subproblem._tilt_gradient, 0.0, cuts is not None
         if cuts is None:
             cuts, self._reach = np.zeros((design.n, labels + 2)), np.zeros(len(rows))
@@ -111,6 +111,9 @@ class Stage:
     def lam(self) -> float:
         return float(self._state[5][0])
 
+    def slopes(self, rows: Array) -> Array:
+        return self._working[3].take(rows, axis=0)[:, :-2]
+
     def advance(self, batches: int, step: float) -> None:
         design, labels = self._design, len(self._state[0])
         batch_work = (self.batch * (design.row_size + 50) + self._metric[1].size) * labels
@@ -131,6 +134,3 @@ class Stage:
             self._order = np.concatenate([self._order, more]) if len(self._order) else more
         order, self._order = self._order[:count], self._order[count:]
         return order
-
-
-KAPPA = 1.0

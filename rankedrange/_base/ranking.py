@@ -9,6 +9,47 @@ from numpy.typing import ArrayLike
 from . import checks
 from .types import Array
 
+_LONG = 5000
+
+
+def kth_largest(values: Array, k: int) -> float:
+    """s[k] of a vector.
+
+    A long one is first narrowed to a bracket read off a sample (Floyd and Rivest). That saves the
+    copy, and NumPy's vectorised partition slows twentyfold on the ties that hinge losses have at 0.
+    """
+    n = len(values)
+    if n > _LONG:
+        sample = np.sort(values[:: int(2 * n ** (1 / 3)) | 1])
+        at, margin = (n - k) * len(sample) // n, 2 * int(len(sample) ** 0.5)
+        low = sample[at - margin] if at >= margin else -np.inf
+        high = sample[at + margin] if at + margin < len(sample) else np.inf
+        under, over = values < high, values > low
+        upper = n - np.count_nonzero(under)
+        if k <= upper:
+            if np.count_nonzero(values > high) < k:
+                return float(high)
+        elif k <= np.count_nonzero(over):
+            values, k = values[np.flatnonzero(under & over)], k - upper
+        elif k <= np.count_nonzero(values >= low):
+            return float(low)
+    return float(np.partition(values, -k)[-k])
+
+
+def _select_long(values: Array, k: int, m: int) -> tuple[float, float, float]:
+    lam = kth_largest(values, k) if k < len(values) else values.min()
+    inside = values > lam
+    above = np.count_nonzero(inside)
+    if m == 0:
+        return np.einsum("i,i->", np.maximum(values, lam), inside) + (k - above) * lam, lam, np.inf
+    lam_hat = kth_largest(values, m)
+    if not lam < lam_hat:
+        return (k - m) * lam, lam, lam_hat
+    inside &= values < lam_hat
+    tied_high = above - np.count_nonzero(inside) - m
+    total = np.einsum("i,i->", values.clip(lam, lam_hat), inside) + (k - above) * lam
+    return total + (tied_high * lam_hat if tied_high else 0), lam, lam_hat
+
 
 def select(values: Array, k: int, m: int) -> tuple[Any, Any, Any]:
     """The sum of ranks m+1..k along the last axis, with lam = s[k] and lam_hat = s[m].
@@ -16,6 +57,8 @@ def select(values: Array, k: int, m: int) -> tuple[Any, Any, Any]:
     The range is summed directly: as a difference of two top sums it would drown in huge outliers.
     """
     n = values.shape[-1]
+    if values.ndim == 1 and n > _LONG:
+        return _select_long(values, k, m)
     top = np.partition(values, n - k, axis=-1)[..., n - k :] if k < n else values.copy()
     lam = top.min(axis=-1)
     if m == 0:

@@ -19,6 +19,7 @@ _SMALL = 250_000  # entries of X times scores, up to which `auto` screens random
 _SCREENED = 32
 _FITS_PER_START = 16  # in regression, where a subset's fit already shows how good a start it is
 _GROWTH = 4
+_NARROWINGS = 3
 
 
 class Start(NamedTuple):
@@ -63,10 +64,26 @@ class Search:
             self.observe(theta)
         return descend(problem, problem._point(theta), minimize, Rules("trim", True, tol, steps), watch).point
 
+    def narrow(self, problem: LinearProblem, theta: Array) -> Array:
+        """Descend on the rows in and around the range alone, where those are few, checking on all rows."""
+        point = problem._point(theta)
+        for _ in range(_NARROWINGS):
+            band = problem._around_range(point)
+            if band is None:
+                break
+            tol = min(self.tol, 3 * SGD()._tolerance(band)) if problem is self.problem else max(self.tol, 1e-3)
+            before, found = point, problem._point(self.improve(band, point.theta, tol, 100, True).theta)
+            point = min(before, found, key=lambda candidate: candidate.objective)
+            if before.objective - point.objective <= 0.03 * point.objective:
+                break
+        return point.theta
+
     def grow(self, levels: list[LinearProblem], theta: Array) -> Array:
         """Solve each subsample, no more finely than it represents the whole."""
         for level in levels[:-1]:
-            theta = self.improve(level, theta, max(self.tol, min(theta.size / level.n, 1e-2)), 30).theta
+            theta = self.improve(level, theta, max(self.tol, min(theta.size / level.n, 1e-2)), 30, True).theta
+            if level is levels[-2] and self.problem._m:
+                theta = self.narrow(self.problem, theta)
         return theta
 
     def origin(self, problem: LinearProblem) -> Array:
@@ -75,12 +92,17 @@ class Search:
             theta[:, -1] = np.median(problem._loss.y)
         return theta
 
-    def plain_fit(self, name: str, problem: LinearProblem, backend: Backend, tol: float) -> Start:
-        """The average-loss model of all rows (`average`) or of the central ones (`central`)."""
+    def plain_fit(self, name: str, problem: LinearProblem, backend: Backend | None = None) -> Start:
+        """The average-loss model of all rows or of the central ones; without a backend, a rough one."""
         if name == "central":
             problem = problem._on_rows(starts.central_rows(problem, self.rng))
         plain = problem._averaged()
-        theta = self.grow(self.levels(plain), self.origin(plain)) if backend.name == "sgd" else self.origin(plain)
+        theta = self.origin(plain)
+        if backend is None:
+            return Start(name, self.improve(plain, theta, 3e-2, 1, True).theta)
+        if isinstance(backend, SGD):  # a researcher's step and epochs are for the descent, not its start
+            backend, theta = SGD(), self.grow(self.levels(plain), theta)
+        tol = backend._tolerance(plain)
         minimize = backend._minimizer(plain, self.rng, None)
         return Start(name, minimize(plain._subproblem(plain._point(theta), "trim"), tol, True).theta)
 
@@ -117,7 +139,7 @@ class Search:
         if self.problem._convex:
             return [Start("zeros", self.grow(levels, self.origin(first)))]
         names = ["average", "central"] if first._m else ["average"]
-        seeded = [*known, *(self.plain_fit(name, first, SGD(), 1e-2) for name in names)]
+        seeded = [*known, *(self.plain_fit(name, first) for name in names)]
         if n_starts is None:
             n_starts = _SCREENED if self.problem._size <= _SMALL and first._m else 0
         best = self.tournament(first, self.subsets(first, n_starts), seeded, winners)

@@ -55,9 +55,7 @@ def _linear_starts(
     elif init == "random":
         first = Start(init, starts.random_point(problem, search.rng))
     else:
-        # The start does not depend on a researcher's step or epochs.
-        fitter = SGD() if isinstance(backend, SGD) else backend
-        first = search.plain_fit(init, problem, fitter, fitter._tolerance(problem))
+        first = search.plain_fit(init, problem, backend)
     if not n_starts or problem._convex:
         return [first]
     return [first, *search.from_subsets(n_starts, _FINALISTS)]
