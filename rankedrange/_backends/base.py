@@ -132,5 +132,5 @@ class Backend(ABC):
         """The default `tol`."""
 
     @abstractmethod
-    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None) -> Minimizer:
-        """`observe` is shown the inner iterates."""
+    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0) -> Minimizer:
+        """`observe` is shown the inner iterates. `step` is one that suited the way to the start, or 0."""

@@ -20,8 +20,8 @@ from .stage import Iterate, Stage, evaluate
 if TYPE_CHECKING:
     from .sgd import SGD
 
-P = dict(batches=60, log=False)
-_STAGE_ROWS = 10_000  # the shortest stage, so that the Python around it costs little
+P = dict(log=False)
+_STAGE_ROWS, _STAGE_BATCHES = 10_000, 60  # the shortest stage, so that the Python around it costs little
 _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade
 _MOST_STAGES = 1000
 _SPARE = 0.25  # the least share of working rows below lam, per row above it
@@ -56,21 +56,15 @@ class _Control:
         return 0.5 * float(losses.sum() / slopes.sum()) if losses.any() and slopes.any() else 0.5
 
     def fit_metric(self, subproblem: LinearSubproblem, at: Iterate, rows: Array, step: float) -> metric.Metric:
-        problem = self.problem
-        if not self.settings.precondition:
-            return metric.identity(problem._design, self.rng)
-        weights = np.ones(len(rows))
-        if not problem._loss.regression:
-            # Where a score is extreme the loss is straight, so the row should not shorten the steps.
-            scores = at.scores[rows]
-            size = np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1)
-            weights = np.maximum(size / (4 * max(np.median(size[:: len(rows) // 2000 + 1]), 1)), 1) ** -2.0
-        ridge = step * problem.alpha * subproblem._divisor / len(rows)
-        return metric.fit(problem._design, rows, weights, ridge, problem.fit_intercept, self.rng)
+        if self.settings.precondition:
+            return metric.fit(subproblem, at.scores, rows, step, self.rng)
+        return metric.identity(self.problem._design, self.rng)
 
     def stage(self, subproblem: LinearSubproblem, at: Iterate, rows: Array, fitted: metric.Metric, step: float) -> Stage:
         batch = int(self.settings.batch_size or min(fitted.batch, len(rows)))
-        stage = Stage(subproblem, at, rows, fitted, batch, step, self.cuts, ~self.current[rows], self.rng)
+        stage = Stage(subproblem, at, rows, fitted, batch, self.rng)
+        if self.cuts is not None:
+            stage.use_cuts(self.cuts, ~self.current[rows], step)
         self.current[:] = False
         self.current[rows] = True
         return stage
@@ -101,7 +95,7 @@ class Scheduled(_Control):
         start = self.begin(subproblem)
         rows = np.delete(np.arange(self.problem.n), subproblem._dropped)
         step = float(self.settings.step or self.first_step(subproblem, start, rows))
-        stage = self.stage(subproblem, start, rows, self.fit_metric(subproblem, start, rows, min(step, 1e100)), step)
+        stage = self.stage(subproblem, start, rows, self.fit_metric(subproblem, start, rows, step), step)
         for epoch in range(1, (self.settings.epochs or 100) + 1):
             self.advance(subproblem, stage, -(-stage.size // stage.batch), step * self.settings._factor(epoch))
             if not np.isfinite(stage.lam + stage.last.sum()):
@@ -127,10 +121,11 @@ class Adaptive(_Control):
         rng: np.random.Generator,
         observe: Observer | None,
         brief: bool = False,
+        step: float = 0.0,
     ) -> None:
         super().__init__(settings, problem, rng, observe)
         self.brief = brief
-        self.step = self.fitted_step = self.since_fitted = 0.0
+        self.step, self.fitted_step, self.since_fitted = step, 0.0, 0.0
         self.fitted: metric.Metric | None = None
         self.spare, self.missed = _SPARE, 0.0
         self.length = self.least_length = 0.4 if brief else 1.0
@@ -162,7 +157,8 @@ class Adaptive(_Control):
         stage = self.stage(subproblem, at, rows, self.fitted, self.step)
         watched = rows[:: len(rows) // _WATCHED + 1]
         slopes = stage.slopes(watched)
-        batches = int(self.length * max(_STAGE_ROWS / stage.batch, P["batches"], problem.n / 16 / stage.batch))
+        visits = self.length * max(_STAGE_ROWS, _STAGE_BATCHES * stage.batch, problem.n / 16)
+        batches = int(max(visits, min(len(rows), _STAGE_ROWS)) / stage.batch)
         self.advance(subproblem, stage, batches, self.step)
         self.since_fitted += (batches * stage.batch + problem.n) * problem._loss.width
         end = evaluate(subproblem, stage.average)

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from .._base.design import Design
 from .._base.threads import serial_blas
 from .._base.types import Array
+from .._problems.linear import LinearSubproblem
 
 _MAX_FULL = 1024  # the most columns for which the whole covariance is used
 _PROBES = 4
@@ -90,10 +91,19 @@ def _factor(covariance: Array, centre: Array, ridge: float, signs: Array) -> tup
         return root @ root.T, signs @ root.T
 
 
-def fit(
-    design: Design, rows: Array, weights: Array, ridge: float, centred: bool, rng: np.random.Generator
-) -> Metric:
-    """The metric for these rows. `ridge` is the penalty's curvature, in the covariance's units."""
+def _weights(scores: Array) -> Array:
+    """Where a classifier's score is extreme its loss is straight, so the row should not shorten the steps."""
+    size = np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1)
+    usual = max(np.median(size[:: len(size) // 2000 + 1]), 1)
+    return 1 / np.square(np.maximum(size / (4 * usual), 1))
+
+
+def fit(subproblem: LinearSubproblem, scores: Array, rows: Array, step: float, rng: np.random.Generator) -> Metric:
+    """The metric for these working rows. The penalty's part is stable for steps up to twice `step`."""
+    problem = subproblem.problem
+    design, centred = problem._design, problem.fit_intercept
+    weights = np.ones(len(rows)) if problem._loss.regression else _weights(scores.take(rows, axis=0))
+    ridge = min(step, 1e100) * problem.alpha * subproblem._divisor / len(rows)
     c = _width(design)
     signs = _signs(c, rng)
     batch = max(int(c * c / design.row_size), 8)

@@ -73,14 +73,14 @@ class SGD(Backend):
             )
 
     def _tolerance(self, problem: Problem) -> float:
-        """Tight where passes are cheap, and looser as they get dear."""
-        return float(np.clip(problem._size * 1e-11, 1e-5, 1e-3))
+        """Tight where passes are cheap, and looser as they get dear: DCA's last steps are many and small."""
+        return float(np.clip(problem._size * 3e-11, 1e-5, 3e-4 if problem._convex else 3e-3))
 
     def _factor(self, epoch: int) -> float:
         schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
         return checks.number(f"schedule({epoch})", schedule(epoch))
 
-    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None) -> Minimizer:
+    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0) -> Minimizer:
         assert isinstance(problem, LinearProblem)
         adaptive = self.step is None and self.schedule is None and self.epochs is None
-        return (Adaptive if adaptive else Scheduled)(self, problem, rng, observe)
+        return Adaptive(self, problem, rng, observe, step=step) if adaptive else Scheduled(self, problem, rng, observe)

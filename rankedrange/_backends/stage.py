@@ -39,7 +39,7 @@ def evaluate(subproblem: LinearSubproblem, theta: Array, scores: Array | None = 
 
 
 class Stage:
-    """`cuts` is (n, L + 2) and is updated in place; None gives plain SGD. `stale` rows start afresh."""
+    """Plain SGD, unless `use_cuts` is called. Rows are ignored while their loss is above `ceiling`."""
 
     def __init__(
         self,
@@ -48,14 +48,13 @@ class Stage:
         rows: Array,
         metric: Metric,
         batch: int,
-        step: float,
-        cuts: Array | None,
-        stale: Array,
         rng: np.random.Generator,
+        ceiling: float = np.inf,
     ) -> None:
         problem, loss = subproblem.problem, subproblem._loss
         design, labels = problem._design, loss.width
         self._design, self._loss, self.batch, self.size = design, subproblem._kernel, batch, len(rows)
+        self._start, self._leverage = start, metric.leverage
         self._metric = metric.centre, metric.inverse, float(problem.fit_intercept)
 
         # lam moves like one more intercept, in the units that a score has at the threshold.
@@ -63,40 +62,42 @@ class Stage:
         if subproblem._count < len(rows):
             edge = rows[[np.abs(start.unclipped[rows] - start.lam).argmin()]]
             lam_scale = float(np.square(loss.subset(edge).gradient(start.scores[edge])).sum())
-        self._constants = problem.alpha * subproblem._divisor / len(rows), float(subproblem._count), lam_scale
-
-        # How far a unit change in a row's slope moves its own score, per unit of step.
-        leverage = metric.leverage(rows)
-        self._reach = (np.maximum(leverage, np.minimum(leverage.mean(), batch)) + 2) / batch
-        total, mass, keep = -subproblem._tilt_gradient, 0.0, cuts is not None
-        if cuts is None:
-            cuts, self._reach = np.zeros((design.n, labels + 2)), np.zeros(len(rows))
-        else:
-            reach = np.where(stale, 0, step * self._reach)
-            scores = np.ascontiguousarray(start.scores)
-
-            def task(part: slice) -> None:
-                arguments = rows[part], scores, start.lam, reach[part], lam_scale, cuts, np.empty(labels)
-                kernels.move_cuts(self._loss, *arguments)
-
-            list(map_blocks(task, len(rows), 100 * labels))
-            own = cuts.take(rows, axis=0)
-            total, mass = total + design.combine(rows, own[:, :labels]), own[:, labels].sum()
+        self._shape = lam_scale, ceiling
+        self._constants = problem.alpha * subproblem._divisor / len(rows), float(subproblem._count), self._shape
 
         theta = start.theta.copy()
         if design.columns is not None and problem.alpha:
             unused = np.ones(design.d + 1, dtype=bool)
             unused[design.columns] = unused[-1] = False
             theta[:, unused] = 0
-        scalars = np.array([start.lam, mass, 0.0, float(keep)])
+        total, scalars = -subproblem._tilt_gradient, np.array([start.lam, 0.0, 0.0, 0.0])
         self._state = theta, theta.copy(), total, np.zeros_like(theta), np.empty(len(metric.centre)), scalars
-        self._working = rows, design.places(rows), self._reach, cuts, np.empty((1, labels)), np.empty(labels)
+        self._rows, self._reach, self._cuts = rows, np.zeros(len(rows)), np.zeros((1, labels + 2))
+        self._places = design.places(rows)
 
         # Large data are visited in short runs of neighbouring rows, which share pages.
         self._run = 1 if design.n * design.row_size <= _CACHED else min(max(batch // 8, 1), 16)
         self._starts = np.arange(0, len(rows), self._run)
         self._seed = rng.integers(2**63, size=1).astype(np.uint64)
         self._order = np.empty(0, dtype=np.int64)
+
+    def use_cuts(self, cuts: Array, stale: Array, step: float) -> None:
+        """Reduce variance with these (n, L + 2) cuts, updated in place. `stale` rows get new ones."""
+        rows, labels = self._rows, cuts.shape[1] - 2
+        # How far a unit change in a row's slope moves its own score, per unit of step.
+        leverage = self._leverage(rows)
+        self._reach = (np.maximum(leverage, min(leverage.mean(), self.batch)) + 2) / self.batch
+        reach, scores = np.where(stale, 0, step * self._reach), np.ascontiguousarray(self._start.scores)
+
+        def task(part: slice) -> None:
+            lam, scratch = self._start.lam, np.empty(labels)
+            kernels.move_cuts(self._loss, rows[part], scores, lam, reach[part], self._shape, cuts, scratch)
+
+        list(map_blocks(task, len(rows), 100 * labels))
+        self._cuts, own = cuts, cuts.take(rows, axis=0)
+        total, scalars = self._state[2], self._state[5]
+        total += self._design.combine(rows, own[:, :labels])
+        scalars[1], scalars[3] = own[:, labels].sum(), 1
 
     @property
     def last(self) -> Array:
@@ -112,17 +113,18 @@ class Stage:
         return float(self._state[5][0])
 
     def slopes(self, rows: Array) -> Array:
-        return self._working[3].take(rows, axis=0)[:, :-2]
+        return self._cuts.take(rows, axis=0, mode="clip")[:, :-2]
 
     def advance(self, batches: int, step: float) -> None:
         design, labels = self._design, len(self._state[0])
         batch_work = (self.batch * (design.row_size + 50) + self._metric[1].size) * labels
+        working = self._rows, self._places, self._reach, self._cuts, np.empty((1, labels)), np.empty(labels)
         while batches > 0:
             taken = min(batches, max(int(_CALL_WORK / batch_work), 1))
             order = self._next(taken * self.batch)
             settings = self.batch, step, *self._constants
             kernels.sgd(
-                *design.arrays, design.columns, self._loss, self._metric, self._working, self._state, order, settings
+                *design.arrays, design.columns, self._loss, self._metric, working, self._state, order, settings
             )
             batches -= taken
 

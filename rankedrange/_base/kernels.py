@@ -22,19 +22,20 @@ from .types import Array
 HINGE, LOGISTIC, ABSOLUTE, HUBER, SOFTMAX, TOP_MEAN, TOP_SUM = range(7)
 TRUE, SKIPPED = 1, 2  # bits of a label's mark
 
+# Nothing here allocates, so reference counting (_nrt) is off: its atomic updates double a row's cost.
+_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
 
 def _compiled(function: Callable[..., Any]) -> Any:
-    options = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
     try:
-        return njit(cache=True, no_cfunc_wrapper=True, **options)(function)
+        return njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # nowhere to write a cache
-        return njit(no_cfunc_wrapper=True, **options)(function)
+        return njit(nogil=True, **_OPTIONS)(function)
 
 
 def _inner(function: Callable[..., Any]) -> Any:
     """For functions that only kernels call: no Python wrapper to compile, and inlined by LLVM."""
-    options = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "forceinline": True}
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 @intrinsic
@@ -191,17 +192,17 @@ def _row_loss(loss: Any, i: int, f: Array, at: int, slope: Array) -> float:
 
 @_inner
 def _move_cut(
-    loss: Any, i: int, f: Array, at: int, lam: float, reach: float, lam_scale: float, cuts: Array, slope: Array
+    loss: Any, row: int, f: Array, at: int, lam: float, reach: float, shape: Any, cuts: Array, i: int, slope: Array
 ) -> float:
-    """Move row i's cut towards the tangent of [s - lam]+ at the scores f[at].
+    """Move cuts[i] towards the tangent of the row's [s - lam]+ at the scores f[at].
 
     A cut is a linear lower bound, offset + <slopes, f> - mass * lam, stored as (slopes, mass,
     offset). A change of 1 in its slope moves the row's own score by `reach`, so the move is cut
     short where it would overshoot. The change in slopes is left in `slope`; that in mass returned.
     """
-    labels = len(slope)
-    value = _row_loss(loss, i, f, at, slope)
-    mass = 1.0 if value > lam else 0.0
+    labels, (lam_scale, ceiling) = len(slope), shape
+    value = _row_loss(loss, row, f, at, slope)
+    mass = 1.0 if lam < value <= ceiling else 0.0
     offset = mass * value
     gap = mass * (value - lam) - cuts[i, labels + 1] + cuts[i, labels] * lam
     change = mass - cuts[i, labels]
@@ -224,11 +225,11 @@ def _move_cut(
 
 @_compiled
 def move_cuts(
-    loss: Any, rows: Array, scores: Array, lam: float, reach: Array, lam_scale: float, cuts: Array, slope: Array
+    loss: Any, rows: Array, scores: Array, lam: float, reach: Array, shape: Any, cuts: Array, slope: Array
 ) -> None:
     """`_move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
     for r in range(len(rows)):
-        _move_cut(loss, rows[r], scores, rows[r], lam, reach[r], lam_scale, cuts, slope)
+        _move_cut(loss, rows[r], scores, rows[r], lam, reach[r], shape, cuts, rows[r], slope)
 
 
 @_compiled
@@ -302,26 +303,32 @@ def sgd(
     forget them, which is plain SGD. `order` holds positions in the working set.
     """
     rows, places, reach, cuts, f, slope = working
-    batch, step, alpha, count, lam_scale = settings
+    batch, step, alpha, count, shape = settings
     theta, change, scalars = state[0], state[3], state[5]
     size, labels = len(rows), theta.shape[0]
     mass, seen = 0.0, 0
     for t in range(len(order)):
-        if t + 4 < len(order):
-            _fetch_row(data, indices, indptr, theta.shape[1] - 1, places[order[t + 4]])
+        if t + 16 < len(order):
+            _prefetch(rows, order[t + 16])
+            _prefetch(places, order[t + 16])
+            _prefetch(reach, order[t + 16])
+            _prefetch(cuts, rows[order[t + 8]] * (labels + 2))
+            _prefetch(loss[2], rows[order[t + 8]])
+            _fetch_row(data, indices, indptr, theta.shape[1] - 1, places[order[t + 3]])
         r = order[t]
+        slot = rows[r] if scalars[3] else 0
         _score_row(data, indices, indptr, places[r], theta, f, t & 0)
-        mass += _move_cut(loss, rows[r], f, t & 0, scalars[0], step * reach[r], lam_scale, cuts, slope)
+        mass += _move_cut(loss, rows[r], f, t & 0, scalars[0], step * reach[r], shape, cuts, slot, slope)
         for label in range(labels):
             if slope[label] != 0:
                 _add_row(data, indices, indptr, places[r], slope[label], change, label)
         if scalars[3] == 0:
             for j in range(labels + 2):
-                cuts[rows[r], j] = 0.0
+                cuts[slot, j] = 0.0
         seen += 1
         if seen == batch:
             _descend(metric, columns, state, batch, size, step, alpha)
             excess = mass / batch + (scalars[1] - count) / size
-            scalars[0] = max(scalars[0] + step * lam_scale * excess, 0.0)
+            scalars[0] = max(scalars[0] + step * shape[0] * excess, 0.0)
             scalars[1] += scalars[3] * mass
             mass, seen = 0.0, 0

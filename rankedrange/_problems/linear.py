@@ -15,7 +15,7 @@ import numpy as np
 
 from .._base import checks
 from .._base.design import Design
-from .._base.ranking import kth_largest, select
+from .._base.ranking import select
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.regression import Residual
@@ -53,21 +53,6 @@ class LinearProblem(Problem):
         m = min(math.ceil(self._m * len(rows) / self.n), len(rows) - 1)
         k = max(math.ceil(self._k * len(rows) / self.n), m + 1)
         return self._variant(self._loss.subset(rows), k, m, self._design.subset(rows))
-
-    def _around_range(self, point: Point) -> "LinearProblem | None":
-        """A multiple of F near `point`, from the rows that are in the range or close to it, if they are few."""
-        active = min(self._k, np.count_nonzero(point.losses)) - self._m
-        spare = max(active // 2, 10 * point.theta.size)
-        if active <= 0 or active + 2 * spare > self.n / 8:
-            return None
-        unclipped = self._loss.unclipped(point.scores)
-        high = kth_largest(unclipped, self._m - spare) if self._m > spare else np.inf
-        low = kth_largest(unclipped, min(self._m + active + spare, self.n))
-        rows, above = np.flatnonzero((unclipped >= low) & (unclipped <= high)), np.count_nonzero(unclipped > high)
-        k, m = min(self._k - above, len(rows)), self._m - above
-        band = self._variant(self._loss.subset(rows), k, m, self._design.subset(rows))
-        band.alpha *= (self._k - self._m) / (k - m)
-        return band
 
     def _averaged(self) -> "LinearProblem":
         """The ordinary convex model of the same rows."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._backends import glide
 from .._backends.base import Backend, Observer, Progress
 from .._backends.control import Adaptive
 from .._backends.sgd import SGD
@@ -19,12 +20,12 @@ _SMALL = 250_000  # entries of X times scores, up to which `auto` screens random
 _SCREENED = 32
 _FITS_PER_START = 16  # in regression, where a subset's fit already shows how good a start it is
 _GROWTH = 4
-_NARROWINGS = 3
 
 
 class Start(NamedTuple):
     name: str
     theta: Array
+    step: float = 0.0  # the SGD step that had been reached on the way here
 
 
 def rank(problem: Problem, point: Point) -> tuple[bool, float]:
@@ -38,6 +39,7 @@ class Search:
     rng: np.random.Generator
     observe: Observer | None
     tol: float
+    step: float = 0.0
 
     def levels(self, problem: LinearProblem) -> list[LinearProblem]:
         """Nested subsamples, each `_GROWTH` times the last, ending with `problem` itself."""
@@ -51,40 +53,34 @@ class Search:
         order = starts.sample_order(problem, self.rng, sizes[0])
         return [*(problem._on_rows(np.sort(order[:size])) for size in reversed(sizes)), problem]
 
-    def improve(self, problem: LinearProblem, theta: Array, tol: float, steps: int, brief: bool = False) -> Point:
-        """Some DCA steps with the SGD kernel; if `brief`, of one short stage each."""
+    def improve(self, problem: LinearProblem, theta: Array, tol: float, steps: int, carry: bool = False) -> Point:
+        """Some DCA steps with the SGD kernel, of one short stage each."""
 
         def watch(before: Point, after: Point, inner: Progress) -> bool:
             if self.observe is not None:
                 self.observe(after.theta)
             return before.objective - after.objective <= tol * after.objective and after is not before
 
-        minimize = Adaptive(SGD(), problem, self.rng, self.observe, brief)
+        minimize = Adaptive(SGD(), problem, self.rng, self.observe, True, self.step * carry)
         if self.observe is not None:
             self.observe(theta)
-        return descend(problem, problem._point(theta), minimize, Rules("trim", True, tol, steps), watch).point
-
-    def narrow(self, problem: LinearProblem, theta: Array) -> Array:
-        """Descend on the rows in and around the range alone, where those are few, checking on all rows."""
-        point = problem._point(theta)
-        for _ in range(_NARROWINGS):
-            band = problem._around_range(point)
-            if band is None:
-                break
-            tol = min(self.tol, 3 * SGD()._tolerance(band)) if problem is self.problem else max(self.tol, 1e-3)
-            before, found = point, problem._point(self.improve(band, point.theta, tol, 100, True).theta)
-            point = min(before, found, key=lambda candidate: candidate.objective)
-            if before.objective - point.objective <= 0.03 * point.objective:
-                break
-        return point.theta
+        point = descend(problem, problem._point(theta), minimize, Rules("trim", True, tol, steps), watch).point
+        self.step = minimize.step
+        return point
 
     def grow(self, levels: list[LinearProblem], theta: Array) -> Array:
         """Solve each subsample, no more finely than it represents the whole."""
+        whole = levels[-1]
         for level in levels[:-1]:
-            theta = self.improve(level, theta, max(self.tol, min(theta.size / level.n, 1e-2)), 30, True).theta
-            if level is levels[-2] and self.problem._m:
-                theta = self.narrow(self.problem, theta)
+            point = self.improve(level, theta, self.coarseness(level), 30, carry=True)
+            theta = point.theta
+            if glide.suits(level, point):
+                point, self.step = glide.glide(whole, whole._point(theta), self.step, self.rng)
+                return point.theta
         return theta
+
+    def coarseness(self, level: LinearProblem) -> float:
+        return max(self.tol, min(4 * level.d * level._loss.width / level.n, 1e-2))
 
     def origin(self, problem: LinearProblem) -> Array:
         theta = problem._zeros()
@@ -99,7 +95,7 @@ class Search:
         plain = problem._averaged()
         theta = self.origin(plain)
         if backend is None:
-            return Start(name, self.improve(plain, theta, 3e-2, 1, True).theta)
+            return Start(name, self.improve(plain, theta, 3e-2, 1).theta)
         if isinstance(backend, SGD):  # a researcher's step and epochs are for the descent, not its start
             backend, theta = SGD(), self.grow(self.levels(plain), theta)
         tol = backend._tolerance(plain)
@@ -124,12 +120,12 @@ class Search:
     def tournament(self, problem: LinearProblem, field: list[Start], seeded: list[Start], winners: int) -> list[Start]:
         """Successive rounds, each longer and with fewer starts. The `seeded` ones skip the first."""
         if len(field) > winners:
-            points = [(start, self.improve(problem, start.theta, 1e-3, Q["r1"], True)) for start in field]
+            points = [(start, self.improve(problem, start.theta, 1e-3, Q["r1"])) for start in field]
             field = self.leaders(problem, points, max(len(field) // Q["div"], winners))
         field = seeded + field
         if len(field) == 1:
             return field
-        points = [(start, self.improve(problem, start.theta, Q["t2"], Q["r2"], Q["b2"])) for start in field]
+        points = [(start, self.improve(problem, start.theta, 1e-3 if problem is self.problem else 1e-2, Q["r2"])) for start in field]
         return self.leaders(problem, points, winners)
 
     def auto(self, n_starts: int | None, winners: int, known: Sequence[Start] = ()) -> list[Start]:
@@ -143,12 +139,12 @@ class Search:
         if n_starts is None:
             n_starts = _SCREENED if self.problem._size <= _SMALL and first._m else 0
         best = self.tournament(first, self.subsets(first, n_starts), seeded, winners)
-        return [start._replace(theta=self.grow(levels, start.theta)) for start in best]
+        return [Start(start.name, self.grow(levels, start.theta), self.step * (len(levels) > 1)) for start in best]
 
     def from_subsets(self, n_starts: int, winners: int) -> list[Start]:
         levels = self.levels(self.problem)
         best = self.tournament(levels[0], self.subsets(levels[0], n_starts), [], winners)
-        return [start._replace(theta=self.grow(levels, start.theta)) for start in best]
+        return [Start(start.name, self.grow(levels, start.theta), self.step * (len(levels) > 1)) for start in best]
 
 
-Q = dict(r1=4, div=4, t2=1e-3, r2=20, b2=True)
+Q = dict(r1=4, div=4, nb=True, r2=20, b2=True)

@@ -132,12 +132,12 @@ def quiet_solve(
         else:
             field = custom_starts(problem, init, n_starts, solver, rng)
         best: tuple[Any, str, Ending, Recorder] | None = None
-        for name, theta in field:
+        for name, theta, step in field:
             point = problem._point(theta)
             if not np.isfinite(point.objective):
                 raise ValueError(f"init is not a usable start: the objective there is {point.objective}.")
             record = Recorder(problem, point, began, callback, keeper, bar)
-            ending = descend(problem, point, solver._minimizer(problem, rng, keeper), rules, record)
+            ending = descend(problem, point, solver._minimizer(problem, rng, keeper, step), rules, record)
             standing = rank(problem, ending.point)
             if best is None or standing < best[0]:
                 best = standing, name, ending, record
@@ -201,7 +201,7 @@ def solve(
         Double each step while F falls. False gives plain DCA.
     tol : float, optional
         Stop once a step gains less than this share of F. By default 1e-7 for the exact backend, and
-        for SGD from 1e-5 on small problems to 1e-3 on the largest.
+        for SGD from 1e-5 on small problems to 3e-3 on the largest.
     max_iter : int
         The most outer steps.
     validation : (X, y), optional
