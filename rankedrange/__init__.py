@@ -1,8 +1,9 @@
 """Learning by minimising the sum of ranked range: sort the losses, skip the worst and the easiest."""
 
-from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
+from . import theory
 from ._backends.base import Solution, Trace
 from ._backends.exact import Exact
 from ._backends.sgd import SGD
@@ -15,5 +16,36 @@ from ._problems.tkml import TKMLProblem
 from ._solver.result import History, Result, Step
 from ._solver.solve import solve
 from ._solver.storage import load_result
+from .theory import verify
+
+if _typing.TYPE_CHECKING:
+    from . import datasets as datasets
+    from . import plot as plot
+    from ._estimators import AoRRClassifier, AoRRClassifierCV, AoRRRegressor, TKMLClassifier, top_k_scorer
 
 __version__ = "0.1.0"
+__all__ = [
+    "SGD", "AoRRClassifier", "AoRRClassifierCV", "AoRRProblem", "AoRRRegressor", "ClassSetAsideWarning",
+    "CollapseWarning", "ConvergenceWarning", "CustomProblem", "Exact", "History", "RankedRangeWarning", "Result",
+    "Solution", "Step", "Subproblem", "TKMLClassifier", "TKMLProblem", "Trace", "aorr", "load_result", "solve",
+    "sorr", "theory", "tkml_loss", "top_k_accuracy", "top_k_scorer", "verify",
+]
+
+# Pickles name a class by its module. Give them the public one, so that they outlive any reshuffle inside.
+for _public in (
+    SGD, Exact, Result, History, Trace, Solution, Step, RankedRangeWarning, CollapseWarning, ConvergenceWarning, ClassSetAsideWarning,
+):
+    _public.__module__ = __name__
+
+
+def __getattr__(name: str) -> _typing.Any:
+    """The parts that need scikit-learn or matplotlib are imported on first use."""
+    if name in ("datasets", "plot"):
+        return _importlib.import_module(f".{name}", __name__)
+    if name in __all__:
+        return getattr(_importlib.import_module("._estimators", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, "__version__", "datasets", "plot"})

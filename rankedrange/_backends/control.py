@@ -20,7 +20,6 @@ from .stage import Iterate, Stage, evaluate
 if TYPE_CHECKING:
     from .sgd import SGD
 
-P = dict(log=False)
 _STAGE_ROWS, _STAGE_BATCHES = 10_000, 60  # the shortest stage, so that the Python around it costs little
 _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade
 _MOST_STAGES = 1000
@@ -150,7 +149,7 @@ class Adaptive(_Control):
         """The stage's averaged iterate, and the factor on the step that it suggests."""
         problem, rows = self.problem, self.working_rows(subproblem, at)
         self.step = self.step or self.first_step(subproblem, at, rows)
-        worn = self.fitted is not None and self.since_fitted > 4 * self.fitted.cost
+        worn = self.fitted is not None and self.since_fitted > 8 * self.fitted.cost
         if self.fitted is None or worn or not 1 / 32 < self.step / self.fitted_step <= 1.5:
             self.fitted_step, self.since_fitted = 4 * self.step, 0
             self.fitted = self.fit_metric(subproblem, at, rows, self.fitted_step)
@@ -163,7 +162,6 @@ class Adaptive(_Control):
         self.since_fitted += (batches * stage.batch + problem.n) * problem._loss.width
         end = evaluate(subproblem, stage.average)
         self.missed = np.count_nonzero((end.unclipped > end.lam) & ~self.current) / len(rows)
-        if P["log"]: print(f"   n={problem.n} N={len(rows)} B={stage.batch} nb={batches} step={self.step:.3g} v={end.value:.8f} gain={at.value-end.value:.2g} miss={self.missed:.2g} q={self.quiet} t={time.perf_counter()-P['log']:.3f}")
         if self.cuts is None or not np.isfinite(end.value):
             return end, 1.3
 

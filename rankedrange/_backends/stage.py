@@ -71,7 +71,8 @@ class Stage:
             unused[design.columns] = unused[-1] = False
             theta[:, unused] = 0
         total, scalars = -subproblem._tilt_gradient, np.array([start.lam, 0.0, 0.0, 0.0])
-        self._state = theta, theta.copy(), total, np.zeros_like(theta), np.empty(len(metric.centre)), scalars
+        scratch = np.empty((2, labels, len(metric.centre)))
+        self._state = theta, theta.copy(), total, np.zeros_like(theta), scalars, *scratch
         self._rows, self._reach, self._cuts = rows, np.zeros(len(rows)), np.zeros((1, labels + 2))
         self._places = design.places(rows)
 
@@ -95,7 +96,7 @@ class Stage:
 
         list(map_blocks(task, len(rows), 100 * labels))
         self._cuts, own = cuts, cuts.take(rows, axis=0)
-        total, scalars = self._state[2], self._state[5]
+        total, scalars = self._state[2], self._state[4]
         total += self._design.combine(rows, own[:, :labels])
         scalars[1], scalars[3] = own[:, labels].sum(), 1
 
@@ -110,7 +111,7 @@ class Stage:
 
     @property
     def lam(self) -> float:
-        return float(self._state[5][0])
+        return float(self._state[4][0])
 
     def slopes(self, rows: Array) -> Array:
         return self._cuts.take(rows, axis=0, mode="clip")[:, :-2]

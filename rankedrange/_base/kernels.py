@@ -198,7 +198,8 @@ def _move_cut(
 
     A cut is a linear lower bound, offset + <slopes, f> - mass * lam, stored as (slopes, mass,
     offset). A change of 1 in its slope moves the row's own score by `reach`, so the move is cut
-    short where it would overshoot. The change in slopes is left in `slope`; that in mass returned.
+    short where it would overshoot. `shape` is lam's scale, and a ceiling above which a loss is ignored.
+    The change in slopes is left in `slope`; that in mass returned.
     """
     labels, (lam_scale, ceiling) = len(slope), shape
     value = _row_loss(loss, row, f, at, slope)
@@ -252,33 +253,38 @@ def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -
 def _descend(metric: Any, columns: Any, state: Any, batch: int, size: int, step: float, alpha: float) -> None:
     """One preconditioned step from the batch's `change` and the running `total` of all cuts."""
     centre, inverse, intercept_rate = metric
-    theta, average, total, change, gradient, scalars = state
+    theta, average, total, change, scalars, gradient, moves = state
     d, keep, weight = theta.shape[1] - 1, scalars[3], 4 / (scalars[2] + 4)
     used = uint64(d if columns is None else len(columns))
     per_batch, per_row = 1 / batch, 1 / size
-    for label in range(uint64(theta.shape[0])):
+    labels = uint64(theta.shape[0])
+    for label in range(labels):
         level = change[label, d] * per_batch + total[label, d] * per_row
         for c in range(used):
             j = c if columns is None else uint64(columns[c])
             slope = change[label, j] * per_batch + total[label, j] * per_row
-            gradient[c] = slope - centre[c] * level + alpha * theta[label, j]
+            gradient[label, c] = slope - centre[c] * level + alpha * theta[label, j]
             total[label, j] += keep * change[label, j]
             change[label, j] = 0.0
+        total[label, d] += keep * change[label, d]
+        change[label, d] = 0.0
+        theta[label, d] -= step * intercept_rate * level
+    if inverse.shape[0] > 1:
+        for c in range(used):  # labels inside, so that the matrix is read once
+            for label in range(labels):
+                move = 0.0
+                for other in range(used):
+                    move += inverse[c, other] * gradient[label, other]
+                moves[label, c] = move
+    for label in range(labels):
         shift = 0.0
         for c in range(used):
             j = c if columns is None else uint64(columns[c])
-            if inverse.shape[0] == 1:
-                move = inverse[0, c] * gradient[c]
-            else:
-                move = 0.0
-                for other in range(used):
-                    move += inverse[c, other] * gradient[other]
+            move = moves[label, c] if inverse.shape[0] > 1 else inverse[0, c] * gradient[label, c]
             shift += centre[c] * move
             theta[label, j] -= step * move
             average[label, j] += weight * (theta[label, j] - average[label, j])
-        total[label, d] += keep * change[label, d]
-        change[label, d] = 0.0
-        theta[label, d] += step * (shift - intercept_rate * level)
+        theta[label, d] += step * shift
         average[label, d] += weight * (theta[label, d] - average[label, d])
     scalars[2] += 1
 
@@ -298,13 +304,13 @@ def sgd(
 ) -> None:
     """Mini-batch steps on (1/N) sum [s_i - lam]+ + (count/N) lam + (alpha/2) |W|^2 over N working rows.
 
-    `state` is (theta, its average, the sum of the cuts' slopes, two scratch arrays, scalars); the
-    scalars are lam, the sum of the cuts' masses, the steps taken, and 1 to keep the cuts or 0 to
+    `state` is (theta, its average, the sum of the cuts' slopes, its change in this batch, scalars,
+    two scratch arrays). The scalars are lam, the sum of the cuts' masses, the steps taken, and 1 to keep the cuts or 0 to
     forget them, which is plain SGD. `order` holds positions in the working set.
     """
     rows, places, reach, cuts, f, slope = working
     batch, step, alpha, count, shape = settings
-    theta, change, scalars = state[0], state[3], state[5]
+    theta, change, scalars = state[0], state[3], state[4]
     size, labels = len(rows), theta.shape[0]
     mass, seen = 0.0, 0
     for t in range(len(order)):

@@ -12,7 +12,7 @@ from .base import Point
 from .linear import LinearProblem
 
 
-def _is_matrix(Y: Any) -> bool:
+def is_label_matrix(Y: Any) -> bool:
     shape = np.shape(Y)
     return len(shape) == 2 and shape[1] > 1
 
@@ -52,7 +52,7 @@ class TKMLProblem(LinearProblem):
         row_m: float = 0,
     ) -> None:
         design = Design(X)
-        if _is_matrix(Y):
+        if is_label_matrix(Y):
             truth = checks.label_matrix("Y", Y).copy()
             checks.same_rows("Y", len(truth), design.n)
             if not truth.any():
@@ -89,7 +89,7 @@ class TKMLProblem(LinearProblem):
 
     def _held_out(self, y: Any, name: str) -> Loss:
         labels = self.Y.shape[1]
-        if self.classes is not None and not _is_matrix(y):
+        if self.classes is not None and not is_label_matrix(y):
             return TKML(self._class_indices(y, name)[:, None] == np.arange(labels), self.k)
         if np.shape(y)[1:] != (labels,):
             raise ValueError(f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns.")

@@ -95,7 +95,7 @@ class Search:
         plain = problem._averaged()
         theta = self.origin(plain)
         if backend is None:
-            return Start(name, self.improve(plain, theta, 3e-2, 1).theta)
+            return Start(name, self.improve(plain, theta, 0.1, 1).theta)
         if isinstance(backend, SGD):  # a researcher's step and epochs are for the descent, not its start
             backend, theta = SGD(), self.grow(self.levels(plain), theta)
         tol = backend._tolerance(plain)
@@ -120,12 +120,12 @@ class Search:
     def tournament(self, problem: LinearProblem, field: list[Start], seeded: list[Start], winners: int) -> list[Start]:
         """Successive rounds, each longer and with fewer starts. The `seeded` ones skip the first."""
         if len(field) > winners:
-            points = [(start, self.improve(problem, start.theta, 1e-3, Q["r1"])) for start in field]
-            field = self.leaders(problem, points, max(len(field) // Q["div"], winners))
+            points = [(start, self.improve(problem, start.theta, 1e-3, 4)) for start in field]
+            field = self.leaders(problem, points, max(len(field) // 4, winners))
         field = seeded + field
         if len(field) == 1:
             return field
-        points = [(start, self.improve(problem, start.theta, 1e-3 if problem is self.problem else 1e-2, Q["r2"])) for start in field]
+        points = [(start, self.improve(problem, start.theta, 1e-3 if problem is self.problem else 1e-2, 20)) for start in field]
         return self.leaders(problem, points, winners)
 
     def auto(self, n_starts: int | None, winners: int, known: Sequence[Start] = ()) -> list[Start]:
@@ -139,12 +139,9 @@ class Search:
         if n_starts is None:
             n_starts = _SCREENED if self.problem._size <= _SMALL and first._m else 0
         best = self.tournament(first, self.subsets(first, n_starts), seeded, winners)
-        return [Start(start.name, self.grow(levels, start.theta), self.step * (len(levels) > 1)) for start in best]
+        return [Start(start.name, self.grow(levels, start.theta), self.step * (self.problem._size > _SMALL)) for start in best]
 
     def from_subsets(self, n_starts: int, winners: int) -> list[Start]:
         levels = self.levels(self.problem)
         best = self.tournament(levels[0], self.subsets(levels[0], n_starts), [], winners)
-        return [Start(start.name, self.grow(levels, start.theta), self.step * (len(levels) > 1)) for start in best]
-
-
-Q = dict(r1=4, div=4, nb=True, r2=20, b2=True)
+        return [Start(start.name, self.grow(levels, start.theta), self.step * (self.problem._size > _SMALL)) for start in best]

@@ -88,6 +88,23 @@ def _conclude(
     return point, status, " ".join([message, *map(str, notes)]).strip(), notes
 
 
+def build_result(
+    problem: Problem,
+    point: Point,
+    record: Recorder,
+    status: str,
+    message: str,
+    backend: str,
+    surrogate: str,
+    start: str,
+    validation_score: float | None = None,
+) -> Result:
+    (coef, intercept), (lam, lam_hat) = problem._unpack(point.theta), problem._thresholds(point)
+    figures = point.objective, lam, lam_hat, point.losses, point.aside
+    texts = status, message, backend, surrogate, start
+    return Result(coef, intercept, *figures, *texts, record.history(), record.trace(), validation_score)
+
+
 def quiet_solve(
     problem: Problem,
     backend: Any = "auto",
@@ -102,7 +119,7 @@ def quiet_solve(
     callback: Callable[[Step], Any] | None = None,
     verbose: bool = False,
     random_state: Any = None,
-    known: Sequence[Result] = (),
+    known: Sequence[Any] = (),
 ) -> tuple[Result, list[RankedRangeWarning]]:
     """`solve`, returning its warnings: catching them is not thread-safe. `auto` also tries `known` models."""
     began = time.perf_counter()
@@ -148,22 +165,8 @@ def quiet_solve(
         _, name, ending, record = best
         point, status, message, notes = _conclude(problem, ending, record, keeper, rules)
     problem._leave(point.theta)
-    result = Result(
-        *problem._unpack(point.theta),
-        point.objective,
-        *problem._thresholds(point),
-        losses=point.losses,
-        set_aside=point.aside,
-        status=status,
-        message=message,
-        backend=solver.name,
-        surrogate=surrogate,
-        start=name,
-        history=record.history(),
-        trace=record.trace(),
-        validation_score=keeper.score if keeper is not None and keeper.informative else None,
-    )
-    return result, notes
+    score = keeper.score if keeper is not None and keeper.informative else None
+    return build_result(problem, point, record, status, message, solver.name, surrogate, name, score), notes
 
 
 def solve(

@@ -46,7 +46,8 @@ def _robust_units(sample: Array) -> tuple[Array, Array]:
         return centre, deviations[np.arange(d), n - 1 - moved // 2]
     sample.sum_duplicates()
     zeros = n - np.bincount(sample.indices, minlength=d)
-    centre = _column_medians(sample.indices, sample.data, zeros)
+    full = (zeros <= n / 2)[sample.indices]  # the median of any other column is 0
+    centre = _column_medians(sample.indices[full], sample.data[full], zeros)
     # Deviations are taken relative to that of an implicit zero, so that those stay implicit.
     deviations, at_zero = np.abs(sample.data - centre[sample.indices]), np.abs(centre)
     moved = deviations > 0

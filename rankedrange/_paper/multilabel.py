@@ -1,0 +1,65 @@
+"""Table 2: top-k multi-label accuracy on three sets. Settings are chosen on validation rows alone."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import MinMaxScaler
+
+from .._base.ranking import top_k_accuracy
+from .._base.types import Array
+from .._problems.tkml import TKMLProblem
+from .._solver.solve import quiet_solve
+from . import baselines
+from .runner import Part, Runner, Settings, collect, split
+
+DATA = ("emotions", "scene", "yeast")
+KS = range(1, 6)
+_ALPHAS = (1e-1, 3e-2, 1e-2, 1e-3, 1e-4)
+
+
+def accuracy(model: baselines.Model, part: Part, k: int) -> float:
+    return 100 * top_k_accuracy(part.y, part.X @ model[0].T.astype(part.X.dtype) + model[1], k)
+
+
+def average_start(problem: TKMLProblem, rng: np.random.Generator) -> baselines.Model:
+    """The `average` start. It does not depend on k, so one serves all."""
+    result = quiet_solve(problem._averaged(), "sgd", tol=1e-2, random_state=rng)[0]
+    return result.coef, result.intercept
+
+
+def report_starts(cells: list[Any]) -> None:
+    kept = [flag for cell in cells for flag in cell["kept_start"]]
+    print(f"In {sum(kept)} of {len(kept)} chosen TKML models, validation kept the softmax start itself.")
+
+
+def _cell(X: Array, Y: Array, settings: Settings, run: int) -> dict[str, Any]:
+    parts, rng = split(X, Y, settings, run), settings.random(run, 1)
+    scaler = MinMaxScaler((-1, 1)).fit(parts[0].X)
+    train, validation, test = (Part(scaler.transform(part.X), part.y) for part in parts)
+    alphas = _ALPHAS[2:3] if settings.quick else _ALPHAS
+    models = {
+        "lr": [baselines.per_label_logistic(*train, alpha) for alpha in alphas],
+        "lsep": [baselines.lsep(*train, alpha) for alpha in alphas],
+    }
+    starts = [average_start(TKMLProblem(*train, 1, alpha), rng) for alpha in alphas]
+    scores, kept_start = {}, []
+    for k in KS:
+        options: dict[str, Any] = {"tol": 1e-2, "max_iter": 8, "validation": validation, "random_state": rng}
+        problems = (TKMLProblem(*train, k, alpha) for alpha in alphas)
+        results = [quiet_solve(p, "sgd", init=start, **options)[0] for p, start in zip(problems, starts, strict=True)]
+        models["tkml"] = [(result.coef, result.intercept) for result in results]
+        for method, candidates in models.items():
+            best = int(np.argmax([accuracy(model, validation, k) for model in candidates]))
+            scores[f"{k}/{method}"] = accuracy(candidates[best], test, k)
+            if method == "tkml":
+                kept_start.append(np.array_equal(candidates[best][0], starts[best][0]))
+    return {"scores": scores, "kept_start": kept_start}
+
+
+def table2(runner: Runner) -> None:
+    keys = list(itertools.product(DATA, runner.settings.runs(10)))
+    cells = runner.cells("table2", _cell, keys)
+    scores = collect([key[:1] for key in keys], [cell["scores"] for cell in cells])
+    runner.table("table2", "Table 2, top-k multi-label accuracy (%)", scores, "tkml")
+    report_starts(cells)

@@ -1,0 +1,87 @@
+"""The record of one check, and a table of them."""
+
+import html
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+_COLOURS = {"holds": "#0072B2", "fails": "#D55E00", "degenerate": "#E69F00", "skipped": "#888888"}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One claim, checked.
+
+    Attributes
+    ----------
+    name : str
+    outcome : {"holds", "fails", "degenerate", "skipped"}
+    residual : float
+        The measured quantity that decided the outcome; NaN if nothing was measured.
+    reason : str
+    """
+
+    name: str
+    outcome: str
+    residual: float
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.outcome} (residual {self.residual:.3g}). {self.reason}"
+
+    def _repr_html_(self) -> str:
+        return _table("", [self])
+
+
+def judged(name: str, holds: object, residual: float, reason: str) -> Check:
+    return Check(name, "holds" if holds else "fails", float(residual), reason)
+
+
+def skipped(name: str, reason: str) -> Check:
+    return Check(name, "skipped", float("nan"), reason)
+
+
+def _residual(check: Check) -> str:
+    return "-" if check.residual != check.residual else f"{check.residual:.1e}"
+
+
+def _table(caption: str, checks: Iterable[Check]) -> str:
+    cell = '<td style="text-align:left">'
+    head = "".join(f'<th style="text-align:left">{name}</th>' for name in ("check", "outcome", "residual", "reason"))
+    rows = "".join(
+        f'<tr>{cell}{html.escape(check.name)}</td>{cell}<b style="color:{_COLOURS[check.outcome]}">'
+        f"{check.outcome}</b></td>{cell}{_residual(check)}</td>{cell}{html.escape(check.reason)}</td></tr>"
+        for check in checks
+    )
+    return f'<table><caption style="text-align:left"><b>{caption}</b></caption><tr>{head}</tr>{rows}</table>'
+
+
+class Report(Mapping[str, Check]):
+    """The verifier's checks, by name."""
+
+    def __init__(self, checks: Iterable[Check]) -> None:
+        self._checks = {check.name: check for check in checks}
+
+    def __getitem__(self, name: str) -> Check:
+        return self._checks[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._checks)
+
+    def __len__(self) -> int:
+        return len(self._checks)
+
+    @property
+    def ok(self) -> bool:
+        """True if no check fails or is degenerate."""
+        return all(check.outcome in ("holds", "skipped") for check in self.values())
+
+    def _title(self) -> str:
+        return "Verification: ok" if self.ok else "Verification: NOT ok"
+
+    def __repr__(self) -> str:
+        rows = [("check", "outcome", "residual", "reason")]
+        rows += [(check.name, check.outcome, _residual(check), check.reason) for check in self.values()]
+        return "\n".join([self._title(), *(f"  {a:<13}{b:<12}{c:<10}{d}" for a, b, c, d in rows)])
+
+    def _repr_html_(self) -> str:
+        return _table(self._title(), self.values())

@@ -1,0 +1,171 @@
+"""`verify`: hold a result against the theory, trusting nothing in it but its coefficients."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._backends.exact import Exact, exact_size
+from .._base import checks
+from .._base.types import Array
+from .._problems.aorr import AoRRProblem
+from .._problems.base import Problem
+from .._problems.tkml import TKMLProblem
+from .._solver.endings import COLLAPSE_TOLERANCE
+from .._solver.result import Result
+from ._checks import ROUNDING, calibration, top_sum_gap
+from ._reference import Reference, descending, evaluate
+from ._report import Check, Report, judged, skipped
+
+_RECOMPUTED = 1e-7  # scores of unscaled features cancel, so two correct computations differ this much
+_TIE = 1e-7
+_CRITICAL = {"exact": 1e-6, "sgd": 1e-3}
+
+
+def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, int]]:
+    """Each ranked range in the objective, as (values, k, m). The result reports the first one's thresholds."""
+    rows = (reference.losses, problem._k, problem._m)
+    if isinstance(problem, TKMLProblem) and reference.label_losses is not None:
+        return [(reference.label_losses, problem.k + 1, problem.k), rows]
+    return [rows]
+
+
+def _lemma1(problem: Problem, reference: Reference) -> Check:
+    gap = max(top_sum_gap(values, top) for values, k, m in _ranges(problem, reference) for top in (k, m) if top)
+    return judged("lemma1", gap <= ROUNDING, gap, "Sorted top sums against a minimisation over lam, for k and m.")
+
+
+def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check:
+    values, k, m = _ranges(problem, reference)[0]
+    lam, lam_hat = np.asarray(result.lam, dtype=float), np.asarray(result.lam_hat, dtype=float)
+    if not lam.shape == lam_hat.shape == values.shape[:-1] or np.isnan(lam + lam_hat).any():
+        return judged("thresholds", False, np.inf, f"lam and lam_hat must be numbers of shape {values.shape[:-1]}.")
+    s = descending(values)
+    typical = np.abs(s[..., m:k]).mean() + abs(problem._floor if np.isfinite(problem._floor) else 0) + 1e-300
+
+    def outside(threshold: Array, top: int) -> float:
+        """The minimisers run from s[top + 1] to s[top]; at either end of the list, without bound."""
+        low = s[..., top] if top < s.shape[-1] else -np.inf
+        nearest = np.clip(threshold, low, s[..., top - 1] if top else np.inf)
+        with np.errstate(invalid="ignore"):
+            distance = np.abs(threshold - nearest) / (np.abs(nearest) + typical)
+        return float(np.where(threshold == nearest, 0, distance).max())
+
+    residual = max(outside(lam, k), outside(lam_hat, m))
+    if not residual <= _RECOMPUTED or (lam_hat < lam).any() or np.isinf(lam).any():
+        return judged("thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form.")
+    strict = s[..., m - 1] - s[..., k - 1] > _TIE * typical if m else np.True_
+    if values.ndim == 2:
+        reason = f"Both are minimisers in every row; lam_hat > lam in {strict.mean():.1%} of rows, equal in the rest."
+    elif strict:
+        reason = f"Both are minimisers, and lam_hat = {lam_hat:.4g} > lam = {lam:.4g}."
+    else:
+        cause = "the model is constant" if not np.any(result.coef) else "rows repeat, or are fitted equally well"
+        reason = f"lam_hat = lam = {lam:.4g}: the losses ranked {m} to {k} all tie, because {cause}."
+        return Check("thresholds", "degenerate", residual, reason)
+    return judged("thresholds", True, residual, reason)
+
+
+def _noise(problem: Problem, objective: float) -> float:
+    """An absolute difference in F that is only rounding, for when F itself is about 0."""
+    if isinstance(problem, AoRRProblem) and problem.classes is None:
+        zero = evaluate(problem, np.zeros(problem.d), 0.0).objective
+        return (1e-13 if problem.loss == "absolute" else 1e-15) * zero + 1e-300
+    return 2e-9 if isinstance(problem, AoRRProblem | TKMLProblem) else 1e-9 * max(abs(objective), 1)
+
+
+def _objective(problem: Problem, result: Result, reference: Reference, noise: float) -> Check:
+    if not np.isfinite(reference.objective):
+        return judged("objective", False, np.inf, "The coefficients are infeasible, or their objective is not finite.")
+    gap = abs(result.objective - reference.objective) / (abs(reference.objective) + noise / _RECOMPUTED)
+    if not gap <= _RECOMPUTED:
+        reason = f"Reported {result.objective:.9g}, but the coefficients give {reference.objective:.9g}."
+        return judged("objective", False, gap, reason)
+    losses, aside = reference.losses, np.asarray(result.set_aside, dtype=bool)
+    slack = _RECOMPUTED * (np.abs(losses).mean() + noise)
+    if np.shape(result.losses) != losses.shape or not np.allclose(result.losses, losses, 1e-6, 10 * slack):
+        return judged("objective", False, gap, "The reported losses are not those of the coefficients.")
+    if aside.sum() != problem._m or losses[aside].min(initial=np.inf) < losses[~aside].max() - 10 * slack:
+        return judged("objective", False, gap, f"The rows set aside are not the {problem._m} with the largest losses.")
+    return judged("objective", True, gap, f"Recomputed as {reference.objective:.9g}.")
+
+
+def _descent(result: Result, reference: Reference, noise: float) -> Check:
+    path = np.asarray(result.history.objective, dtype=float)
+    if len(path) == 0 or not np.isfinite(path).all():
+        return judged("descent", False, np.inf, "The history is empty or not finite.")
+    rises = np.diff(path, prepend=path[0]) / (np.abs(path) + noise)
+    if rises.max() > 1e-12:
+        return judged("descent", False, rises.max(), f"F rises at step {rises.argmax()}.")
+    allowed = 2 * COLLAPSE_TOLERANCE if result.status == "collapsed" else _RECOMPUTED
+    gap = abs(path[-1] - reference.objective) / (abs(path[-1]) + noise / allowed)
+    if result.validation_score is None and not gap <= allowed:
+        return judged("descent", False, gap, f"The history ends at {path[-1]:.9g}, which is not this model's F.")
+    return judged("descent", True, 0, f"F never rises: {path[0]:.6g} to {path[-1]:.6g} in {len(path) - 1} steps.")
+
+
+def _critical(problem: Problem, result: Result, reference: Reference, noise: float, max_size: float) -> Check:
+    if result.validation_score is not None:
+        return skipped("critical", "A model chosen on validation data need not be critical.")
+    if exact_size(problem) > max_size:
+        return skipped("critical", f"Too large for an exact solve: size {exact_size(problem):,} > max_size.")
+    if not np.isfinite(reference.objective):
+        return skipped("critical", "There is no subproblem at an infeasible point.")
+    found = Exact(max_size=np.inf).solve(problem.subproblem(result, result.surrogate))
+    tolerance = _CRITICAL.get(result.backend, _CRITICAL["exact"])
+    # The surrogate's gain, confirmed by the independent F: the solver's arithmetic alone decides nothing.
+    lowest = max(found.value, evaluate(problem, found.coef, found.intercept).objective)
+    gain = max(reference.objective - lowest, 0) / (abs(reference.objective) + 10 * noise / tolerance)
+    if found.failure is not None and gain <= tolerance:
+        return skipped("critical", f"The exact solve failed: {found.failure}.")
+    reason = f"One more exact subproblem gains {gain:.1e} of F; the tolerance for {result.backend} is {tolerance:g}."
+    return judged("critical", gain <= tolerance, gain, reason)
+
+
+def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> Check:
+    s = descending(reference.losses)
+    # With k = n, every lam up to the least loss is optimal, and 0 is the one that clips nothing.
+    lam = float(s[problem.k - 1]) if problem.k < problem.n else 0.0
+    lam_hat = float(s[problem.m - 1]) if problem.m else np.inf
+    check = calibration(problem.loss, lam, lam_hat)
+    if check.outcome == "holds":
+        return check
+    if result.validation_score is not None:
+        return skipped("calibration", "Theorem 2 is about optimal thresholds; this model was chosen on validation data.")
+    if result.status == "collapsed" or lam == lam_hat:
+        return replace(check, outcome="degenerate", reason="Theorem 2 needs lam < lam_hat and lam < l(0).")
+    return check
+
+
+def verify(problem: Problem, result: Result, *, max_size: float = 300_000) -> Report:
+    """Check a result against its problem and the theory.
+
+    The checks are `lemma1`, `thresholds`, `objective`, `descent`, `critical` and, for two-class
+    AoRR, `calibration`. `critical` solves one exact subproblem, and is skipped when
+    n * L * (d + 20) exceeds `max_size`.
+
+    Returns
+    -------
+    Report
+        `report.ok` is true if no check fails or is degenerate; `report[name]` is one `Check`.
+    """
+    if not isinstance(problem, Problem) or not isinstance(result, Result):
+        kinds = f"{type(problem).__name__} and {type(result).__name__}"
+        raise ValueError(f"verify takes a problem and a Result, in that order, not {kinds}.")
+    if max_size != np.inf:
+        checks.number("max_size", max_size)
+    if not (np.isfinite(result.coef).all() and np.isfinite(result.intercept).all()):
+        failed = judged("objective", False, np.inf, "The coefficients are not finite.")
+        others = ("lemma1", "thresholds", "descent", "critical")
+        return Report([failed, *(skipped(name, failed.reason) for name in others)])
+    reference = evaluate(problem, *problem._unpack(problem._given("result", result)))
+    noise = _noise(problem, reference.objective)
+    found = [
+        _lemma1(problem, reference),
+        _thresholds(problem, result, reference),
+        _objective(problem, result, reference, noise),
+        _descent(result, reference, noise),
+        _critical(problem, result, reference, noise, max_size),
+    ]
+    if isinstance(problem, AoRRProblem) and problem.classes is not None and len(problem.classes) == 2:
+        found.append(_calibration(problem, result, reference))
+    return Report(found)
