@@ -20,7 +20,7 @@ from .stage import Iterate, Stage, evaluate
 if TYPE_CHECKING:
     from .sgd import SGD
 
-_STAGE_ROWS, _STAGE_BATCHES = 10_000, 60  # the shortest stage, so that the Python around it costs little
+_STAGE_ROWS, _STAGE_EPOCHS, _STAGE_BATCHES = 10_000, 40, 60  # the shortest stage, so that the Python around it costs little
 _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade
 _MOST_STAGES = 1000
 _SPARE = 0.25  # the least share of working rows below lam, per row above it
@@ -156,7 +156,7 @@ class Adaptive(_Control):
         stage = self.stage(subproblem, at, rows, self.fitted, self.step)
         watched = rows[:: len(rows) // _WATCHED + 1]
         slopes = stage.slopes(watched)
-        visits = self.length * max(_STAGE_ROWS, _STAGE_BATCHES * stage.batch, problem.n / 16)
+        visits = self.length * max(min(_STAGE_ROWS, _STAGE_EPOCHS * len(rows)), _STAGE_BATCHES * stage.batch, problem.n / 16)
         batches = int(max(visits, min(len(rows), _STAGE_ROWS)) / stage.batch)
         self.advance(subproblem, stage, batches, self.step)
         self.since_fitted += (batches * stage.batch + problem.n) * problem._loss.width

@@ -88,7 +88,8 @@ class Stage:
         # How far a unit change in a row's slope moves its own score, per unit of step.
         leverage = self._leverage(rows)
         self._reach = (np.maximum(leverage, min(leverage.mean(), self.batch)) + 2) / self.batch
-        reach, scores = np.where(stale, 0, step * self._reach), np.ascontiguousarray(self._start.scores)
+        # All cuts now move at once, with no answer from theta in between, so only half as far.
+        reach, scores = np.where(stale, 0, 2 * step * self._reach), np.ascontiguousarray(self._start.scores)
 
         def task(part: slice) -> None:
             lam, scratch = self._start.lam, np.empty(labels)

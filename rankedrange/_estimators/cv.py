@@ -22,6 +22,9 @@ from . import inputs
 from .aorr import AoRRClassifier, Predictions, classification_problem
 from .base import SOLVER_OPTIONS, auto_m
 
+_SCREENED = 12  # subset starts in a fold; the refit adds its own to the best of every fold
+_TOL = 1e-3  # enough to tell cells apart
+
 
 class Cell(NamedTuple):
     """k and m are counts on all rows; a fold takes the same shares."""
@@ -50,6 +53,8 @@ def _fit_path(
     options |= {"verbose": False, "random_state": np.random.default_rng(seed)}
     if options["backend"] == "auto":
         options["backend"] = "sgd"  # unlike an interior-point solver, it profits from a warm start
+    if options["backend"] == "sgd" and options["tol"] is None:
+        options["tol"] = _TOL
     scorer, searched = check_scoring(model, scoring), set()
     sound: list[Result] = []
     fits = []
@@ -63,7 +68,7 @@ def _fit_path(
             start = min(sound, key=lambda known: rank(problem, problem._point(problem._given("init", known))))
             result = quiet_solve(problem, **options | {"init": start, "n_starts": 0})[0]
         else:
-            result = quiet_solve(problem, **options, known=sound[-2:])[0]
+            result = quiet_solve(problem, **options, known=sound[-2:], screened=_SCREENED)[0]
         if result.status != "collapsed":
             sound.append(result)
             searched.add(m)
@@ -103,7 +108,8 @@ class AoRRClassifierCV(Predictions):
     verbose : bool
         Show a progress bar.
 
-    The other parameters are those of `AoRRClassifier`. `backend="auto"` means SGD within the grid.
+    The other parameters are those of `AoRRClassifier`. `backend="auto"` means SGD within the grid,
+    by default to a tolerance of 1e-3.
 
     Attributes
     ----------

@@ -17,7 +17,6 @@ from . import starts
 from .dca import Rules, descend
 
 _SMALL = 250_000  # entries of X times scores, up to which `auto` screens random subsets too
-_SCREENED = 32
 _FITS_PER_START = 16  # in regression, where a subset's fit already shows how good a start it is
 _GROWTH = 4
 
@@ -128,7 +127,7 @@ class Search:
         points = [(start, self.improve(problem, start.theta, 1e-3 if problem is self.problem else 1e-2, 20)) for start in field]
         return self.leaders(problem, points, winners)
 
-    def auto(self, n_starts: int | None, winners: int, known: Sequence[Start] = ()) -> list[Start]:
+    def auto(self, n_starts: int | None, winners: int, known: Sequence[Start], screened: int) -> list[Start]:
         """The best of the average, central, `known` and random-subset starts."""
         levels = self.levels(self.problem)
         first = levels[0]
@@ -137,7 +136,7 @@ class Search:
         names = ["average", "central"] if first._m else ["average"]
         seeded = [*known, *(self.plain_fit(name, first) for name in names)]
         if n_starts is None:
-            n_starts = _SCREENED if self.problem._size <= _SMALL and first._m else 0
+            n_starts = screened if self.problem._size <= _SMALL and first._m else 0
         best = self.tournament(first, self.subsets(first, n_starts), seeded, winners)
         return [Start(start.name, self.grow(levels, start.theta), self.step * (self.problem._size > _SMALL)) for start in best]
 

@@ -43,13 +43,13 @@ def choose_backend(problem: Problem, backend: Any) -> Backend:
 
 
 def _linear_starts(
-    search: Search, init: str | Start, n_starts: int | None, backend: Backend, known: Sequence[Start]
+    search: Search, init: str | Start, n_starts: int | None, backend: Backend, known: Sequence[Start], screened: int
 ) -> list[Start]:
     problem = search.problem
     if isinstance(init, Start):
         first = init
     elif init == "auto":
-        return search.auto(n_starts, _FINALISTS if n_starts else 1, known)
+        return search.auto(n_starts, _FINALISTS if n_starts else 1, known, screened)
     elif init == "zeros":
         first = Start(init, problem._zeros())
     elif init == "random":
@@ -120,8 +120,12 @@ def quiet_solve(
     verbose: bool = False,
     random_state: Any = None,
     known: Sequence[Any] = (),
+    screened: int = 32,
 ) -> tuple[Result, list[RankedRangeWarning]]:
-    """`solve`, returning its warnings: catching them is not thread-safe. `auto` also tries `known` models."""
+    """`solve`, returning its warnings, since catching them is not thread-safe.
+
+    `init="auto"` also tries the `known` models, and on small data `screened` random subsets.
+    """
     began = time.perf_counter()
     if not isinstance(problem, LinearProblem | CustomProblem):
         raise ValueError(
@@ -145,7 +149,7 @@ def quiet_solve(
     with _progress_bar(verbose) as bar, problem._solving():
         if isinstance(problem, LinearProblem):
             others = [Start("given", problem._given("init", result)) for result in known]
-            field = _linear_starts(Search(problem, rng, keeper, tol), init, n_starts, solver, others)
+            field = _linear_starts(Search(problem, rng, keeper, tol), init, n_starts, solver, others, screened)
         else:
             field = custom_starts(problem, init, n_starts, solver, rng)
         best: tuple[Any, str, Ending, Recorder] | None = None

@@ -71,7 +71,7 @@ def least_lemma_form(values: Array, k: int) -> Array:
     """
 
     def flip(bits: Array) -> Array:  # between a float's bits and integers in the same order
-        return np.where(bits < 0, np.iinfo(np.int64).min - bits, bits)
+        return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
 
     def lam(position: Array) -> Array:
         return flip(position).view(np.float64)
