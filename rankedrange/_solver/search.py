@@ -32,6 +32,20 @@ def rank(problem: Problem, point: Point) -> tuple[bool, float]:
     return problem._class_aside(point) is not None, point.objective
 
 
+def _uncaptured(problem: LinearProblem, field: list[tuple[Start, Point]], far: Array) -> list[tuple[Start, Point]]:
+    """The field without the starts that gross outliers have captured.
+
+    A model can lower F by fitting a far, mislabelled cluster and setting honest hard rows aside
+    instead. The sign of such a cluster is that the central start sets aside far more of the `far`
+    rows than chance would. A start that fits a good part of those rows is then left out.
+    """
+    central = (point for start, point in field if start.name == "central" and problem._class_aside(point) is None)
+    gross = max((far[point.aside[far]] for point in central), key=len, default=far[:0])
+    if len(gross) <= max((problem._m / problem.n + 0.25) * len(far), 2):
+        return field
+    return [(start, point) for start, point in field if point.aside[gross].mean() >= 0.9]
+
+
 @dataclass
 class Search:
     problem: LinearProblem
@@ -87,19 +101,17 @@ class Search:
             theta[:, -1] = np.median(problem._loss.y)
         return theta
 
-    def plain_fit(self, name: str, problem: LinearProblem, backend: Backend | None = None) -> Start:
-        """The average-loss model of all rows or of the central ones; without a backend, a rough one."""
-        if name == "central":
-            problem = problem._on_rows(starts.central_rows(problem, self.rng))
+    def plain_fit(self, problem: LinearProblem, backend: Backend | None = None) -> Array:
+        """The average-loss model of the problem's rows; without a backend, a rough one."""
         plain = problem._averaged()
         theta = self.origin(plain)
         if backend is None:
-            return Start(name, self.improve(plain, theta, 0.1, 1).theta)
+            return self.improve(plain, theta, 0.1, 1).theta
         if isinstance(backend, SGD):  # a researcher's step and epochs are for the descent, not its start
             backend, theta = SGD(), self.grow(self.levels(plain), theta)
         tol = backend._tolerance(plain)
         minimize = backend._minimizer(plain, self.rng, None)
-        return Start(name, minimize(plain._subproblem(plain._point(theta), "trim"), tol, True).theta)
+        return minimize(plain._subproblem(plain._point(theta), "trim"), tol, True).theta
 
     def subsets(self, problem: LinearProblem, count: int) -> list[Start]:
         if not problem._loss.regression:
@@ -116,16 +128,22 @@ class Search:
             best.setdefault(key.tobytes(), start._replace(theta=point.theta))
         return list(best.values())[:count]
 
-    def tournament(self, problem: LinearProblem, field: list[Start], seeded: list[Start], winners: int) -> list[Start]:
-        """Successive rounds, each longer and with fewer starts. The `seeded` ones skip the first."""
+    def tournament(
+        self, problem: LinearProblem, field: list[Start], seeded: list[Start], winners: int, far: Array | None = None
+    ) -> list[Start]:
+        """Two rounds, the second longer and with fewer starts. The `seeded` ones skip the first.
+
+        With `far`, the rows that the central start left out, no start may win by fitting gross outliers.
+        """
         if len(field) > winners:
             points = [(start, self.improve(problem, start.theta, 1e-3, 4)) for start in field]
             field = self.leaders(problem, points, max(len(field) // 4, winners))
         field = seeded + field
         if len(field) == 1:
             return field
-        points = [(start, self.improve(problem, start.theta, 1e-3 if problem is self.problem else 1e-2, 20)) for start in field]
-        return self.leaders(problem, points, winners)
+        tol = 1e-3 if problem is self.problem else 1e-2
+        points = [(start, self.improve(problem, start.theta, tol, 20)) for start in field]
+        return self.leaders(problem, points if far is None else _uncaptured(problem, points, far), winners)
 
     def auto(self, n_starts: int | None, winners: int, known: Sequence[Start], screened: int) -> list[Start]:
         """The best of the average, central, `known` and random-subset starts."""
@@ -133,14 +151,23 @@ class Search:
         first = levels[0]
         if self.problem._convex:
             return [Start("zeros", self.grow(levels, self.origin(first)))]
-        names = ["average", "central"] if first._m else ["average"]
-        seeded = [*known, *(self.plain_fit(name, first) for name in names)]
+        seeded, far = [*known, Start("average", self.plain_fit(first))], None
+        if first._m:
+            order, counts = starts.by_centrality(first, self.rng), [first.n - first._m]
+            if self.problem._size <= 10 * _SMALL and counts[0] > 0.6 * first.n:
+                counts.append(first.n // 2)  # a few outliers left among the n - m can still capture the fit
+            seeded += [Start("central", self.plain_fit(starts.nearest(first, order, count))) for count in counts]
+            if not n_starts and not first._loss.regression:
+                far = order[-first._m :]
         if n_starts is None:
             n_starts = screened if self.problem._size <= _SMALL and first._m else 0
-        best = self.tournament(first, self.subsets(first, n_starts), seeded, winners)
-        return [Start(start.name, self.grow(levels, start.theta), self.step * (self.problem._size > _SMALL)) for start in best]
+        return self.carried(levels, self.tournament(first, self.subsets(first, n_starts), seeded, winners, far))
+
+    def carried(self, levels: list[LinearProblem], winners: list[Start]) -> list[Start]:
+        """On large data, the descent goes on with the step reached here: finding it again costs passes."""
+        large = self.problem._size > _SMALL
+        return [Start(start.name, self.grow(levels, start.theta), self.step * large) for start in winners]
 
     def from_subsets(self, n_starts: int, winners: int) -> list[Start]:
         levels = self.levels(self.problem)
-        best = self.tournament(levels[0], self.subsets(levels[0], n_starts), [], winners)
-        return [Start(start.name, self.grow(levels, start.theta), self.step * (self.problem._size > _SMALL)) for start in best]
+        return self.carried(levels, self.tournament(levels[0], self.subsets(levels[0], n_starts), [], winners))

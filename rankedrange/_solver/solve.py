@@ -55,7 +55,10 @@ def _linear_starts(
     elif init == "random":
         first = Start(init, starts.random_point(problem, search.rng))
     else:
-        first = search.plain_fit(init, problem, backend)
+        rows = problem
+        if init == "central":
+            rows = starts.nearest(problem, starts.by_centrality(problem, search.rng), problem.n - problem._m)
+        first = Start(init, search.plain_fit(rows, backend))
     if not n_starts or problem._convex:
         return [first]
     return [first, *search.from_subsets(n_starts, _FINALISTS)]

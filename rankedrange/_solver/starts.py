@@ -7,8 +7,10 @@ from .._base.threads import serial_blas
 from .._base.types import Array
 from .._problems.linear import LinearProblem
 
-_BLOCK = 2_000_000  # entries of X copied at a time
-_MEDIAN_ROWS = 5000
+_BLOCK = 500_000  # entries of X copied at a time
+_MEDIAN_ROWS = 3000
+_MOST_DECORRELATED = 256
+_SHRINKAGE = 0.05  # added to each variance, so that a rare category is not infinitely far
 
 
 def sample_order(problem: LinearProblem, rng: np.random.Generator, size: int) -> Array:
@@ -55,37 +57,67 @@ def _robust_units(sample: Array) -> tuple[Array, Array]:
     return centre, at_zero + _column_medians(columns, deviations[moved] - at_zero[columns], zeros * (centre != 0))
 
 
+def _whitener(sample: Array) -> tuple[Array, Array]:
+    """The mean, and a matrix that whitens the central half of a sample that is in robust units.
+
+    A row can look ordinary in each feature and yet be far from the data in a direction that
+    correlated features rule out. Two concentration steps, as in the MCD estimator, find those.
+    """
+    whitened = sample
+    for _ in range(2):
+        half = sample[np.argsort(np.square(whitened).sum(axis=1), kind="stable")[: (len(sample) + 1) // 2]]
+        mean = half.mean(axis=0)
+        with serial_blas():
+            variances, axes = np.linalg.eigh((half - mean).T @ (half - mean) / len(half))
+            matrix = axes / np.sqrt(variances.clip(0) + _SHRINKAGE)
+            whitened = (sample - mean) @ matrix
+    return mean, matrix
+
+
 def _squared_distances(design: Design, rng: np.random.Generator) -> Array:
-    """From the feature-wise median, each feature in its own robust unit."""
-    size = min(design.n, max(_MEDIAN_ROWS, int(_BLOCK / 4 / design.row_size)))
-    centre, unit = _robust_units(design.take(np.sort(rng.choice(design.n, size, replace=False))))
+    """From the feature-wise median, each feature in its own robust unit; decorrelated if they are few."""
+    size = min(design.n, max(_MEDIAN_ROWS, int(_BLOCK / 2 / design.row_size)))
+    sample = np.sort(rng.choice(design.n, size, replace=False))
+    narrow = design.d <= min(_MOST_DECORRELATED, size / 4)
+    read = design.dense if narrow else design.take
+    centre, unit = _robust_units(read(sample))
     scale = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 0)
-    out, step = np.empty(design.n), max(int(_BLOCK / design.row_size), 1)
+    if narrow:
+        mean, matrix = _whitener((read(sample) - centre) * scale)
+    out, step = np.empty(design.n), max(int(_BLOCK / (design.d if narrow else design.row_size)), 1)
     for start in range(0, design.n, step):
-        block = design.take(slice(start, start + step))
-        if design.sparse:
+        block, distances = read(slice(start, start + step)), out[start : start + step]
+        if isinstance(block, np.ndarray):
+            block = (block - centre) * scale
+            if narrow:
+                with serial_blas():
+                    block = (block - mean) @ matrix
+            distances[:] = np.einsum("ij,ij->i", block, block)
+        else:
             block.sum_duplicates()
             j = block.indices
             block.data = (block.data - 2 * centre[j]) * block.data * scale[j] ** 2
-            out[start : start + step] = block.sum(axis=1) + np.square(centre * scale).sum()
-        else:
-            out[start : start + step] = np.square((block - centre) * scale).sum(axis=1)
+            distances[:] = block.sum(axis=1) + np.square(centre * scale).sum()
     return out
 
 
-def central_rows(problem: LinearProblem, rng: np.random.Generator) -> Array:
-    """The n - m rows nearest the median. A regression target counts as one more feature."""
+def by_centrality(problem: LinearProblem, rng: np.random.Generator) -> Array:
+    """The rows, nearest the median first. A regression target counts as one more feature."""
     distances = _squared_distances(problem._design, rng)
     if problem._loss.regression:
         distances += _squared_distances(Design(problem._loss.y[:, None]), rng)
-    order = np.argsort(distances, kind="stable")
-    rows, classes = order[: problem.n - problem._m], problem._loss.classes()
+    return np.argsort(distances, kind="stable")
+
+
+def nearest(problem: LinearProblem, order: Array, count: int) -> LinearProblem:
+    """The problem on the first `count` rows of `order`."""
+    rows, classes = order[:count], problem._loss.classes()
     if classes is not None:
-        # A small class can lie far out as a whole. Keep its nearer half, or the start ignores it.
-        for c in np.setdiff1d(classes, classes[rows]):
+        # A small class can lie far out as a whole. Keep some of it, or the start ignores it.
+        for c in np.unique(classes):
             members = order[classes[order] == c]
-            rows = np.append(rows, members[: (len(members) + 1) // 2])
-    return np.sort(rows)
+            rows = np.append(rows, members[: (len(members) + 3) // 4])
+    return problem._on_rows(np.unique(rows))
 
 
 def random_point(problem: LinearProblem, rng: np.random.Generator) -> Array:
@@ -131,7 +163,7 @@ def subset_fits(problem: LinearProblem, count: int, rng: np.random.Generator) ->
     classification 2 to 10 rows a feature.
     """
     response, features, fits = problem._loss.response(), problem.d + 1, []
-    most = max(min(problem.n // 2, int(np.sqrt(_BLOCK / problem._design.row_size)) * 4), 1)
+    most = max(min(problem.n // 2, int(np.sqrt(_BLOCK / problem._design.row_size)) * 8), 1)
     for _ in range(count):
         size = features if problem._loss.regression else round(2 * features * 5 ** rng.random())
         rows = rng.choice(problem.n, min(size, most), replace=False)
