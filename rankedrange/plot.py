@@ -140,7 +140,7 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
     if aside.any():
         ax.scatter(*X[aside].T, s=90, facecolors="none", edgecolors="black", label="set aside")
     ax.set(xlabel="feature 1", ylabel="feature 2", xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    ax.legend(fontsize="small")
+    ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2, frameon=False)
     return ax
 
 

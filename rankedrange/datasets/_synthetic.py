@@ -34,13 +34,13 @@ def titanic() -> tuple[Array, Array]:
 def make_outlier(balanced: bool = True, random_state: Any = None) -> tuple[Array, Array]:
     """200 points in the plane, separable but for one outlier, which is the last row.
 
-    Balanced: 100 in each class, each made of a large far cluster and a small one near the boundary,
-    which the average loss tends to sacrifice. Otherwise 196 against 4.
+    Balanced: 100 in each class, each made of a large cluster and a small one, which the outlier leads
+    the average loss to sacrifice. Otherwise 196 against 4.
     """
     rng = checks.generator(random_state)
     if checks.flag("balanced", balanced):
-        clusters = [(0, 90, -1.0, 0.5, 0.45), (0, 9, -0.2, -1.0, 0.12), (1, 90, 1.0, -0.5, 0.45), (1, 10, 0.2, 1.0, 0.12)]
-        outlier = (1.8, 1.6)
+        clusters = [(0, 96, -1.0, 0.0, 0.45), (0, 3, 0.5, -0.6, 0.08), (1, 97, 1.0, 0.0, 0.45), (1, 3, -0.5, 0.6, 0.08)]
+        outlier = (0.5, 2.5)
     else:
         clusters, outlier = [(1, 196, 0.0, 0.0, 1.0), (0, 3, -1.3, 0.3, 0.15)], (1.5, -0.4)
     points, labels = [], []

@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Reads a public data set from the folder in RANKEDRANGE_DATA, as stored."""
+    folder = os.environ.get("RANKEDRANGE_DATA")
+    if not folder:
+        pytest.skip("RANKEDRANGE_DATA is not set, so the public data sets are not available")
+
+    def load(name, standardised=False):
+        with np.load(Path(folder) / f"{name}.npz") as file:
+            X, y = file["X"].astype(float), file["y" if "y" in file else "Y"].astype(int)
+        return ((X - X.mean(0)) / X.std(0) if standardised else X), y
+
+    return load
+
+
+@pytest.fixture(params=["exact", "sgd"])
+def backend(request):
+    return request.param

@@ -1,0 +1,83 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from helpers import multiclass, regression
+
+import rankedrange as rr
+
+RETURNS = np.random.default_rng(0).standard_t(3, size=(120, 4)) * 0.02 + 0.003
+
+
+def portfolio(k=0.2, m=0.05):
+    w = cp.Variable(4, nonneg=True)
+    return w, rr.CustomProblem(-RETURNS @ w, k, m, constraints=[cp.sum(w) == 1])
+
+
+@pytest.mark.parametrize("surrogate", ["trim", "linearize"])
+@pytest.mark.parametrize("init", ["auto", "zeros", "random"])
+def test_a_constrained_portfolio(init, surrogate):
+    w, problem = portfolio()
+    result = rr.solve(problem, init=init, surrogate=surrogate, random_state=0)
+    assert rr.verify(problem, result).ok
+    np.testing.assert_array_equal(w.value, result.coef)
+    assert w.value.min() > -1e-7 and w.value.sum() == pytest.approx(1)
+    assert result.objective == pytest.approx(np.sort(-RETURNS @ w.value)[::-1][6:24].mean())
+    assert result.objective < result.history.objective[0]
+
+
+def test_without_trimming_it_is_cvar():
+    w, problem = portfolio(24, 0)
+    best = cp.Problem(cp.Minimize(cp.sum_largest(-RETURNS @ w, 24) / 24), [cp.sum(w) == 1]).solve("CLARABEL")
+    w.value = None
+    assert rr.solve(problem).objective == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("surrogate", ["trim", "linearize"])
+def test_it_follows_the_built_in_problem_with_matrix_variables(surrogate):
+    X, y = multiclass(50)
+    W = cp.Variable((3, 4))
+    losses = cp.log_sum_exp(X @ W.T, axis=1) - cp.sum(cp.multiply(np.eye(3)[y], X @ W.T), axis=1)
+    problems = rr.CustomProblem(losses, 40, 4, 0.05 * cp.sum_squares(W)), rr.AoRRProblem(X, y, 40, 4, alpha=0.1, fit_intercept=False)
+    custom, built_in = (rr.solve(p, "exact", init="average", surrogate=surrogate) for p in problems)
+    np.testing.assert_allclose(custom.history.objective[:2], built_in.history.objective[:2], rtol=1e-4)
+    np.testing.assert_allclose(W.value, built_in.coef, atol=5e-3)
+
+
+def test_it_starts_from_feasible_values_only():
+    w, problem = portfolio()
+    w.value = np.full(4, 0.25)
+    assert rr.solve(problem).history.objective[0] == pytest.approx(rr.aorr(-RETURNS.mean(axis=1), 24, 6))
+    w.value = np.ones(4)
+    assert rr.solve(problem).start == "average"
+
+
+def test_subset_starts_escape_leverage_points():
+    X, y = regression(40, 1)
+    X[:8], y[:8] = 20, -50
+    w, b = cp.Variable(1), cp.Variable()
+    problem = rr.CustomProblem(cp.square(X @ w + b - y), 1.0, 10)
+    assert rr.solve(problem, init="average", n_starts=10, random_state=0).set_aside[:8].all()
+
+
+def test_an_unbounded_average_is_no_obstacle():
+    x = cp.Variable()
+    result = rr.solve(rr.CustomProblem(np.array([1, 2, -1, -2, -100.0]) * x + 1, 2, 1))
+    assert result.objective == pytest.approx(1, abs=1e-6)
+
+
+def test_clear_errors_leave_the_variables_alone():
+    x, a = cp.Variable(2, value=[3.0, 4.0]), np.array([[1.0, 2], [2, 1], [1, 1]])
+    for call, message in [
+        (lambda: rr.CustomProblem(cp.sqrt(x), 2), "losses has curvature CONCAVE"),
+        (lambda: rr.CustomProblem(x, 2, penalty=-cp.norm(x)), "penalty has curvature"),
+        (lambda: rr.CustomProblem(x, 2, constraints=[cp.norm(x) >= 1]), r"constraints\[0\]"),
+        (lambda: rr.CustomProblem(np.ones(3), 2), "cvxpy vector"),
+        (lambda: rr.CustomProblem(cp.Variable(2, integer=True), 2), "integer"),
+        (lambda: rr.solve(rr.CustomProblem(a @ x, 2, 1, constraints=[x >= 1, x <= 0])), "infeasible"),
+        (lambda: rr.solve(rr.CustomProblem(a @ x, 2, 1)), "unbounded"),
+        (lambda: rr.solve(rr.CustomProblem(a @ x, 2, 1), init="average"), "unbounded"),
+        (lambda: rr.solve(rr.CustomProblem(a @ x, 2), "sgd"), "Use backend='exact'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+        assert x.value.tolist() == [3, 4]

@@ -1,0 +1,74 @@
+import joblib
+import numpy as np
+import pytest
+from helpers import binary
+from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
+
+import rankedrange as rr
+from rankedrange._estimators import cv
+
+X, y = binary(300)
+SMALL = {"ks": [1.0], "ms": [0, 0.1], "alphas": [1e-2], "cv": 3, "random_state": 0}
+
+
+def test_convex_cells_score_as_in_grid_search(capsys):
+    folds = StratifiedKFold(3)
+    ours = rr.AoRRClassifierCV([1.0, 0.7], [0], [1, 1e-2], cv=folds, scoring="neg_log_loss", tol=1e-7, verbose=True).fit(X, y)
+    grid = [{"k": [k], "alpha": [1, 1e-2]} for k in (1.0, 0.7)]
+    theirs = GridSearchCV(rr.AoRRClassifier(m=0), grid, cv=folds, scoring="neg_log_loss").fit(X, y)
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], rtol=1e-3)
+    assert ours.best_index_ == theirs.best_index_ and "12/12" in capsys.readouterr().err
+
+
+def test_a_clean_validation_set_finds_the_contamination():
+    dirty, labels = X.copy(), y.copy()
+    dirty[:45], labels[:45] = dirty[:45] + 10, 0
+    model = rr.AoRRClassifierCV(random_state=0).fit(dirty, labels, validation=binary(seed=1))
+    assert model.m_ >= 45 and model.score(*binary(seed=2)) > 0.8
+    assert "split1_test_score" not in model.cv_results_
+
+
+def test_collapsed_cells_are_marked_never_chosen_and_never_a_start(monkeypatch):
+    starts, solve = [], cv.quiet_solve
+
+    def spy(problem, **options):
+        starts.extend([options["init"], *options.get("known", ())])
+        return solve(problem, **options)
+
+    monkeypatch.setattr(cv, "quiet_solve", spy)
+    flat_is_best = lambda model, X, y: -np.abs(model.coef_).sum()  # noqa: E731
+    model = rr.AoRRClassifierCV([1.0, 12], [0, 3], [1e-2], cv=3, scoring=flat_is_best, random_state=0).fit(X, y)
+    assert model.cv_results_["collapsed"].tolist() == [False, True, False, True] and model.k_ == 300
+    warm = [start for start in starts if not isinstance(start, str)]
+    assert warm and all(start.coef.any() for start in warm)
+
+
+@pytest.mark.filterwarnings("ignore:The fit collapsed")
+def test_a_grid_that_collapses_everywhere_warns():
+    with pytest.warns(rr.CollapseWarning, match="Every cell"):
+        rr.AoRRClassifierCV([6, 12], [0], cv=3, random_state=0).fit(X, y)
+
+
+def test_groups_and_bad_grids():
+    model = rr.AoRRClassifierCV(**SMALL | {"cv": GroupKFold(2)}).fit(X, y, groups=np.arange(300) % 4)
+    assert "split1_test_score" in model.cv_results_
+    for settings, message in [({"ks": []}, "empty"), ({"ks": [0.1], "ms": [0.2]}, "no cell"), ({"alphas": [-1]}, "alphas=-1")]:
+        with pytest.raises(ValueError, match=message):
+            rr.AoRRClassifierCV(**settings).fit(X, y)
+
+
+@pytest.mark.parametrize("workers", ["threading", "loky", "multiprocessing"])
+def test_workers_change_nothing(workers):
+    with joblib.parallel_config(backend=workers):
+        model = rr.AoRRClassifierCV(**SMALL, n_jobs=2).fit(X, y)
+    np.testing.assert_array_equal(model.coef_, rr.AoRRClassifierCV(**SMALL).fit(X, y).coef_)
+
+
+def test_on_a_local_dask_cluster():
+    distributed = pytest.importorskip("distributed")
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
+        with joblib.parallel_config(backend="dask"):
+            model = rr.AoRRClassifierCV(**SMALL, n_jobs=-1).fit(X, y)
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 2
+    np.testing.assert_array_equal(model.coef_, rr.AoRRClassifierCV(**SMALL).fit(X, y).coef_)

@@ -1,0 +1,105 @@
+"""Convex cases, against cvxpy models of our own and scikit-learn."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import TOLERANCE, binary, convex_optimum, multiclass, regression
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
+from sklearn.svm import SVC
+
+import rankedrange as rr
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
+
+def awkward(kind):
+    X, y = binary(400, 8)
+    rng = np.random.default_rng(1)
+    rotation = np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    return {
+        "unscaled": X * np.logspace(-2, 5, 8) + 1e3,
+        "correlated": (X * np.logspace(0, -2, 8)) @ rotation * np.logspace(1, 3, 8),
+        "heavy_tailed": np.exp(2 * X),
+        "collinear": np.c_[X, X[:, :2], np.full(400, 0.1), np.zeros(400)],
+        "rare_categories": np.c_[X, np.eye(30)[np.minimum(rng.geometric(0.3, 400), 29)]],
+    }[kind], y
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.parametrize("kind", ["unscaled", "correlated", "heavy_tailed", "collinear", "rare_categories"])
+def test_awkward_features(kind, loss, backend):
+    X, y = awkward(kind)
+    result = rr.solve(rr.AoRRProblem(X, y, 300, 0, loss, 1e-3), backend, random_state=0)
+    assert result.status == "converged"
+    assert result.objective == pytest.approx(convex_optimum(X, y, 300, loss, 1e-3), rel=TOLERANCE[backend])
+
+
+@pytest.mark.parametrize(
+    ("data", "loss"),
+    [(multiclass, "logistic"), (multiclass, "hinge"), *((regression, loss) for loss in ("squared", "absolute", "huber"))],
+)
+def test_other_losses(data, loss, backend):
+    X, y = data()
+    X = X * np.logspace(0, 3, X.shape[1])
+    result = rr.solve(rr.AoRRProblem(X, y, 80, 0, loss, 1e-3), backend, random_state=0)
+    assert result.objective == pytest.approx(convex_optimum(X, y, 80, loss, 1e-3), rel=TOLERANCE[backend])
+
+
+def test_no_intercept(backend):
+    X, y = binary()
+    result = rr.solve(rr.AoRRProblem(X + 0.5, y, 180, 0, "hinge", 1e-3, False), backend, random_state=0)
+    assert result.intercept == 0
+    assert result.objective == pytest.approx(convex_optimum(X + 0.5, y, 180, "hinge", 1e-3, False), rel=TOLERANCE[backend])
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_units_do_not_matter(scale, backend):
+    X, y = binary()
+    result = rr.solve(rr.AoRRProblem(X * scale, y, 150, 0, alpha=1e-3 * scale**2), backend, random_state=0)
+    assert result.objective == pytest.approx(convex_optimum(X, y, 150, "logistic", 1e-3), rel=TOLERANCE[backend])
+    X, y = regression()
+    result = rr.solve(rr.AoRRProblem(X, y * scale, 80, 0, "squared", 0), backend, random_state=0)
+    assert result.objective / scale**2 == pytest.approx(convex_optimum(X, y, 80, "squared", 0), rel=TOLERANCE[backend])
+
+
+@pytest.mark.parametrize(
+    ("data", "loss", "peer"),
+    [
+        (binary, "logistic", LogisticRegression(C=1 / (200 * 1e-2), tol=1e-10)),
+        (binary, "hinge", SVC(kernel="linear", C=1 / (200 * 1e-2), tol=1e-9)),
+        (multiclass, "logistic", LogisticRegression(C=1 / (120 * 1e-2), tol=1e-10)),
+        (regression, "squared", Ridge(alpha=100 * 1e-2 / 2)),
+    ],
+)
+def test_the_average_loss_matches_scikit_learn(data, loss, peer, backend):
+    X, y = data()
+    result = rr.solve(rr.AoRRProblem(X, y, loss=loss, alpha=1e-2), backend, random_state=0)
+    peer.fit(X, y)
+    assert np.linalg.norm(result.coef) > 1
+    np.testing.assert_allclose(result.coef, peer.coef_.squeeze(), atol=1e-4 if backend == "exact" else 1e-2)
+
+
+def test_the_absolute_loss_is_median_regression(backend):
+    X, y = regression()
+    best = np.abs(QuantileRegressor(alpha=0).fit(X, y).predict(X) - y).mean()
+    result = rr.solve(rr.AoRRProblem(X, y, loss="absolute", alpha=0), backend, random_state=0)
+    assert result.objective == pytest.approx(best, rel=TOLERANCE[backend])
+
+
+@pytest.mark.parametrize("shape", ["tall", "tall_with_rare_columns", "wide_dense", "wide_sparse"])
+def test_large_shapes_match_logistic_regression(shape):
+    rng = np.random.default_rng(0)
+    if shape == "wide_sparse":
+        X = sp.random_array((3000, 200_000), density=1e-4, rng=rng, format="csr")
+    else:
+        X = rng.normal(size=(300, 1500) if shape == "wide_dense" else (40_000, 12))
+    if shape == "tall_with_rare_columns":
+        X = np.c_[X, np.eye(25)[np.minimum(rng.geometric(0.4, 40_000), 24)]]
+    y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=X.shape[0]) > 0
+    X, y = X[np.argsort(y)], np.sort(y)  # sorted by class, as files often are
+    alpha = 1e-6 if shape.startswith("tall") else 1e-3
+    solver = "newton-cholesky" if shape.startswith("tall") else "lbfgs"
+    problem, peer = rr.AoRRProblem(X, y, alpha=alpha), LogisticRegression(C=1 / (alpha * len(y)), tol=1e-8, solver=solver).fit(X, y)
+    result = rr.solve(problem, random_state=0)
+    assert result.backend == "sgd"
+    assert result.objective == pytest.approx(problem.objective(peer.coef_, peer.intercept_), rel=1e-3)

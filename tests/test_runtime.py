@@ -1,0 +1,92 @@
+"""Threads, processes, memory, caches and interrupts."""
+
+import os
+import signal
+import subprocess
+import sys
+import tracemalloc
+
+import joblib
+import numpy as np
+import pytest
+from helpers import binary
+
+import rankedrange as rr
+
+FIT = """
+import hashlib, numpy as np, rankedrange as rr
+rng = np.random.default_rng(0)
+X = rng.normal(size=(60_000, 150))
+result = rr.solve(rr.AoRRProblem(X, X[:, 0] + rng.normal(size=len(X)) > 0, 0.8, 0.1), tol=1e-2, random_state=0)
+print(hashlib.sha256(result.coef).hexdigest(), result.objective)
+"""
+
+
+def python(code, **environment):
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def fit(X, y):
+    return rr.solve(rr.AoRRProblem(X, y, 0.8, 0.1), "sgd", tol=1e-2, random_state=0).coef
+
+
+def test_the_result_does_not_depend_on_the_number_of_threads():
+    names = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+    assert len({python(FIT, **dict.fromkeys(names, threads)) for threads in "13"}) == 1
+
+
+def test_a_second_process_compiles_nothing():
+    fit(*binary())
+    count = "from rankedrange._base import kernels\nprint(sum(sum(k.stats.cache_misses.values()) for k in vars(kernels).values() if hasattr(k, 'stats')))"
+    assert python(FIT + count).split()[-1] == "0"
+
+
+def test_it_runs_with_nowhere_to_write_a_cache():
+    # With no locator, Numba raises just as it does when every cache folder is read-only.
+    setup = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []\n"
+    check = "from rankedrange._base import kernels\nprint(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), kernels.sgd.stats.cache_path)"
+    assert python(setup + "import rankedrange as rr\n" + check).split() == [str(np.log(2)), "None"]
+
+
+def test_the_core_imports_no_optional_package():
+    code = "import sys, rankedrange\nprint(*{'torch', 'sklearn', 'matplotlib', 'pandas'} & set(sys.modules))"
+    assert python(code).strip() == ""
+
+
+@pytest.mark.parametrize("workers", ["threading", "loky", "multiprocessing"])
+def test_parallel_fits_after_a_fit_in_the_parent(workers):
+    X, y = binary(50_000, 100)
+    expected = fit(X, y)
+    for coef in joblib.Parallel(2, backend=workers, timeout=120)(joblib.delayed(fit)(X, y) for _ in range(2)):
+        np.testing.assert_array_equal(coef, expected)
+
+
+def test_a_read_only_memmap_is_used_in_place(tmp_path):
+    X, y = binary(300_000, 100)
+    np.save(tmp_path / "X.npy", X)
+    expected, mapped = fit(X, y), np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    coef, peak = fit(mapped, y), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(coef, expected)
+    assert peak < X.nbytes / 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_ends_an_endless_solve():
+    code = """
+import signal, numpy as np, rankedrange as rr
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X = np.random.default_rng(0).normal(size=(50_000, 50))
+schedule = lambda epoch: print(flush=True) or 1 if epoch == 2 else 1
+rr.solve(rr.AoRRProblem(X, X[:, 0] > 0), rr.SGD(epochs=10**9, schedule=schedule))
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            child.stdout.readline()
+            child.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()

@@ -1,0 +1,72 @@
+"""The files in `fixtures` were written by version 0.1.0. Never regenerate them: add new ones."""
+
+import pickle
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import PROBLEMS
+
+import rankedrange as rr
+
+FIXTURES = Path(__file__).parent / "fixtures"
+SAVED = FIXTURES / "result-v1.npz"
+
+
+@pytest.mark.parametrize("name", ["hinge", "tkml"])
+def test_a_result_comes_back_whole(name, tmp_path):
+    problem = PROBLEMS[name]()
+    held = (problem.X, problem.y) if name == "hinge" else None
+    result = rr.solve(problem, rr.SGD(trace=name == "tkml"), init="average", validation=held, random_state=0)
+    result.save(tmp_path / "model")
+    loaded = rr.load_result(tmp_path / "model")
+    np.testing.assert_equal(asdict(loaded), asdict(result))
+    assert type(loaded.intercept) is type(result.intercept) and [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_version_1_results_still_open():
+    result = rr.load_result(SAVED)
+    problem = rr.AoRRProblem(*rr.datasets.load("monk"), 259, 43, "hinge", 1e-3)
+    assert rr.verify(problem, result).ok and result.set_aside.sum() == 43 and len(result.trace) > 0
+
+
+def test_pickled_estimators_still_open():
+    X, y = rr.datasets.load("monk")
+    stored = pickle.loads((FIXTURES / "estimators-0.1.0.pickle").read_bytes())
+    assert len(stored) == 4
+    for model, predictions in stored:
+        np.testing.assert_allclose(model.predict(X), predictions)
+        assert model.result_.status == "converged" and model.fit(X, y).n_features_in_ == 6
+
+
+def test_damaged_foreign_and_newer_files(tmp_path):
+    path, whole = tmp_path / "result.npz", SAVED.read_bytes()
+    for content in (b"", b"text", whole[: len(whole) // 2], whole[:100] + bytes(400) + whole[500:]):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="result.npz is damaged"):
+            rr.load_result(path)
+    with np.load(SAVED) as file:
+        arrays = dict(file)
+    for changed, message in [
+        ({"X": np.ones(3)}, "not written by Result.save"),
+        (arrays | {"version": 2}, "version 2, which is newer"),
+        ({name: array for name, array in arrays.items() if name != "coef"}, "lacks 'coef'"),
+        (arrays | {"coef": np.array([{}])}, "damaged"),
+    ]:
+        np.savez(path, **changed)
+        with pytest.raises(ValueError, match=message):
+            rr.load_result(path)
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    def full_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    path, result = tmp_path / "result.npz", rr.load_result(SAVED)
+    result.save(path)
+    monkeypatch.setattr(np, "savez_compressed", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        result.save(path)
+    assert rr.load_result(path).objective == result.objective and list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,84 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import PROBLEMS, binary
+
+import rankedrange as rr
+
+
+@pytest.fixture(scope="module", params=["logistic", "tkml"])
+def solved(request):
+    problem = PROBLEMS[request.param]()
+    return problem, rr.solve(problem, "exact", init="average")
+
+
+def failures(problem, result):
+    report = rr.verify(problem, result)
+    failed = {name for name, check in report.items() if check.outcome == "fails"}
+    assert report.ok == (not failed)
+    return failed
+
+
+def test_a_true_result_passes_and_prints(solved):
+    report = rr.verify(*solved)
+    assert {check.outcome for check in report.values()} == {"holds"}
+    for text in (repr(report), report._repr_html_()):
+        assert all(name in text for name in ("lemma1", "thresholds", "objective", "descent", "critical"))
+    assert "converged" in repr(solved[1]) and "converged" in solved[1]._repr_html_()
+
+
+def test_each_forgery_fails_its_own_check(solved):
+    problem, result = solved
+    rising = result.history.objective.copy()
+    rising[0] = rising[1] - 0.01
+    for changes, check in [
+        ({"objective": result.objective * 0.9999}, "objective"),
+        ({"objective": np.nan}, "objective"),
+        ({"losses": result.losses * 0.9}, "objective"),
+        ({"set_aside": ~result.set_aside}, "objective"),
+        ({"lam": result.lam + 0.01}, "thresholds"),
+        ({"lam_hat": result.lam_hat + 0.5}, "thresholds"),
+        ({"lam_hat": result.lam_hat * np.nan}, "thresholds"),
+        ({"lam": result.lam_hat, "lam_hat": result.lam}, "thresholds"),
+        ({"history": replace(result.history, objective=rising)}, "descent"),
+        ({"history": replace(result.history, objective=result.history.objective / 2)}, "descent"),
+        ({"coef": result.coef * np.nan}, "objective"),
+    ]:
+        assert failures(problem, replace(result, **changes)) == {check}, changes
+    assert {"objective", "critical"} <= failures(problem, replace(result, coef=result.coef * 1.3))
+
+
+def test_an_unfinished_run_is_not_critical_whatever_it_claims(solved):
+    problem = solved[0]
+    early = rr.solve(problem, "sgd", init="random", callback=lambda step: True, random_state=0)
+    assert failures(problem, replace(early, status="converged")) == {"critical"}
+
+
+def test_any_minimiser_is_accepted_as_a_threshold():
+    problem = PROBLEMS["logistic"]()
+    result = rr.solve(problem, init="average")
+    s = np.sort(result.losses)[::-1]
+    assert not failures(problem, replace(result, lam=s[139:141].mean(), lam_hat=s[19:21].mean()))
+
+
+def test_a_tie_is_degenerate():
+    problem = rr.AoRRProblem(*binary(noise=2), 20, 2)
+    with pytest.warns(rr.CollapseWarning):
+        report = rr.verify(problem, rr.solve(problem, random_state=0))
+    assert not report.ok and report["thresholds"].outcome == "degenerate"
+    assert "constant" in report["thresholds"].reason
+
+
+def test_tkml_reports_the_share_of_strict_rows():
+    problem = PROBLEMS["tkml"]()
+    result = rr.solve(problem, "sgd", random_state=0)
+    assert result.lam.shape == (80,)
+    assert f"{np.mean(result.lam_hat > result.lam + 1e-7):.1%}" in rr.verify(problem, result)["thresholds"].reason
+
+
+def test_the_wrong_arguments_are_refused(solved):
+    with pytest.raises(ValueError, match="in that order"):
+        rr.verify(*solved[::-1])
+    with pytest.raises(ValueError, match="result does not fit"):
+        rr.verify(rr.AoRRProblem(*binary(d=7)), solved[1])
