@@ -25,15 +25,49 @@ if _typing.TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "SGD", "AoRRClassifier", "AoRRClassifierCV", "AoRRProblem", "AoRRRegressor", "ClassSetAsideWarning",
-    "CollapseWarning", "ConvergenceWarning", "CustomProblem", "Exact", "History", "RankedRangeWarning", "Result",
-    "Solution", "Step", "Subproblem", "TKMLClassifier", "TKMLProblem", "Trace", "aorr", "load_result", "solve",
-    "sorr", "theory", "tkml_loss", "top_k_accuracy", "top_k_scorer", "verify",
+    "SGD",
+    "AoRRClassifier",
+    "AoRRClassifierCV",
+    "AoRRProblem",
+    "AoRRRegressor",
+    "ClassSetAsideWarning",
+    "CollapseWarning",
+    "ConvergenceWarning",
+    "CustomProblem",
+    "Exact",
+    "History",
+    "RankedRangeWarning",
+    "Result",
+    "Solution",
+    "Step",
+    "Subproblem",
+    "TKMLClassifier",
+    "TKMLProblem",
+    "Trace",
+    "aorr",
+    "load_result",
+    "solve",
+    "sorr",
+    "theory",
+    "tkml_loss",
+    "top_k_accuracy",
+    "top_k_scorer",
+    "verify",
 ]
 
 # Pickles name a class by its module. Give them the public one, so that they outlive any reshuffle inside.
 for _public in (
-    SGD, Exact, Result, History, Trace, Solution, Step, RankedRangeWarning, CollapseWarning, ConvergenceWarning, ClassSetAsideWarning,
+    SGD,
+    Exact,
+    Result,
+    History,
+    Trace,
+    Solution,
+    Step,
+    RankedRangeWarning,
+    CollapseWarning,
+    ConvergenceWarning,
+    ClassSetAsideWarning,
 ):
     _public.__module__ = __name__
 

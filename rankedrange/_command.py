@@ -11,16 +11,26 @@ EXPERIMENTS = ("table1", "table2", "table3", "figure1", "synthetic")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("rankedrange", description="Learning by minimising the sum of ranked range.")
+    parser = argparse.ArgumentParser(
+        "rankedrange", description="Learning by minimising the sum of ranked range."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="fit and verify a few models, with no download")
     reproduce = commands.add_parser("reproduce", help="run the paper's experiments")
     reproduce.add_argument("experiment", choices=(*EXPERIMENTS, "all"))
-    reproduce.add_argument("--out", type=Path, default=Path("results"), metavar="DIR", help="default: results")
-    reproduce.add_argument("--jobs", type=int, default=-1, metavar="N", help="processes; default -1, one for each core")
-    reproduce.add_argument("--seed", type=int, default=0, help="for splits, label noise and solvers; default 0")
-    reproduce.add_argument("--quick", action="store_true", help="few rows, splits and settings: a check, not a result")
+    reproduce.add_argument(
+        "--out", type=Path, default=Path("results"), metavar="DIR", help="default: results"
+    )
+    reproduce.add_argument(
+        "--jobs", type=int, default=-1, metavar="N", help="processes; default -1, one for each core"
+    )
+    reproduce.add_argument(
+        "--seed", type=int, default=0, help="for splits, label noise and solvers; default 0"
+    )
+    reproduce.add_argument(
+        "--quick", action="store_true", help="few rows, splits and settings: a check, not a result"
+    )
     return parser
 
 
@@ -43,7 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"rankedrange: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        resume = " Finished cells are kept: run the same command to go on." * (arguments.command == "reproduce")
+        resume = " Finished cells are kept: run the same command to go on." * (
+            arguments.command == "reproduce"
+        )
         print(f"\nrankedrange: interrupted.{resume}", file=sys.stderr)
         return 130
     return 0

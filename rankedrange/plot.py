@@ -71,7 +71,9 @@ def convergence(results: Any, x: str = "steps", optimum: float | None = None, ax
         if x != "epochs":
             where, values = _progress(result, x, ax), result.history.objective
         elif result.trace is None:
-            raise ValueError(f"x='epochs' needs a trace, and {name!r} has none: solve with rr.SGD(trace=True).")
+            raise ValueError(
+                f"x='epochs' needs a trace, and {name!r} has none: solve with rr.SGD(trace=True)."
+            )
         else:
             where, values = np.arange(1, len(result.trace) + 1), result.trace.surrogate
         values = values if optimum is None else np.maximum(values - optimum, 1e-12)
@@ -102,7 +104,15 @@ def sorted_losses(problem: _Problem, result: Result, ax: Any = None) -> Any:
     ax, k, m = _axes(ax), problem._k, problem._m
     losses = np.sort(problem.losses(result.coef, result.intercept))[::-1]
     if m:
-        ax.axvspan(0.5, m + 0.5, facecolor="none", edgecolor=_RED, hatch="//", alpha=0.4, label=f"set aside (m = {m})")
+        ax.axvspan(
+            0.5,
+            m + 0.5,
+            facecolor="none",
+            edgecolor=_RED,
+            hatch="//",
+            alpha=0.4,
+            label=f"set aside (m = {m})",
+        )
     ax.axvspan(m + 0.5, k + 0.5, color=_BLUE, alpha=0.15, label=f"the range (to k = {k})")
     ax.plot(np.arange(1, len(losses) + 1), losses, color="black", drawstyle="steps-mid")
     ax.set(xlabel="rank", ylabel="loss")
@@ -117,7 +127,9 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
     result, which has no boundary, is named as such in the legend.
     """
     if not isinstance(problem, AoRRProblem) or problem.classes is None or problem.d != 2:
-        raise ValueError(f"problem is {problem!r}: boundary needs an AoRRProblem with classes and 2 features.")
+        raise ValueError(
+            f"problem is {problem!r}: boundary needs an AoRRProblem with classes and 2 features."
+        )
     ax, X = _axes(ax), problem._design.dense(slice(None))
     shades = _itertools.cycle(("#56B4E9", "#E69F00", "#999999", "#F0E442", "#CC79A7"))
     for label, marker in zip(problem.classes, _itertools.cycle("o^sDv")):
@@ -128,9 +140,11 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
     aside = np.zeros(problem.n, dtype=bool)
     for (name, result), style in zip(_named(results), _styles(), strict=False):
         scores = result.decision_function(np.column_stack([u.ravel(), v.ravel()]))
-        leads = [scores] if scores.ndim == 1 else [
-            scores[:, c] - np.delete(scores, c, axis=1).max(axis=1) for c in range(scores.shape[1])
-        ]
+        leads = (
+            [scores]
+            if scores.ndim == 1
+            else [scores[:, c] - np.delete(scores, c, axis=1).max(axis=1) for c in range(scores.shape[1])]
+        )
         drawn = [lead.reshape(u.shape) for lead in leads if lead.min() < 0 < lead.max()]
         for lead in drawn:
             ax.contour(u, v, lead, [0], colors=style["color"], linestyles=style["linestyle"], linewidths=1.8)
@@ -150,7 +164,9 @@ def clipped_loss(loss: Any, lam: float, lam_hat: float, ax: Any = None) -> Any:
     reach = max(3.0, 1.5 * lam_hat) if np.isfinite(lam_hat) else 3.0
     ax, t = _axes(ax), np.linspace(-reach, reach, 601)
     ax.plot(t, plain(t), "--", color="grey", label=loss if isinstance(loss, str) else "loss")
-    ax.plot(t, clipped(t), color=_BLUE, label=rf"clipped at $\lambda$ = {lam:.3g}, $\hat\lambda$ = {lam_hat:.3g}")
+    ax.plot(
+        t, clipped(t), color=_BLUE, label=rf"clipped at $\lambda$ = {lam:.3g}, $\hat\lambda$ = {lam_hat:.3g}"
+    )
     ax.axvline(0, color="black", linewidth=0.5)
     ax.set(xlabel="margin y f(x)", ylabel="loss")
     ax.legend()
@@ -168,18 +184,24 @@ def validation_map(search: Any, alpha: float | None = None, ax: Any = None) -> A
     alphas, best = table["param_alpha"], int(np.argmin(table["rank_test_score"]))
     cells = np.flatnonzero(alphas == (alphas[best] if alpha is None else alpha))
     if len(cells) == 0:
-        raise ValueError(f"alpha={alpha!r} is not in the grid: it must be one of {np.unique(alphas).tolist()}.")
+        raise ValueError(
+            f"alpha={alpha!r} is not in the grid: it must be one of {np.unique(alphas).tolist()}."
+        )
     ks, columns = np.unique(table["param_k"][cells], return_inverse=True)
     ms, rows = np.unique(table["param_m"][cells], return_inverse=True)
     errors, ax, legend = np.full((len(ms), len(ks)), np.nan), _axes(ax), {}
     for cell, row, column in zip(cells, rows, columns, strict=True):
         if table["collapsed"][cell]:
-            patch = Rectangle((column - 0.5, row - 0.5), 1, 1, facecolor="0.9", edgecolor="0.4", hatch="xx", linewidth=0)
+            patch = Rectangle(
+                (column - 0.5, row - 0.5), 1, 1, facecolor="0.9", edgecolor="0.4", hatch="xx", linewidth=0
+            )
             legend["collapsed"] = ax.add_patch(patch)
         else:
             errors[row, column] = 1 - table["mean_test_score"][cell]
         if cell == best:
-            (legend["chosen"],) = ax.plot(column, row, "*", color="white", markeredgecolor="black", markersize=14)
+            (legend["chosen"],) = ax.plot(
+                column, row, "*", color="white", markeredgecolor="black", markersize=14
+            )
     image = ax.imshow(errors, origin="lower", aspect="auto", cmap="cividis")
     ax.figure.colorbar(image, ax=ax, label="validation error")
     ax.set_xticks(range(len(ks)), ks)

@@ -86,7 +86,9 @@ class TKMLLoss(torch.nn.Module):
         truth = Y == 1 if Y.ndim == 2 else Y[:, None] == torch.arange(labels, device=scores.device)
         valid = truth | (Y == 0) if Y.ndim == 2 else truth.any(dim=1)
         if not Y.is_meta and not valid.all():
-            raise ValueError(f"Y holds {Y[~valid][0].item()}: it must hold 0 and 1, or indices from 0 to {labels - 1}.")
+            raise ValueError(
+                f"Y holds {Y[~valid][0].item()}: it must hold 0 and 1, or indices from 0 to {labels - 1}."
+            )
         worst = scores.masked_fill(~truth, float("inf")).min(dim=1).values  # no true label: a loss of 0
         top = scores.topk(self.k + 1, dim=1).values
         losses = torch.where(top[:, 0].isnan(), top[:, 0], torch.relu(1 + (top[:, -1] - worst)))

@@ -15,7 +15,9 @@ from rankedrange._paper import binary as table1
 
 
 def test_the_demo(tmp_path):
-    done = subprocess.run([sys.executable, "-m", "rankedrange", "demo"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "rankedrange", "demo"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("Verification: ok") == 2 and done.stdout.count("converged") == 6
 
@@ -36,9 +38,14 @@ def test_the_quick_reproduction_writes_everything_and_resumes(tmp_path, capsys):
         published = rows((resources.files("rankedrange._paper") / "published" / f"{name}.csv").read_text())
         assert ours[0] == published[0] and [row[:3] for row in ours] == [row[:3] for row in published]
         assert all(0 < float(row[3]) <= 100 for row in ours[1:])
-    assert all((tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG") for name in ("figure1", "synthetic"))
+    assert all(
+        (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG") for name in ("figure1", "synthetic")
+    )
 
-    before, (lost, damaged, *_) = (tmp_path / "table2.csv").read_text(), sorted(tmp_path.glob("cells/table2-*"))
+    before, (lost, damaged, *_) = (
+        (tmp_path / "table2.csv").read_text(),
+        sorted(tmp_path.glob("cells/table2-*")),
+    )
     lost.unlink()
     damaged.write_text('{"sco')
     assert "4 reused" in run("table2").err and (tmp_path / "table2.csv").read_text() == before
@@ -67,7 +74,9 @@ def test_test_labels_influence_no_choice(monkeypatch):
         return *others, test._replace(y=1 - test.y)
 
     monkeypatch.setattr(table1, "split", inverted)
-    assert table1._cell(*arguments) == pytest.approx({method: 100 - error for method, error in honest.items()})
+    assert table1._cell(*arguments) == pytest.approx(
+        {method: 100 - error for method, error in honest.items()}
+    )
 
 
 def test_lsep_minimises_its_definition():
@@ -75,16 +84,24 @@ def test_lsep_minimises_its_definition():
 
     def objective(flat):
         W, b = flat[:12].reshape(3, 4), flat[12:]
-        sums = [np.exp(f[true == 0, None] - f[true == 1]).sum() for f, true in zip(X @ W.T + b, Y, strict=True)]
+        sums = [
+            np.exp(f[true == 0, None] - f[true == 1]).sum() for f, true in zip(X @ W.T + b, Y, strict=True)
+        ]
         return np.log1p(sums).mean() + 0.05 * (W**2).sum()
 
-    assert objective(np.append(*baselines.lsep(X, Y, 0.1))) == pytest.approx(minimize(objective, np.zeros(15)).fun, rel=1e-5)
+    assert objective(np.append(*baselines.lsep(X, Y, 0.1))) == pytest.approx(
+        minimize(objective, np.zeros(15)).fun, rel=1e-5
+    )
 
 
 def test_the_top_k_svm_minimises_its_definition():
     X, y = multiclass(60, 5, 5)
     Y = np.eye(5, dtype=bool)[y]
-    exact, sgd = (rr.solve(baselines.TopKSVM(X, Y, 2, 0.1), backend, random_state=0) for backend in ("exact", "sgd"))
+    exact, sgd = (
+        rr.solve(baselines.TopKSVM(X, Y, 2, 0.1), backend, random_state=0) for backend in ("exact", "sgd")
+    )
     f = sgd.decision_function(X)
     hinges = np.sort((1 + f - f[Y][:, None])[~Y].reshape(60, 4))[:, -2:]
-    assert np.maximum(hinges.mean(axis=1), 0).mean() + 0.05 * (sgd.coef**2).sum() == pytest.approx(exact.objective, rel=1e-3)
+    assert np.maximum(hinges.mean(axis=1), 0).mean() + 0.05 * (sgd.coef**2).sum() == pytest.approx(
+        exact.objective, rel=1e-3
+    )

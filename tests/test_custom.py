@@ -37,7 +37,10 @@ def test_it_follows_the_built_in_problem_with_matrix_variables(surrogate):
     X, y = multiclass(50)
     W = cp.Variable((3, 4))
     losses = cp.log_sum_exp(X @ W.T, axis=1) - cp.sum(cp.multiply(np.eye(3)[y], X @ W.T), axis=1)
-    problems = rr.CustomProblem(losses, 40, 4, 0.05 * cp.sum_squares(W)), rr.AoRRProblem(X, y, 40, 4, alpha=0.1, fit_intercept=False)
+    problems = (
+        rr.CustomProblem(losses, 40, 4, 0.05 * cp.sum_squares(W)),
+        rr.AoRRProblem(X, y, 40, 4, alpha=0.1, fit_intercept=False),
+    )
     custom, built_in = (rr.solve(p, "exact", init="average", surrogate=surrogate) for p in problems)
     np.testing.assert_allclose(custom.history.objective[:2], built_in.history.objective[:2], rtol=1e-4)
     np.testing.assert_allclose(W.value, built_in.coef, atol=5e-3)

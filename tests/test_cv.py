@@ -13,10 +13,14 @@ SMALL = {"ks": [1.0], "ms": [0, 0.1], "alphas": [1e-2], "cv": 3, "random_state":
 
 def test_convex_cells_score_as_in_grid_search(capsys):
     folds = StratifiedKFold(3)
-    ours = rr.AoRRClassifierCV([1.0, 0.7], [0], [1, 1e-2], cv=folds, scoring="neg_log_loss", tol=1e-7, verbose=True).fit(X, y)
+    ours = rr.AoRRClassifierCV(
+        [1.0, 0.7], [0], [1, 1e-2], cv=folds, scoring="neg_log_loss", tol=1e-7, verbose=True
+    ).fit(X, y)
     grid = [{"k": [k], "alpha": [1, 1e-2]} for k in (1.0, 0.7)]
     theirs = GridSearchCV(rr.AoRRClassifier(m=0), grid, cv=folds, scoring="neg_log_loss").fit(X, y)
-    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], rtol=1e-3)
+    np.testing.assert_allclose(
+        ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], rtol=1e-3
+    )
     assert ours.best_index_ == theirs.best_index_ and "12/12" in capsys.readouterr().err
 
 
@@ -37,7 +41,9 @@ def test_collapsed_cells_are_marked_never_chosen_and_never_a_start(monkeypatch):
 
     monkeypatch.setattr(cv, "quiet_solve", spy)
     flat_is_best = lambda model, X, y: -np.abs(model.coef_).sum()  # noqa: E731
-    model = rr.AoRRClassifierCV([1.0, 12], [0, 3], [1e-2], cv=3, scoring=flat_is_best, random_state=0).fit(X, y)
+    model = rr.AoRRClassifierCV([1.0, 12], [0, 3], [1e-2], cv=3, scoring=flat_is_best, random_state=0).fit(
+        X, y
+    )
     assert model.cv_results_["collapsed"].tolist() == [False, True, False, True] and model.k_ == 300
     warm = [start for start in starts if not isinstance(start, str)]
     assert warm and all(start.coef.any() for start in warm)
@@ -52,7 +58,11 @@ def test_a_grid_that_collapses_everywhere_warns():
 def test_groups_and_bad_grids():
     model = rr.AoRRClassifierCV(**SMALL | {"cv": GroupKFold(2)}).fit(X, y, groups=np.arange(300) % 4)
     assert "split1_test_score" in model.cv_results_
-    for settings, message in [({"ks": []}, "empty"), ({"ks": [0.1], "ms": [0.2]}, "no cell"), ({"alphas": [-1]}, "alphas=-1")]:
+    for settings, message in [
+        ({"ks": []}, "empty"),
+        ({"ks": [0.1], "ms": [0.2]}, "no cell"),
+        ({"alphas": [-1]}, "alphas=-1"),
+    ]:
         with pytest.raises(ValueError, match=message):
             rr.AoRRClassifierCV(**settings).fit(X, y)
 

@@ -26,15 +26,24 @@ def openml(monkeypatch):
 
 
 def reply(X, target, categories=None):
-    return Bunch(data=X, target=target.astype(object), feature_names=[f"f{j}" for j in range(X.shape[1])], categories=categories or {})
+    return Bunch(
+        data=X,
+        target=target.astype(object),
+        feature_names=[f"f{j}" for j in range(X.shape[1])],
+        categories=categories or {},
+    )
 
 
 @pytest.mark.parametrize("name", ["monk", "titanic"])
 def test_built_in_sets_equal_the_published_files(shared, name):
-    assert sorted(map(tuple, np.column_stack(load(name)))) == sorted(map(tuple, np.column_stack(shared(name))))
+    assert sorted(map(tuple, np.column_stack(load(name)))) == sorted(
+        map(tuple, np.column_stack(shared(name)))
+    )
 
 
-@pytest.mark.parametrize("name", ["australian", "australian_uci", "phoneme", "splice", "emotions", "scene", "yeast"])
+@pytest.mark.parametrize(
+    "name", ["australian", "australian_uci", "phoneme", "splice", "emotions", "scene", "yeast"]
+)
 def test_sets_from_the_folder(shared, name):
     np.testing.assert_equal(load(name), shared(name))
 
@@ -49,7 +58,13 @@ def test_nominal_columns_from_openml_are_decoded(openml):
 def test_splice_from_openml_is_recoded(openml):
     X = np.tile([0.0, 1, 3, 5], (3190, 15))
     X[:15, 7] = 4
-    openml(reply(X, np.repeat(["IE", "N", "EI", "IE"], [15, 1648, 762, 765]), {f"f{j}": list("ACDGNT") for j in range(60)}))
+    openml(
+        reply(
+            X,
+            np.repeat(["IE", "N", "EI", "IE"], [15, 1648, 762, 765]),
+            {f"f{j}": list("ACDGNT") for j in range(60)},
+        )
+    )
     X, y = load("splice")
     assert X[0, :4].tolist() == [1, 3, 2, 4] and (y[0], y[-1]) == (0, 1)
 

@@ -29,7 +29,10 @@ FORMS = {
     "object": lambda X: X.astype(object),
     "fortran": np.asfortranarray,
     "read_only": read_only,
-    **{name: lambda X, name=name: sp.coo_array(X).asformat(name) for name in ("csr", "csc", "coo", "lil", "dok", "bsr")},
+    **{
+        name: lambda X, name=name: sp.coo_array(X).asformat(name)
+        for name in ("csr", "csc", "coo", "lil", "dok", "bsr")
+    },
     "integer_csr_matrix": lambda X: sp.csr_matrix(X.astype(int)),
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
     "pandas_nullable": lambda X: pd.DataFrame(X, columns=NAMES).astype({"a": "Int64", "b": "Float64"}),
@@ -40,7 +43,9 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_features_in_any_form_give_the_same_model(form):
     model = fit(FORMS[form](X), y)
-    np.testing.assert_allclose(model.decision_function(FORMS[form](X)), fit(X, y).decision_function(X), atol=0.02)
+    np.testing.assert_allclose(
+        model.decision_function(FORMS[form](X)), fit(X, y).decision_function(X), atol=0.02
+    )
     if form.startswith("p"):
         assert model.feature_names_in_.tolist() == NAMES
 
@@ -75,7 +80,18 @@ def test_labels_in_any_form_give_the_same_model(labels, kind):
     assert model.score(X, labels) == np.mean(model.predict(X) == np.asarray(labels)) > 0.75
 
 
-@pytest.mark.parametrize("form", [np.ndarray.tolist, np.bool_, sp.csr_matrix, sp.csc_array, pd.DataFrame, pl.DataFrame, lambda Y: pd.DataFrame(Y).astype("boolean")])
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.ndarray.tolist,
+        np.bool_,
+        sp.csr_matrix,
+        sp.csc_array,
+        pd.DataFrame,
+        pl.DataFrame,
+        lambda Y: pd.DataFrame(Y).astype("boolean"),
+    ],
+)
 def test_label_matrices_in_any_form(form):
     X, Y = multilabel()
     model, expected = fit(X, form(Y), rr.TKMLClassifier), fit(X, Y, rr.TKMLClassifier)
@@ -109,7 +125,10 @@ def spoiled(value, dtype=object):
         (sp.csc_array(spoiled(np.nan, float).to_numpy()), "Column 2 of X holds NaN"),
         (pl.DataFrame({"a": X[:, 0], "town": WORDS}), "Column 'town' of X holds text"),
         (pl.DataFrame({"a": X[:, 0], "age": [None, *range(119)]}), "Column 'age' of X has a missing"),
-        (pd.DataFrame({"a": X[:, 0], "day": pd.date_range("2020", periods=120)}), "Column 'day' of X holds dates"),
+        (
+            pd.DataFrame({"a": X[:, 0], "day": pd.date_range("2020", periods=120)}),
+            "Column 'day' of X holds dates",
+        ),
     ],
 )
 def test_a_bad_column_is_named(bad, message):
@@ -122,7 +141,9 @@ def test_a_missing_label_is_named():
         fit(X, pd.Series([None, *WORDS[1:]], dtype="string"))
 
 
-@pytest.mark.parametrize("kind", [rr.AoRRClassifier, rr.TKMLClassifier, rr.AoRRRegressor, rr.AoRRClassifierCV])
+@pytest.mark.parametrize(
+    "kind", [rr.AoRRClassifier, rr.TKMLClassifier, rr.AoRRRegressor, rr.AoRRClassifierCV]
+)
 def test_a_failed_fit_changes_nothing(kind):
     model = kind(max_iter=-1, n_starts=0)
     with pytest.raises(ValueError, match="max_iter"):

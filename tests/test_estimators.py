@@ -17,7 +17,9 @@ import rankedrange as rr
 
 
 @pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
-@parametrize_with_checks([rr.AoRRClassifier(), rr.TKMLClassifier(), rr.AoRRRegressor(), rr.AoRRClassifierCV()])
+@parametrize_with_checks(
+    [rr.AoRRClassifier(), rr.TKMLClassifier(), rr.AoRRRegressor(), rr.AoRRClassifierCV()]
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -43,7 +45,9 @@ def test_outliers_planted_in_unscaled_real_data(name, request):
         clean = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(X, y)
         count, W = int(share * len(y)), clean[1].coef_
         directions = (np.vstack([-W, W]) if len(W) == 1 else W)[y[:count]]
-        X[:count] += distance * directions / np.linalg.norm(directions, axis=1, keepdims=True) * clean[0].scale_
+        X[:count] += (
+            distance * directions / np.linalg.norm(directions, axis=1, keepdims=True) * clean[0].scale_
+        )
         y[:count] = (y[:count] + 1) % len(clean.classes_)
         model = rr.AoRRClassifier(m=int(1.2 * count), random_state=0).fit(X, y)
         gaps.append(clean.score(X_test, y_test) - model.score(X_test, y_test))
@@ -62,7 +66,10 @@ def test_a_3_percent_minority_survives_the_defaults(kind):
 
 def test_auto_m_and_the_two_meanings_of_k():
     X, y = binary(noise=0)
-    assert (rr.AoRRClassifier().fit(X, y).m_, rr.AoRRClassifier().fit(X, X[:, 0] > np.sort(X[:, 0])[-13]).m_) == (10, 3)
+    assert (
+        rr.AoRRClassifier().fit(X, y).m_,
+        rr.AoRRClassifier().fit(X, X[:, 0] > np.sort(X[:, 0])[-13]).m_,
+    ) == (10, 3)
     assert [rr.AoRRClassifier(k=k, m=0).fit(X, y).k_ for k in (1, 1.0)] == [1, 200]
 
 
@@ -70,7 +77,9 @@ def test_auto_m_and_the_two_meanings_of_k():
 def test_probabilities_match_logistic_regression_without_trimming(data):
     X, y = data()
     peer = LogisticRegression(C=100 / len(y), tol=1e-10).fit(X, y)
-    np.testing.assert_allclose(rr.AoRRClassifier(m=0, alpha=0.01).fit(X, y).predict_proba(X), peer.predict_proba(X), atol=1e-4)
+    np.testing.assert_allclose(
+        rr.AoRRClassifier(m=0, alpha=0.01).fit(X, y).predict_proba(X), peer.predict_proba(X), atol=1e-4
+    )
     assert not hasattr(rr.AoRRClassifier(loss="hinge"), "predict_proba")
 
 
@@ -78,7 +87,9 @@ def test_warm_start():
     X, y = binary()
     model = rr.AoRRClassifier(warm_start=True, random_state=0).fit(X, y)
     before = model.result_.objective
-    assert model.fit(X, y).result_.start == "given" and model.result_.history.objective[0] == pytest.approx(before)
+    assert model.fit(X, y).result_.start == "given" and model.result_.history.objective[0] == pytest.approx(
+        before
+    )
     for changed in ((X[:, :2], y), (X, y + 1)):
         with pytest.raises(ValueError, match="warm_start"):
             model.fit(*changed)
@@ -89,7 +100,9 @@ def test_warm_start():
 
 def test_early_stopping_avoids_a_collapse_and_keeps_rows_aligned():
     X, y = binary(400)
-    model = rr.AoRRClassifier(k=20, m=2, early_stopping=True, validation_fraction=0.3, random_state=0).fit(X, y)
+    model = rr.AoRRClassifier(k=20, m=2, early_stopping=True, validation_fraction=0.3, random_state=0).fit(
+        X, y
+    )
     assert model.score(X, y) > 0.8 and model.outlier_mask_.sum() == 2
     np.testing.assert_allclose(model.losses_, np.logaddexp(0, -(2 * y - 1) * model.decision_function(X)))
 
@@ -116,7 +129,9 @@ def test_tkml_on_classes_in_a_grid_search():
     X, y = multiclass()
     names = np.array(["c", "a", "b"])[y]
     pipeline = make_pipeline(StandardScaler(), rr.TKMLClassifier(random_state=0))
-    search = GridSearchCV(pipeline, {"tkmlclassifier__k": [1, 2]}, scoring=rr.top_k_scorer(1), cv=3).fit(X, names)
+    search = GridSearchCV(pipeline, {"tkmlclassifier__k": [1, 2]}, scoring=rr.top_k_scorer(1), cv=3).fit(
+        X, names
+    )
     assert search.score(X, names) == np.mean(search.predict(X) == names) > 0.75
     assert rr.top_k_scorer(3)(LogisticRegression().fit(X, names), X, names) == 1
 
@@ -127,12 +142,17 @@ def test_least_trimmed_squares_matches_enumeration(seed):
     if seed % 2:
         X[:3], y[:3] = X[:3] + 10, y[:3] - 20
     A = np.c_[X, np.ones(15)]
-    best = min((np.linalg.lstsq(A[rows], y[rows]) for rows in map(list, itertools.combinations(range(15), 11))), key=lambda fit: fit[1][0])
+    best = min(
+        (np.linalg.lstsq(A[rows], y[rows]) for rows in map(list, itertools.combinations(range(15), 11))),
+        key=lambda fit: fit[1][0],
+    )
     model = rr.AoRRRegressor(m=4, alpha=0, random_state=0).fit(X, y)
     np.testing.assert_allclose(np.append(model.coef_, model.intercept_), best[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("settings", [{"k": 100, "m": 99}, {"m": 0.35, "loss": "absolute"}, {"m": 0.35, "loss": "huber"}])
+@pytest.mark.parametrize(
+    "settings", [{"k": 100, "m": 99}, {"m": 0.35, "loss": "absolute"}, {"m": 0.35, "loss": "huber"}]
+)
 def test_robust_regression_under_30_percent_bad_leverage(settings, backend):
     X, y = regression(200)
     X[:60], y[:60] = X[:60] + 8, -y[:60]

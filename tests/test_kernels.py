@@ -35,9 +35,13 @@ LOSSES = {
 def test_a_loss_is_the_same_in_numpy_cvxpy_and_the_kernel(loss):
     scores = np.random.default_rng(1).normal(scale=2, size=(30, loss.width))
     values, cuts = loss.values(scores), np.zeros((30, loss.width + 2))
-    kernels.move_cuts(loss.kernel(), np.arange(30), scores, 0.0, np.zeros(30), (0.0, np.inf), cuts, np.empty(loss.width))
+    kernels.move_cuts(
+        loss.kernel(), np.arange(30), scores, 0.0, np.zeros(30), (0.0, np.inf), cuts, np.empty(loss.width)
+    )
     np.testing.assert_allclose(cuts[:, -1] + (cuts[:, :-2] * scores).sum(axis=1), values, atol=1e-12)
-    differences = [(loss.values(scores + h) - loss.values(scores - h)) / 2e-6 for h in 1e-6 * np.eye(loss.width)]
+    differences = [
+        (loss.values(scores + h) - loss.values(scores - h)) / 2e-6 for h in 1e-6 * np.eye(loss.width)
+    ]
     np.testing.assert_allclose(cuts[:, :-2], np.transpose(differences), atol=1e-6)
     np.testing.assert_allclose(loss.tangent(scores, np.arange(30)).slopes, cuts[:, :-2], atol=1e-12)
     f = cp.Variable(scores.shape)
@@ -53,15 +57,21 @@ def test_passes_match_matrix_products(convert):
     design, X = Design(convert(X)).subset(part), X[part]
     theta, rows, weights = rng.normal(size=(3, 38)), np.arange(0, 50_000, 1), rng.normal(size=(50_000, 3))
     np.testing.assert_allclose(design.scores(theta), X @ theta[:, :-1].T + theta[:, -1], atol=1e-10)
-    np.testing.assert_allclose(design.combine(rows, weights), weights.T @ np.c_[X, np.ones(len(X))], atol=1e-8)
-    np.testing.assert_allclose(design.moments(rows, weights[:, 0]), [weights[:, 0] @ X, weights[:, 0] @ X**2], atol=1e-8)
+    np.testing.assert_allclose(
+        design.combine(rows, weights), weights.T @ np.c_[X, np.ones(len(X))], atol=1e-8
+    )
+    np.testing.assert_allclose(
+        design.moments(rows, weights[:, 0]), [weights[:, 0] @ X, weights[:, 0] @ X**2], atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("run", [1, 4])
 def test_each_epoch_visits_every_row_once(run):
     order = np.empty(30, dtype=np.int64)
     kernels.shuffle_runs(np.arange(0, 10, run), run, 10, np.ones(1, dtype=np.uint64), order)
-    assert (np.sort(order.reshape(3, 10)) == np.arange(10)).all() and len({tuple(e) for e in order.reshape(3, 10)}) > 1
+    assert (np.sort(order.reshape(3, 10)) == np.arange(10)).all() and len(
+        {tuple(e) for e in order.reshape(3, 10)}
+    ) > 1
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])

@@ -33,7 +33,13 @@ def test_long_vectors_match_sorting(kind):
         "periodic": z + 100 * (np.arange(n) % 55 == 0),  # the stride of the sample, which so misleads
     }[kind]
     ranked = np.sort(values)[::-1]
-    for k, m in [(1, 0), (n, 0), (n, n - 1), (2, 1), *(sorted(rng.choice(n, 2, replace=False))[::-1] for _ in range(40))]:
+    for k, m in [
+        (1, 0),
+        (n, 0),
+        (n, n - 1),
+        (2, 1),
+        *(sorted(rng.choice(n, 2, replace=False))[::-1] for _ in range(40)),
+    ]:
         assert rr.sorr(values, k, m) == pytest.approx(ranked[m:k].sum(), rel=1e-11, abs=1e-9)
 
 

@@ -36,7 +36,11 @@ def test_awkward_features(kind, loss, backend):
 
 @pytest.mark.parametrize(
     ("data", "loss"),
-    [(multiclass, "logistic"), (multiclass, "hinge"), *((regression, loss) for loss in ("squared", "absolute", "huber"))],
+    [
+        (multiclass, "logistic"),
+        (multiclass, "hinge"),
+        *((regression, loss) for loss in ("squared", "absolute", "huber")),
+    ],
 )
 def test_other_losses(data, loss, backend):
     X, y = data()
@@ -49,17 +53,23 @@ def test_no_intercept(backend):
     X, y = binary()
     result = rr.solve(rr.AoRRProblem(X + 0.5, y, 180, 0, "hinge", 1e-3, False), backend, random_state=0)
     assert result.intercept == 0
-    assert result.objective == pytest.approx(convex_optimum(X + 0.5, y, 180, "hinge", 1e-3, False), rel=TOLERANCE[backend])
+    assert result.objective == pytest.approx(
+        convex_optimum(X + 0.5, y, 180, "hinge", 1e-3, False), rel=TOLERANCE[backend]
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_units_do_not_matter(scale, backend):
     X, y = binary()
     result = rr.solve(rr.AoRRProblem(X * scale, y, 150, 0, alpha=1e-3 * scale**2), backend, random_state=0)
-    assert result.objective == pytest.approx(convex_optimum(X, y, 150, "logistic", 1e-3), rel=TOLERANCE[backend])
+    assert result.objective == pytest.approx(
+        convex_optimum(X, y, 150, "logistic", 1e-3), rel=TOLERANCE[backend]
+    )
     X, y = regression()
     result = rr.solve(rr.AoRRProblem(X, y * scale, 80, 0, "squared", 0), backend, random_state=0)
-    assert result.objective / scale**2 == pytest.approx(convex_optimum(X, y, 80, "squared", 0), rel=TOLERANCE[backend])
+    assert result.objective / scale**2 == pytest.approx(
+        convex_optimum(X, y, 80, "squared", 0), rel=TOLERANCE[backend]
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +109,10 @@ def test_large_shapes_match_logistic_regression(shape):
     X, y = X[np.argsort(y)], np.sort(y)  # sorted by class, as files often are
     alpha = 1e-6 if shape.startswith("tall") else 1e-3
     solver = "newton-cholesky" if shape.startswith("tall") else "lbfgs"
-    problem, peer = rr.AoRRProblem(X, y, alpha=alpha), LogisticRegression(C=1 / (alpha * len(y)), tol=1e-8, solver=solver).fit(X, y)
+    problem, peer = (
+        rr.AoRRProblem(X, y, alpha=alpha),
+        LogisticRegression(C=1 / (alpha * len(y)), tol=1e-8, solver=solver).fit(X, y),
+    )
     result = rr.solve(problem, random_state=0)
     assert result.backend == "sgd"
     assert result.objective == pytest.approx(problem.objective(peer.coef_, peer.intercept_), rel=1e-3)

@@ -33,7 +33,10 @@ def test_convergence(solved, ax, x):
 
 def test_thresholds(solved, ax):
     history = solved[1].history
-    np.testing.assert_equal([line.get_ydata() for line in rr.plot.thresholds(solved[1], ax=ax).lines], [history.lam_hat, history.lam])
+    np.testing.assert_equal(
+        [line.get_ydata() for line in rr.plot.thresholds(solved[1], ax=ax).lines],
+        [history.lam_hat, history.lam],
+    )
 
 
 def test_sorted_losses(solved, ax):

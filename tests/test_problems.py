@@ -28,7 +28,9 @@ def test_surrogates_are_convex_lie_above_and_touch(name, surrogate):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_both_backends_solve_a_subproblem_alike(name, surrogate):
     problem = PROBLEMS[name]()
-    subproblem = problem.subproblem(rr.solve(problem, "sgd", init="average", max_iter=99, tol=0.3, random_state=0), surrogate)
+    subproblem = problem.subproblem(
+        rr.solve(problem, "sgd", init="average", max_iter=99, tol=0.3, random_state=0), surrogate
+    )
     exact, sgd = rr.Exact().solve(subproblem), rr.SGD().solve(subproblem, random_state=0)
     assert exact.failure is None
     assert exact.value == pytest.approx(subproblem.value(exact.coef, exact.intercept))
@@ -43,7 +45,9 @@ def test_data_are_neither_copied_nor_changed(backend):
         before, problem = given.copy(), rr.AoRRProblem(given, y, 0.8, 0.1)
         rr.solve(problem, backend, init="central", random_state=0)
         if sp.issparse(given):
-            assert np.shares_memory(problem.X.data, given.data) and np.shares_memory(problem.X.indices, given.indices)
+            assert np.shares_memory(problem.X.data, given.data) and np.shares_memory(
+                problem.X.indices, given.indices
+            )
         else:
             assert np.shares_memory(problem.X, given) and given.flags.writeable
         assert (given != before).sum() == 0

@@ -60,13 +60,18 @@ def test_aorr_beats_the_average_loss_on_monk(backend):
     errors = []
     for X, X_test, y, y_test in monk_splits():
         problems = rr.AoRRProblem(X, y, 108, 22, "hinge"), rr.AoRRProblem(X, y, loss="hinge")
-        errors.append([error(rr.solve(p, backend, n_starts=30, random_state=0), X_test, y_test) for p in problems])
+        errors.append(
+            [error(rr.solve(p, backend, n_starts=30, random_state=0), X_test, y_test) for p in problems]
+        )
     ours, average = np.mean(errors, axis=0)
     assert ours <= 0.14 and average > 0.18
 
 
 def test_cross_validation_on_monk():
-    scores = [rr.AoRRClassifierCV(random_state=0).fit(X, y).score(X_test, y_test) for X, X_test, y, y_test in monk_splits()]
+    scores = [
+        rr.AoRRClassifierCV(random_state=0).fit(X, y).score(X_test, y_test)
+        for X, X_test, y, y_test in monk_splits()
+    ]
     assert 1 - np.mean(scores) <= 0.15
 
 
@@ -110,7 +115,17 @@ def test_tkml_on_noisy_mnist():
 
 
 @pytest.mark.parametrize(
-    "name", ["monk", "australian", "australian_uci", "phoneme", "titanic", "splice", "outlier_balanced", "outlier_imbalanced"]
+    "name",
+    [
+        "monk",
+        "australian",
+        "australian_uci",
+        "phoneme",
+        "titanic",
+        "splice",
+        "outlier_balanced",
+        "outlier_imbalanced",
+    ],
 )
 def test_the_default_classifier_does_not_collapse(shared, name):
     assert rr.AoRRClassifier(random_state=0).fit(*shared(name)).result_.status == "converged"

@@ -23,7 +23,9 @@ print(hashlib.sha256(result.coef).hexdigest(), result.objective)
 
 
 def python(code, **environment):
-    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -39,14 +41,19 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
 
 def test_a_second_process_compiles_nothing():
     fit(*binary())
-    count = "from rankedrange._base import kernels\nprint(sum(sum(k.stats.cache_misses.values()) for k in vars(kernels).values() if hasattr(k, 'stats')))"
+    count = """
+kernels = [k for k in vars(rr._base.kernels).values() if hasattr(k, "stats")]
+print(sum(sum(k.stats.cache_misses.values()) for k in kernels))
+"""
     assert python(FIT + count).split()[-1] == "0"
 
 
 def test_it_runs_with_nowhere_to_write_a_cache():
     # With no locator, Numba raises just as it does when every cache folder is read-only.
     setup = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []\n"
-    check = "from rankedrange._base import kernels\nprint(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), kernels.sgd.stats.cache_path)"
+    check = (
+        "print(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), rr._base.kernels.sgd.stats.cache_path)"
+    )
     assert python(setup + "import rankedrange as rr\n" + check).split() == [str(np.log(2)), "None"]
 
 
@@ -83,7 +90,9 @@ X = np.random.default_rng(0).normal(size=(50_000, 50))
 schedule = lambda epoch: print(flush=True) or 1 if epoch == 2 else 1
 rr.solve(rr.AoRRProblem(X, X[:, 0] > 0), rr.SGD(epochs=10**9, schedule=schedule))
 """
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as child:
         try:
             child.stdout.readline()
             child.send_signal(signal.SIGINT)

@@ -32,7 +32,9 @@ def test_the_history_describes_the_iterates(backend):
     frame = result.history.to_frame()
     np.testing.assert_allclose(frame.objective, [problem.objective(*point) for point in points])
     np.testing.assert_allclose(frame[["lam", "lam_hat"]], ranked[:, [139, 19]])
-    np.testing.assert_allclose(frame.step_length[1:], np.linalg.norm(np.diff([np.append(*p) for p in points], axis=0), axis=1))
+    np.testing.assert_allclose(
+        frame.step_length[1:], np.linalg.norm(np.diff([np.append(*p) for p in points], axis=0), axis=1)
+    )
     assert frame.entered[1:].tolist() == [len(new - old) for old, new in itertools.pairwise(aside)]
     assert (frame.inner_work[1:] > 0).all() and frame.seconds.is_monotonic_increasing
 
@@ -40,21 +42,27 @@ def test_the_history_describes_the_iterates(backend):
 def test_plain_dca_is_slower_and_moves_to_the_subproblem_solution():
     problem, steps = PROBLEMS["logistic"](), []
     start = rr.solve(rr.AoRRProblem(*binary()))
-    plain = rr.solve(problem, "exact", init=start, surrogate="linearize", extrapolate=False, callback=steps.append)
+    plain = rr.solve(
+        problem, "exact", init=start, surrogate="linearize", extrapolate=False, callback=steps.append
+    )
     np.testing.assert_allclose(steps[0].coef, rr.Exact().solve(problem.subproblem(start, "linearize")).coef)
     assert rr.solve(problem, "exact", init=start).n_iter < plain.n_iter
 
 
 @pytest.mark.parametrize("init", ["auto", "average", "central", "random"])
 def test_the_same_seed_gives_the_same_coefficients(init, backend):
-    first, second = (rr.solve(PROBLEMS["hinge"](), backend, init=init, n_starts=4, random_state=7) for _ in range(2))
+    first, second = (
+        rr.solve(PROBLEMS["hinge"](), backend, init=init, n_starts=4, random_state=7) for _ in range(2)
+    )
     np.testing.assert_array_equal(first.coef, second.coef)
 
 
 def test_the_average_start_is_the_average_loss_model(backend):
     problem, average = PROBLEMS["logistic"](), rr.solve(rr.AoRRProblem(*binary(), alpha=1e-2))
     result = rr.solve(problem, backend, init="average", random_state=0)
-    assert result.history.objective[0] == pytest.approx(problem.objective(average.coef, average.intercept), rel=1e-3)
+    assert result.history.objective[0] == pytest.approx(
+        problem.objective(average.coef, average.intercept), rel=1e-3
+    )
 
 
 def test_more_starts_find_a_lower_objective():
@@ -73,7 +81,9 @@ def test_the_central_start_escapes_far_outliers_in_any_units(d, convert):
     y = X[:, :3].sum(axis=1) > 0
     X[:150, :3], y[:150] = X[:150, :3] + 30, False
     X = X * np.logspace(0, 4, d)
-    result = rr.solve(rr.AoRRProblem(convert(X), y, 1.0, 180, alpha=1e-3), "sgd", init="central", tol=1e-2, random_state=0)
+    result = rr.solve(
+        rr.AoRRProblem(convert(X), y, 1.0, 180, alpha=1e-3), "sgd", init="central", tol=1e-2, random_state=0
+    )
     assert result.set_aside[:150].all()
 
 
@@ -88,7 +98,14 @@ def test_large_data_reach_the_answer_through_subsamples(loss):
 
 
 def test_a_callback_stops_the_solve(backend, capsys):
-    result = rr.solve(PROBLEMS["logistic"](), backend, init="random", callback=lambda step: step.iteration == 2, verbose=True, random_state=0)
+    result = rr.solve(
+        PROBLEMS["logistic"](),
+        backend,
+        init="random",
+        callback=lambda step: step.iteration == 2,
+        verbose=True,
+        random_state=0,
+    )
     assert result.status == "stopped" and result.n_iter == 2
     assert "DCA: 2 steps" in capsys.readouterr().err
 
@@ -96,7 +113,9 @@ def test_a_callback_stops_the_solve(backend, capsys):
 def test_validation_keeps_the_best_iterate(backend):
     (X, y), held, steps = binary(noise=1.5), binary(noise=1.5, seed=1), []
     problem = rr.AoRRProblem(X, y, 30, 2)
-    result = rr.solve(problem, backend, init="average", validation=held, callback=steps.append, random_state=0)
+    result = rr.solve(
+        problem, backend, init="average", validation=held, callback=steps.append, random_state=0
+    )
     assert result.status != "collapsed" and result.validation_score == pytest.approx(1 - error(result, *held))
     for step in steps:
         if np.abs(step.coef).max() > 1e-5:
@@ -106,19 +125,32 @@ def test_validation_keeps_the_best_iterate(backend):
 
 def least_constant(problem, starts):
     zeros = np.zeros((len(starts[0]), problem.d))
-    return min(minimize(lambda b: problem.objective(zeros, b), b, method="Nelder-Mead", tol=1e-10).fun for b in starts)
+    return min(
+        minimize(lambda b: problem.objective(zeros, b), b, method="Nelder-Mead", tol=1e-10).fun
+        for b in starts
+    )
 
 
-@pytest.mark.parametrize("kind", ["logistic", "hinge", "softmax", "crammer_singer", "tkml", "squared", "absolute"])
+@pytest.mark.parametrize(
+    "kind", ["logistic", "hinge", "softmax", "crammer_singer", "tkml", "squared", "absolute"]
+)
 def test_useless_features_give_exactly_the_best_constant(kind, backend):
     rng, X = np.random.default_rng(0), np.ones((90, 2))
-    classes, loss = rng.choice(3, 90, p=[0.7, 0.18, 0.12]), {"softmax": "logistic", "crammer_singer": "hinge"}.get(kind)
+    classes, loss = (
+        rng.choice(3, 90, p=[0.7, 0.18, 0.12]),
+        {"softmax": "logistic", "crammer_singer": "hinge"}.get(kind),
+    )
     if kind == "tkml":
         problem, width = rr.TKMLProblem(X, multilabel(90)[1], 2), 4
     elif loss:
         problem, width = rr.AoRRProblem(X, classes, 0.9, 4, loss), 3
     else:
-        problem, width = rr.AoRRProblem(X, classes > 0 if kind in ("logistic", "hinge") else regression(90)[1], 0.9, 4, kind), 1
+        problem, width = (
+            rr.AoRRProblem(
+                X, classes > 0 if kind in ("logistic", "hinge") else regression(90)[1], 0.9, 4, kind
+            ),
+            1,
+        )
     with pytest.warns(rr.CollapseWarning, match="lower alpha"):
         result = rr.solve(problem, backend, init="average", random_state=0)
     assert result.status == "collapsed" and not result.coef.any()
@@ -143,7 +175,9 @@ def test_a_constant_that_drops_a_class_does_not_displace_a_model(backend):
 def test_setting_a_whole_class_aside_warns(backend):
     X = binary()[0]
     with pytest.warns(rr.ClassSetAsideWarning, match="whole class 'rare'"):
-        rr.solve(rr.AoRRProblem(X, np.where(np.arange(200) < 8, "rare", "usual"), 1.0, 20), backend, init="average")
+        rr.solve(
+            rr.AoRRProblem(X, np.where(np.arange(200) < 8, "rare", "usual"), 1.0, 20), backend, init="average"
+        )
 
 
 def test_max_iter_warns(backend):
@@ -183,7 +217,9 @@ def test_solver_failure_falls_back_and_then_keeps_the_last_good_point(broken, mo
 def test_a_diverging_step_is_reported(name, step):
     with pytest.warns(rr.ConvergenceWarning, match="diverged"):
         result = rr.solve(PROBLEMS[name](), rr.SGD(step=step), init="average", random_state=0)
-    assert result.status == "solver_failed" and np.isfinite(result.coef).all() and np.isfinite(result.objective)
+    assert (
+        result.status == "solver_failed" and np.isfinite(result.coef).all() and np.isfinite(result.objective)
+    )
 
 
 def test_fixed_settings_are_obeyed_and_traced():
@@ -193,10 +229,14 @@ def test_fixed_settings_are_obeyed_and_traced():
     assert found.trace.epoch.tolist() == list(range(1, 31)) and found.trace.surrogate[-1] == found.value
 
 
-@pytest.mark.parametrize("settings", [{}, {"step": 0.1, "epochs": 5}, {"variance_reduction": False}, {"precondition": False}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"step": 0.1, "epochs": 5}, {"variance_reduction": False}, {"precondition": False}]
+)
 def test_tracing_changes_no_result(settings):
     problem = PROBLEMS["hinge"]()
-    plain, traced = (rr.solve(problem, rr.SGD(trace=t, **settings), init="average", random_state=0) for t in (False, True))
+    plain, traced = (
+        rr.solve(problem, rr.SGD(trace=t, **settings), init="average", random_state=0) for t in (False, True)
+    )
     np.testing.assert_array_equal(plain.coef, traced.coef)
     assert plain.trace is None and traced.trace.iteration.max() == traced.n_iter
 
@@ -234,7 +274,9 @@ def test_bad_options_are_named(name, value):
         rr.solve(PROBLEMS["hinge"](), **{name: value})
 
 
-@pytest.mark.parametrize(("name", "value"), [("step", 0), ("schedule", "fast"), ("epochs", 1.5), ("batch_size", 0)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("step", 0), ("schedule", "fast"), ("epochs", 1.5), ("batch_size", 0)]
+)
 def test_bad_sgd_settings_are_named(name, value):
     with pytest.raises(ValueError, match=f"{name}={value!r}"):
         rr.SGD(**{name: value})

@@ -22,7 +22,9 @@ def test_a_result_comes_back_whole(name, tmp_path):
     result.save(tmp_path / "model")
     loaded = rr.load_result(tmp_path / "model")
     np.testing.assert_equal(asdict(loaded), asdict(result))
-    assert type(loaded.intercept) is type(result.intercept) and [path.name for path in tmp_path.iterdir()] == ["model"]
+    assert type(loaded.intercept) is type(result.intercept) and [
+        path.name for path in tmp_path.iterdir()
+    ] == ["model"]
 
 
 def test_version_1_results_still_open():

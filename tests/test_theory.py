@@ -17,19 +17,31 @@ def test_lemma1_holds_at_any_scale_and_under_ties(seed):
 
 
 def test_lemma1_fails_at_a_lam_outside_the_interval():
-    assert [theory.lemma1([5, 3, 1], 2, lam).outcome for lam in (0.5, 1, 2, 3, 4)] == ["fails", *["holds"] * 3, "fails"]
+    assert [theory.lemma1([5, 3, 1], 2, lam).outcome for lam in (0.5, 1, 2, 3, 4)] == [
+        "fails",
+        *["holds"] * 3,
+        "fails",
+    ]
 
 
-@pytest.mark.parametrize(("lam", "lam_hat", "margin"), [(0, 2, 0.4), (0.3, 0.6, 0.12), (1, 3, 0), (0, np.inf, 0.4)])
+@pytest.mark.parametrize(
+    ("lam", "lam_hat", "margin"), [(0, 2, 0.4), (0.3, 0.6, 0.12), (1, 3, 0), (0, np.inf, 0.4)]
+)
 def test_calibration_margins_of_the_hinge(lam, lam_hat, margin):
     check = theory.calibration("hinge", lam, lam_hat, eta=0.7)
     assert check.residual == pytest.approx(margin, abs=1e-6)
-    assert check.outcome == theory.calibration("hinge", lam, lam_hat).outcome == ("holds" if margin else "fails")
+    assert (
+        check.outcome == theory.calibration("hinge", lam, lam_hat).outcome == ("holds" if margin else "fails")
+    )
 
 
 def test_calibration_of_other_losses():
     assert theory.calibration("logistic", 0.69, 0.7).outcome == "holds"
-    assert theory.calibration("logistic", 0.7, 2).outcome == theory.calibration("logistic", 0.3, 0.3).outcome == "fails"
+    assert (
+        theory.calibration("logistic", 0.7, 2).outcome
+        == theory.calibration("logistic", 0.3, 0.3).outcome
+        == "fails"
+    )
     assert theory.calibration(lambda t: math.exp(-t), 0.1, 5).outcome == "holds"
     assert theory.calibration(lambda t: np.maximum(0, -t), 0, 5).outcome == "fails"  # the perceptron
     with pytest.raises(ValueError, match="lam <= lam_hat"):
@@ -49,7 +61,9 @@ def test_relations_to_multiclass_losses(relation):
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
-@pytest.mark.parametrize(("loss", "k"), [("hinge", 10), ("hinge", 5), ("logistic", 7), ("squared", 10), ("absolute", 6)])
+@pytest.mark.parametrize(
+    ("loss", "k"), [("hinge", 10), ("hinge", 5), ("logistic", 7), ("squared", 10), ("absolute", 6)]
+)
 def test_the_global_minimum_matches_enumeration(loss, k):
     X, y = binary(10, 2, noise=2, seed=3) if loss in ("hinge", "logistic") else regression(10, 2)
     kept = map(list, itertools.combinations(range(10), 8))
@@ -61,9 +75,13 @@ def test_the_global_minimum_matches_enumeration(loss, k):
 
 
 def test_dca_can_miss_the_global_minimum():
-    problems = [rr.AoRRProblem(*binary(16, 2, noise=1.2, seed=seed), 12, 2, "hinge", 1e-2) for seed in range(6)]
+    problems = [
+        rr.AoRRProblem(*binary(16, 2, noise=1.2, seed=seed), 12, 2, "hinge", 1e-2) for seed in range(6)
+    ]
     minima = [theory.global_minimum(problem) for problem in problems]
-    stuck, searched = (theory.global_rate(problems, minima, init=init, random_state=0) for init in ("zeros", "auto"))
+    stuck, searched = (
+        theory.global_rate(problems, minima, init=init, random_state=0) for init in ("zeros", "auto")
+    )
     assert stuck < searched
 
 
@@ -76,7 +94,10 @@ def test_least_conditional_risks_match_a_grid_of_scores():
     distribution = {(0, 1): 0.35, (1, 2, 3): 0.25, (2,): 0.3, (): 0.1}
     grid = np.array(list(itertools.product(np.arange(-1, 2.1, 0.5), repeat=4)))
     for k in (1, 2, 3):
-        risks = sum(p * rr.tkml_loss(np.tile(np.isin(range(4), Y), (len(grid), 1)), grid, k) for Y, p in distribution.items())
+        risks = sum(
+            p * rr.tkml_loss(np.tile(np.isin(range(4), Y), (len(grid), 1)), grid, k)
+            for Y, p in distribution.items()
+        )
         found = theory.consistency(distribution, k)
         for top, risk in found.risks.items():
             ranked_first = grid[:, top].min(axis=1) >= np.delete(grid, top, axis=1).max(axis=1)
@@ -85,7 +106,9 @@ def test_least_conditional_risks_match_a_grid_of_scores():
 
 def test_tkml_is_inconsistent_only_with_larger_sets():
     example = theory.consistency({(0, 1): 0.6, (2,): 0.4}, 1)
-    assert example.outcome == "fails" and example.residual == pytest.approx(0.2) and example.scores.argmax() == 2
+    assert (
+        example.outcome == "fails" and example.residual == pytest.approx(0.2) and example.scores.argmax() == 2
+    )
     assert theory.search_consistency(4, 2, trials=30, random_state=0).outcome == "holds"
     assert theory.search_consistency(4, 2, larger_sets=True, trials=30, random_state=0).outcome == "fails"
     with pytest.raises(ValueError, match="sum to 1"):

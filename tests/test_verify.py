@@ -74,7 +74,10 @@ def test_tkml_reports_the_share_of_strict_rows():
     problem = PROBLEMS["tkml"]()
     result = rr.solve(problem, "sgd", random_state=0)
     assert result.lam.shape == (80,)
-    assert f"{np.mean(result.lam_hat > result.lam + 1e-7):.1%}" in rr.verify(problem, result)["thresholds"].reason
+    assert (
+        f"{np.mean(result.lam_hat > result.lam + 1e-7):.1%}"
+        in rr.verify(problem, result)["thresholds"].reason
+    )
 
 
 def test_the_wrong_arguments_are_refused(solved):

@@ -112,7 +112,9 @@ class Backend(ABC):
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Any = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""
         if not isinstance(subproblem, Subproblem):
-            raise ValueError(f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at).")
+            raise ValueError(
+                f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."
+            )
         problem = subproblem.problem
         self._check(problem)
         tol = self._tolerance(problem) if tol is None else checks.number("tol", tol)
@@ -132,5 +134,7 @@ class Backend(ABC):
         """The default `tol`."""
 
     @abstractmethod
-    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0) -> Minimizer:
+    def _minimizer(
+        self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0
+    ) -> Minimizer:
         """`observe` is shown the inner iterates. `step` is one that suited the way to the start, or 0."""

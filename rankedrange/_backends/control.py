@@ -20,7 +20,11 @@ from .stage import Iterate, Stage, evaluate
 if TYPE_CHECKING:
     from .sgd import SGD
 
-_STAGE_ROWS, _STAGE_EPOCHS, _STAGE_BATCHES = 10_000, 40, 60  # the shortest stage, so that the Python around it costs little
+_STAGE_ROWS, _STAGE_EPOCHS, _STAGE_BATCHES = (
+    10_000,
+    40,
+    60,
+)  # the shortest stage, so that the Python around it costs little
 _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade
 _MOST_STAGES = 1000
 _SPARE = 0.25  # the least share of working rows below lam, per row above it
@@ -54,12 +58,16 @@ class _Control:
             return 0.5 if subproblem._loss.width == 1 else 0.25
         return 0.5 * float(losses.sum() / slopes.sum()) if losses.any() and slopes.any() else 0.5
 
-    def fit_metric(self, subproblem: LinearSubproblem, at: Iterate, rows: Array, step: float) -> metric.Metric:
+    def fit_metric(
+        self, subproblem: LinearSubproblem, at: Iterate, rows: Array, step: float
+    ) -> metric.Metric:
         if self.settings.precondition:
             return metric.fit(subproblem, at.scores, rows, step, self.rng)
         return metric.identity(self.problem._design, self.rng)
 
-    def stage(self, subproblem: LinearSubproblem, at: Iterate, rows: Array, fitted: metric.Metric, step: float) -> Stage:
+    def stage(
+        self, subproblem: LinearSubproblem, at: Iterate, rows: Array, fitted: metric.Metric, step: float
+    ) -> Stage:
         batch = int(self.settings.batch_size or min(fitted.batch, len(rows)))
         stage = Stage(subproblem, at, rows, fitted, batch, self.rng)
         if self.cuts is not None:
@@ -96,7 +104,9 @@ class Scheduled(_Control):
         step = float(self.settings.step or self.first_step(subproblem, start, rows))
         stage = self.stage(subproblem, start, rows, self.fit_metric(subproblem, start, rows, step), step)
         for epoch in range(1, (self.settings.epochs or 100) + 1):
-            self.advance(subproblem, stage, -(-stage.size // stage.batch), step * self.settings._factor(epoch))
+            self.advance(
+                subproblem, stage, -(-stage.size // stage.batch), step * self.settings._factor(epoch)
+            )
             if not np.isfinite(stage.lam + stage.last.sum()):
                 break
         end = evaluate(subproblem, stage.average)
@@ -156,7 +166,9 @@ class Adaptive(_Control):
         stage = self.stage(subproblem, at, rows, self.fitted, self.step)
         watched = rows[:: len(rows) // _WATCHED + 1]
         slopes = stage.slopes(watched)
-        visits = self.length * max(min(_STAGE_ROWS, _STAGE_EPOCHS * len(rows)), _STAGE_BATCHES * stage.batch, problem.n / 16)
+        visits = self.length * max(
+            min(_STAGE_ROWS, _STAGE_EPOCHS * len(rows)), _STAGE_BATCHES * stage.batch, problem.n / 16
+        )
         batches = int(max(visits, min(len(rows), _STAGE_ROWS)) / stage.batch)
         self.advance(subproblem, stage, batches, self.step)
         self.since_fitted += (batches * stage.batch + problem.n) * problem._loss.width

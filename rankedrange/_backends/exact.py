@@ -65,7 +65,9 @@ class Exact(Backend):
     def _tolerance(self, problem: Problem) -> float:
         return 1e-7
 
-    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0) -> Minimizer:
+    def _minimizer(
+        self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0
+    ) -> Minimizer:
         return self._minimize
 
     def _attempts(self, model: Model) -> Iterator[tuple[str, str]]:

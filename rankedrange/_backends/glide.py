@@ -18,7 +18,7 @@ _ROUNDS, _EPOCHS = 4, 4
 
 def _band(problem: LinearProblem, point: Point) -> tuple[int, int]:
     """The ranks between which lie the rows in the range with a loss above 0, and as many nearby."""
-    active = max(min(problem._k, np.count_nonzero(point.losses)) - problem._m, 0)
+    active = max(min(problem._k, int(np.count_nonzero(point.losses))) - problem._m, 0)
     spare = active // 2 + 20 * point.theta.size
     return problem._m - spare, problem._m + active + 2 * spare
 
@@ -34,7 +34,9 @@ def glide(problem: LinearProblem, point: Point, step: float, rng: np.random.Gene
         first, last = _band(problem, point)
         unclipped = problem._loss.unclipped(point.scores)
         high = kth_largest(unclipped, first) if first > 0 else np.inf
-        rows = np.flatnonzero((unclipped <= high) & (unclipped >= kth_largest(unclipped, min(last, problem.n))))
+        rows = np.flatnonzero(
+            (unclipped <= high) & (unclipped >= kth_largest(unclipped, min(last, problem.n)))
+        )
         subproblem = problem._subproblem(point, "trim")
         start = evaluate(subproblem, point.theta, point.scores)
         fitted = metric.fit(subproblem, start.scores, rows, step, rng)

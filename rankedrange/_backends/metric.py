@@ -56,7 +56,9 @@ def _signs(c: int, rng: np.random.Generator) -> Array:
 
 def identity(design: Design, rng: np.random.Generator) -> Metric:
     c = _width(design)
-    return Metric(design, np.zeros(c), np.ones((1, c)), _signs(c, rng), max(int(c / design.row_size), 1), np.inf)
+    return Metric(
+        design, np.zeros(c), np.ones((1, c)), _signs(c, rng), max(int(c / design.row_size), 1), np.inf
+    )
 
 
 def _floor(variance: Array, centre: Array) -> Array:
@@ -64,7 +66,9 @@ def _floor(variance: Array, centre: Array) -> Array:
     return 1e-10 * variance + np.where(variance > 1e-24 * centre**2, 0, 1e-6 * centre**2 + 1e-100)
 
 
-def _diagonal(design: Design, rows: Array, weights: Array, ridge: float, centred: bool, signs: Array) -> Metric:
+def _diagonal(
+    design: Design, rows: Array, weights: Array, ridge: float, centred: bool, signs: Array
+) -> Metric:
     used = slice(None) if design.columns is None else design.columns
     mean, square = design.moments(rows, weights / weights.sum())[:, used]
     centre = mean * centred
@@ -72,7 +76,9 @@ def _diagonal(design: Design, rows: Array, weights: Array, ridge: float, centred
     # A column that no working row has: as if one had it, at the size it has elsewhere.
     if not square.all():
         ones = np.ones(design.n)
-        variance = np.where(square > 0, variance, design.moments(np.arange(design.n), ones)[1, used] / design.n)
+        variance = np.where(
+            square > 0, variance, design.moments(np.arange(design.n), ones)[1, used] / design.n
+        )
     inverse = 1 / (variance + _floor(variance, centre) + ridge)
     batch = max(int(len(inverse) / design.row_size), min(int(design.row_size), 32))
     return Metric(design, centre, inverse[None], signs * np.sqrt(inverse), batch, 6 * len(rows))
@@ -98,7 +104,9 @@ def _weights(scores: Array) -> Array:
     return 1 / np.square(np.maximum(size / (4 * usual), 1))
 
 
-def fit(subproblem: LinearSubproblem, scores: Array, rows: Array, step: float, rng: np.random.Generator) -> Metric:
+def fit(
+    subproblem: LinearSubproblem, scores: Array, rows: Array, step: float, rng: np.random.Generator
+) -> Metric:
     """The metric for these working rows. The penalty's part is stable for steps up to twice `step`."""
     problem = subproblem.problem
     design, centred = problem._design, problem.fit_intercept

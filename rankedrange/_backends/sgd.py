@@ -80,7 +80,13 @@ class SGD(Backend):
         schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
         return checks.number(f"schedule({epoch})", schedule(epoch))
 
-    def _minimizer(self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0) -> Minimizer:
+    def _minimizer(
+        self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0
+    ) -> Minimizer:
         assert isinstance(problem, LinearProblem)
         adaptive = self.step is None and self.schedule is None and self.epochs is None
-        return Adaptive(self, problem, rng, observe, step=step) if adaptive else Scheduled(self, problem, rng, observe)
+        return (
+            Adaptive(self, problem, rng, observe, step=step)
+            if adaptive
+            else Scheduled(self, problem, rng, observe)
+        )

@@ -63,7 +63,11 @@ class Stage:
             edge = rows[[np.abs(start.unclipped[rows] - start.lam).argmin()]]
             lam_scale = float(np.square(loss.subset(edge).gradient(start.scores[edge])).sum())
         self._shape = lam_scale, ceiling
-        self._constants = problem.alpha * subproblem._divisor / len(rows), float(subproblem._count), self._shape
+        self._constants = (
+            problem.alpha * subproblem._divisor / len(rows),
+            float(subproblem._count),
+            self._shape,
+        )
 
         theta = start.theta.copy()
         if design.columns is not None and problem.alpha:
@@ -126,7 +130,14 @@ class Stage:
             order = self._next(taken * self.batch)
             settings = self.batch, step, *self._constants
             kernels.sgd(
-                *design.arrays, design.columns, self._loss, self._metric, working, self._state, order, settings
+                *design.arrays,
+                design.columns,
+                self._loss,
+                self._metric,
+                working,
+                self._state,
+                order,
+                settings,
             )
             batches -= taken
 

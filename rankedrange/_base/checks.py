@@ -78,7 +78,11 @@ def rank_range(k: Any, m: Any, n: int, prefix: str = "") -> tuple[int, int]:
     rule = f"the range needs 0 <= {m_name} < {k_name} <= n = {n}."
     if k_count > n:
         raise ValueError(f"{k_text} is too large: {rule}")
-    hint = f" The integer {k_name}=1 is one row; write {k_name}=1.0 for all of them." if k == 1 == k_count else ""
+    hint = (
+        f" The integer {k_name}=1 is one row; write {k_name}=1.0 for all of them."
+        if k == 1 == k_count
+        else ""
+    )
     raise ValueError(f"{m_text} must be less than {k_text}: {rule}{hint}")
 
 

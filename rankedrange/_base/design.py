@@ -20,13 +20,13 @@ def read_only(array: Array) -> Array:
 
 
 def _matrix(name: str, X: Any) -> Any:
-    matrix = X if sp.issparse(X) else checks.numeric(name, X)
+    matrix: Any = X if sp.issparse(X) else checks.numeric(name, X)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(
             f"{name} has shape {matrix.shape}: it must be 2-D, with at least one row and one feature."
         )
     if not sp.issparse(matrix):
-        return read_only(np.require(matrix, requirements="CA"))
+        return read_only(np.require(matrix, requirements=["C", "A"]))
     matrix = matrix.tocsr()
     data = np.ascontiguousarray(checks.numeric(name, matrix.data))
     view = sp.csr_array(matrix.shape, dtype=data.dtype)  # the constructor would copy 64-bit indices

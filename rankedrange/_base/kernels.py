@@ -23,7 +23,12 @@ HINGE, LOGISTIC, ABSOLUTE, HUBER, SOFTMAX, TOP_MEAN, TOP_SUM = range(7)
 TRUE, SKIPPED = 1, 2  # bits of a label's mark
 
 # Nothing here allocates, so reference counting (_nrt) is off: its atomic updates double a row's cost.
-_OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -192,7 +197,16 @@ def _row_loss(loss: Any, i: int, f: Array, at: int, slope: Array) -> float:
 
 @_inner
 def _move_cut(
-    loss: Any, row: int, f: Array, at: int, lam: float, reach: float, shape: Any, cuts: Array, i: int, slope: Array
+    loss: Any,
+    row: int,
+    f: Array,
+    at: int,
+    lam: float,
+    reach: float,
+    shape: Any,
+    cuts: Array,
+    i: int,
+    slope: Array,
 ) -> float:
     """Move cuts[i] towards the tangent of the row's [s - lam]+ at the scores f[at].
 
@@ -305,8 +319,8 @@ def sgd(
     """Mini-batch steps on (1/N) sum [s_i - lam]+ + (count/N) lam + (alpha/2) |W|^2 over N working rows.
 
     `state` is (theta, its average, the sum of the cuts' slopes, its change in this batch, scalars,
-    two scratch arrays). The scalars are lam, the sum of the cuts' masses, the steps taken, and 1 to keep the cuts or 0 to
-    forget them, which is plain SGD. `order` holds positions in the working set.
+    two scratch arrays). The scalars are lam, the sum of the cuts' masses, the steps taken, and 1 to
+    keep the cuts or 0 to forget them, which is plain SGD. `order` holds positions in the working set.
     """
     rows, places, reach, cuts, f, slope = working
     batch, step, alpha, count, shape = settings

@@ -25,7 +25,7 @@ def kth_largest(values: Array, k: int) -> float:
         low = sample[at - margin] if at >= margin else -np.inf
         high = sample[at + margin] if at + margin < len(sample) else np.inf
         under, over = values < high, values > low
-        upper = n - np.count_nonzero(under)
+        upper = n - int(np.count_nonzero(under))
         if k <= upper:
             if np.count_nonzero(values > high) < k:
                 return float(high)

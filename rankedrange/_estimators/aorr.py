@@ -116,7 +116,11 @@ class AoRRClassifier(Predictions, SingleFit):
         self.alpha, self.fit_intercept, self.backend = alpha, fit_intercept, backend
         self.surrogate, self.init, self.n_starts = surrogate, init, n_starts
         self.extrapolate, self.tol, self.max_iter = extrapolate, tol, max_iter
-        self.warm_start, self.early_stopping, self.validation_fraction = warm_start, early_stopping, validation_fraction
+        self.warm_start, self.early_stopping, self.validation_fraction = (
+            warm_start,
+            early_stopping,
+            validation_fraction,
+        )
         self.verbose, self.random_state = verbose, random_state
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -17,7 +17,17 @@ from .._solver.result import Result
 from .._solver.solve import quiet_solve
 from . import inputs
 
-SOLVER_OPTIONS = ("backend", "surrogate", "init", "n_starts", "extrapolate", "tol", "max_iter", "verbose", "random_state")
+SOLVER_OPTIONS = (
+    "backend",
+    "surrogate",
+    "init",
+    "n_starts",
+    "extrapolate",
+    "tol",
+    "max_iter",
+    "verbose",
+    "random_state",
+)
 
 
 class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
@@ -43,7 +53,9 @@ class LinearEstimator(BaseEstimator):
         draft = copy.copy(self)
         notes = draft._fit(inputs.features(draft, X, reset=True), y, **arguments)
         for note in notes:  # before the hand-over: a filter may turn a warning into an error
-            warnings.warn(_Unconverged(*note.args) if isinstance(note, ConvergenceWarning) else note, stacklevel=3)
+            warnings.warn(
+                _Unconverged(*note.args) if isinstance(note, ConvergenceWarning) else note, stacklevel=3
+            )
         self.__dict__ = draft.__dict__
         return self
 
@@ -84,8 +96,14 @@ class SingleFit(LinearEstimator):
         earlier = getattr(self, "result_", None) if checks.flag("warm_start", self.warm_start) else None
         if earlier is not None and earlier.status != "collapsed":  # all losses tie there, and DCA would stay
             classes = getattr(self, "classes_", None)
-            if problem.classes is not None and classes is not None and problem.classes.tolist() != classes.tolist():
-                raise ValueError(f"warm_start needs the earlier classes, {classes.tolist()}, but y has others.")
+            if (
+                problem.classes is not None
+                and classes is not None
+                and problem.classes.tolist() != classes.tolist()
+            ):
+                raise ValueError(
+                    f"warm_start needs the earlier classes, {classes.tolist()}, but y has others."
+                )
             options["init"] = earlier.coef, earlier.intercept * problem.fit_intercept
             problem._given("warm_start: the earlier fit", options["init"])
         result, notes = quiet_solve(problem, **options)
@@ -102,7 +120,11 @@ class SingleFit(LinearEstimator):
             raise ValueError(f"validation_fraction={share!r} is not allowed: it must lie between 0 and 1.")
         seed = int(checks.generator(self.random_state).integers(2**31))
         try:
-            parts = train_test_split(np.arange(len(y)), test_size=share, stratify=y if stratify else None, random_state=seed)
+            parts = train_test_split(
+                np.arange(len(y)), test_size=share, stratify=y if stratify else None, random_state=seed
+            )
         except ValueError as error:
-            raise ValueError(f"early_stopping cannot hold out validation_fraction={share} of these rows: {error}") from None
+            raise ValueError(
+                f"early_stopping cannot hold out validation_fraction={share} of these rows: {error}"
+            ) from None
         return np.sort(parts[0]), np.sort(parts[1])

@@ -49,7 +49,7 @@ def _fit_path(
     train, test = split
     n, (X_test, y_test) = len(y), (test if isinstance(test, tuple) else (X[test], y[test]))
     X, y = (X, y) if train is None else (X[train], y[train])
-    options = {name: getattr(model, name) for name in SOLVER_OPTIONS}
+    options: dict[str, Any] = {name: getattr(model, name) for name in SOLVER_OPTIONS}
     options |= {"verbose": False, "random_state": np.random.default_rng(seed)}
     if options["backend"] == "auto":
         options["backend"] = "sgd"  # unlike an interior-point solver, it profits from a warm start
@@ -66,7 +66,8 @@ def _fit_path(
         # Which rows to set aside is the hard part, so each m gets one full search of the starts.
         if sound and (m == 0 or m in searched):
             start = min(sound, key=lambda known: rank(problem, problem._point(problem._given("init", known))))
-            result = quiet_solve(problem, **options | {"init": start, "n_starts": 0})[0]
+            warm: dict[str, Any] = {"init": start, "n_starts": 0}
+            result = quiet_solve(problem, **options | warm)[0]
         else:
             result = quiet_solve(problem, **options, known=sound[-2:], screened=_SCREENED)[0]
         if result.status != "collapsed":
@@ -168,17 +169,26 @@ class AoRRClassifierCV(Predictions):
             raise ValueError(f"ks={self.ks!r} and ms={self.ms!r} leave no cell: at least one needs m < k.")
         return cells
 
-    def _splits(self, X: Any, y: Array, rarest: int, rng: np.random.Generator, validation: Any, groups: Any) -> list[Any]:
+    def _splits(
+        self, X: Any, y: Array, rarest: int, rng: np.random.Generator, validation: Any, groups: Any
+    ) -> list[Any]:
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) != 2:
-                raise ValueError(f"validation is a {type(validation).__name__}: it must be a pair (X, y), or None.")
-            held = inputs.features(self, validation[0], reset=False), inputs.labels(self, validation[1], "validation y")
+                raise ValueError(
+                    f"validation is a {type(validation).__name__}: it must be a pair (X, y), or None."
+                )
+            held = (
+                inputs.features(self, validation[0], reset=False),
+                inputs.labels(self, validation[1], "validation y"),
+            )
             checks.same_rows("validation y", len(held[1]), held[0].shape[0])
             return [(None, held)]
         splitter = self.cv
         if checks.is_count(splitter):
             if rarest < 2:
-                raise ValueError("A class has only 1 sample, too few to cross-validate: pass validation=(X, y).")
+                raise ValueError(
+                    "A class has only 1 sample, too few to cross-validate: pass validation=(X, y)."
+                )
             folds = min(checks.integer("cv", splitter, 2), rarest)
             splitter = StratifiedKFold(folds, shuffle=True, random_state=int(rng.integers(2**31)))
         return list(check_cv(splitter, y, classifier=True).split(X, y, groups))
@@ -188,11 +198,15 @@ class AoRRClassifierCV(Predictions):
         classification_problem(self, X, y, 1.0, 0, 0.0)  # the data's faults, before any work
         rarest = int(np.unique(y, return_counts=True)[1].min())
         cells, splits = self._cells(len(y), rarest), self._splits(X, y, rarest, rng, **arguments)
-        options = {name: getattr(self, name) for name in SOLVER_OPTIONS}
+        options: dict[str, Any] = {name: getattr(self, name) for name in SOLVER_OPTIONS}
         model = AoRRClassifier(loss=self.loss, fit_intercept=self.fit_intercept, **options)
 
         # A lone validation set gives no folds to share out, so there each m is a path of its own.
-        paths = [cells] if len(splits) > 1 else [list(group) for _, group in itertools.groupby(cells, lambda c: c.m)]
+        paths = (
+            [cells]
+            if len(splits) > 1
+            else [list(group) for _, group in itertools.groupby(cells, lambda c: c.m)]
+        )
         jobs = [
             delayed(_fit_path)(clone(model), X, y, split, path, self.scoring, int(rng.integers(2**63)))
             for split in splits
@@ -208,17 +222,27 @@ class AoRRClassifierCV(Predictions):
         self.k_, self.m_, self.alpha_ = cells[self.best_index_]
         problem = classification_problem(self, X, y, self.k_, self.m_, self.alpha_)
         shape = problem._unpack(problem._zeros())[0].shape
-        known = [fit for fit in fits[self.best_index_ :: len(cells)] if not fit.collapsed and fit.coef.shape == shape]
-        result, notes = quiet_solve(problem, **options | {"verbose": False, "random_state": rng}, known=known)
+        known = [
+            fit
+            for fit in fits[self.best_index_ :: len(cells)]
+            if not fit.collapsed and fit.coef.shape == shape
+        ]
+        options |= {"verbose": False, "random_state": rng}
+        result, notes = quiet_solve(problem, **options, known=known)
         assert problem.classes is not None
         self._store(problem, result)
         self.classes_ = problem.classes
         if self.cv_results_["collapsed"].all():
-            notes.insert(0, CollapseWarning("Every cell of the grid collapsed. Try larger ks or ms, or smaller alphas."))
+            notes.insert(
+                0,
+                CollapseWarning("Every cell of the grid collapsed. Try larger ks or ms, or smaller alphas."),
+            )
         return notes
 
     def _tabulate(self, cells: list[Cell], fits: list[Fit]) -> None:
-        scores, collapsed, seconds = (np.array([fit[i] for fit in fits]).reshape(-1, len(cells)) for i in range(3))
+        scores, collapsed, seconds = (
+            np.array([fit[i] for fit in fits]).reshape(-1, len(cells)) for i in range(3)
+        )
         means = scores.mean(axis=0)
         if np.isnan(means).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN for every cell: none can be chosen.")
@@ -235,7 +259,10 @@ class AoRRClassifierCV(Predictions):
             "collapsed": collapsed.any(axis=0),
         }
         self.best_index_ = int(ranks.argmin())
-        self.best_params_, self.best_score_ = cells[self.best_index_]._asdict(), float(means[self.best_index_])
+        self.best_params_, self.best_score_ = (
+            cells[self.best_index_]._asdict(),
+            float(means[self.best_index_]),
+        )
 
 
 def _in_parallel(jobs: list[Any], n_jobs: int | None) -> Any:

@@ -39,9 +39,16 @@ def _blame(X: Any) -> str | None:
     if sp.issparse(X):
         entries = X.tocoo()
         bad = np.flatnonzero(~np.isfinite(entries.data))
-        return f"Column {entries.col[bad[0]]} of X holds NaN or infinity in row {entries.row[bad[0]]}." if len(bad) else None
+        return (
+            f"Column {entries.col[bad[0]]} of X holds NaN or infinity in row {entries.row[bad[0]]}."
+            if len(bad)
+            else None
+        )
     if hasattr(X, "columns"):
-        columns = ((name, np.asarray(X.iloc[:, j] if hasattr(X, "iloc") else X[name])) for j, name in enumerate(X.columns))
+        columns = (
+            (name, np.asarray(X.iloc[:, j] if hasattr(X, "iloc") else X[name]))
+            for j, name in enumerate(X.columns)
+        )
     else:
         table = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
         if table.ndim != 2 or table.dtype.kind == "c":
@@ -57,7 +64,9 @@ def _blame(X: Any) -> str | None:
 
 def features(estimator: Any, X: Any, reset: bool) -> Any:
     try:
-        if hasattr(X, "columns") and any(str(kind).lower().startswith(("date", "time", "dur")) for kind in X.dtypes):
+        if hasattr(X, "columns") and any(
+            str(kind).lower().startswith(("date", "time", "dur")) for kind in X.dtypes
+        ):
             raise ValueError("X holds dates or durations: convert them to numbers.")
         return validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
     except (TypeError, ValueError) as error:
@@ -77,7 +86,9 @@ def target(estimator: Any, y: Any, name: str = "y") -> Array:
         row = next(row for row, value in enumerate(raw) if _missing(value))
         raise ValueError(f"{name} has a missing value (NaN) in row {row}: each row needs a target.")
     values = np.asarray(y)
-    if values.dtype.kind == "O" and all(isinstance(value, int | float | np.number | np.bool_) for value in raw):
+    if values.dtype.kind == "O" and all(
+        isinstance(value, int | float | np.number | np.bool_) for value in raw
+    ):
         values = np.array(values.tolist())
     return column_or_1d(values, warn=True)
 

@@ -21,7 +21,9 @@ def _accuracy(y: Any, scores: Array, classes: Array, k: int, sample_weight: Any 
     if is_label_matrix(y):
         truth = checks.label_matrix("y", y)
         if truth.shape != scores.shape:
-            raise ValueError(f"y has shape {truth.shape}: it must have the shape of the scores, {scores.shape}.")
+            raise ValueError(
+                f"y has shape {truth.shape}: it must have the shape of the scores, {scores.shape}."
+            )
         hits = top_k_hits(truth, scores, k)
     else:  # a class that training never saw is simply missed
         labels = checks.vector("y", y)
@@ -40,7 +42,11 @@ class top_k_scorer:
         self.k = checks.integer("k", k, 1)
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
-        method = estimator.decision_function if hasattr(estimator, "decision_function") else estimator.predict_proba
+        method = (
+            estimator.decision_function
+            if hasattr(estimator, "decision_function")
+            else estimator.predict_proba
+        )
         scores = method(X)
         if isinstance(scores, list):  # one (n, 2) array for each label
             scores = np.column_stack([column[:, -1] for column in scores])
@@ -91,7 +97,11 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         self.row_m, self.fit_intercept, self.backend = row_m, fit_intercept, backend
         self.surrogate, self.init, self.n_starts = surrogate, init, n_starts
         self.extrapolate, self.tol, self.max_iter = extrapolate, tol, max_iter
-        self.warm_start, self.early_stopping, self.validation_fraction = warm_start, early_stopping, validation_fraction
+        self.warm_start, self.early_stopping, self.validation_fraction = (
+            warm_start,
+            early_stopping,
+            validation_fraction,
+        )
         self.verbose, self.random_state = verbose, random_state
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -56,7 +56,7 @@ class TKML(Loss):
         sets, counts = np.unique(coverable, axis=0, return_counts=True)
         if math.comb(self.width, self.k) * (sets.size + 2000) <= _ENUMERATION_WORK:
             choices = np.eye(self.width, dtype=bool)[list(itertools.combinations(range(self.width), self.k))]
-            masks = choices.any(axis=1)
+            masks = choices.max(axis=1)
             return [masks[(~(~masks @ sets.T) @ counts).argmax()].astype(float)]
         covered = counts[~sets[:, ~best].any(axis=1)].sum()
         while True:

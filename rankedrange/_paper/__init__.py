@@ -21,7 +21,9 @@ _EXPERIMENTS = {
 def reproduce(names: Sequence[str], out: Path, settings: Settings, jobs: int) -> None:
     if {"figure1", "synthetic"} & {*names}:
         from .. import plot  # noqa: F401  (a missing extra should show now, not after the tables)
-    data = {name: datasets.load(name) for name in sorted({d for name in names for d in _EXPERIMENTS[name][1]})}
+    data = {
+        name: datasets.load(name) for name in sorted({d for name in names for d in _EXPERIMENTS[name][1]})
+    }
     runner = Runner(out, settings, jobs, data)
     for name in names:
         _EXPERIMENTS[name][0](runner)

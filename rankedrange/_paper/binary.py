@@ -57,11 +57,15 @@ class Split:
             rows = np.delete(rows, results[-1].losses.argmax())
         return results
 
-    def aorr(self, averages: dict[float, Result], ks: tuple[float, ...], ms: tuple[float, ...]) -> list[Result]:
+    def aorr(
+        self, averages: dict[float, Result], ks: tuple[float, ...], ms: tuple[float, ...]
+    ) -> list[Result]:
         """Each m gets a search over starts at its widest range, and then narrows from there."""
         results: list[Result] = []
         for m in ms:
-            start = self.solve(ks[0], m, _ALPHAS[-1], n_starts=8 + 4000 // len(self.train.y), known=results[-1:])
+            start = self.solve(
+                ks[0], m, _ALPHAS[-1], n_starts=8 + 4000 // len(self.train.y), known=results[-1:]
+            )
             for alpha, average in averages.items():
                 results += [self.fit(k, m, alpha, average, init=start) for k in ks if k > m]
         return results

@@ -47,13 +47,19 @@ def figure1(runner: Runner) -> None:
     runner.write_csv("figure1", ["data", "loss", "m", "method", "mean", "sd"], scores)
     figure, axes = _figure(2, 5, (15, 6))
     for ax, (loss, name) in zip(axes.flat, itertools.product(LOSSES, DATA), strict=True):
-        curve = {int(key[2]): errors for key, errors in scores.items() if (*key[:2], key[3]) == (name, loss, "aorr")}
+        curve = {
+            int(key[2]): errors
+            for key, errors in scores.items()
+            if (*key[:2], key[3]) == (name, loss, "aorr")
+        }
         ms, errors = list(curve), np.array(list(curve.values()))
         mean, sd = errors.mean(axis=1), errors.std(axis=1, ddof=1)
         ax.plot(ms, mean, "o-", color="#0072B2", label="AoRR (± sd)")
         ax.fill_between(ms, mean - sd, mean + sd, color="#0072B2", alpha=0.15)
         ax.axhline(mean[0], color="#009E73", linestyle="-.", label="AT$_k$ (m = 0)")
-        ax.axhline(np.mean(scores[name, loss, "0", "average"]), color="#D55E00", linestyle="--", label="average")
+        ax.axhline(
+            np.mean(scores[name, loss, "0", "average"]), color="#D55E00", linestyle="--", label="average"
+        )
         setting = "quick" if runner.settings.quick else f"k = {_PUBLISHED_K[name]}"
         ax.set(title=f"{name.capitalize()}, {loss}, {setting}", xlabel="m", ylabel="test error (%)")
     figure.legend(*axes.flat[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)

@@ -29,7 +29,9 @@ def _part(X: Array, y: Array, rows: Any, quick: bool) -> Part:
     return Part(pixels, y[rows, None] == np.arange(10))
 
 
-def _noisy(X: Array, y: Array, settings: Settings, noise: float, run: int, size: int | None) -> tuple[Part, Part]:
+def _noisy(
+    X: Array, y: Array, settings: Settings, noise: float, run: int, size: int | None
+) -> tuple[Part, Part]:
     """Up to `size` of 50,000 training rows, and the 10,000 held out, all with noisy labels."""
     rng, quick = settings.random(run, round(100 * noise)), settings.quick
     labels, order = datasets.flip_digits(y[:_TRAINING], noise, rng), rng.permutation(_TRAINING)
@@ -47,7 +49,9 @@ class _Trainer:
         if method == "multinomial_lr":
             if alpha not in self.plain:
                 with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", ConvergenceWarning)  # its default 100 iterations, as a user would
+                    warnings.simplefilter(
+                        "ignore", ConvergenceWarning
+                    )  # its default 100 iterations, as a user would
                     model = LogisticRegression(C=1 / (alpha * len(self.train.y)))
                     model.fit(self.train.X, self.train.y.argmax(axis=1))
                 self.plain[alpha] = model.coef_, model.intercept_
@@ -67,11 +71,15 @@ def _search(X: Array, y: Array, settings: Settings, noise: float, method: str) -
     """The method's alpha for each k, on a subsample."""
     trainer = _Trainer(*_noisy(X, y, settings, noise, 0, _SEARCH_ROWS), settings.random(0, 2))
     alphas = _ALPHAS[:1] if settings.quick else _ALPHAS
-    merits = [[accuracy(trainer.fit(method, k, alpha), trainer.validation, k) for alpha in alphas] for k in KS]
+    merits = [
+        [accuracy(trainer.fit(method, k, alpha), trainer.validation, k) for alpha in alphas] for k in KS
+    ]
     return [alphas[best] for best in np.argmax(merits, axis=1)]
 
 
-def _cell(X: Array, y: Array, settings: Settings, noise: float, run: int, alphas: dict[str, list[float]]) -> dict[str, Any]:
+def _cell(
+    X: Array, y: Array, settings: Settings, noise: float, run: int, alphas: dict[str, list[float]]
+) -> dict[str, Any]:
     trainer = _Trainer(*_noisy(X, y, settings, noise, run, None), settings.random(run, 1))
     test, scores, kept_start = _part(X, y, slice(_TRAINING, None), settings.quick), {}, []
     for method in _METHODS:

@@ -47,7 +47,9 @@ def _cell(X: Array, Y: Array, settings: Settings, run: int) -> dict[str, Any]:
     for k in KS:
         options: dict[str, Any] = {"tol": 1e-2, "max_iter": 8, "validation": validation, "random_state": rng}
         problems = (TKMLProblem(*train, k, alpha) for alpha in alphas)
-        results = [quiet_solve(p, "sgd", init=start, **options)[0] for p, start in zip(problems, starts, strict=True)]
+        results = [
+            quiet_solve(p, "sgd", init=start, **options)[0] for p, start in zip(problems, starts, strict=True)
+        ]
         models["tkml"] = [(result.coef, result.intercept) for result in results]
         for method, candidates in models.items():
             best = int(np.argmax([accuracy(model, validation, k) for model in candidates]))

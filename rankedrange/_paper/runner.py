@@ -44,7 +44,9 @@ def split(X: Array, y: Array, settings: Settings, run: int) -> tuple[Part, Part,
     if y.ndim == 1:
         order = order[np.argsort(y[order], kind="stable")]
     place = np.arange(len(order)) % 4
-    train, validation, test = (Part(X[order[rows]], y[order[rows]]) for rows in (place % 2 == 0, place == 1, place == 3))
+    train, validation, test = (
+        Part(X[order[rows]], y[order[rows]]) for rows in (place % 2 == 0, place == 1, place == 3)
+    )
     return train, validation, test
 
 
@@ -62,7 +64,9 @@ def _read_cell(path: Path) -> Any:
 
 
 class Runner:
-    def __init__(self, out: Path, settings: Settings, jobs: int, data: dict[str, tuple[Array, Array]]) -> None:
+    def __init__(
+        self, out: Path, settings: Settings, jobs: int, data: dict[str, tuple[Array, Array]]
+    ) -> None:
         self.out, self.settings, self.jobs, self.data = out, settings, jobs, data
         self._digests = {name: joblib.hash(arrays) for name, arrays in data.items()}
         (out / "cells").mkdir(parents=True, exist_ok=True)
@@ -85,7 +89,10 @@ class Runner:
         for _ in tqdm(finished, title, len(keys), initial=len(keys) - len(jobs), unit="cell", mininterval=1):
             pass
         seconds = time.perf_counter() - began
-        print(f"{title}: {len(jobs)} cells run in {seconds:.0f} s, {len(keys) - len(jobs)} reused", file=sys.stderr)
+        print(
+            f"{title}: {len(jobs)} cells run in {seconds:.0f} s, {len(keys) - len(jobs)} reused",
+            file=sys.stderr,
+        )
         return [_read_cell(path) for path in paths]
 
     def write_csv(self, name: str, header: Sequence[str], scores: Scores) -> None:
@@ -95,9 +102,13 @@ class Runner:
         with replacing(self.out / f"{name}.csv") as file:
             file.write(text.getvalue().encode())
 
-    def table(self, name: str, caption: str, scores: Scores, method: str, lower_is_better: bool = False) -> None:
+    def table(
+        self, name: str, caption: str, scores: Scores, method: str, lower_is_better: bool = False
+    ) -> None:
         """Write the table in the published one's order, and print the two side by side."""
-        header, *rows = csv.reader((resources.files(__package__) / "published" / f"{name}.csv").read_text().splitlines())
+        header, *rows = csv.reader(
+            (resources.files(__package__) / "published" / f"{name}.csv").read_text().splitlines()
+        )
         published = {tuple(row[:3]): (float(row[3]), float(row[4])) for row in rows}
         self.write_csv(name, header, {key: scores[key] for key in published})
         if extra := {key: runs for key, runs in scores.items() if key not in published}:
@@ -115,7 +126,9 @@ class Runner:
         print(f"\n{caption}: ours ± sd (published).{quick}\n")
         for line in lines:
             print("  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip())
-        ours, means, sds = np.array([(np.mean(scores[key]), *published[key]) for key in published if key[2] == method]).T
+        ours, means, sds = np.array(
+            [(np.mean(scores[key]), *published[key]) for key in published if key[2] == method]
+        ).T
         met = np.count_nonzero((ours - means if lower_is_better else means - ours) <= sds)
         print(
             f"\n{method}: mean {ours.mean():.2f} (published {means.mean():.2f}); {met} of {len(ours)} cells are "

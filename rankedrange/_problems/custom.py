@@ -33,12 +33,20 @@ class CustomProblem(Problem):
     constraints : sequence of cvxpy constraints
     """
 
-    def __init__(self, losses: Any, k: float, m: float = 0, penalty: Any = 0, constraints: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, losses: Any, k: float, m: float = 0, penalty: Any = 0, constraints: Sequence[Any] = ()
+    ) -> None:
         import cvxpy as cp
 
         if not isinstance(losses, cp.Expression) or losses.size != max(losses.shape, default=0):
-            given = f"has shape {losses.shape}" if isinstance(losses, cp.Expression) else f"is a {type(losses).__name__}"
-            raise ValueError(f"losses {given}: it must be a cvxpy vector expression, with one entry for each row.")
+            given = (
+                f"has shape {losses.shape}"
+                if isinstance(losses, cp.Expression)
+                else f"is a {type(losses).__name__}"
+            )
+            raise ValueError(
+                f"losses {given}: it must be a cvxpy vector expression, with one entry for each row."
+            )
         if not isinstance(penalty, cp.Expression):
             penalty = cp.Constant(checks.finite("penalty", penalty))
         if penalty.size != 1:
@@ -62,7 +70,9 @@ class CustomProblem(Problem):
         for constant in whole.constants():
             value = constant.value
             if np.isnan(value.data if sp.issparse(value) else value).any():
-                raise ValueError("The problem's data hold NaN: losses, penalty and constraints must hold none.")
+                raise ValueError(
+                    "The problem's data hold NaN: losses, penalty and constraints must hold none."
+                )
         self.n = self._size = losses.size
         self._k, self._m = checks.rank_range(k, m, self.n)
         self._limits = [*self.constraints, *losses.domain, *penalty.domain]
@@ -175,8 +185,12 @@ class CustomSubproblem(Subproblem):
         for variable in self.problem.variables:
             part = gradients.get(variable, np.zeros(variable.size))
             if part is None:
-                raise ValueError("surrogate='linearize' needs a gradient that cvxpy cannot give here: use 'trim'.")
-            parts.append(np.reshape(part.toarray() if sp.issparse(part) else part, variable.shape, order="F").ravel())
+                raise ValueError(
+                    "surrogate='linearize' needs a gradient that cvxpy cannot give here: use 'trim'."
+                )
+            parts.append(
+                np.reshape(part.toarray() if sp.issparse(part) else part, variable.shape, order="F").ravel()
+            )
         return np.concatenate(parts)
 
     def _value(self, theta: Array, scores: Array) -> float:
@@ -189,5 +203,7 @@ class CustomSubproblem(Subproblem):
 
         total = top_sum(self.problem._losses[self._rows], self._count)
         if self._slope.any():
-            total -= self._slope @ cp.hstack([cp.vec(variable, order="C") for variable in self.problem.variables])
+            total -= self._slope @ cp.hstack(
+                [cp.vec(variable, order="C") for variable in self.problem.variables]
+            )
         return self.problem._model(total, self._divisor, -self._offset / self._divisor)

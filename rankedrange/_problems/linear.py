@@ -87,7 +87,9 @@ class LinearProblem(Problem):
         if b.shape not in ((), (width,)):
             raise ValueError(f"intercept has shape {b.shape}: it must be a number or have shape {(width,)}.")
         if not self.fit_intercept and b.any():
-            raise ValueError(f"intercept={intercept!r} is not allowed: with fit_intercept=False it must be 0.")
+            raise ValueError(
+                f"intercept={intercept!r} is not allowed: with fit_intercept=False it must be 0."
+            )
         theta[:, :-1], theta[:, -1] = W, b
         return theta
 
@@ -117,7 +119,9 @@ class LinearProblem(Problem):
 
     def _entered(self, before: Point, after: Point) -> Array:
         entered, labels = super()._entered(before, after), self._loss.ignored(before.scores)
-        return entered if labels is None else entered | (labels != self._loss.ignored(after.scores)).any(axis=1)
+        return (
+            entered if labels is None else entered | (labels != self._loss.ignored(after.scores)).any(axis=1)
+        )
 
     def _subproblem(self, anchor: Point, surrogate: str) -> "LinearSubproblem":
         return LinearSubproblem(self, anchor, surrogate)

@@ -92,7 +92,9 @@ class TKMLProblem(LinearProblem):
         if self.classes is not None and not is_label_matrix(y):
             return TKML(self._class_indices(y, name)[:, None] == np.arange(labels), self.k)
         if np.shape(y)[1:] != (labels,):
-            raise ValueError(f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns.")
+            raise ValueError(
+                f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns."
+            )
         return TKML(checks.label_matrix(name, y), self.k)
 
     def __repr__(self) -> str:

@@ -39,7 +39,11 @@ def _average(problem: CustomProblem, backend: Exact) -> Array:
 
 
 def custom_starts(
-    problem: CustomProblem, init: str | Start, n_starts: int | None, backend: Backend, rng: np.random.Generator
+    problem: CustomProblem,
+    init: str | Start,
+    n_starts: int | None,
+    backend: Backend,
+    rng: np.random.Generator,
 ) -> list[Start]:
     import cvxpy as cp
 
@@ -52,18 +56,24 @@ def custom_starts(
     elif init in ("auto", "average"):
         field = [Start("average", _average(problem, backend))]
     elif init == "central":
-        raise ValueError("init='central' needs features, which a CustomProblem lacks: use 'average' or n_starts.")
+        raise ValueError(
+            "init='central' needs features, which a CustomProblem lacks: use 'average' or n_starts."
+        )
     else:
         # The feasible point nearest to the one asked for.
         target = np.zeros(size) if init == "zeros" else rng.normal(size=size)
         if not np.isfinite(problem._point(target).objective):
             flat = cp.hstack([cp.vec(variable, order="C") for variable in problem.variables])
-            nearest, _ = _fit(problem, cp.sum_squares(flat - target) + 1e-6 * cp.sum(problem._losses), 0, backend)
+            nearest, _ = _fit(
+                problem, cp.sum_squares(flat - target) + 1e-6 * cp.sum(problem._losses), 0, backend
+            )
             target = _average(problem, backend) if nearest is None else nearest
         field = [Start(init, target)]
     for _ in range(0 if problem._convex else n_starts or 0):
         count = min(round(size * 5 ** rng.random()), max(problem.n // 2, 1))
-        theta, _ = _fit(problem, cp.sum(problem._losses[rng.choice(problem.n, count, replace=False)]), count, backend)
+        theta, _ = _fit(
+            problem, cp.sum(problem._losses[rng.choice(problem.n, count, replace=False)]), count, backend
+        )
         if theta is not None:
             field.append(Start("subset", theta))
     return field

@@ -37,13 +37,17 @@ def _extrapolate(problem: Problem, start: Point, end: Point) -> Point:
     return best
 
 
-def descend(problem: Problem, point: Point, minimize: Minimizer, rules: Rules, watch: Watcher | None) -> Ending:
+def descend(
+    problem: Problem, point: Point, minimize: Minimizer, rules: Rules, watch: Watcher | None
+) -> Ending:
     for _ in range(rules.max_iter):
         before, enough = point, rules.tol * abs(point.objective)
         inner = minimize(problem._subproblem(point, rules.surrogate), rules.tol, problem._convex)
         found = point if inner.theta is point.theta else problem._point(inner.theta, inner.scores)
         if found.objective < point.objective:
-            point = _extrapolate(problem, point, found) if rules.extrapolate and not problem._convex else found
+            point = (
+                _extrapolate(problem, point, found) if rules.extrapolate and not problem._convex else found
+            )
         stalled = inner.settled and before.objective - point.objective <= enough
         if stalled and problem._entered(before, point).any():
             # A negligible move that reshuffles ties leads to a subproblem nobody has solved.

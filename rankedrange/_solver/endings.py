@@ -20,7 +20,10 @@ def constant_instead(problem: Problem, point: Point) -> Point | None:
         if (scores.max(axis=0) - scores.min(axis=0)).max() < 1e-3:
             candidates.insert(0, problem._flat(scores.mean(axis=0)))
     slack = 1 - COLLAPSE_TOLERANCE
-    return next((flat for flat in candidates if point.objective >= flat.objective * slack - max(problem._floor, 0)), None)
+    return next(
+        (flat for flat in candidates if point.objective >= flat.objective * slack - max(problem._floor, 0)),
+        None,
+    )
 
 
 def _remedy(problem: LinearProblem) -> str:
@@ -64,7 +67,11 @@ def model_warnings(problem: Problem, point: Point) -> list[RankedRangeWarning]:
                 f"ignores it. Lower m (now {problem._m}) to below the size of that class."
             )
         )
-    if problem.alpha == 0 and (problem._loss.merits(point.scores) | point.aside).all() and point.objective < 0.5:
+    if (
+        problem.alpha == 0
+        and (problem._loss.merits(point.scores) | point.aside).all()
+        and point.objective < 0.5
+    ):
         found.append(
             ConvergenceWarning(
                 "The rows that are kept are separable and alpha=0, so the size of the weights is arbitrary "

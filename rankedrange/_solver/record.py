@@ -21,7 +21,13 @@ class Recorder:
         observe: Observer | None,
         bar: Any,
     ) -> None:
-        self.problem, self.began, self.callback, self.observe, self.bar = problem, began, callback, observe, bar
+        self.problem, self.began, self.callback, self.observe, self.bar = (
+            problem,
+            began,
+            callback,
+            observe,
+            bar,
+        )
         self.rows: list[tuple[Any, ...]] = []
         self.epochs: list[tuple[float, ...]] = []
         self.add(start, start, start.objective, 0.0)

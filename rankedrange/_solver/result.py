@@ -141,5 +141,8 @@ class Result:
 
     def _repr_html_(self) -> str:
         left = 'style="text-align:left"'
-        rows = (f"<tr><th>{name}</th><td {left}>{html.escape(text)}</td></tr>" for name, text in self._summary().items())
+        rows = (
+            f"<tr><th>{name}</th><td {left}>{html.escape(text)}</td></tr>"
+            for name, text in self._summary().items()
+        )
         return f"<table><caption {left}><b>Result</b></caption>{''.join(rows)}</table>"

@@ -32,14 +32,18 @@ def rank(problem: Problem, point: Point) -> tuple[bool, float]:
     return problem._class_aside(point) is not None, point.objective
 
 
-def _uncaptured(problem: LinearProblem, field: list[tuple[Start, Point]], far: Array) -> list[tuple[Start, Point]]:
+def _uncaptured(
+    problem: LinearProblem, field: list[tuple[Start, Point]], far: Array
+) -> list[tuple[Start, Point]]:
     """The field without the starts that gross outliers have captured.
 
     A model can lower F by fitting a far, mislabelled cluster and setting honest hard rows aside
     instead. The sign of such a cluster is that the central start sets aside far more of the `far`
     rows than chance would. A start that fits a good part of those rows is then left out.
     """
-    central = (point for start, point in field if start.name == "central" and problem._class_aside(point) is None)
+    central = (
+        point for start, point in field if start.name == "central" and problem._class_aside(point) is None
+    )
     gross = max((far[point.aside[far]] for point in central), key=len, default=far[:0])
     if len(gross) <= max((problem._m / problem.n + 0.25) * len(far), 2):
         return field
@@ -66,7 +70,9 @@ class Search:
         order = starts.sample_order(problem, self.rng, sizes[0])
         return [*(problem._on_rows(np.sort(order[:size])) for size in reversed(sizes)), problem]
 
-    def improve(self, problem: LinearProblem, theta: Array, tol: float, steps: int, carry: bool = False) -> Point:
+    def improve(
+        self, problem: LinearProblem, theta: Array, tol: float, steps: int, carry: bool = False
+    ) -> Point:
         """Some DCA steps with the SGD kernel, of one short stage each."""
 
         def watch(before: Point, after: Point, inner: Progress) -> bool:
@@ -77,7 +83,9 @@ class Search:
         minimize = Adaptive(SGD(), problem, self.rng, self.observe, True, self.step * carry)
         if self.observe is not None:
             self.observe(theta)
-        point = descend(problem, problem._point(theta), minimize, Rules("trim", True, tol, steps), watch).point
+        point = descend(
+            problem, problem._point(theta), minimize, Rules("trim", True, tol, steps), watch
+        ).point
         self.step = minimize.step
         return point
 
@@ -117,7 +125,9 @@ class Search:
         if not problem._loss.regression:
             return [Start("subset", theta) for theta in starts.subset_fits(problem, count, self.rng)]
         fits = starts.subset_fits(problem, count * _FITS_PER_START, self.rng)
-        return self.leaders(problem, [(Start("subset", theta), problem._point(theta)) for theta in fits], count)
+        return self.leaders(
+            problem, [(Start("subset", theta), problem._point(theta)) for theta in fits], count
+        )
 
     def leaders(self, problem: LinearProblem, field: list[tuple[Start, Point]], count: int) -> list[Start]:
         """The best `count`, leaving out those that set aside the same rows as a better one."""
@@ -129,7 +139,12 @@ class Search:
         return list(best.values())[:count]
 
     def tournament(
-        self, problem: LinearProblem, field: list[Start], seeded: list[Start], winners: int, far: Array | None = None
+        self,
+        problem: LinearProblem,
+        field: list[Start],
+        seeded: list[Start],
+        winners: int,
+        far: Array | None = None,
     ) -> list[Start]:
         """Two rounds, the second longer and with fewer starts. The `seeded` ones skip the first.
 
@@ -156,12 +171,16 @@ class Search:
             order, counts = starts.by_centrality(first, self.rng), [first.n - first._m]
             if self.problem._size <= 10 * _SMALL and counts[0] > 0.6 * first.n:
                 counts.append(first.n // 2)  # a few outliers left among the n - m can still capture the fit
-            seeded += [Start("central", self.plain_fit(starts.nearest(first, order, count))) for count in counts]
+            seeded += [
+                Start("central", self.plain_fit(starts.nearest(first, order, count))) for count in counts
+            ]
             if not n_starts and not first._loss.regression:
                 far = order[-first._m :]
         if n_starts is None:
             n_starts = screened if self.problem._size <= _SMALL and first._m else 0
-        return self.carried(levels, self.tournament(first, self.subsets(first, n_starts), seeded, winners, far))
+        return self.carried(
+            levels, self.tournament(first, self.subsets(first, n_starts), seeded, winners, far)
+        )
 
     def carried(self, levels: list[LinearProblem], winners: list[Start]) -> list[Start]:
         """On large data, the descent goes on with the step reached here: finding it again costs passes."""
@@ -170,4 +189,6 @@ class Search:
 
     def from_subsets(self, n_starts: int, winners: int) -> list[Start]:
         levels = self.levels(self.problem)
-        return self.carried(levels, self.tournament(levels[0], self.subsets(levels[0], n_starts), [], winners))
+        return self.carried(
+            levels, self.tournament(levels[0], self.subsets(levels[0], n_starts), [], winners)
+        )

@@ -43,7 +43,12 @@ def choose_backend(problem: Problem, backend: Any) -> Backend:
 
 
 def _linear_starts(
-    search: Search, init: str | Start, n_starts: int | None, backend: Backend, known: Sequence[Start], screened: int
+    search: Search,
+    init: str | Start,
+    n_starts: int | None,
+    backend: Backend,
+    known: Sequence[Start],
+    screened: int,
 ) -> list[Start]:
     problem = search.problem
     if isinstance(init, Start):
@@ -76,12 +81,19 @@ def _conclude(
     problem: Problem, ending: Ending, record: Recorder, keeper: Keeper | None, rules: Rules
 ) -> tuple[Point, str, str, list[RankedRangeWarning]]:
     """The point to return, its status and message, and the warnings to issue."""
-    point, status, notes = problem._point(ending.point.theta), ending.status, endings.run_warnings(ending, rules)
+    point, status, notes = (
+        problem._point(ending.point.theta),
+        ending.status,
+        endings.run_warnings(ending, rules),
+    )
     message = _MESSAGES.get(status, "")
     if status == "converged" and problem._convex:
         message = "Reached the minimum: this problem is convex."
     if keeper is not None and keeper.informative and keeper.theta is not None:
-        point, message = problem._point(keeper.theta), "Kept the iterate that scored best on the validation data."
+        point, message = (
+            problem._point(keeper.theta),
+            "Kept the iterate that scored best on the validation data.",
+        )
     elif status in ("converged", "max_iter") and (constant := endings.constant_instead(problem, point)):
         if constant.objective < ending.point.objective:
             record.add(ending.point, constant, constant.objective, 0.0)
@@ -137,7 +149,9 @@ def quiet_solve(
     solver: Backend = choose_backend(problem, backend)
     problem._check_surrogate(surrogate)
     tol = solver._tolerance(problem) if tol is None else checks.number("tol", tol)
-    rules = Rules(surrogate, checks.flag("extrapolate", extrapolate), tol, checks.integer("max_iter", max_iter, 1))
+    rules = Rules(
+        surrogate, checks.flag("extrapolate", extrapolate), tol, checks.integer("max_iter", max_iter, 1)
+    )
     if isinstance(init, str):
         checks.choice("init", init, _INITS, "a Result or (coef, intercept)")
     else:
@@ -152,7 +166,9 @@ def quiet_solve(
     with _progress_bar(verbose) as bar, problem._solving():
         if isinstance(problem, LinearProblem):
             others = [Start("given", problem._given("init", result)) for result in known]
-            field = _linear_starts(Search(problem, rng, keeper, tol), init, n_starts, solver, others, screened)
+            field = _linear_starts(
+                Search(problem, rng, keeper, tol), init, n_starts, solver, others, screened
+            )
         else:
             field = custom_starts(problem, init, n_starts, solver, rng)
         best: tuple[Any, str, Ending, Recorder] | None = None
@@ -166,7 +182,7 @@ def quiet_solve(
             if best is None or standing < best[0]:
                 best = standing, name, ending, record
             if ending.status == "stopped":
-                best = *best[:2], best[2]._replace(status="stopped"), best[3]
+                best = best[0], best[1], best[2]._replace(status="stopped"), best[3]
                 break
         assert best is not None
         _, name, ending, record = best

@@ -19,7 +19,9 @@ def sample_order(problem: LinearProblem, rng: np.random.Generator, size: int) ->
     if classes is None:
         return order
     sizes = np.bincount(classes)
-    first = [rng.permutation(np.flatnonzero(classes == c))[:5] for c in np.flatnonzero(sizes < problem.n / 200)]
+    first = [
+        rng.permutation(np.flatnonzero(classes == c))[:5] for c in np.flatnonzero(sizes < problem.n / 200)
+    ]
     order = np.concatenate([*first, order[~np.isin(order, np.concatenate(first))]]) if first else order
     return order[:size]
 
@@ -54,7 +56,9 @@ def _robust_units(sample: Array) -> tuple[Array, Array]:
     deviations, at_zero = np.abs(sample.data - centre[sample.indices]), np.abs(centre)
     moved = deviations > 0
     columns = sample.indices[moved]
-    return centre, at_zero + _column_medians(columns, deviations[moved] - at_zero[columns], zeros * (centre != 0))
+    return centre, at_zero + _column_medians(
+        columns, deviations[moved] - at_zero[columns], zeros * (centre != 0)
+    )
 
 
 def _whitener(sample: Array) -> tuple[Array, Array]:

@@ -22,10 +22,14 @@ class Keeper:
         if not isinstance(problem, LinearProblem):
             raise ValueError(f"validation is not allowed with a {type(problem).__name__}: it must be None.")
         if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise ValueError(f"validation is a {type(validation).__name__}: it must be a pair (X, y), or None.")
+            raise ValueError(
+                f"validation is a {type(validation).__name__}: it must be a pair (X, y), or None."
+            )
         self.design = Design(validation[0], "validation X")
         if self.design.d != problem.d:
-            raise ValueError(f"validation X has {self.design.d} features: it must have {problem.d}, as X does.")
+            raise ValueError(
+                f"validation X has {self.design.d} features: it must have {problem.d}, as X does."
+            )
         self.loss = problem._held_out(validation[1], "validation y")
         checks.same_rows("validation y", len(self.loss.y), self.design.n)
         self.m = problem._m * self.design.n // problem.n

@@ -26,7 +26,9 @@ _SOURCES = {
     "splice": _Source(46, (3175, 60), (1648, 1527)),
     "emotions": _Source(40589, (593, 72), (173, 166, 264, 148, 168, 189), True),
     "scene": _Source(40595, (2407, 294), (427, 364, 397, 433, 533, 431), True),
-    "yeast": _Source(40597, (2417, 103), (762, 1038, 983, 862, 722, 597, 428, 480, 178, 253, 289, 1816, 1799, 34), True),
+    "yeast": _Source(
+        40597, (2417, 103), (762, 1038, 983, 862, 722, 597, 428, 480, 178, 253, 289, 1816, 1799, 34), True
+    ),
     "mnist": _Source(554, (70_000, 784), (6903, 7877, 6990, 7141, 6824, 6313, 6876, 7293, 6825, 6958)),
 }
 _BUILT_IN = {
@@ -41,7 +43,13 @@ _BASES = {"A": 1, "G": 2, "C": 3, "T": 4}  # LIBSVM's coding of Splice; a linear
 
 def _help(name: str) -> str:
     source = _SOURCES[name]
-    keys = "X_train, y_train, X_test and y_test" if name == "mnist" else "X and Y" if source.multi_label else "X and y"
+    keys = (
+        "X_train, y_train, X_test and y_test"
+        if name == "mnist"
+        else "X and Y"
+        if source.multi_label
+        else "X and y"
+    )
     online = f", or leave it unset to download OpenML's data set {source.openml}" if source.openml else ""
     return f"Set RANKEDRANGE_DATA to a folder that holds {name}.npz, with the arrays {keys}{online}."
 
@@ -53,7 +61,9 @@ def _from_folder(name: str, folder: Path) -> tuple[Array, Array]:
     try:
         with open(path, "rb") as stream, np.load(stream, allow_pickle=False) as file:
             if name == "mnist":
-                return np.vstack([file["X_train"], file["X_test"]]), np.concatenate([file["y_train"], file["y_test"]])
+                return np.vstack([file["X_train"], file["X_test"]]), np.concatenate(
+                    [file["y_train"], file["y_test"]]
+                )
             return file["X"], file["Y" if _SOURCES[name].multi_label else "y"]
     except (KeyError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} cannot be read ({error}). {_help(name)}") from error

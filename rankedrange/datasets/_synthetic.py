@@ -27,7 +27,9 @@ def monk() -> tuple[Array, Array]:
 
 
 def titanic() -> tuple[Array, Array]:
-    rows = np.repeat(list(itertools.product(_CLASS, _AGE, _SEX, (0, 1))), np.ravel(_DIED_AND_SURVIVED), axis=0)
+    rows = np.repeat(
+        list(itertools.product(_CLASS, _AGE, _SEX, (0, 1))), np.ravel(_DIED_AND_SURVIVED), axis=0
+    )
     return rows[:, :3].copy(), rows[:, 3].astype(int)
 
 
@@ -39,7 +41,12 @@ def make_outlier(balanced: bool = True, random_state: Any = None) -> tuple[Array
     """
     rng = checks.generator(random_state)
     if checks.flag("balanced", balanced):
-        clusters = [(0, 96, -1.0, 0.0, 0.45), (0, 3, 0.5, -0.6, 0.08), (1, 97, 1.0, 0.0, 0.45), (1, 3, -0.5, 0.6, 0.08)]
+        clusters = [
+            (0, 96, -1.0, 0.0, 0.45),
+            (0, 3, 0.5, -0.6, 0.08),
+            (1, 97, 1.0, 0.0, 0.45),
+            (1, 3, -0.5, 0.6, 0.08),
+        ]
         outlier = (0.5, 2.5)
     else:
         clusters, outlier = [(1, 196, 0.0, 0.0, 1.0), (0, 3, -1.3, 0.3, 0.15)], (1.5, -0.4)

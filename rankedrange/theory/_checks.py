@@ -50,11 +50,19 @@ def lemma1(values: ArrayLike, k: float, lam: float | None = None) -> Check:
     return judged("lemma1", gap <= ROUNDING, gap, f"The sorted top-{k} sum against {other}.")
 
 
-def clipped_loss(loss: str | Callable[[Array], ArrayLike], lam: float, lam_hat: float) -> Callable[[Array], Array]:
+def clipped_loss(
+    loss: str | Callable[[Array], ArrayLike], lam: float, lam_hat: float
+) -> Callable[[Array], Array]:
     """t -> [l(t) - lam]+ - [l(t) - lam_hat]+."""
-    function = loss if callable(loss) else _MARGIN_LOSSES[checks.choice("loss", loss, _MARGIN_LOSSES, "a function")]
-    if not (isinstance(lam, Real) and isinstance(lam_hat, Real) and -np.inf < lam <= lam_hat and lam < np.inf):
-        raise ValueError(f"lam={lam!r} and lam_hat={lam_hat!r} are not allowed: they must be numbers, lam <= lam_hat.")
+    function = (
+        loss if callable(loss) else _MARGIN_LOSSES[checks.choice("loss", loss, _MARGIN_LOSSES, "a function")]
+    )
+    if not (
+        isinstance(lam, Real) and isinstance(lam_hat, Real) and -np.inf < lam <= lam_hat and lam < np.inf
+    ):
+        raise ValueError(
+            f"lam={lam!r} and lam_hat={lam_hat!r} are not allowed: they must be numbers, lam <= lam_hat."
+        )
 
     def clipped(t: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -147,7 +155,9 @@ def proposition1(
     if not proper.any():
         raise ValueError("Y has no row with both a true and a false label: there is nothing to check.")
     truth, f = truth[proper], f[proper]
-    sizes = truth.sum(axis=1) if k is None else np.full(len(f), checks.label_count(k, f.shape[1], f.shape[1] - 1))
+    sizes = (
+        truth.sum(axis=1) if k is None else np.full(len(f), checks.label_count(k, f.shape[1], f.shape[1] - 1))
+    )
     excess = -_conventional(truth, f)
     for size in np.unique(sizes):
         excess[sizes == size] += tkml_loss(truth[sizes == size], f[sizes == size], int(size))
@@ -169,7 +179,12 @@ def crammer_singer(
 
 
 def top_k_multiclass(
-    y: Any = None, scores: ArrayLike | None = None, k: int = 2, *, loss: RowLoss = tkml_loss, random_state: Any = None
+    y: Any = None,
+    scores: ArrayLike | None = None,
+    k: int = 2,
+    *,
+    loss: RowLoss = tkml_loss,
+    random_state: Any = None,
 ) -> Check:
     """With one label a row, TKML is Yang and Koyejo's top-k loss, [1 + f_[k+1] - f_y]+.
 

@@ -55,19 +55,27 @@ def _least_risk(distribution: dict[LabelSet, float], top: LabelSet, labels: int)
     if not found.success:
         raise RuntimeError(f"The linear program for the top labels {top} failed: {found.message}")
     # Raising the top scores costs nothing, and makes the prediction unambiguous.
-    return float(found.fun), np.where(np.isin(np.arange(labels), top), found.x[:labels].clip(1), found.x[:labels]) + 0.0
+    return float(found.fun), np.where(
+        np.isin(np.arange(labels), top), found.x[:labels].clip(1), found.x[:labels]
+    ) + 0.0
 
 
-def _distribution(given: Mapping[Iterable[int], float], n_labels: int | None) -> tuple[dict[LabelSet, float], int]:
+def _distribution(
+    given: Mapping[Iterable[int], float], n_labels: int | None
+) -> tuple[dict[LabelSet, float], int]:
     merged: dict[LabelSet, float] = {}
     try:
         for members, p in given.items():
             key = tuple(sorted({checks.integer("label", label, 0) for label in members}))
             merged[key] = merged.get(key, 0) + checks.number("probability", p)
     except (AttributeError, TypeError):
-        raise ValueError("distribution must map label sets to probabilities, as {(0, 1): 0.7, (2,): 0.3}.") from None
+        raise ValueError(
+            "distribution must map label sets to probabilities, as {(0, 1): 0.7, (2,): 0.3}."
+        ) from None
     if not math.isclose(sum(merged.values()), 1, abs_tol=1e-9) or not any(merged):
-        raise ValueError(f"distribution sums to {sum(merged.values()):g}: it must sum to 1, and hold a label.")
+        raise ValueError(
+            f"distribution sums to {sum(merged.values()):g}: it must sum to 1, and hold a label."
+        )
     needed = 1 + max(max(members) for members in merged if members)
     labels = needed if n_labels is None else checks.integer("n_labels", n_labels, needed)
     if labels > _MOST_LABELS:
@@ -75,7 +83,9 @@ def _distribution(given: Mapping[Iterable[int], float], n_labels: int | None) ->
     return merged, labels
 
 
-def consistency(distribution: Mapping[Iterable[int], float], k: int, n_labels: int | None = None) -> Consistency:
+def consistency(
+    distribution: Mapping[Iterable[int], float], k: int, n_labels: int | None = None
+) -> Consistency:
     """Does every minimiser of the conditional TKML risk make a best top-k prediction?
 
     Parameters
@@ -90,19 +100,27 @@ def consistency(distribution: Mapping[Iterable[int], float], k: int, n_labels: i
     k = checks.label_count(k, labels, labels - 1)
     solved = {top: _least_risk(sets, top, labels) for top in itertools.combinations(range(labels), k)}
     risks = {top: risk for top, (risk, _) in solved.items()}
-    accuracies = {top: sum(p for Y, p in sets.items() if {*Y} <= {*top} or {*top} <= {*Y}) + 0.0 for top in solved}
+    accuracies = {
+        top: sum(p for Y, p in sets.items() if {*Y} <= {*top} or {*top} <= {*Y}) + 0.0 for top in solved
+    }
     least = min(risks.values())
     chosen = min((top for top in risks if risks[top] <= least + 1e-9), key=accuracies.__getitem__)
     best = max(accuracies, key=accuracies.__getitem__)
     regret = accuracies[best] - accuracies[chosen]
     if regret <= 1e-8:
-        outcome, reason = "holds", f"Every minimiser (risk {least:.4g}) has the best accuracy, {accuracies[best]:.4g}."
+        outcome, reason = (
+            "holds",
+            f"Every minimiser (risk {least:.4g}) has the best accuracy, {accuracies[best]:.4g}.",
+        )
     else:
         table = ", ".join(f"P({set(Y) or '{}'}) = {p:.4g}" for Y, p in sets.items())
-        outcome, reason = "fails", (
-            f"With {table} and k = {k}, the scores {solved[chosen][1].tolist()} have the least risk, {least:.4g}, "
-            f"and predict {set(chosen)} with accuracy {accuracies[chosen]:.4g}. Predicting {set(best)} has "
-            f"accuracy {accuracies[best]:.4g}, at a risk of {risks[best]:.4g}."
+        outcome, reason = (
+            "fails",
+            (
+                f"With {table} and k = {k}, the scores {solved[chosen][1].tolist()} have the least risk, {least:.4g}, "
+                f"and predict {set(chosen)} with accuracy {accuracies[chosen]:.4g}. Predicting {set(best)} has "
+                f"accuracy {accuracies[best]:.4g}, at a risk of {risks[best]:.4g}."
+            ),
         )
     return Consistency("consistency", outcome, regret, reason, sets, k, risks, accuracies, solved[chosen][1])
 
@@ -128,6 +146,7 @@ def search_consistency(
             members = frozenset(rng.choice(n_labels, size, replace=False).tolist())
             sets[members] = sets.get(members, 0) + share
         found.append(consistency(sets, k, n_labels))
+
     # Prefer a case whose minimiser is unique: no tie-breaking rule can excuse it.
     def strictly(case: Consistency) -> bool:
         lowest, second = sorted(case.risks.values())[:2]
@@ -136,5 +155,9 @@ def search_consistency(
     worst = max(found, key=lambda case: (strictly(case), case.residual))
     failures = sum(case.outcome == "fails" for case in found)
     if failures:
-        return replace(worst, reason=f"{failures} of {trials} random distributions are counter-examples. {worst.reason}")
-    return replace(worst, reason=f"No counter-example in {trials} random distributions: numerical evidence, not a proof.")
+        return replace(
+            worst, reason=f"{failures} of {trials} random distributions are counter-examples. {worst.reason}"
+        )
+    return replace(
+        worst, reason=f"No counter-example in {trials} random distributions: numerical evidence, not a proof."
+    )

@@ -30,7 +30,9 @@ def _relaxed(problem: AoRRProblem, kept: Array) -> tuple[float, Array]:
     count = min(size, len(kept))
     part = problem._variant(problem._loss.subset(kept), count, 0, problem._design.subset(kept))
     part.alpha = problem.alpha * size / count
-    start = part._flat(np.median(part._loss.y) if problem.fit_intercept and problem.classes is None else np.zeros(1))
+    start = part._flat(
+        np.median(part._loss.y) if problem.fit_intercept and problem.classes is None else np.zeros(1)
+    )
     found = Exact()._minimize(part._subproblem(start, "trim"), 0.0, True)
     if found.failure is not None:
         raise RuntimeError(f"The global minimum cannot be certified: {found.failure}.")
@@ -77,12 +79,17 @@ def global_minimum(problem: AoRRProblem, *, max_subsets: float = 1_000_000) -> R
             row = np.arange(n) == np.where(kept | aside, -np.inf, losses).argmax()
             branches += [(kept | row, aside, losses, bound, True), (kept, aside | row, losses, bound, False)]
     record.add(best, best, best.objective, solved - reported)
-    message = f"The global minimum, certified by {solved} convex problems for {math.comb(n, m):,} choices of rows."
+    message = (
+        f"The global minimum, certified by {solved} convex problems for {math.comb(n, m):,} choices of rows."
+    )
     return build_result(problem, best, record, "converged", message, "exact", "trim", "global")
 
 
 def global_rate(
-    problems: Iterable[AoRRProblem], minima: Iterable[Result] | None = None, rtol: float = 1e-3, **options: Any
+    problems: Iterable[AoRRProblem],
+    minima: Iterable[Result] | None = None,
+    rtol: float = 1e-3,
+    **options: Any,
 ) -> float:
     """The share of `problems` on which `solve(problem, **options)` ends within `rtol` of the global minimum.
 

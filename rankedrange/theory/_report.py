@@ -46,7 +46,9 @@ def _residual(check: Check) -> str:
 
 def _table(caption: str, checks: Iterable[Check]) -> str:
     cell = '<td style="text-align:left">'
-    head = "".join(f'<th style="text-align:left">{name}</th>' for name in ("check", "outcome", "residual", "reason"))
+    head = "".join(
+        f'<th style="text-align:left">{name}</th>' for name in ("check", "outcome", "residual", "reason")
+    )
     rows = "".join(
         f'<tr>{cell}{html.escape(check.name)}</td>{cell}<b style="color:{_COLOURS[check.outcome]}">'
         f"{check.outcome}</b></td>{cell}{_residual(check)}</td>{cell}{html.escape(check.reason)}</td></tr>"

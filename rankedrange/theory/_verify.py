@@ -30,15 +30,21 @@ def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, in
 
 
 def _lemma1(problem: Problem, reference: Reference) -> Check:
-    gap = max(top_sum_gap(values, top) for values, k, m in _ranges(problem, reference) for top in (k, m) if top)
-    return judged("lemma1", gap <= ROUNDING, gap, "Sorted top sums against a minimisation over lam, for k and m.")
+    gap = max(
+        top_sum_gap(values, top) for values, k, m in _ranges(problem, reference) for top in (k, m) if top
+    )
+    return judged(
+        "lemma1", gap <= ROUNDING, gap, "Sorted top sums against a minimisation over lam, for k and m."
+    )
 
 
 def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check:
     values, k, m = _ranges(problem, reference)[0]
     lam, lam_hat = np.asarray(result.lam, dtype=float), np.asarray(result.lam_hat, dtype=float)
     if not lam.shape == lam_hat.shape == values.shape[:-1] or np.isnan(lam + lam_hat).any():
-        return judged("thresholds", False, np.inf, f"lam and lam_hat must be numbers of shape {values.shape[:-1]}.")
+        return judged(
+            "thresholds", False, np.inf, f"lam and lam_hat must be numbers of shape {values.shape[:-1]}."
+        )
     s = descending(values)
     typical = np.abs(s[..., m:k]).mean() + abs(problem._floor if np.isfinite(problem._floor) else 0) + 1e-300
 
@@ -52,14 +58,18 @@ def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check
 
     residual = max(outside(lam, k), outside(lam_hat, m))
     if not residual <= _RECOMPUTED or (lam_hat < lam).any() or np.isinf(lam).any():
-        return judged("thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form.")
+        return judged(
+            "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
+        )
     strict = s[..., m - 1] - s[..., k - 1] > _TIE * typical if m else np.True_
     if values.ndim == 2:
         reason = f"Both are minimisers in every row; lam_hat > lam in {strict.mean():.1%} of rows, equal in the rest."
     elif strict:
         reason = f"Both are minimisers, and lam_hat = {lam_hat:.4g} > lam = {lam:.4g}."
     else:
-        cause = "the model is constant" if not np.any(result.coef) else "rows repeat, or are fitted equally well"
+        cause = (
+            "the model is constant" if not np.any(result.coef) else "rows repeat, or are fitted equally well"
+        )
         reason = f"lam_hat = lam = {lam:.4g}: the losses ranked {m} to {k} all tie, because {cause}."
         return Check("thresholds", "degenerate", residual, reason)
     return judged("thresholds", True, residual, reason)
@@ -75,7 +85,9 @@ def _noise(problem: Problem, objective: float) -> float:
 
 def _objective(problem: Problem, result: Result, reference: Reference, noise: float) -> Check:
     if not np.isfinite(reference.objective):
-        return judged("objective", False, np.inf, "The coefficients are infeasible, or their objective is not finite.")
+        return judged(
+            "objective", False, np.inf, "The coefficients are infeasible, or their objective is not finite."
+        )
     gap = abs(result.objective - reference.objective) / (abs(reference.objective) + noise / _RECOMPUTED)
     if not gap <= _RECOMPUTED:
         reason = f"Reported {result.objective:.9g}, but the coefficients give {reference.objective:.9g}."
@@ -85,7 +97,9 @@ def _objective(problem: Problem, result: Result, reference: Reference, noise: fl
     if np.shape(result.losses) != losses.shape or not np.allclose(result.losses, losses, 1e-6, 10 * slack):
         return judged("objective", False, gap, "The reported losses are not those of the coefficients.")
     if aside.sum() != problem._m or losses[aside].min(initial=np.inf) < losses[~aside].max() - 10 * slack:
-        return judged("objective", False, gap, f"The rows set aside are not the {problem._m} with the largest losses.")
+        return judged(
+            "objective", False, gap, f"The rows set aside are not the {problem._m} with the largest losses."
+        )
     return judged("objective", True, gap, f"Recomputed as {reference.objective:.9g}.")
 
 
@@ -99,8 +113,12 @@ def _descent(result: Result, reference: Reference, noise: float) -> Check:
     allowed = 2 * COLLAPSE_TOLERANCE if result.status == "collapsed" else _RECOMPUTED
     gap = abs(path[-1] - reference.objective) / (abs(path[-1]) + noise / allowed)
     if result.validation_score is None and not gap <= allowed:
-        return judged("descent", False, gap, f"The history ends at {path[-1]:.9g}, which is not this model's F.")
-    return judged("descent", True, 0, f"F never rises: {path[0]:.6g} to {path[-1]:.6g} in {len(path) - 1} steps.")
+        return judged(
+            "descent", False, gap, f"The history ends at {path[-1]:.9g}, which is not this model's F."
+        )
+    return judged(
+        "descent", True, 0, f"F never rises: {path[0]:.6g} to {path[-1]:.6g} in {len(path) - 1} steps."
+    )
 
 
 def _critical(problem: Problem, result: Result, reference: Reference, noise: float, max_size: float) -> Check:
@@ -130,7 +148,9 @@ def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> 
     if check.outcome == "holds":
         return check
     if result.validation_score is not None:
-        return skipped("calibration", "Theorem 2 is about optimal thresholds; this model was chosen on validation data.")
+        return skipped(
+            "calibration", "Theorem 2 is about optimal thresholds; this model was chosen on validation data."
+        )
     if result.status == "collapsed" or lam == lam_hat:
         return replace(check, outcome="degenerate", reason="Theorem 2 needs lam < lam_hat and lam < l(0).")
     return check

@@ -1,0 +1,46 @@
+"""The benchmarks' data."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+import rankedrange as rr
+
+Array = NDArray[Any]
+
+
+def _labels(X: Any, rng: np.random.Generator) -> tuple[Array, Array]:
+    clean = X @ rng.normal(size=X.shape[1]) > 0
+    return clean ^ (rng.random(len(clean)) < 0.1), clean
+
+
+def dense(n: int, d: int = 100, correlated: bool = False) -> tuple[Array, Array]:
+    """Gaussian features and linear labels, 10% flipped. If correlated: condition number 1e4, then scales 0.1 to 10."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d))
+    if correlated:
+        X = X @ (np.logspace(0, -2, d)[:, None] * np.linalg.qr(rng.normal(size=(d, d)))[0])
+    y = _labels(X, rng)[0]
+    if correlated:
+        X *= np.logspace(-1, 1, d)
+    return X, y
+
+
+def sparse(n: int, d: int, held_out: int) -> tuple[Any, Array, Any, Array]:
+    """50 standard normal non-zeros a row. The held-out labels are not flipped."""
+    rng, rows = np.random.default_rng(0), n + held_out
+    X = sp.csr_matrix(
+        (rng.normal(size=50 * rows), rng.integers(d, size=50 * rows), 50 * np.arange(rows + 1)), (rows, d)
+    )
+    X.sum_duplicates()
+    y, clean = _labels(X, rng)
+    return X[:n], y[:n], X[n:], clean[n:]
+
+
+def noisy_mnist() -> tuple[Array, Array, Array, Array]:
+    """float32, with 40% asymmetric noise in the training labels."""
+    X, y = rr.datasets.load("mnist")
+    X = X.astype(np.float32) / 255
+    return X[:60_000], rr.datasets.flip_digits(y[:60_000], 0.4, 0), X[60_000:], y[60_000:]

@@ -1,0 +1,96 @@
+"""Accuracy on contaminated data. Settings are fixed here in advance; nothing is tuned on the test rows."""
+
+import itertools
+import time
+from argparse import Namespace
+
+import data
+import numpy as np
+from sklearn.linear_model import HuberRegressor, LinearRegression, RANSACRegressor, TheilSenRegressor
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import MinMaxScaler
+
+import rankedrange as rr
+
+
+def regression(options: Namespace) -> None:
+    """2,000 x 10 with unit noise: the distance to the true coefficients, and seconds; medians of 5 draws."""
+    models = {
+        "AoRR, m=0.45": rr.AoRRRegressor(m=0.45, alpha=0, random_state=0),
+        "Huber": HuberRegressor(),
+        "RANSAC": RANSACRegressor(random_state=0),
+        "Theil-Sen": TheilSenRegressor(random_state=0),
+        "least squares": LinearRegression(),
+    }
+    print("| outliers | share |", " | ".join(models), "|")
+    for kind, share in [("none", 0.0), *itertools.product(("in y", "leverage"), (0.1, 0.2, 0.3, 0.4))]:
+        figures = np.empty((5, len(models), 2))
+        for seed, row in enumerate(figures):
+            rng, bad = np.random.default_rng(seed), int(2000 * share)
+            X, w = rng.normal(size=(2000, 10)), rng.normal(size=10)
+            y = X @ w + rng.normal(size=2000)
+            if kind == "leverage":
+                X[:bad] += 10 * w / np.linalg.norm(w)
+            else:
+                y[:bad] += rng.normal(30, 10, size=bad)
+            for model, cell in zip(models.values(), row, strict=True):
+                began = time.perf_counter()
+                coef = getattr(model.fit(X, y), "estimator_", model).coef_
+                cell[:] = np.linalg.norm(coef - w), time.perf_counter() - began
+        cells = (f"{error:.2f} ({seconds:.2f} s)" for error, seconds in np.median(figures, axis=0))
+        print(f"| {kind} | {share:.0%} |", " | ".join(cells), "|", flush=True)
+
+
+def trimming(options: Namespace) -> None:
+    """Top-k accuracy on clean test rows, over 5 splits, when training rows get the labels of a fair coin."""
+    print("| data | k | corrupted | TKML | with row_m = that share | difference |")
+    for (name, k), share in itertools.product((("yeast", 5), ("scene", 2)), (0.1, 0.2, 0.3)):
+        scores = []
+        for seed in range(5):
+            X, X_test, Y, Y_test = train_test_split(*rr.datasets.load(name), test_size=0.3, random_state=seed)
+            scaler, bad = MinMaxScaler((-1, 1)).fit(X), round(share * len(Y))
+            Y[:bad] = np.random.default_rng(seed).random(Y[:bad].shape) < 0.5
+            models = (rr.TKMLClassifier(k, 1e-2, row_m=m, tol=1e-3, random_state=seed) for m in (0, share))
+            scores.append(
+                [
+                    100 * model.fit(scaler.transform(X), Y).score(scaler.transform(X_test), Y_test)
+                    for model in models
+                ]
+            )
+        (plain, trimmed), gain = np.mean(scores, axis=0), np.diff(scores)
+        difference = f"{gain.mean():+.1f} ± {gain.std(ddof=1):.1f}"
+        print(
+            f"| {name} | {k} | {share:.0%} | {plain:.1f} | {trimmed:.1f} | {difference} |",
+            flush=True,
+        )
+
+
+def network(options: Namespace) -> None:
+    """A 784-256-10 network on MNIST with 40% noise: clean test accuracy after 2 + 10 epochs."""
+    import torch
+
+    from rankedrange.torch import AoRRLoss, TKMLLoss
+
+    X, y, X_test, y_test = map(torch.as_tensor, data.noisy_mnist())
+    entropy = torch.nn.functional.cross_entropy
+    losses = {
+        "cross-entropy": entropy,
+        "AoRR, m=0.2": lambda scores, labels: AoRRLoss(1.0, 0.2)(entropy(scores, labels, reduction="none")),
+        "TKML, k=1": TKMLLoss(1),
+    }
+    for name, loss in losses.items():
+        accuracies = []
+        for seed in range(options.repeats):
+            torch.manual_seed(seed)
+            model = torch.nn.Sequential(torch.nn.Linear(784, 256), torch.nn.ReLU(), torch.nn.Linear(256, 10))
+            optimiser = torch.optim.Adam(model.parameters(), 1e-3)
+            for epoch in range(12):
+                for rows in torch.randperm(len(y)).split(256):
+                    optimiser.zero_grad()
+                    (entropy if epoch < 2 else loss)(model(X[rows]), y[rows]).backward()
+                    optimiser.step()
+            accuracies.append(100 * (model(X_test).argmax(dim=1) == y_test).float().mean().item())
+        print(f"{name}: {np.mean(accuracies):.1f}% (runs: {np.round(accuracies, 1).tolist()})", flush=True)
+
+
+CASES = {case.__name__: case for case in (regression, trimming, network)}
