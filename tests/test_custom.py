@@ -84,3 +84,12 @@ def test_clear_errors_leave_the_variables_alone():
         with pytest.raises(ValueError, match=message):
             call()
         assert x.value.tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e3])
+def test_the_units_of_the_losses_do_not_matter(unit):
+    w, problem = portfolio()
+    expected, w.value = rr.solve(problem).objective, None
+    scaled = rr.CustomProblem(-unit * RETURNS @ w, 0.2, 0.05, constraints=[cp.sum(w) == 1])
+    result = rr.solve(scaled)
+    assert result.objective / unit == pytest.approx(expected, rel=1e-5) and rr.verify(scaled, result).ok

@@ -85,6 +85,7 @@ def test_labels_in_any_form_give_the_same_model(labels, kind):
     [
         np.ndarray.tolist,
         np.bool_,
+        lambda Y: 2 * Y - 1,
         sp.csr_matrix,
         sp.csc_array,
         pd.DataFrame,

@@ -71,6 +71,7 @@ def test_auto_m_and_the_two_meanings_of_k():
         rr.AoRRClassifier().fit(X, X[:, 0] > np.sort(X[:, 0])[-13]).m_,
     ) == (10, 3)
     assert [rr.AoRRClassifier(k=k, m=0).fit(X, y).k_ for k in (1, 1.0)] == [1, 200]
+    assert rr.AoRRClassifier(k=4).fit(X, y).m_ == 3
 
 
 @pytest.mark.parametrize("data", [binary, multiclass])

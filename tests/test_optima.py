@@ -116,3 +116,14 @@ def test_large_shapes_match_logistic_regression(shape):
     result = rr.solve(problem, random_state=0)
     assert result.backend == "sgd"
     assert result.objective == pytest.approx(problem.objective(peer.coef_, peer.intercept_), rel=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.parametrize("size", [1e4, 1e6])
+def test_one_gross_row_that_is_kept_does_not_spoil_the_rest(size, loss, backend):
+    X, y = binary()
+    far = size * np.linspace(1, 2, 4)  # on its own class's side, so it costs nothing
+    problem = rr.AoRRProblem(np.vstack([X, far]), np.append(y, 1), 150, 0, loss, 1e-3)
+    assert rr.solve(problem, backend, random_state=0).objective == pytest.approx(
+        convex_optimum(X, y, 150, loss, 1e-3), rel=TOLERANCE[backend]
+    )

@@ -123,6 +123,12 @@ def test_validation_keeps_the_best_iterate(backend):
     assert result.validation_score > 0.7 and rr.verify(problem, result)["critical"].outcome == "skipped"
 
 
+def test_one_validation_row_is_enough_to_keep_a_model():
+    X, y = binary(noise=1.5)
+    result = rr.solve(rr.AoRRProblem(X, y, 30, 2), validation=(X[:1], y[:1]), random_state=0)
+    assert result.validation_score is not None and result.coef.any()
+
+
 def least_constant(problem, starts):
     zeros = np.zeros((len(starts[0]), problem.d))
     return min(
@@ -220,6 +226,17 @@ def test_a_diverging_step_is_reported(name, step):
     assert (
         result.status == "solver_failed" and np.isfinite(result.coef).all() and np.isfinite(result.objective)
     )
+
+
+def test_a_step_too_small_to_move_is_not_called_converged():
+    with pytest.warns(rr.ConvergenceWarning, match="stalled with step=1e-12"):
+        result = rr.solve(PROBLEMS["logistic"](), rr.SGD(step=1e-12), init="random", random_state=0)
+    assert result.status == "solver_failed"
+
+
+def test_a_sound_fixed_step_converges():
+    result = rr.solve(PROBLEMS["logistic"](), rr.SGD(step=0.2), init="average", random_state=0)
+    assert result.status == "converged" and rr.verify(PROBLEMS["logistic"](), result).ok
 
 
 def test_fixed_settings_are_obeyed_and_traced():

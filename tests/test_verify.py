@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import PROBLEMS, binary
+from helpers import PROBLEMS, binary, regression
 
 import rankedrange as rr
 
@@ -85,3 +85,29 @@ def test_the_wrong_arguments_are_refused(solved):
         rr.verify(*solved[::-1])
     with pytest.raises(ValueError, match="result does not fit"):
         rr.verify(rr.AoRRProblem(*binary(d=7)), solved[1])
+
+
+def test_a_false_status_and_a_short_mask_fail(solved):
+    problem, result = solved
+    for changes in ({"status": "collapsed"}, {"set_aside": result.set_aside[:-1]}):
+        assert failures(problem, replace(result, **changes)) == {"objective"}
+
+
+@pytest.mark.parametrize("kind", ["offset", "gross"])
+def test_large_targets_neither_fail_a_true_result_nor_hide_a_forged_one(kind, backend):
+    X, y = regression()
+    y = y + 1e8 * (np.arange(100) < (100 if kind == "offset" else 5))
+    problem = rr.AoRRProblem(X, y, 0.9, 0.1, "squared", 0)
+    result = rr.solve(problem, backend, random_state=0)
+    assert not failures(problem, result)
+    assert failures(problem, replace(result, objective=result.objective * 0.99)) == {"objective"}
+    halved = np.where(result.set_aside, result.losses, result.losses / 2)
+    assert failures(problem, replace(result, losses=halved)) == {"objective"}
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_a_perfect_fit_fails_no_check(loss, backend):
+    X = regression()[0]
+    problem = rr.AoRRProblem(X, X @ [1, 2, 3] + 5, 1.0, 0.1, loss, 0)
+    report = rr.verify(problem, rr.solve(problem, backend, random_state=0))
+    assert "fails" not in {check.outcome for check in report.values()}, report

@@ -20,16 +20,14 @@ from .stage import Iterate, Stage, evaluate
 if TYPE_CHECKING:
     from .sgd import SGD
 
-_STAGE_ROWS, _STAGE_EPOCHS, _STAGE_BATCHES = (
-    10_000,
-    40,
-    60,
-)  # the shortest stage, so that the Python around it costs little
+# The shortest stage, so that the Python around it costs little.
+_STAGE_ROWS, _STAGE_EPOCHS, _STAGE_BATCHES = 10_000, 40, 60
 _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade
 _MOST_STAGES = 1000
 _SPARE = 0.25  # the least share of working rows below lam, per row above it
 _WATCHED = 20_000  # rows whose movement sets the step
 _DEAR = 1e7  # the size from which a stage costs too much to wait for a third quiet one
+_STALLED = 1e-2  # how far above a subproblem's minimum a fixed step may come to rest and count as converged
 
 
 class _Control:
@@ -110,14 +108,27 @@ class Scheduled(_Control):
             if not np.isfinite(stage.lam + stage.last.sum()):
                 break
         end = evaluate(subproblem, stage.average)
-        if end.value > 1.01 * start.value + max(self.problem._floor, 0):
+        best, floor = end if end.value < start.value else start, max(self.problem._floor, 0)
+        if end.value > 2 * start.value + floor:
             failure = (
                 f"SGD diverged with step={step:g}, the surrogate going from {start.value:.4g} to {end.value:.4g}; "
                 "use a smaller step, or leave it to adapt"
             )
             return self.progress(start, False, failure)
-        gained = start.value - end.value > tol * start.value
-        return self.progress(end if end.value < start.value else start, not gained)
+        if start.value - end.value > tol * start.value:
+            return self.progress(best, False)
+
+        # No gain may mean the minimum, or a step too small or too noisy to get there. Find out which.
+        reachable = Adaptive(type(self.settings)(), self.problem, self.rng, None)(
+            subproblem, 1e-3, True
+        ).value
+        if best.value - reachable <= _STALLED * best.value + floor:
+            return self.progress(best, True)
+        failure = (
+            f"SGD stalled with step={step:g} at {best.value:.4g}, where the surrogate can reach {reachable:.4g}; "
+            "change the step or the epochs, or leave them to adapt"
+        )
+        return self.progress(best, False, failure)
 
 
 class Adaptive(_Control):
@@ -136,6 +147,7 @@ class Adaptive(_Control):
         self.brief = brief
         self.step, self.fitted_step, self.since_fitted = step, 0.0, 0.0
         self.fitted: metric.Metric | None = None
+        self.fitted_at = np.empty(0)
         self.spare, self.missed = _SPARE, 0.0
         self.length = self.least_length = 0.4 if brief else 1.0
         self.quiet, self.last_start = 0.0, np.inf  # stages in a row that gained less than `tol`
@@ -163,6 +175,7 @@ class Adaptive(_Control):
         if self.fitted is None or worn or not 1 / 32 < self.step / self.fitted_step <= 1.5:
             self.fitted_step, self.since_fitted = 4 * self.step, 0
             self.fitted = self.fit_metric(subproblem, at, rows, self.fitted_step)
+            self.fitted_at = at.scores
         stage = self.stage(subproblem, at, rows, self.fitted, self.step)
         watched = rows[:: len(rows) // _WATCHED + 1]
         slopes = stage.slopes(watched)
@@ -182,6 +195,12 @@ class Adaptive(_Control):
         turned = np.square(stage.slopes(watched) - slopes).sum() * min(len(rows) / stage.batch, batches)
         balanced = np.sqrt(moved / turned) if turned else np.inf
         return end, float(np.clip(np.sqrt(balanced / self.step), 0.25, 2)) if moved else 1.0
+
+    def held_back(self, at: Iterate) -> bool:
+        """Whether the metric is shaped by gross rows that have since been fitted, so that steps are too short."""
+        rows = np.flatnonzero(self.current)
+        now, then = (metric.extremeness(self.problem, f, rows) for f in (at.scores, self.fitted_at))
+        return bool((now > 10 * then).any())
 
     def __call__(self, subproblem: Subproblem, tol: float, fully: bool) -> Progress:
         assert isinstance(subproblem, LinearSubproblem)
@@ -209,6 +228,8 @@ class Adaptive(_Control):
             # A stage that ends clearly higher shows noise, not convergence, unless it has also come to rest.
             if gain > enough:
                 self.quiet = 0
+            elif self.held_back(end):
+                self.quiet, self.fitted = 0, None
             else:
                 self.quiet += 1 if gain >= -enough else 0.34 * (abs(at.value - end.value) <= enough)
                 self.length = min(self.length * _LENGTHEN, _LONGEST)

@@ -12,9 +12,11 @@ from .._problems.base import Model, Problem, Subproblem
 from .._problems.linear import LinearProblem
 from .base import Backend, Minimizer, Observer, Progress
 
+_SHORT = {"max_step_fraction": 0.8}
+_PATIENT = {"min_switch_step_length": 1e-3, "min_terminate_step_length": 1e-7}
 _OPTIONS: dict[str, list[dict[str, Any]]] = {
-    # Clarabel stalls on some exponential cones; shorter steps often get it through.
-    "CLARABEL": [{}, {"max_step_fraction": 0.8}],
+    # Clarabel stalls on some exponential cones; shorter steps, or patience with them, get it through.
+    "CLARABEL": [{}, _SHORT, _PATIENT, _SHORT | _PATIENT],
     "SCS": [{"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 20_000}],
 }
 UNBOUNDED = "The problem is unbounded: its objective has no minimum. Add a penalty or constraints."
@@ -103,11 +105,11 @@ class Exact(Backend):
             value = subproblem._value(theta, scores)
             slack = _TRUSTED * abs(best.value) + 1e-7 * model.unit
             # The anchor is feasible, so an "optimum" clearly above the best point is none.
-            sound = value <= best.value + slack
+            excess = value - best.value
             if value < best.value:
                 best = best._replace(theta=theta, scores=scores, value=value)
             claimed = model.program.solution.opt_val * model.unit + model.offset
-            if sound and (status == cp.OPTIMAL or abs(value - claimed) <= slack):
+            if excess <= slack and (status == cp.OPTIMAL or abs(value - claimed) <= slack):
                 return best._replace(work=work)
-            answered |= status == cp.OPTIMAL or (sound and status == cp.OPTIMAL_INACCURATE)
+            answered |= excess <= {cp.OPTIMAL: 100 * slack, cp.OPTIMAL_INACCURATE: slack}.get(status, -np.inf)
         return best._replace(work=work, failure=None if answered else ", and ".join(reports.values()))

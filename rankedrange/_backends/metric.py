@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from .._base.design import Design
 from .._base.threads import serial_blas
 from .._base.types import Array
-from .._problems.linear import LinearSubproblem
+from .._problems.linear import LinearProblem, LinearSubproblem
 
 _MAX_FULL = 1024  # the most columns for which the whole covariance is used
 _PROBES = 4
@@ -97,11 +97,19 @@ def _factor(covariance: Array, centre: Array, ridge: float, signs: Array) -> tup
         return root @ root.T, signs @ root.T
 
 
-def _weights(scores: Array) -> Array:
-    """Where a classifier's score is extreme its loss is straight, so the row should not shorten the steps."""
+def extremeness(problem: LinearProblem, scores: Array, rows: Array) -> Array:
+    """How many times the usual size each row's scores are, and at least 1.
+
+    Where a classifier's score is extreme its loss is straight, so the row should not shorten the steps.
+    """
+    if problem._loss.regression:
+        return np.ones(len(rows))
+    scores = scores.take(rows, axis=0)
     size = np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1)
-    usual = max(np.median(size[:: len(size) // 2000 + 1]), 1)
-    return 1 / np.square(np.maximum(size / (4 * usual), 1))
+    sample = np.sort(size[:: len(size) // 2000 + 1])
+    # Sizes below 1 count as 1, unless a few gross rows are holding all the others near 0.
+    usual = max(sample[len(sample) // 2], min(10 * sample[len(sample) * 9 // 10], 1)) or 1
+    return np.clip(size / (4 * usual), 1, 1e100)
 
 
 def fit(
@@ -110,7 +118,7 @@ def fit(
     """The metric for these working rows. The penalty's part is stable for steps up to twice `step`."""
     problem = subproblem.problem
     design, centred = problem._design, problem.fit_intercept
-    weights = np.ones(len(rows)) if problem._loss.regression else _weights(scores.take(rows, axis=0))
+    weights = 1 / np.square(extremeness(problem, scores, rows))
     ridge = min(step, 1e100) * problem.alpha * subproblem._divisor / len(rows)
     c = _width(design)
     signs = _signs(c, rng)

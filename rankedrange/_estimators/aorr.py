@@ -50,7 +50,7 @@ class Predictions(ClassifierMixin, LinearEstimator):
 def classification_problem(estimator: Any, X: Any, y: Array, k: Any, m: Any, alpha: float) -> AoRRProblem:
     checks.choice("loss", estimator.loss, CLASSIFICATION_LOSSES)
     rarest = int(np.unique(y, return_counts=True)[1].min(initial=len(y))) if isinstance(m, str) else None
-    return AoRRProblem(X, y, k, auto_m(m, len(y), rarest), estimator.loss, alpha, estimator.fit_intercept)
+    return AoRRProblem(X, y, k, auto_m(m, k, len(y), rarest), estimator.loss, alpha, estimator.fit_intercept)
 
 
 class AoRRClassifier(Predictions, SingleFit):
@@ -63,7 +63,7 @@ class AoRRClassifier(Predictions, SingleFit):
         worst row, the maximum loss.
     m : int, float or "auto"
         Rows to set aside; somewhat more than the outliers expected. "auto" is 5% of the rows, but
-        at most a quarter of the rarest class.
+        at most a quarter of the rarest class, and less than k.
     loss : {"logistic", "hinge"}
         With more than two classes, softmax and Crammer-Singer.
     alpha : float
@@ -196,7 +196,7 @@ class AoRRRegressor(RegressorMixin, SingleFit):
         return self._scores(X)
 
     def _problem(self, X: Any, y: Any) -> AoRRProblem:
-        loss, m = checks.choice("loss", self.loss, REGRESSION_LOSSES), auto_m(self.m, len(y))
+        loss, m = checks.choice("loss", self.loss, REGRESSION_LOSSES), auto_m(self.m, self.k, len(y))
         return AoRRProblem(X, y, self.k, m, loss, self.alpha, self.fit_intercept, delta=self.delta)
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:

@@ -34,12 +34,13 @@ class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
     """Caught by a filter for either package's `ConvergenceWarning`."""
 
 
-def auto_m(m: Any, n: int, rarest: int | None = None) -> Any:
-    """`m`, with "auto" read as 5% of the rows, but at most a quarter of the rarest class."""
+def auto_m(m: Any, k: Any, n: int, rarest: int | None = None) -> Any:
+    """`m`, with "auto" read as 5% of the rows, but at most a quarter of the rarest class, and below k."""
     if not isinstance(m, str):
         return m
     checks.choice("m", m, ["auto"], "a count or a share")
-    return min(checks.count("m", 0.05, n), n if rarest is None else rarest // 4)
+    most = max(checks.count("k", k, n) - 1, 0)
+    return min(checks.count("m", 0.05, n), most if rarest is None else min(most, rarest // 4))
 
 
 class LinearEstimator(BaseEstimator):

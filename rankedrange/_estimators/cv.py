@@ -160,7 +160,7 @@ class AoRRClassifierCV(Predictions):
             checks.choice("ms", self.ms, ["auto"], "a sequence of counts or shares")
             ms = {min(checks.count("ms", share, n), rarest // 2) for share in (0.0, 0.05, 0.1, 0.2)}
         else:
-            ms = {checks.count("ms", auto_m(m, n, rarest), n) for m in _grid("ms", self.ms)}
+            ms = {checks.count("ms", auto_m(m, n, n, rarest), n) for m in _grid("ms", self.ms)}
         ks = {checks.rank_range(k, 0, n)[0] for k in _grid("ks", self.ks)}
         alphas = {checks.number("alphas", alpha) for alpha in _grid("alphas", self.alphas)}
         grid = itertools.product(sorted(ms), sorted(ks, reverse=True), sorted(alphas, reverse=True))

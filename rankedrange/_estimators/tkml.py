@@ -14,12 +14,19 @@ from . import inputs
 from .base import SingleFit
 
 
+def _indicators(y: Any) -> Array:
+    """A label matrix of 0 and 1, or of -1 and 1, as booleans."""
+    array = y if sp.issparse(y) else np.asarray(y)
+    signed = not sp.issparse(y) and array.dtype.kind in "if" and (np.abs(array) == 1).all()
+    return array > 0 if signed else checks.label_matrix("y", array)
+
+
 def _accuracy(y: Any, scores: Array, classes: Array, k: int, sample_weight: Any = None) -> float:
     if scores.ndim == 1:
         scores = np.column_stack([-scores, scores])
     k = checks.label_count(k, scores.shape[1], scores.shape[1])
     if is_label_matrix(y):
-        truth = checks.label_matrix("y", y)
+        truth = _indicators(y)
         if truth.shape != scores.shape:
             raise ValueError(
                 f"y has shape {truth.shape}: it must have the shape of the scores, {scores.shape}."
@@ -105,7 +112,7 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         self.verbose, self.random_state = verbose, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit to one class for each row, or to a dense or sparse 0/1 matrix of shape (n, L)."""
+        """Fit to one class for each row, or to a dense or sparse (n, L) matrix of 0 and 1 (or ±1)."""
         return self._fit_whole(X, y)
 
     def _problem(self, X: Any, y: Any) -> TKMLProblem:
@@ -120,7 +127,7 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         self._label_type = y.dtype if is_label_matrix(y) else None
         if self._label_type is not None and self._label_type.kind == "O":
             self._label_type = np.dtype(int)
-        y = inputs.labels(self, y) if self._label_type is None else checks.label_matrix("y", y)
+        y = inputs.labels(self, y) if self._label_type is None else _indicators(y)
         problem, notes = self._solve(X, y, classify=y.ndim == 1)
         assert isinstance(problem, TKMLProblem)
         self.classes_ = np.arange(y.shape[1]) if problem.classes is None else problem.classes

@@ -138,7 +138,14 @@ class CustomProblem(Problem):
         # Stricter than for a solver's answer, or the search would buy its gains with violations.
         return self._point(start.theta + t * (end.theta - start.theta), slack=1e-10)
 
-    def _model(self, total: Any, divisor: int, offset: float = 0.0) -> Model:
+    def _flattened(self) -> Any:
+        """theta, as a cvxpy expression."""
+        import cvxpy as cp
+
+        return cp.hstack([cp.vec(variable, order="C") for variable in self.variables])
+
+    def _model(self, objective: Any, unit: float, offset: float = 0.0) -> Model:
+        """Minimise a cvxpy `objective` under the constraints. The solver sees it in `unit`s."""
         import cvxpy as cp
 
         def theta() -> Array:
@@ -149,8 +156,7 @@ class CustomProblem(Problem):
             assert found is not None
             return found
 
-        program = cp.Problem(cp.Minimize(total + divisor * self.penalty), self.constraints)
-        return Model(program, theta, 1 / divisor, offset)
+        return Model(cp.Problem(cp.Minimize(objective / unit), self.constraints), theta, unit, offset)
 
     def _subproblem(self, anchor: Point, surrogate: str) -> "CustomSubproblem":
         return CustomSubproblem(self, anchor, surrogate)
@@ -199,11 +205,10 @@ class CustomSubproblem(Subproblem):
         return float(total) / self._divisor + penalty
 
     def _model(self) -> Model:
-        import cvxpy as cp
-
-        total = top_sum(self.problem._losses[self._rows], self._count)
+        problem, divisor = self.problem, self._divisor
+        total = top_sum(problem._losses[self._rows], self._count)
         if self._slope.any():
-            total -= self._slope @ cp.hstack(
-                [cp.vec(variable, order="C") for variable in self.problem.variables]
-            )
-        return self.problem._model(total, self._divisor, -self._offset / self._divisor)
+            total -= self._slope @ problem._flattened()
+        # The solvers' tolerances are absolute below 1, so small losses are scaled up.
+        typical = float(np.clip(np.abs(self._anchor.losses[~self._anchor.aside]).mean(), 1e-8, 1))
+        return problem._model(total / divisor + problem.penalty, typical / divisor, -self._offset / divisor)

@@ -154,6 +154,13 @@ class LinearProblem(Problem):
         return next((int(c) for c in small if point.losses[classes == c].min() > highest_kept), None)
 
 
+def _bulk_square(X: Array) -> Array:
+    """Each column's mean square, with gross entries cut back so that they cannot flatten the rest."""
+    squares = np.sort(np.square(X), axis=0)
+    typical = squares[len(X) - 1 - np.count_nonzero(squares, axis=0) // 2, np.arange(X.shape[1])]
+    return np.minimum(squares, 1e4 * typical).mean(axis=0)
+
+
 class LinearSubproblem(Subproblem):
     """(top-`count` sum of a convex loss over the kept rows - tilt) / (k - m) + the penalty."""
 
@@ -205,10 +212,9 @@ class LinearSubproblem(Subproblem):
             base, unit = anchor.theta, float(np.abs(residuals[~anchor.aside[rows]]).mean()) or 1.0
             loss, size = loss.rescaled(residuals, unit)
         alpha = problem.alpha * unit**2 / size
-        centre = X[~anchor.aside[rows]].mean(axis=0) * problem.fit_intercept
+        centre = np.median(X[~anchor.aside[rows]], axis=0) * problem.fit_intercept
         X = X - centre
-        X[:, (np.ptp(X, axis=0) == 0) & problem.fit_intercept] = 0  # not rounding noise, scaled up
-        scale = np.sqrt(np.square(X[~anchor.aside[rows]]).mean(axis=0) + alpha)
+        scale = np.sqrt(_bulk_square(X[~anchor.aside[rows]]) + alpha)
         scale[scale == 0] = 1
         X = np.column_stack([X / scale, np.ones((len(X), int(problem.fit_intercept)))])
 

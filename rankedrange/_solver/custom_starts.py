@@ -12,11 +12,11 @@ from .._problems.custom import CustomProblem
 from .search import Start
 
 
-def _fit(problem: CustomProblem, total: Any, divisor: int, backend: Exact) -> tuple[Array | None, str]:
-    """A feasible minimiser of total / divisor + the penalty, and the last solver's verdict."""
+def _fit(problem: CustomProblem, objective: Any, unit: float, backend: Exact) -> tuple[Array | None, str]:
+    """A feasible minimiser of a cvxpy objective, and the last solver's verdict."""
     import cvxpy as cp
 
-    model, status = problem._model(total, divisor), ""
+    model, status = problem._model(objective, unit), ""
     for _, status in backend._attempts(model):
         if status in cp.settings.SOLUTION_PRESENT and np.isfinite(problem._point(model.theta()).objective):
             return model.theta(), status
@@ -28,7 +28,9 @@ def _fit(problem: CustomProblem, total: Any, divisor: int, backend: Exact) -> tu
 def _average(problem: CustomProblem, backend: Exact) -> Array:
     # Losses that can be negative may have an unbounded average although their range is bounded.
     for count in (problem.n, problem._k - problem._m):
-        theta, status = _fit(problem, top_sum(problem._losses, count), count, backend)
+        theta, status = _fit(
+            problem, top_sum(problem._losses, count) / count + problem.penalty, 1 / count, backend
+        )
         if theta is not None:
             return theta
     if "infeasible" in status:
@@ -63,17 +65,14 @@ def custom_starts(
         # The feasible point nearest to the one asked for.
         target = np.zeros(size) if init == "zeros" else rng.normal(size=size)
         if not np.isfinite(problem._point(target).objective):
-            flat = cp.hstack([cp.vec(variable, order="C") for variable in problem.variables])
-            nearest, _ = _fit(
-                problem, cp.sum_squares(flat - target) + 1e-6 * cp.sum(problem._losses), 0, backend
-            )
+            inside = 1e-6 * (cp.sum(problem._losses) + problem.penalty)  # keeps it within their domains
+            nearest, _ = _fit(problem, cp.sum_squares(problem._flattened() - target) + inside, 1, backend)
             target = _average(problem, backend) if nearest is None else nearest
         field = [Start(init, target)]
     for _ in range(0 if problem._convex else n_starts or 0):
         count = min(round(size * 5 ** rng.random()), max(problem.n // 2, 1))
-        theta, _ = _fit(
-            problem, cp.sum(problem._losses[rng.choice(problem.n, count, replace=False)]), count, backend
-        )
+        total = cp.sum(problem._losses[rng.choice(problem.n, count, replace=False)])
+        theta, _ = _fit(problem, total / count + problem.penalty, 1 / count, backend)
         if theta is not None:
             field.append(Start("subset", theta))
     return field

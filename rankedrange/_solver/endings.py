@@ -36,13 +36,14 @@ def _remedy(problem: LinearProblem) -> str:
     return "Check that the features say something about the target"
 
 
-def collapse_warning(problem: Problem, constant: Point) -> RankedRangeWarning:
+def collapse_warning(problem: Problem, constant: Point, validated: bool) -> RankedRangeWarning:
     assert isinstance(problem, LinearProblem)
     remedy = "Lower m" if problem._class_aside(constant) is not None else _remedy(problem)
+    last = "name another init" if validated else "pass validation=(X, y) to keep the best model on the way"
     return CollapseWarning(
         f"The fit collapsed: no model was found that beats zero weights (F = {constant.objective:.6g}), so that "
         f"constant model is returned. {remedy}, lower alpha (now {problem.alpha:g}), try more starts with "
-        "n_starts, or pass validation=(X, y) to keep the best model on the way."
+        f"n_starts, or {last}."
     )
 
 

@@ -98,7 +98,7 @@ def _conclude(
         if constant.objective < ending.point.objective:
             record.add(ending.point, constant, constant.objective, 0.0)
         point, status, message = constant, "collapsed", ""
-        notes.append(endings.collapse_warning(problem, constant))
+        notes.append(endings.collapse_warning(problem, constant, keeper is not None))
     notes += endings.model_warnings(problem, point)
     return point, status, " ".join([message, *map(str, notes)]).strip(), notes
 

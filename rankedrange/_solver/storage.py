@@ -42,9 +42,10 @@ def _build(arrays: dict[str, Any]) -> Result:
     coef, losses = numbers["coef"], numbers["losses"]
     if numbers["intercept"].shape != coef.shape[:-1] or numbers["set_aside"].shape != losses.shape:
         raise ValueError("its arrays do not fit together")
-    fields = texts | {name: array if array.ndim else float(array) for name, array in numbers.items()}
+    figures: dict[str, Any] = {name: array if array.ndim else float(array) for name, array in numbers.items()}
     return Result(
-        **fields,
+        **figures,
+        **texts,
         history=table("history", History),
         trace=table("trace", Trace) if "trace.epoch" in arrays else None,
         validation_score=float(arrays["validation_score"]) if "validation_score" in arrays else None,

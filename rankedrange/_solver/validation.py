@@ -15,6 +15,10 @@ from .._problems.linear import LinearProblem
 _NOISE = 1e-6  # classification scores that vary less than this are a solver's rounding error
 
 
+def _varies(scores: Array) -> bool:
+    return bool(np.ptp(scores, axis=0).max() > _NOISE)
+
+
 class Keeper:
     """Called with each iterate. Scores it by accuracy, or in regression by minus the AoRR of the losses."""
 
@@ -34,6 +38,7 @@ class Keeper:
         checks.same_rows("validation y", len(self.loss.y), self.design.n)
         self.m = problem._m * self.design.n // problem.n
         self.k = max(math.ceil(problem._k * self.design.n / problem.n), self.m + 1)
+        self.problem = problem
         self.theta: Array | None = None
         self.score, self.informative = -np.inf, False
 
@@ -46,6 +51,6 @@ class Keeper:
         if self.loss.regression:
             score, informative = -float(select(-merits, self.k, self.m)[0]) / (self.k - self.m), True
         else:
-            score, informative = float(merits.mean()), bool(np.ptp(scores, axis=0).max() > _NOISE)
+            score, informative = float(merits.mean()), _varies(scores) or _varies(self.problem._scores(theta))
         if self.theta is None or (informative, score) > (self.informative, self.score):
             self.theta, self.score, self.informative = theta, score, informative

@@ -16,6 +16,8 @@ class Reference(NamedTuple):
     losses: Array
     objective: float
     label_losses: Array | None  # for TKML, (n, L)
+    rounding: Array  # for each row, how far two correct computations of its loss may differ
+    noise: float  # the same for the objective
 
 
 def descending(values: Array) -> Array:
@@ -42,21 +44,35 @@ def _aorr_losses(problem: AoRRProblem, f: Array) -> Array:
     return (margins + ~own).max(axis=1) if problem.loss == "hinge" else logsumexp(margins, axis=1)
 
 
+def _rounding(problem: AoRRProblem | TKMLProblem, f: Array, terms: Array) -> Array:
+    """A score's rounding error is in proportion to the `terms` that it sums, however they cancel."""
+    error = 16 * np.finfo(float).eps * terms.reshape(problem.n, -1).max(axis=1)
+    if isinstance(problem, TKMLProblem) or problem.classes is not None:
+        return 2 * error + 2e-9  # the solver takes so low an F for 0
+    residuals = np.abs(f - problem.y.astype(float))
+    return error if problem.loss == "absolute" else error * (2 * residuals + error)
+
+
 def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
-    labels = None
+    labels, W = None, np.asarray(coef, dtype=float)
     if isinstance(problem, CustomProblem):
-        losses, penalty = problem._evaluate(np.asarray(coef, dtype=float))  # the user's own expressions
+        losses, penalty = problem._evaluate(W)  # the user's own expressions
+        rounding = np.full(problem.n, 1e-9 * np.clip(np.median(np.abs(losses)), 1e-6, 1))
     else:
         assert isinstance(problem, AoRRProblem | TKMLProblem)
-        W, step = np.asarray(coef, dtype=float), max(1, int(4e6 / problem._design.row_size))
-        f = np.concatenate([problem.X[i : i + step] @ W.T for i in range(0, problem.n, step)]) + intercept
-        penalty = problem.alpha / 2 * np.linalg.norm(W) ** 2
+        step = max(1, int(4e6 / problem._design.row_size))
+        blocks = [slice(start, start + step) for start in range(0, problem.n, step)]
+        f = np.concatenate([problem.X[rows] @ W.T for rows in blocks]) + intercept
+        terms = np.concatenate([abs(problem.X[rows]) @ np.abs(W.T) for rows in blocks]) + np.abs(intercept)
+        penalty, rounding = problem.alpha / 2 * np.linalg.norm(W) ** 2, _rounding(problem, f, terms)
         if isinstance(problem, TKMLProblem):
             labels = label_losses(problem.Y, f)
             losses = descending(labels)[:, problem.k]
         else:
             losses = _aorr_losses(problem, f)
-    return Reference(losses, float(descending(losses)[problem._m : problem._k].mean() + penalty), labels)
+    ranged = np.argsort(-losses)[problem._m : problem._k]
+    objective, noise = losses[ranged].mean() + penalty, rounding[ranged].mean() + 1e-300
+    return Reference(losses, float(objective), labels, rounding, float(noise))
 
 
 def lemma_form(values: Array, k: int, lam: Any) -> Array:

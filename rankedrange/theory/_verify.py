@@ -16,7 +16,7 @@ from ._checks import ROUNDING, calibration, top_sum_gap
 from ._reference import Reference, descending, evaluate
 from ._report import Check, Report, judged, skipped
 
-_RECOMPUTED = 1e-7  # scores of unscaled features cancel, so two correct computations differ this much
+_RECOMPUTED = 1e-7
 _TIE = 1e-7
 _CRITICAL = {"exact": 1e-6, "sgd": 1e-3}
 
@@ -46,14 +46,16 @@ def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check
             "thresholds", False, np.inf, f"lam and lam_hat must be numbers of shape {values.shape[:-1]}."
         )
     s = descending(values)
-    typical = np.abs(s[..., m:k]).mean() + abs(problem._floor if np.isfinite(problem._floor) else 0) + 1e-300
+    typical = np.abs(s[..., m:k]).mean() + reference.noise
 
     def outside(threshold: Array, top: int) -> float:
         """The minimisers run from s[top + 1] to s[top]; at either end of the list, without bound."""
         low = s[..., top] if top < s.shape[-1] else -np.inf
         nearest = np.clip(threshold, low, s[..., top - 1] if top else np.inf)
         with np.errstate(invalid="ignore"):
-            distance = np.abs(threshold - nearest) / (np.abs(nearest) + typical)
+            distance = np.abs(threshold - nearest) / (
+                np.abs(nearest) + typical + 10 * reference.noise / _RECOMPUTED
+            )
         return float(np.where(threshold == nearest, 0, distance).max())
 
     residual = max(outside(lam, k), outside(lam_hat, m))
@@ -75,36 +77,32 @@ def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check
     return judged("thresholds", True, residual, reason)
 
 
-def _noise(problem: Problem, objective: float) -> float:
-    """An absolute difference in F that is only rounding, for when F itself is about 0."""
-    if isinstance(problem, AoRRProblem) and problem.classes is None:
-        zero = evaluate(problem, np.zeros(problem.d), 0.0).objective
-        return (1e-13 if problem.loss == "absolute" else 1e-15) * zero + 1e-300
-    return 2e-9 if isinstance(problem, AoRRProblem | TKMLProblem) else 1e-9 * max(abs(objective), 1)
-
-
-def _objective(problem: Problem, result: Result, reference: Reference, noise: float) -> Check:
+def _objective(problem: Problem, result: Result, reference: Reference) -> Check:
     if not np.isfinite(reference.objective):
         return judged(
             "objective", False, np.inf, "The coefficients are infeasible, or their objective is not finite."
         )
-    gap = abs(result.objective - reference.objective) / (abs(reference.objective) + noise / _RECOMPUTED)
+    gap = abs(result.objective - reference.objective) / (
+        abs(reference.objective) + reference.noise / _RECOMPUTED
+    )
     if not gap <= _RECOMPUTED:
         reason = f"Reported {result.objective:.9g}, but the coefficients give {reference.objective:.9g}."
         return judged("objective", False, gap, reason)
     losses, aside = reference.losses, np.asarray(result.set_aside, dtype=bool)
-    slack = _RECOMPUTED * (np.abs(losses).mean() + noise)
-    if np.shape(result.losses) != losses.shape or not np.allclose(result.losses, losses, 1e-6, 10 * slack):
+    slack = reference.rounding + _RECOMPUTED * (np.abs(losses) + abs(reference.objective))
+    if np.shape(result.losses) != losses.shape or not (np.abs(result.losses - losses) <= slack).all():
         return judged("objective", False, gap, "The reported losses are not those of the coefficients.")
-    if aside.sum() != problem._m or losses[aside].min(initial=np.inf) < losses[~aside].max() - 10 * slack:
-        return judged(
-            "objective", False, gap, f"The rows set aside are not the {problem._m} with the largest losses."
-        )
+    counted = aside.shape == losses.shape and aside.sum() == problem._m
+    if not counted or (losses + slack)[aside].min(initial=np.inf) < (losses - slack)[~aside].max():
+        reason = f"The rows set aside are not the {problem._m} with the largest losses."
+        return judged("objective", False, gap, reason)
+    if result.status == "collapsed" and np.any(result.coef):
+        return judged("objective", False, gap, "The status is collapsed, but the weights are not zero.")
     return judged("objective", True, gap, f"Recomputed as {reference.objective:.9g}.")
 
 
-def _descent(result: Result, reference: Reference, noise: float) -> Check:
-    path = np.asarray(result.history.objective, dtype=float)
+def _descent(result: Result, reference: Reference) -> Check:
+    path, noise = np.asarray(result.history.objective, dtype=float), reference.noise
     if len(path) == 0 or not np.isfinite(path).all():
         return judged("descent", False, np.inf, "The history is empty or not finite.")
     rises = np.diff(path, prepend=path[0]) / (np.abs(path) + noise)
@@ -121,7 +119,7 @@ def _descent(result: Result, reference: Reference, noise: float) -> Check:
     )
 
 
-def _critical(problem: Problem, result: Result, reference: Reference, noise: float, max_size: float) -> Check:
+def _critical(problem: Problem, result: Result, reference: Reference, max_size: float) -> Check:
     if result.validation_score is not None:
         return skipped("critical", "A model chosen on validation data need not be critical.")
     if exact_size(problem) > max_size:
@@ -132,7 +130,9 @@ def _critical(problem: Problem, result: Result, reference: Reference, noise: flo
     tolerance = _CRITICAL.get(result.backend, _CRITICAL["exact"])
     # The surrogate's gain, confirmed by the independent F: the solver's arithmetic alone decides nothing.
     lowest = max(found.value, evaluate(problem, found.coef, found.intercept).objective)
-    gain = max(reference.objective - lowest, 0) / (abs(reference.objective) + 10 * noise / tolerance)
+    gain = max(reference.objective - lowest, 0) / (
+        abs(reference.objective) + 10 * reference.noise / tolerance
+    )
     if found.failure is not None and gain <= tolerance:
         return skipped("critical", f"The exact solve failed: {found.failure}.")
     reason = f"One more exact subproblem gains {gain:.1e} of F; the tolerance for {result.backend} is {tolerance:g}."
@@ -178,13 +178,12 @@ def verify(problem: Problem, result: Result, *, max_size: float = 300_000) -> Re
         others = ("lemma1", "thresholds", "descent", "critical")
         return Report([failed, *(skipped(name, failed.reason) for name in others)])
     reference = evaluate(problem, *problem._unpack(problem._given("result", result)))
-    noise = _noise(problem, reference.objective)
     found = [
         _lemma1(problem, reference),
         _thresholds(problem, result, reference),
-        _objective(problem, result, reference, noise),
-        _descent(result, reference, noise),
-        _critical(problem, result, reference, noise, max_size),
+        _objective(problem, result, reference),
+        _descent(result, reference),
+        _critical(problem, result, reference, max_size),
     ]
     if isinstance(problem, AoRRProblem) and problem.classes is not None and len(problem.classes) == 2:
         found.append(_calibration(problem, result, reference))
