@@ -12,10 +12,10 @@ from scipy.special import expit
 import rankedrange as rr
 
 
-def lbfgs(problem: rr.AoRRProblem, seconds: float) -> tuple[Array, Array]:
-    """SciPy's L-BFGS on F itself, from zero: the time and the objective of each iteration."""
+def lbfgs(problem: rr.AoRRProblem, start: Array, seconds: float) -> tuple[Array, Array]:
+    """SciPy's L-BFGS on F itself, from (coef, intercept) in one vector: each iteration's time and objective."""
     X, signs, n, k, m = problem.X, 2.0 * problem.y - 1, problem.n, problem.k, problem.m
-    began, path = time.perf_counter(), []
+    began, path = time.perf_counter(), [(0.0, problem.objective(start[:-1], start[-1]))]
 
     def objective(theta: Array) -> tuple[float, Array]:
         margins = signs * (X @ theta[:-1] + theta[-1])
@@ -35,7 +35,7 @@ def lbfgs(problem: rr.AoRRProblem, seconds: float) -> tuple[Array, Array]:
         if path[-1][0] > seconds:
             raise StopIteration
 
-    minimize(objective, np.zeros(problem.d + 1), jac=True, method="L-BFGS-B", callback=record)
+    minimize(objective, start, jac=True, method="L-BFGS-B", callback=record)
     return tuple(np.transpose(path))
 
 

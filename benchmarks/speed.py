@@ -70,7 +70,10 @@ def million(options: Namespace, correlated: bool) -> None:
         print(ratio(seconds, loss, "LogisticRegression"))
         problem, results = rr.AoRRProblem(X, y, 0.5, 0.12, loss), answers[loss]
         long, plain = against_long_run(problem, results), problem.objective(peer.coef_, peer.intercept_)
-        times, values = peers.lbfgs(problem, seconds=20)
+        times, values = peers.lbfgs(problem, np.zeros(101), seconds=30)
+        if len(times) == 1:  # it could not leave zero, where all losses tie
+            start = np.random.default_rng(0).normal(size=100) / (10 * X[:10_000].std(axis=0))
+            times, values = peers.lbfgs(problem, np.append(start, 0), seconds=30)
         goal = 1.01 * min(long.objective, values.min(), *(result.objective for result in results))
 
         # Our clock includes building the problem, which the history's does not.
@@ -93,7 +96,7 @@ def million(options: Namespace, correlated: bool) -> None:
         print(f"  LogisticRegression's model has F = {plain:.5f}", flush=True)
 
         ax.loglog(clocks[0], results[0].history.objective, "o-", color="#0072B2", label="rankedrange")
-        ax.loglog(times, values, "--", color="#D55E00", label="L-BFGS on F")
+        ax.loglog(times[1:], values[1:], "--", color="#D55E00", label="L-BFGS on F")
         ax.loglog(
             np.median(seconds["LogisticRegression"]), plain, "s", color="#009E73", label="LogisticRegression"
         )

@@ -147,7 +147,7 @@ class Adaptive(_Control):
         self.brief = brief
         self.step, self.fitted_step, self.since_fitted = step, 0.0, 0.0
         self.fitted: metric.Metric | None = None
-        self.fitted_at = np.empty(0)
+        self.fitted_extreme = 1.0
         self.spare, self.missed = _SPARE, 0.0
         self.length = self.least_length = 0.4 if brief else 1.0
         self.quiet, self.last_start = 0.0, np.inf  # stages in a row that gained less than `tol`
@@ -175,7 +175,7 @@ class Adaptive(_Control):
         if self.fitted is None or worn or not 1 / 32 < self.step / self.fitted_step <= 1.5:
             self.fitted_step, self.since_fitted = 4 * self.step, 0
             self.fitted = self.fit_metric(subproblem, at, rows, self.fitted_step)
-            self.fitted_at = at.scores
+            self.fitted_extreme = metric.extremeness(problem, at.scores, rows).max()
         stage = self.stage(subproblem, at, rows, self.fitted, self.step)
         watched = rows[:: len(rows) // _WATCHED + 1]
         slopes = stage.slopes(watched)
@@ -198,9 +198,8 @@ class Adaptive(_Control):
 
     def held_back(self, at: Iterate) -> bool:
         """Whether the metric is shaped by gross rows that have since been fitted, so that steps are too short."""
-        rows = np.flatnonzero(self.current)
-        now, then = (metric.extremeness(self.problem, f, rows) for f in (at.scores, self.fitted_at))
-        return bool((now > 10 * then).any())
+        extreme = metric.extremeness(self.problem, at.scores, np.flatnonzero(self.current)).max()
+        return bool(extreme > 10 * self.fitted_extreme)
 
     def __call__(self, subproblem: Subproblem, tol: float, fully: bool) -> Progress:
         assert isinstance(subproblem, LinearSubproblem)

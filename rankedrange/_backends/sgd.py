@@ -74,7 +74,7 @@ class SGD(Backend):
 
     def _tolerance(self, problem: Problem) -> float:
         """Tight where passes are cheap, and looser as they get dear: DCA's last steps are many and small."""
-        return float(np.clip(problem._size * 3e-11, 1e-5, 3e-4 if problem._convex else 3e-3))
+        return float(np.clip(problem._size * 6e-11, 1e-5, 3e-4 if problem._convex else 3e-3))
 
     def _factor(self, epoch: int) -> float:
         schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]

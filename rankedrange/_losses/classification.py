@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 
 from .._base import kernels
 from .._base.ranking import largest
+from .._base.threads import map_blocks
 from .._base.types import Array
 from .base import ConvexLoss, scalar_kernel
 
@@ -60,11 +61,17 @@ class Hinge(_Binary):
 
 class Logistic(_Binary):
     def unclipped(self, scores: Array) -> Array:
-        # In place and without logaddexp, which NumPy does not vectorise: this is a hot path.
-        margin = self.y * scores[:, 0]
-        out = np.abs(margin)
-        np.log1p(np.exp(np.negative(out, out=out), out=out), out=out)
-        return np.subtract(out, np.minimum(margin, 0, out=margin), out=out)
+        losses = np.empty(len(scores))
+
+        def task(rows: slice) -> None:
+            # In place and without logaddexp, which NumPy does not vectorise: this is a hot path.
+            margin = self.y[rows] * scores[rows, 0]
+            out = np.abs(margin, out=losses[rows])
+            np.log1p(np.exp(np.negative(out, out=out), out=out), out=out)
+            np.subtract(out, np.minimum(margin, 0, out=margin), out=out)
+
+        list(map_blocks(task, len(scores), 60))
+        return losses
 
     values = unclipped
 
