@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import warnings
 from argparse import Namespace
 
 import data
@@ -14,7 +15,7 @@ import rankedrange as rr
 
 
 def regression(options: Namespace) -> None:
-    """2,000 x 10 with unit noise: the distance to the true coefficients, and seconds; medians of 5 draws."""
+    """2,000 x 10 with unit noise: the distance to the true coefficients, and the time; medians of 5 draws."""
     models = {
         "AoRR, m=0.45": rr.AoRRRegressor(m=0.45, alpha=0, random_state=0),
         "Huber": HuberRegressor(),
@@ -37,32 +38,30 @@ def regression(options: Namespace) -> None:
                 began = time.perf_counter()
                 coef = getattr(model.fit(X, y), "estimator_", model).coef_
                 cell[:] = np.linalg.norm(coef - w), time.perf_counter() - began
-        cells = (f"{error:.2f} ({seconds:.2f} s)" for error, seconds in np.median(figures, axis=0))
+        cells = (f"{error:.2f} ({1000 * seconds:.0f} ms)" for error, seconds in np.median(figures, axis=0))
         print(f"| {kind} | {share:.0%} |", " | ".join(cells), "|", flush=True)
 
 
 def trimming(options: Namespace) -> None:
     """Top-k accuracy on clean test rows, over 5 splits, when training rows get the labels of a fair coin."""
-    print("| data | k | corrupted | TKML | with row_m = that share | difference |")
+    print("| data | k | corrupted | TKML | with early_stopping | with row_m |")
     for (name, k), share in itertools.product((("yeast", 5), ("scene", 2)), (0.1, 0.2, 0.3)):
-        scores = []
+        scores, collapsed = np.empty((3, 5)), np.zeros(3, dtype=int)
         for seed in range(5):
             X, X_test, Y, Y_test = train_test_split(*rr.datasets.load(name), test_size=0.3, random_state=seed)
             scaler, bad = MinMaxScaler((-1, 1)).fit(X), round(share * len(Y))
             Y[:bad] = np.random.default_rng(seed).random(Y[:bad].shape) < 0.5
-            models = (rr.TKMLClassifier(k, 1e-2, row_m=m, tol=1e-3, random_state=seed) for m in (0, share))
-            scores.append(
-                [
-                    100 * model.fit(scaler.transform(X), Y).score(scaler.transform(X_test), Y_test)
-                    for model in models
-                ]
-            )
-        (plain, trimmed), gain = np.mean(scores, axis=0), np.diff(scores)
-        difference = f"{gain.mean():+.1f} ± {gain.std(ddof=1):.1f}"
-        print(
-            f"| {name} | {k} | {share:.0%} | {plain:.1f} | {trimmed:.1f} | {difference} |",
-            flush=True,
+            for i, settings in enumerate(({}, {"early_stopping": True}, {"row_m": share})):
+                model = rr.TKMLClassifier(k, 1e-2, tol=1e-3, random_state=seed, **settings)
+                with warnings.catch_warnings(action="ignore", category=rr.CollapseWarning):
+                    model.fit(scaler.transform(X), Y)
+                scores[i, seed] = 100 * model.score(scaler.transform(X_test), Y_test)
+                collapsed[i] += model.result_.status == "collapsed"
+        cells = (
+            f"{row.mean():.1f} ± {row.std(ddof=1):.1f}" + f" ({count} collapsed)" * bool(count)
+            for row, count in zip(scores, collapsed, strict=True)
         )
+        print(f"| {name} | {k} | {share:.0%} |", " | ".join(cells), "|", flush=True)
 
 
 def network(options: Namespace) -> None:

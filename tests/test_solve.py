@@ -65,6 +65,14 @@ def test_the_average_start_is_the_average_loss_model(backend):
     )
 
 
+@pytest.mark.parametrize(("k", "loss"), [(0.5, "hinge"), (0.6, "logistic")])
+def test_without_far_rows_the_default_start_is_no_worse_than_the_average(k, loss):
+    X, y = rr.datasets.load("monk")
+    problem = rr.AoRRProblem((X - X.mean(axis=0)) / X.std(axis=0), y, k, 0.1, loss, 1e-3)
+    auto, average = (rr.solve(problem, "sgd", init=init, random_state=0) for init in ("auto", "average"))
+    assert auto.objective <= average.objective * 1.001
+
+
 def test_more_starts_find_a_lower_objective():
     X, y = rr.datasets.load("monk")
     problem = rr.AoRRProblem(X, y, 0.5, 0.1, "hinge")

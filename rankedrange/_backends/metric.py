@@ -97,6 +97,11 @@ def _factor(covariance: Array, centre: Array, ridge: float, signs: Array) -> tup
         return root @ root.T, signs @ root.T
 
 
+def score_sizes(scores: Array) -> Array:
+    """How confident a classifier is about each row."""
+    return np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1)
+
+
 def extremeness(problem: LinearProblem, scores: Array, rows: Array) -> Array:
     """How many times the usual size each row's scores are, and at least 1.
 
@@ -104,8 +109,7 @@ def extremeness(problem: LinearProblem, scores: Array, rows: Array) -> Array:
     """
     if problem._loss.regression:
         return np.ones(len(rows))
-    scores = scores.take(rows, axis=0)
-    size = np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1)
+    size = score_sizes(scores.take(rows, axis=0))
     sample = np.sort(size[:: len(size) // 2000 + 1])
     # Sizes below 1 count as 1, unless a few gross rows are holding all the others near 0.
     usual = max(sample[len(sample) // 2], min(10 * sample[len(sample) * 9 // 10], 1)) or 1

@@ -69,7 +69,7 @@ def figure1(runner: Runner) -> None:
 def synthetic(runner: Runner) -> None:
     from .. import plot
 
-    ranges = {"maximum": (1, 0), "average": (1.0, 0), "AT$_k$, k = 10": (10, 0), "AoRR, k = 2, m = 1": (2, 1)}
+    ranges = {"AoRR, k = 2, m = 1": (2, 1), "average": (1.0, 0), "AT$_k$, k = 30": (30, 0), "maximum": (1, 0)}
     figure, axes = _figure(2, 2, (12, 10))
     for ax, (loss, balanced) in zip(axes.flat, itertools.product(LOSSES, (True, False)), strict=True):
         X, y = datasets.make_outlier(balanced, runner.settings.seed)

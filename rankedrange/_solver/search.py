@@ -9,6 +9,7 @@ import numpy as np
 from .._backends import glide
 from .._backends.base import Backend, Observer, Progress
 from .._backends.control import Adaptive
+from .._backends.metric import score_sizes
 from .._backends.sgd import SGD
 from .._base.types import Array
 from .._problems.base import Point, Problem
@@ -38,14 +39,18 @@ def _uncaptured(
     """The field without the starts that gross outliers have captured.
 
     A model can lower F by fitting a far, mislabelled cluster and setting honest hard rows aside
-    instead. The sign of such a cluster is that the central start sets aside far more of the `far`
-    rows than chance would. A start that fits a good part of those rows is then left out.
+    instead. The sign of such a cluster is that a central start sets aside many more of the `far`
+    rows than chance would, and gets them wrong by much more than its usual score. A start that fits
+    a good part of those rows is then left out.
     """
-    central = (
-        point for start, point in field if start.name == "central" and problem._class_aside(point) is None
-    )
-    gross = max((far[point.aside[far]] for point in central), key=len, default=far[:0])
-    if len(gross) <= max((problem._m / problem.n + 0.25) * len(far), 2):
+    gross, by_chance = far[:0], max((problem._m / problem.n + 0.25) * len(far), 2)
+    for start, point in field:
+        rows = far[point.aside[far]]
+        if start.name == "central" and len(rows) > max(by_chance, len(gross)):
+            sizes = score_sizes(point.scores)
+            if np.median(sizes[rows]) > 2 * np.median(sizes) and problem._class_aside(point) is None:
+                gross = rows
+    if len(gross) == 0:
         return field
     return [(start, point) for start, point in field if point.aside[gross].mean() >= 0.9]
 

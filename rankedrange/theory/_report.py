@@ -83,7 +83,8 @@ class Report(Mapping[str, Check]):
     def __repr__(self) -> str:
         rows = [("check", "outcome", "residual", "reason")]
         rows += [(check.name, check.outcome, _residual(check), check.reason) for check in self.values()]
-        return "\n".join([self._title(), *(f"  {a:<13}{b:<12}{c:<10}{d}" for a, b, c, d in rows)])
+        width = max(len(row[0]) for row in rows) + 2
+        return "\n".join([self._title(), *(f"  {a:<{width}}{b:<12}{c:<10}{d}" for a, b, c, d in rows)])
 
     def _repr_html_(self) -> str:
         return _table(self._title(), self.values())
