@@ -24,9 +24,8 @@ def main() -> None:
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"unknown cases {sorted(unknown)}: choose from {', '.join(CASES)}")
     options.out.mkdir(parents=True, exist_ok=True)
-    warnings.simplefilter(
-        "ignore", ConvergenceWarning
-    )  # peers run at their defaults, as a user would run them
+    # Peers run at their defaults, as a user would run them.
+    warnings.simplefilter("ignore", ConvergenceWarning)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for name in options.cases or CASES:
         print(f"\n## {name}", flush=True)

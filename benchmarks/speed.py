@@ -102,11 +102,12 @@ def million(options: Namespace, correlated: bool) -> None:
         )
         ax.axhline(long.objective, color="grey", linewidth=0.7, label="long run")
         ax.set(
+            xlim=(0.1, 40),
             xlabel="seconds",
             ylabel="objective F",
             title=f"1,000,000 x 100, {'correlated, ' * correlated}{loss}",
         )
-        ax.legend()
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(options.out / f"objective-{'correlated' if correlated else 'dense'}.png", dpi=90)
 
 

@@ -13,7 +13,7 @@ from .._base.types import Array
 from .._problems.tkml import TKMLProblem
 from .._solver.solve import quiet_solve
 from .baselines import Model, TopKSVM
-from .multilabel import KS, accuracy, average_start, report_starts
+from .multilabel import KS, accuracy, report_starts
 from .runner import Part, Runner, Settings, collect
 
 _NOISES = (0.2, 0.3, 0.4)
@@ -48,17 +48,17 @@ class _Trainer:
     def fit(self, method: str, k: int, alpha: float) -> Model:
         if method == "multinomial_lr":
             if alpha not in self.plain:
-                with warnings.catch_warnings():
-                    warnings.simplefilter(
-                        "ignore", ConvergenceWarning
-                    )  # its default 100 iterations, as a user would
+                # Its default 100 iterations, as a user would run it.
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     model = LogisticRegression(C=1 / (alpha * len(self.train.y)))
                     model.fit(self.train.X, self.train.y.argmax(axis=1))
                 self.plain[alpha] = model.coef_, model.intercept_
             return self.plain[alpha]
         tkml = TKMLProblem(*self.train, k, alpha)
         if alpha not in self.starts:
-            self.starts[alpha] = average_start(tkml, self.rng)
+            # The `average` start does not depend on k, so one serves all.
+            start = quiet_solve(tkml._averaged(), "sgd", tol=1e-2, random_state=self.rng)[0]
+            self.starts[alpha] = start.coef, start.intercept
         options: dict[str, Any] = {"init": self.starts[alpha], "tol": 1e-2, "random_state": self.rng}
         if method == "tkml":
             result = quiet_solve(tkml, "sgd", validation=self.validation, **options)[0]

@@ -15,22 +15,16 @@ from .runner import Part, Runner, Settings, collect, split
 
 DATA = ("emotions", "scene", "yeast")
 KS = range(1, 6)
-_ALPHAS = (1e-1, 3e-2, 1e-2, 1e-3, 1e-4)
+_ALPHAS = (1e-1, 3e-2, 1e-2, 3e-3, 1e-3)
 
 
 def accuracy(model: baselines.Model, part: Part, k: int) -> float:
     return 100 * top_k_accuracy(part.y, part.X @ model[0].T.astype(part.X.dtype) + model[1], k)
 
 
-def average_start(problem: TKMLProblem, rng: np.random.Generator) -> baselines.Model:
-    """The `average` start. It does not depend on k, so one serves all."""
-    result = quiet_solve(problem._averaged(), "sgd", tol=1e-2, random_state=rng)[0]
-    return result.coef, result.intercept
-
-
 def report_starts(cells: list[Any]) -> None:
     kept = [flag for cell in cells for flag in cell["kept_start"]]
-    print(f"In {sum(kept)} of {len(kept)} chosen TKML models, validation kept the softmax start itself.")
+    print(f"In {sum(kept)} of {len(kept)} chosen TKML models, validation kept the start itself.")
 
 
 def _cell(X: Array, Y: Array, settings: Settings, run: int) -> dict[str, Any]:
@@ -42,8 +36,7 @@ def _cell(X: Array, Y: Array, settings: Settings, run: int) -> dict[str, Any]:
         "lr": [baselines.per_label_logistic(*train, alpha) for alpha in alphas],
         "lsep": [baselines.lsep(*train, alpha) for alpha in alphas],
     }
-    starts = [average_start(TKMLProblem(*train, 1, alpha), rng) for alpha in alphas]
-    scores, kept_start = {}, []
+    starts, scores, kept_start = models["lr"], {}, []
     for k in KS:
         options: dict[str, Any] = {"tol": 1e-2, "max_iter": 8, "validation": validation, "random_state": rng}
         problems = (TKMLProblem(*train, k, alpha) for alpha in alphas)
