@@ -40,7 +40,7 @@ def test_outliers_planted_in_unscaled_real_data(name, request):
     bundled = getattr(datasets, f"load_{name}", None)
     data = bundled(return_X_y=True) if bundled else request.getfixturevalue("shared")(name)
     gaps = []
-    for seed, (share, distance) in enumerate(itertools.product([0.1, 0.2], [10, 100])):
+    for seed, (share, distance) in enumerate(itertools.product([0.1, 0.2, 0.1], [10, 100])):
         X, X_test, y, y_test = train_test_split(*data, test_size=0.4, stratify=data[1], random_state=seed)
         clean = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(X, y)
         count, W = int(share * len(y)), clean[1].coef_
@@ -50,6 +50,7 @@ def test_outliers_planted_in_unscaled_real_data(name, request):
         )
         y[:count] = (y[:count] + 1) % len(clean.classes_)
         model = rr.AoRRClassifier(m=int(1.2 * count), random_state=0).fit(X, y)
+        assert model.outlier_mask_[:count].mean() >= 0.95
         gaps.append(clean.score(X_test, y_test) - model.score(X_test, y_test))
     assert np.mean(gaps) <= 0.03
 

@@ -43,13 +43,16 @@ def _uncaptured(
     rows than chance would, and gets them wrong by much more than its usual score. A start that fits
     a good part of those rows is then left out.
     """
-    gross, by_chance = far[:0], max((problem._m / problem.n + 0.25) * len(far), 2)
+    gross, plainest, by_chance = far[:0], -np.inf, max((problem._m / problem.n + 0.25) * len(far), 2)
     for start, point in field:
         rows = far[point.aside[far]]
-        if start.name == "central" and len(rows) > max(by_chance, len(gross)):
-            sizes = score_sizes(point.scores)
-            if np.median(sizes[rows]) > 2 * np.median(sizes) and problem._class_aside(point) is None:
-                gross = rows
+        if start.name != "central" or len(rows) <= by_chance or problem._class_aside(point) is not None:
+            continue
+        # A central start can be partly captured too. Trust the one whose outliers are most plainly wrong.
+        sizes = score_sizes(point.scores)
+        plain = np.median(point.losses[point.aside]) / (np.median(sizes) or 1)
+        if np.median(sizes[rows]) > 2 * np.median(sizes) and plain > plainest:
+            gross, plainest = rows, plain
     if len(gross) == 0:
         return field
     return [(start, point) for start, point in field if point.aside[gross].mean() >= 0.9]
