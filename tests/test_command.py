@@ -26,6 +26,7 @@ def rows(text):
     return list(csv.reader(text.splitlines()))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shared")
 def test_the_quick_reproduction_writes_everything_and_resumes(tmp_path, capsys):
     def run(name, *more):

@@ -17,10 +17,15 @@ import rankedrange as rr
 
 
 @pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
-@parametrize_with_checks(
-    [rr.AoRRClassifier(), rr.TKMLClassifier(), rr.AoRRRegressor(), rr.AoRRClassifierCV()]
-)
+@parametrize_with_checks([rr.AoRRClassifier(), rr.TKMLClassifier(), rr.AoRRRegressor()])
 def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
+@parametrize_with_checks([rr.AoRRClassifierCV()])
+def test_scikit_learn_conventions_of_the_search(estimator, check):
     check(estimator)
 
 
