@@ -38,6 +38,7 @@ class _Control:
         self.cuts = np.zeros((problem.n, problem._loss.width + 2)) if settings.variance_reduction else None
         self.current = np.zeros(problem.n, dtype=bool)  # rows whose cuts are up to date
         self.marks: Array | None = None
+        self.fitted_extreme = 1.0  # the greatest `extremeness` when the metric was last fitted
 
     def begin(self, subproblem: LinearSubproblem) -> Iterate:
         marks = subproblem._kernel[3]
@@ -59,8 +60,10 @@ class _Control:
     def fit_metric(
         self, subproblem: LinearSubproblem, at: Iterate, rows: Array, step: float
     ) -> metric.Metric:
+        extreme = metric.extremeness(self.problem, at.scores, rows)
+        self.fitted_extreme = extreme.max()
         if self.settings.precondition:
-            return metric.fit(subproblem, at.scores, rows, step, self.rng)
+            return metric.fit(subproblem, extreme, rows, step, self.rng)
         return metric.identity(self.problem._design, self.rng)
 
     def stage(
@@ -98,7 +101,7 @@ class Scheduled(_Control):
     def __call__(self, subproblem: Subproblem, tol: float, fully: bool) -> Progress:
         assert isinstance(subproblem, LinearSubproblem)
         start = self.begin(subproblem)
-        rows = np.delete(np.arange(self.problem.n), subproblem._dropped)
+        rows = subproblem._kept()
         step = float(self.settings.step or self.first_step(subproblem, start, rows))
         stage = self.stage(subproblem, start, rows, self.fit_metric(subproblem, start, rows, step), step)
         for epoch in range(1, (self.settings.epochs or 100) + 1):
@@ -147,7 +150,6 @@ class Adaptive(_Control):
         self.brief = brief
         self.step, self.fitted_step, self.since_fitted = step, 0.0, 0.0
         self.fitted: metric.Metric | None = None
-        self.fitted_extreme = 1.0
         self.spare, self.missed = _SPARE, 0.0
         self.length = self.least_length = 0.4 if brief else 1.0
         self.quiet, self.last_start = 0.0, np.inf  # stages in a row that gained less than `tol`
@@ -159,7 +161,7 @@ class Adaptive(_Control):
         active = np.count_nonzero(at.unclipped >= at.lam)
         wanted = int(active * (1 + self.spare) + self.spare * 4 * (100 + min(at.theta.size, kept / 10) * 4))
         if wanted >= 0.8 * kept:
-            return np.delete(np.arange(self.problem.n), subproblem._dropped)
+            return subproblem._kept()
         chosen = at.unclipped >= kth_largest(at.unclipped, wanted)
         if self.cuts is not None:
             leaving = np.flatnonzero(self.current & ~chosen)
@@ -175,7 +177,6 @@ class Adaptive(_Control):
         if self.fitted is None or worn or not 1 / 32 < self.step / self.fitted_step <= 1.5:
             self.fitted_step, self.since_fitted = 4 * self.step, 0
             self.fitted = self.fit_metric(subproblem, at, rows, self.fitted_step)
-            self.fitted_extreme = metric.extremeness(problem, at.scores, rows).max()
         stage = self.stage(subproblem, at, rows, self.fitted, self.step)
         watched = rows[:: len(rows) // _WATCHED + 1]
         slopes = stage.slopes(watched)

@@ -39,7 +39,7 @@ def glide(problem: LinearProblem, point: Point, step: float, rng: np.random.Gene
         )
         subproblem = problem._subproblem(point, "trim")
         start = evaluate(subproblem, point.theta, point.scores)
-        fitted = metric.fit(subproblem, start.scores, rows, step, rng)
+        fitted = metric.fit(subproblem, metric.extremeness(problem, start.scores, rows), rows, step, rng)
         stage = Stage(subproblem, start, rows, fitted, fitted.batch, rng, ceiling=point.lam_hat)
         stage.advance(_EPOCHS * len(rows) // stage.batch + 1, step)
         with np.errstate(all="ignore"):

@@ -117,12 +117,15 @@ def extremeness(problem: LinearProblem, scores: Array, rows: Array) -> Array:
 
 
 def fit(
-    subproblem: LinearSubproblem, scores: Array, rows: Array, step: float, rng: np.random.Generator
+    subproblem: LinearSubproblem, extreme: Array, rows: Array, step: float, rng: np.random.Generator
 ) -> Metric:
-    """The metric for these working rows. The penalty's part is stable for steps up to twice `step`."""
+    """The metric for these working rows, given their `extremeness`.
+
+    The penalty's part is stable for steps up to twice `step`.
+    """
     problem = subproblem.problem
     design, centred = problem._design, problem.fit_intercept
-    weights = 1 / np.square(extremeness(problem, scores, rows))
+    weights = 1 / np.square(extreme)
     ridge = min(step, 1e100) * problem.alpha * subproblem._divisor / len(rows)
     c = _width(design)
     signs = _signs(c, rng)

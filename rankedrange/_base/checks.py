@@ -115,6 +115,11 @@ def finite(name: str, values: Any) -> Array:
     return array
 
 
+def validation_pair(value: Any) -> None:
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise ValueError(f"validation is a {type(value).__name__}: it must be a pair (X, y), or None.")
+
+
 def same_rows(name: str, rows: int, n: int) -> None:
     if rows != n:
         raise ValueError(f"{name} has {rows} rows and X has {n}: they must have the same number.")

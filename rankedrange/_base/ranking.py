@@ -81,6 +81,12 @@ def largest(values: Array, k: int, kth: Any = None) -> Array:
     return above | (tied & (tied.cumsum(axis=-1) <= k - above.sum(axis=-1, keepdims=True)))
 
 
+def nonzero_medians(sizes: Array) -> Array:
+    """For each column of non-negative values, the median of those that are not 0; 0 if all are."""
+    n, d = sizes.shape
+    return np.sort(sizes.T, axis=1)[np.arange(d), n - 1 - np.count_nonzero(sizes, axis=0) // 2]
+
+
 def label_losses(Y: Array, scores: Array) -> Array:
     """s_j = [1 + f_j - min over true y of f_y]+, all 0 in a row with no true label."""
     return np.maximum(1 + (scores - np.where(Y, scores, np.inf).min(axis=-1, keepdims=True)), 0)

@@ -146,7 +146,7 @@ class AoRRRegressor(RegressorMixin, SingleFit):
     Parameters
     ----------
     k, m : int or float
-        Counts when integers, shares when floats. `m="auto"` is 5% of the rows.
+        Counts when integers, shares when floats. `m="auto"` is 5% of the rows, but less than k.
     loss : {"squared", "absolute", "huber"}
         r^2, |r|, or r^2 up to |r| = delta and 2 delta |r| - delta^2 beyond.
     alpha : float

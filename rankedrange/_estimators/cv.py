@@ -173,10 +173,7 @@ class AoRRClassifierCV(Predictions):
         self, X: Any, y: Array, rarest: int, rng: np.random.Generator, validation: Any, groups: Any
     ) -> list[Any]:
         if validation is not None:
-            if not isinstance(validation, tuple | list) or len(validation) != 2:
-                raise ValueError(
-                    f"validation is a {type(validation).__name__}: it must be a pair (X, y), or None."
-                )
+            checks.validation_pair(validation)
             held = (
                 inputs.features(self, validation[0], reset=False),
                 inputs.labels(self, validation[1], "validation y"),

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._base import checks
 from .._base.design import Design
-from .._base.ranking import select
+from .._base.ranking import nonzero_medians, select
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.regression import Residual
@@ -156,9 +156,8 @@ class LinearProblem(Problem):
 
 def _bulk_square(X: Array) -> Array:
     """Each column's mean square, with gross entries cut back so that they cannot flatten the rest."""
-    squares = np.sort(np.square(X), axis=0)
-    typical = squares[len(X) - 1 - np.count_nonzero(squares, axis=0) // 2, np.arange(X.shape[1])]
-    return np.minimum(squares, 1e4 * typical).mean(axis=0)
+    squares = np.square(X)
+    return np.minimum(squares, 1e4 * nonzero_medians(squares)).mean(axis=0)
 
 
 class LinearSubproblem(Subproblem):
@@ -175,6 +174,9 @@ class LinearSubproblem(Subproblem):
         if surrogate == "linearize" and problem._m:
             self._tilt = self._loss.tangent(anchor.scores, self._dropped)
             self._dropped, self._count = self._dropped[:0], problem._k
+
+    def _kept(self) -> Array:
+        return np.delete(np.arange(self.problem.n), self._dropped)
 
     @cached_property
     def _kernel(self) -> tuple[int, float, Array, Array]:
@@ -203,7 +205,7 @@ class LinearSubproblem(Subproblem):
         import cvxpy as cp
 
         problem, anchor = self.problem, self._anchor
-        rows = np.delete(np.arange(problem.n), self._dropped)
+        rows = self._kept()
         X, loss = problem._design.dense(rows), self._loss.subset(rows)
         base, unit, size = problem._zeros(), 1.0, 1.0
         if isinstance(loss, Residual):

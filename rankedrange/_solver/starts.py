@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._base.design import Design
+from .._base.ranking import nonzero_medians
 from .._base.threads import serial_blas
 from .._base.types import Array
 from .._problems.linear import LinearProblem
@@ -45,9 +46,7 @@ def _robust_units(sample: Array) -> tuple[Array, Array]:
     n, d = sample.shape
     if isinstance(sample, np.ndarray):
         centre = np.partition(sample, (n - 1) // 2, axis=0)[(n - 1) // 2]
-        deviations = np.sort(np.abs(sample - centre).T, axis=1)
-        moved = np.count_nonzero(deviations, axis=1)
-        return centre, deviations[np.arange(d), n - 1 - moved // 2]
+        return centre, nonzero_medians(np.abs(sample - centre))
     sample.sum_duplicates()
     zeros = n - np.bincount(sample.indices, minlength=d)
     full = (zeros <= n / 2)[sample.indices]  # the median of any other column is 0

@@ -25,10 +25,7 @@ class Keeper:
     def __init__(self, problem: Problem, validation: Any) -> None:
         if not isinstance(problem, LinearProblem):
             raise ValueError(f"validation is not allowed with a {type(problem).__name__}: it must be None.")
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise ValueError(
-                f"validation is a {type(validation).__name__}: it must be a pair (X, y), or None."
-            )
+        checks.validation_pair(validation)
         self.design = Design(validation[0], "validation X")
         if self.design.d != problem.d:
             raise ValueError(
