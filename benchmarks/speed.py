@@ -21,7 +21,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
 import rankedrange as rr
-from rankedrange._backends import control
+from rankedrange._backends.sgd.run import Run
 
 Contestant = Callable[[int], Any]  # given the turn's number, which is its seed
 
@@ -117,11 +117,9 @@ def kernel(options: Namespace) -> None:
     rows, w = np.arange(len(y)), np.ones(100)
     for loss, theirs in (("logistic", "log_loss"), ("hinge", "hinge")):
         subproblem = rr.AoRRProblem(X, y, loss=loss).subproblem((0 * w, 0))
-        steering = control.Scheduled(rr.SGD(), subproblem.problem, np.random.default_rng(0), None)
-        start = steering.begin(subproblem)
-        stage = steering.stage(
-            subproblem, start, rows, steering.fit_metric(subproblem, start, rows, 0.1), 0.1
-        )
+        run = Run(subproblem.objective, np.random.default_rng(0))
+        start = run.begin(subproblem)
+        stage = run.stage(start, rows, run.preconditioner(rows, run.extremeness(start, rows), 0.1), 0.1)
         stage.advance(1, 0.1)
         contestants: dict[str, Contestant] = {
             loss: lambda _, stage=stage: stage.advance(len(y) // stage.batch, 0.1),

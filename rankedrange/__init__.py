@@ -4,18 +4,17 @@ import importlib as _importlib
 import typing as _typing
 
 from . import theory
-from ._backends.base import Solution, Trace
+from ._backends.base import Backend, Solution, Trace
 from ._backends.exact import Exact
 from ._backends.sgd import SGD
 from ._base.ranking import aorr, sorr, tkml_loss, top_k_accuracy
 from ._base.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
+from ._objective.base import Subproblem
 from ._problems.aorr import AoRRProblem
-from ._problems.base import Subproblem
 from ._problems.custom import CustomProblem
 from ._problems.tkml import TKMLProblem
-from ._solver.result import History, Result, Step
+from ._solver.result import History, Result, Step, load_result
 from ._solver.solve import solve
-from ._solver.storage import load_result
 from .theory import verify
 
 if _typing.TYPE_CHECKING:
@@ -30,6 +29,7 @@ __all__ = [
     "AoRRClassifierCV",
     "AoRRProblem",
     "AoRRRegressor",
+    "Backend",
     "ClassSetAsideWarning",
     "CollapseWarning",
     "ConvergenceWarning",

@@ -101,7 +101,7 @@ def thresholds(result: Result, x: str = "steps", ax: Any = None) -> Any:
 
 def sorted_losses(problem: _Problem, result: Result, ax: Any = None) -> Any:
     """The rows' losses from the largest down, with ranks m + 1 to k shaded."""
-    ax, k, m = _axes(ax), problem._k, problem._m
+    ax, k, m = _axes(ax), problem.parts.range.k, problem.parts.range.m
     losses = np.sort(problem.losses(result.coef, result.intercept))[::-1]
     if m:
         ax.axvspan(
@@ -130,7 +130,7 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
         raise ValueError(
             f"problem is {problem!r}: boundary needs an AoRRProblem with classes and 2 features."
         )
-    ax, X = _axes(ax), problem._design.dense(slice(None))
+    ax, X = _axes(ax), problem.parts.design.dense(slice(None))
     shades = _itertools.cycle(("#56B4E9", "#E69F00", "#999999", "#F0E442", "#CC79A7"))
     for label, marker in zip(problem.classes, _itertools.cycle("o^sDv")):
         rows = problem.y == label

@@ -35,18 +35,20 @@ def regression(n=100, d=3, seed=0):
 PROBLEMS = {
     "logistic": lambda: rr.AoRRProblem(*binary(), 0.7, 0.1, "logistic", 1e-2),
     "hinge": lambda: rr.AoRRProblem(*binary(), 0.7, 0.1, "hinge", 1e-2),
+    "squared_hinge": lambda: rr.AoRRProblem(*binary(), 0.7, 0.1, "squared_hinge", 1e-2),
     "softmax": lambda: rr.AoRRProblem(*multiclass(), 0.8, 0.05, "logistic", 1e-2),
     "crammer_singer": lambda: rr.AoRRProblem(*multiclass(), 0.8, 0.05, "hinge", 1e-2),
     "tkml": lambda: rr.TKMLProblem(*multilabel(), 2, 1e-2),
     "tkml_one_label": lambda: rr.TKMLProblem(*multiclass(), 1, 1e-2),
     "squared": lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "squared", 1e-2),
     "absolute": lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "absolute", 1e-2),
+    "pinball": lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "pinball", 1e-2, quantile=0.7),
     "huber": lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "huber", 1e-2, delta=0.7),
 }
 
 
 def random_point(problem, rng):
-    shape = np.shape(problem._unpack(problem._zeros())[0])
+    shape = np.shape(problem.parts.unpack(problem.parts.zeros())[0])
     return rng.normal(size=shape), rng.normal(size=shape[:-1])
 
 

@@ -7,19 +7,23 @@ import scipy.sparse as sp
 from helpers import binary
 
 import rankedrange as rr
-from rankedrange._backends import metric
-from rankedrange._backends.stage import Stage, evaluate
+from rankedrange._backends.sgd import preconditioner
+from rankedrange._backends.sgd.stage import Stage
 from rankedrange._base import kernels
 from rankedrange._base.design import Design
-from rankedrange._losses.classification import Hinge, Logistic, RivalHinge, Softmax
-from rankedrange._losses.regression import Absolute, Huber
+from rankedrange._losses.labels import RivalHinge, Softmax
+from rankedrange._losses.margin import Hinge, Logistic, SquaredHinge
+from rankedrange._losses.residual import Absolute, Huber, Pinball
 
 rng = np.random.default_rng(0)
-SIGNS, Y = rng.choice([-1.0, 1.0], 30), rng.random((30, 5)) < 0.4
+SIGNS, Y = rng.choice([-1.0, 1.0], (30, 1)), rng.random((30, 5)) < 0.4
 ONE = np.eye(5, dtype=bool)[rng.integers(5, size=30)]
 LOSSES = {
     "hinge": Hinge(SIGNS),
     "logistic": Logistic(SIGNS),
+    "squared_hinge": SquaredHinge(SIGNS),
+    "one_versus_rest": SquaredHinge(2.0 * ONE - 1),
+    "pinball": Pinball(SIGNS, 0.8),
     "absolute": Absolute(SIGNS),
     "huber": Huber(SIGNS, 0.8),
     "squared": Huber(SIGNS, np.inf),
@@ -32,11 +36,11 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
-def test_a_loss_is_the_same_in_numpy_cvxpy_and_the_kernel(loss):
+def test_a_loss_is_the_same_in_cvxpy_and_the_kernels(loss):
     scores = np.random.default_rng(1).normal(scale=2, size=(30, loss.width))
     values, cuts = loss.values(scores), np.zeros((30, loss.width + 2))
     kernels.move_cuts(
-        loss.kernel(), np.arange(30), scores, 0.0, np.zeros(30), (0.0, np.inf), cuts, np.empty(loss.width)
+        loss.kernel(), np.arange(30), scores, 0.0, 0.0, np.zeros(30), cuts, np.empty(loss.width)
     )
     np.testing.assert_allclose(cuts[:, -1] + (cuts[:, :-2] * scores).sum(axis=1), values, atol=1e-12)
     differences = [
@@ -79,11 +83,11 @@ def test_the_plain_step_is_the_corrected_single_row_step(convert):
     X, y = binary(40)
     t, k, m, step, w = 2.0 * y - 1, 20, 4, 0.05, np.array([0.5, -0.2, 0.1, 0.3, 0.0])
     subproblem = rr.AoRRProblem(convert(X), y, k, m, "hinge", 0).subproblem((w[:-1], 0), "linearize")
-    design, generator = subproblem.problem._design, np.random.default_rng(0)
-    start = evaluate(subproblem, w[None].copy())
-    stage = Stage(subproblem, start, np.arange(40), metric.identity(design, generator), 1, generator)
-    stage._order = order = generator.integers(40, size=200)
-    stage.advance(200, step)
+    design, generator = subproblem.objective.design, np.random.default_rng(0)
+    start = subproblem.evaluate(w[None].copy())
+    stage = Stage(subproblem, start, np.arange(40), preconditioner.identity(design, generator), 1, generator)
+    order = generator.integers(40, size=200)
+    stage.visit(order, step)
 
     A = t[:, None] * np.c_[X, np.ones(40)]
     ranking = np.argsort(A @ w)

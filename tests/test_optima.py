@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 from helpers import TOLERANCE, binary, convex_optimum, multiclass, regression
 from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
-from sklearn.svm import SVC
+from sklearn.metrics import mean_pinball_loss
+from sklearn.svm import SVC, LinearSVC
 
 import rankedrange as rr
 
@@ -127,3 +128,22 @@ def test_one_gross_row_that_is_kept_does_not_spoil_the_rest(size, loss, backend)
     assert rr.solve(problem, backend, random_state=0).objective == pytest.approx(
         convex_optimum(X, y, 150, loss, 1e-3), rel=TOLERANCE[backend]
     )
+
+
+@pytest.mark.parametrize("data", [binary, multiclass])
+def test_the_squared_hinge_matches_linear_svc(data, backend):
+    X, y = data()
+    peer = LinearSVC(C=100 / len(y), intercept_scaling=1000, tol=1e-12, max_iter=10_000).fit(X, y)
+    result = rr.solve(rr.AoRRProblem(X, y, loss="squared_hinge", alpha=1e-2), backend, random_state=0)
+    assert np.linalg.norm(result.coef) > 0.5
+    np.testing.assert_allclose(result.coef, peer.coef_.squeeze(), atol=1e-4 if backend == "exact" else 1e-2)
+
+
+@pytest.mark.parametrize("quantile", [0.1, 0.75])
+def test_the_pinball_loss_is_quantile_regression(quantile, backend):
+    X, y = regression()
+    best = mean_pinball_loss(
+        y, QuantileRegressor(quantile=quantile, alpha=0).fit(X, y).predict(X), alpha=quantile
+    )
+    model = rr.AoRRRegressor(m=0, loss="pinball", quantile=quantile, alpha=0, backend=backend, random_state=0)
+    assert model.fit(X, y).result_.objective == pytest.approx(best, rel=TOLERANCE[backend])

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import PROBLEMS
+from sklearn.base import clone
 
 import rankedrange as rr
 
@@ -39,6 +40,9 @@ def test_pickled_estimators_still_open():
     assert len(stored) == 4
     for model, predictions in stored:
         np.testing.assert_allclose(model.predict(X), predictions)
+        assert (
+            "random_state=0" in repr(model) and clone(model).get_params().keys() == model.get_params().keys()
+        )
         assert model.result_.status == "converged" and model.fit(X, y).n_features_in_ == 6
 
 

@@ -2,40 +2,16 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._base import checks
+from .._base.table import Table
 from .._base.types import Array
-from .._problems.base import Problem, Subproblem
-
-Observer = Callable[[Array], None]
-
-
-class Table:
-    """A dataclass of equally long arrays."""
-
-    @classmethod
-    def _from_rows(cls, rows: list[Any]) -> Self:
-        return cls(*(np.array([row[i] for row in rows]) for i in range(len(cls._names()))))
-
-    @classmethod
-    def _names(cls) -> list[str]:
-        return [field.name for field in fields(cls)]  # type: ignore[arg-type]
-
-    def __len__(self) -> int:
-        return len(getattr(self, self._names()[0]))
-
-    def to_frame(self) -> Any:
-        """The arrays as the columns of a pandas DataFrame."""
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_frame needs pandas, which comes with the 'plot' extra.") from error
-        return pd.DataFrame({name: getattr(self, name) for name in self._names()})
+from .._objective.base import Evaluation, Objective, Subproblem
+from .._objective.linear import LinearObjective
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,50 +40,70 @@ class Trace(Table):
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A backend's answer to one subproblem: the best point that it saw, the start included.
+    """A backend's answer to one subproblem. A backend of your own needs to give only `coef` and `intercept`.
 
     Attributes
     ----------
     coef, intercept
-    value : the surrogate, recomputed at that point.
-    work : solver iterations (exact) or passes over the rows (SGD).
+        A built-in backend gives the best point that it saw, the start included.
+    value : the surrogate at that point. `solve` recomputes it.
+    work : solver iterations, or for SGD passes over the rows.
     seconds
     failure : None, or why the backend gave up.
     trace : `Trace`, with `SGD(trace=True)`.
+    settled : True if more work on this subproblem would gain nothing, False if it might, None if unknown.
     """
 
     coef: Array
-    intercept: Any
-    value: float
-    work: float
-    seconds: float
+    intercept: Any = 0.0
+    value: float = np.nan
+    work: float = 0.0
+    seconds: float = 0.0
     failure: str | None = None
     trace: Trace | None = None
+    settled: bool | None = None
 
 
-class Progress(NamedTuple):
-    """A `Solution` as the loop reads it. `settled` means that more work would gain nothing."""
-
-    theta: Array
-    scores: Array
-    value: float
-    work: float
-    settled: bool
-    failure: str | None = None
-    trace: tuple[tuple[float, ...], ...] = ()
-
-
-class Minimizer(Protocol):
-    """Solves the subproblems of one descent in turn, and may learn from each for the next.
-
-    Unless `fully`, it may return once it has most of the gain that the subproblem offers.
-    """
-
-    def __call__(self, subproblem: Subproblem, tol: float, fully: bool) -> Progress: ...
+def solution_at(subproblem: Subproblem, found: Evaluation, **report: Any) -> Solution:
+    return Solution(*subproblem.objective.unpack(found.theta), found.value, **report)
 
 
 class Backend(ABC):
+    """Minimises convex subproblems. Subclass it, define `solve`, and pass an instance to `rr.solve`.
+
+    Attributes
+    ----------
+    name : str
+        What `result.backend` says. By default the class's name.
+    """
+
     name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if getattr(cls, "name", None) in (None, *(base.__name__ for base in cls.__mro__)):
+            cls.name = cls.__name__
+
+    @abstractmethod
+    def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Any = None) -> Solution:
+        """Minimise a subproblem, from `subproblem.start`, to the relative tolerance `tol`."""
+
+    def check_objective(self, objective: Objective) -> None:  # noqa: B027
+        """Raise `ValueError` if this backend cannot take the objective."""
+
+    def default_tol(self, objective: Objective) -> float:
+        return 1e-6
+
+    def require_linear(self, objective: Objective) -> LinearObjective:
+        if not isinstance(objective, LinearObjective):
+            raise ValueError(
+                f"backend={self.name!r} cannot solve a CustomProblem: it takes only linear models, whose loss "
+                "may be your own rr.MarginLoss or rr.ResidualLoss. Use backend='exact'."
+            )
+        return objective
+
+
+class BuiltIn(Backend):
+    """Checks the arguments of `solve`, and times it."""
 
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Any = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""
@@ -115,26 +111,12 @@ class Backend(ABC):
             raise ValueError(
                 f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."
             )
-        problem = subproblem.problem
-        self._check(problem)
-        tol = self._tolerance(problem) if tol is None else checks.number("tol", tol)
+        self.check_objective(subproblem.objective)
+        tol = self.default_tol(subproblem.objective) if tol is None else checks.number("tol", tol)
         began = time.perf_counter()
-        with problem._solving():
-            found = self._minimizer(problem, checks.generator(random_state), None)(subproblem, tol, True)
-        trace = Trace._from_rows([(1, *row) for row in found.trace]) if found.trace else None
-        seconds = time.perf_counter() - began
-        return Solution(*problem._unpack(found.theta), found.value, found.work, seconds, found.failure, trace)
+        with subproblem.objective.solving():
+            found = self._minimize(subproblem, tol, checks.generator(random_state))
+        return replace(found, seconds=time.perf_counter() - began)
 
     @abstractmethod
-    def _check(self, problem: Problem) -> None:
-        """Raise if this backend cannot take the problem."""
-
-    @abstractmethod
-    def _tolerance(self, problem: Problem) -> float:
-        """The default `tol`."""
-
-    @abstractmethod
-    def _minimizer(
-        self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0
-    ) -> Minimizer:
-        """`observe` is shown the inner iterates. `step` is one that suited the way to the start, or 0."""
+    def _minimize(self, subproblem: Any, tol: float, rng: np.random.Generator) -> Solution: ...

@@ -8,9 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import checks
-from .._problems.base import Model, Problem, Subproblem
-from .._problems.linear import LinearProblem
-from .base import Backend, Minimizer, Observer, Progress
+from .._objective.base import Model, Objective, Subproblem
+from .base import BuiltIn, Solution, solution_at
 
 _SHORT = {"max_step_fraction": 0.8}
 _PATIENT = {"min_switch_step_length": 1e-3, "min_terminate_step_length": 1e-7}
@@ -23,15 +22,8 @@ UNBOUNDED = "The problem is unbounded: its objective has no minimum. Add a penal
 _TRUSTED = 1e-6  # how far the value that a solver claims may lie from the recomputed one
 
 
-def exact_size(problem: Problem) -> int:
-    """n * L * (d + 20): each score costs a row of X, and cones worth about 20 features."""
-    if isinstance(problem, LinearProblem):
-        return problem.n * problem._loss.width * (problem.d + 20)
-    return 0  # the user has built that model already, and no other backend could take it
-
-
 @dataclass(frozen=True)
-class Exact(Backend):
+class Exact(BuiltIn):
     """Solve each subproblem with cvxpy.
 
     Parameters
@@ -57,22 +49,22 @@ class Exact(Backend):
 
                 checks.choice("solvers", solver, cp.installed_solvers())
 
-    def _check(self, problem: Problem) -> None:
-        if exact_size(problem) > self.max_size:
+    def check_objective(self, objective: Objective) -> None:
+        if not objective.has_conic_form:
+            raise ValueError(
+                "backend='exact' needs your loss as a cvxpy expression: give it one with expression=..., "
+                "or use backend='sgd'."
+            )
+        if objective.conic_size > self.max_size:
             raise ValueError(
                 f"backend='exact' takes problems up to n * L * (d + 20) = {self.max_size:,.0f}, and this one "
-                f"has {exact_size(problem):,}. Use backend='sgd', or raise the limit with rr.Exact(max_size=...)."
+                f"has {objective.conic_size:,}. Use backend='sgd', or raise the limit with rr.Exact(max_size=...)."
             )
 
-    def _tolerance(self, problem: Problem) -> float:
+    def default_tol(self, objective: Objective) -> float:
         return 1e-7
 
-    def _minimizer(
-        self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0
-    ) -> Minimizer:
-        return self._minimize
-
-    def _attempts(self, model: Model) -> Iterator[tuple[str, str]]:
+    def attempts(self, model: Model) -> Iterator[tuple[str, str]]:
         """Solve the model with each solver in turn, yielding the solver and its status."""
         import cvxpy as cp
 
@@ -87,29 +79,27 @@ class Exact(Backend):
                 else:
                     yield solver, model.program.status
 
-    def _minimize(self, subproblem: Subproblem, tol: float, fully: bool) -> Progress:
+    def _minimize(self, subproblem: Subproblem, tol: float, rng: np.random.Generator) -> Solution:
         import cvxpy as cp
 
-        problem, anchor, model = subproblem.problem, subproblem._anchor, subproblem._model()
-        best = Progress(anchor.theta, anchor.scores, anchor.objective, 0, True)
+        best, model = subproblem.evaluate(subproblem.anchor.theta), subproblem.model()
         work, reports, answered = 0, {}, False
-        for solver, status in self._attempts(model):
+        for solver, status in self.attempts(model):
             reports[solver] = f"{solver} ended {status}"
-            if status == cp.UNBOUNDED and not isinstance(problem, LinearProblem):
+            if status == cp.UNBOUNDED and subproblem.objective.floor == -np.inf:
                 raise ValueError(UNBOUNDED)
             if status not in cp.settings.SOLUTION_PRESENT:
                 continue
             work += model.program.solver_stats.num_iters or 0
-            theta = model.theta()
-            scores = problem._scores(theta)
-            value = subproblem._value(theta, scores)
+            found = subproblem.evaluate(model.theta())
             slack = _TRUSTED * abs(best.value) + 1e-7 * model.unit
             # The anchor is feasible, so an "optimum" clearly above the best point is none.
-            excess = value - best.value
-            if value < best.value:
-                best = best._replace(theta=theta, scores=scores, value=value)
+            excess = found.value - best.value
+            if excess < 0:
+                best = found
             claimed = model.program.solution.opt_val * model.unit + model.offset
-            if excess <= slack and (status == cp.OPTIMAL or abs(value - claimed) <= slack):
-                return best._replace(work=work)
+            if excess <= slack and (status == cp.OPTIMAL or abs(found.value - claimed) <= slack):
+                return solution_at(subproblem, best, work=work, settled=True)
             answered |= excess <= {cp.OPTIMAL: 100 * slack, cp.OPTIMAL_INACCURATE: slack}.get(status, -np.inf)
-        return best._replace(work=work, failure=None if answered else ", and ".join(reports.values()))
+        failure = None if answered else ", and ".join(reports.values())
+        return solution_at(subproblem, best, work=work, settled=True, failure=failure)

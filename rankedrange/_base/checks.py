@@ -36,6 +36,12 @@ def number(name: str, value: Any, *, positive: bool = False) -> float:
     return float(value)
 
 
+def fraction(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name}={value!r} is not allowed: it must lie between 0 and 1.")
+    return float(value)
+
+
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name}={value!r} is not allowed: it must be True or False.")

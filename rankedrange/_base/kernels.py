@@ -9,7 +9,7 @@ but NaN and infinity propagate.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -19,8 +19,63 @@ from numba.extending import intrinsic
 
 from .types import Array
 
-HINGE, LOGISTIC, ABSOLUTE, HUBER, SOFTMAX, TOP_MEAN, TOP_SUM = range(7)
+# A loss's code. The order matters: functions of the margin, then of the residual, then of a row's labels.
+HINGE, SQUARED_HINGE, LOGISTIC, USER_MARGIN = range(4)
+USER_RESIDUAL, PINBALL, ABSOLUTE, HUBER = range(10, 14)
+SOFTMAX, TOP_MEAN, TOP_SUM = range(20, 23)
 TRUE, SKIPPED = 1, 2  # bits of a label's mark
+
+
+class KernelLoss(NamedTuple):
+    """Every loss has this one type, so each kernel compiles once. A user's functions are called by address."""
+
+    code: int
+    parameter: float = 0.0
+    y: Array = np.empty((0, 0))  # (n, L) signs or targets
+    marks: Array = np.empty((0, 0), dtype=np.int8)  # (n, L), for the losses of a row's labels
+    value_address: int = 0
+    slope_address: int = 0
+
+
+class Preconditioner(NamedTuple):
+    """Over the c columns in use, `inverse` is (c, c), or (1, c) for a diagonal."""
+
+    centre: Array
+    inverse: Array
+    intercept_rate: float  # 1, or 0 to hold the intercept
+
+
+class WorkingSet(NamedTuple):
+    rows: Array  # each row's index among the loss's targets and the cuts
+    places: Array  # and its position in the matrix
+    reach: Array  # how far a unit change in its slope moves its own score, per unit of step
+
+
+class SGDState(NamedTuple):
+    """Arrays that `sgd` updates in place. A scalar is an array of length 1."""
+
+    theta: Array
+    average: Array
+    lam: Array
+    steps_taken: Array
+    cuts: Array  # (n, L + 2), or one scratch row without variance reduction
+    total_slope: Array  # the sum of the cuts' gradients in theta
+    total_mass: Array
+    batch_slope: Array  # the change in `total_slope` within this batch
+    gradient: Array  # this and the rest are scratch
+    move: Array
+    scores: Array
+    slope: Array
+
+
+class SGDSettings(NamedTuple):
+    batch_size: int
+    step: float
+    alpha: float
+    top_count: float
+    lam_scale: float  # lam's step, relative to the intercept's
+    variance_reduction: bool
+
 
 # Nothing here allocates, so reference counting (_nrt) is off: its atomic updates double a row's cost.
 _OPTIONS = {
@@ -54,6 +109,17 @@ def _prefetch(context: Any, array: Any, position: Any) -> Any:
         builder.call(prefetch, [address, word(0), word(3), word(1)])
 
     return types.void(array, position), emit
+
+
+@intrinsic
+def _call(context: Any, address: Any, argument: Any) -> Any:
+    """Call the C function from double to double that lies at `address`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [arguments[1]])
+
+    return types.float64(types.int64, types.float64), emit
 
 
 @_inner
@@ -132,6 +198,30 @@ def add_moments(data: Array, indices: Any, indptr: Any, rows: Array, weights: Ar
 
 
 @_inner
+def _scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
+    """The value and the slope at a margin or a residual. The hinge is not yet clipped at 0."""
+    if loss.code == HINGE:
+        return 1 - z, -1.0
+    if loss.code == LOGISTIC:
+        small = math.exp(-abs(z))
+        return math.log1p(small) + max(-z, 0.0), -(small if z > 0 else 1.0) / (1 + small)
+    if loss.code == SQUARED_HINGE:
+        shortfall = max(1 - z, 0.0)
+        return shortfall * shortfall, -2 * shortfall
+    if loss.code == HUBER:
+        clipped = min(max(z, -loss.parameter), loss.parameter)
+        return clipped * (2 * z - clipped), 2 * clipped
+    if loss.code == ABSOLUTE:
+        return abs(z), 1.0 if z > 0 else -1.0
+    if loss.code == PINBALL:
+        slope = 1 - loss.parameter if z > 0 else -loss.parameter
+        return slope * z, slope
+    if loss.code in (USER_MARGIN, USER_RESIDUAL):
+        return _call(loss.value_address, z), _call(loss.slope_address, z)
+    return math.nan, math.nan
+
+
+@_inner
 def _label_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int, slope: Array) -> float:
     labels = len(slope)
     true, worst, peak = 0, 0, -math.inf
@@ -173,51 +263,51 @@ def _label_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int
 
 
 @_inner
-def _row_loss(loss: Any, i: int, f: Array, at: int, slope: Array) -> float:
+def _row_loss(loss: KernelLoss, i: int, f: Array, at: int, slope: Array) -> float:
     """Row i's loss before clipping at 0, at the scores f[at]. Its gradient goes into `slope`."""
-    code, parameter, y, marks = loss
-    if code >= SOFTMAX:
-        return _label_loss(code, parameter, marks, i, f, at, slope)
-    if code == HINGE:
-        slope[0] = -y[i]
-        return 1 - y[i] * f[at, 0]
-    if code == LOGISTIC:
-        margin = y[i] * f[at, 0]
-        small = math.exp(-abs(margin))
-        slope[0] = -y[i] * (small if margin > 0 else 1.0) / (1 + small)
-        return math.log1p(small) + max(-margin, 0.0)
-    residual = f[at, 0] - y[i]
-    if code == ABSOLUTE:
-        slope[0] = 1.0 if residual > 0 else -1.0
-        return abs(residual)
-    clipped = min(max(residual, -parameter), parameter)
-    slope[0] = 2 * clipped
-    return clipped * (2 * residual - clipped)
+    if loss.code >= SOFTMAX:
+        return _label_loss(loss.code, loss.parameter, loss.marks, i, f, at, slope)
+    total = 0.0
+    for j in range(len(slope)):
+        sign, target = (loss.y[i, j], 0.0) if loss.code < USER_RESIDUAL else (1.0, loss.y[i, j])
+        value, rate = _scalar_loss(loss, sign * f[at, j] - target)
+        total += value
+        slope[j] = sign * rate
+    return total
+
+
+@_compiled
+def row_losses(
+    loss: KernelLoss, first: int, scores: Array, values: Array, slopes: Array, slope: Array
+) -> None:
+    """The unclipped losses of the rows from `first` on, and their slopes unless `slopes` is empty."""
+    for r in range(len(values)):
+        values[r] = _row_loss(loss, first + r, scores, r, slope)
+        if len(slopes):
+            for label in range(len(slope)):
+                slopes[r, label] = slope[label]
 
 
 @_inner
 def _move_cut(
-    loss: Any,
-    row: int,
+    value: float,
+    slope: Array,
     f: Array,
     at: int,
     lam: float,
+    lam_scale: float,
     reach: float,
-    shape: Any,
     cuts: Array,
     i: int,
-    slope: Array,
 ) -> float:
-    """Move cuts[i] towards the tangent of the row's [s - lam]+ at the scores f[at].
+    """Move cuts[i] towards the tangent of [s - lam]+, where s has `value` and `slope` at the scores f[at].
 
     A cut is a linear lower bound, offset + <slopes, f> - mass * lam, stored as (slopes, mass,
-    offset). A change of 1 in its slope moves the row's own score by `reach`, so the move is cut
-    short where it would overshoot. `shape` is lam's scale, and a ceiling above which a loss is ignored.
-    The change in slopes is left in `slope`; that in mass returned.
+    offset). docs/backends.md derives how far it moves. The change in slopes is left in `slope`;
+    that in mass is returned.
     """
-    labels, (lam_scale, ceiling) = len(slope), shape
-    value = _row_loss(loss, row, f, at, slope)
-    mass = 1.0 if lam < value <= ceiling else 0.0
+    labels = len(slope)
+    mass = 1.0 if value > lam else 0.0
     offset = mass * value
     gap = mass * (value - lam) - cuts[i, labels + 1] + cuts[i, labels] * lam
     change = mass - cuts[i, labels]
@@ -240,11 +330,19 @@ def _move_cut(
 
 @_compiled
 def move_cuts(
-    loss: Any, rows: Array, scores: Array, lam: float, reach: Array, shape: Any, cuts: Array, slope: Array
+    loss: KernelLoss,
+    rows: Array,
+    scores: Array,
+    lam: float,
+    lam_scale: float,
+    reach: Array,
+    cuts: Array,
+    slope: Array,
 ) -> None:
     """`_move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
     for r in range(len(rows)):
-        _move_cut(loss, rows[r], scores, rows[r], lam, reach[r], shape, cuts, rows[r], slope)
+        value = _row_loss(loss, rows[r], scores, rows[r], slope)
+        _move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])
 
 
 @_compiled
@@ -264,43 +362,51 @@ def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -
 
 
 @_inner
-def _descend(metric: Any, columns: Any, state: Any, batch: int, size: int, step: float, alpha: float) -> None:
-    """One preconditioned step from the batch's `change` and the running `total` of all cuts."""
-    centre, inverse, intercept_rate = metric
-    theta, average, total, change, scalars, gradient, moves = state
-    d, keep, weight = theta.shape[1] - 1, scalars[3], 4 / (scalars[2] + 4)
+def _descend(
+    preconditioner: Preconditioner, columns: Any, state: SGDState, settings: SGDSettings, size: int
+) -> None:
+    """One preconditioned step along the batch's change in slope plus the total of all cuts."""
+    centre, inverse, theta, average = (
+        preconditioner.centre,
+        preconditioner.inverse,
+        state.theta,
+        state.average,
+    )
+    total, change, gradient, step = state.total_slope, state.batch_slope, state.gradient, settings.step
+    d, keep = theta.shape[1] - 1, 1.0 if settings.variance_reduction else 0.0
+    weight = 4 / (state.steps_taken[0] + 4)  # step t counts about t^3 in the average
     used = uint64(d if columns is None else len(columns))
-    per_batch, per_row = 1 / batch, 1 / size
+    per_batch, per_row = 1 / settings.batch_size, 1 / size
     labels = uint64(theta.shape[0])
     for label in range(labels):
         level = change[label, d] * per_batch + total[label, d] * per_row
         for c in range(used):
             j = c if columns is None else uint64(columns[c])
             slope = change[label, j] * per_batch + total[label, j] * per_row
-            gradient[label, c] = slope - centre[c] * level + alpha * theta[label, j]
+            gradient[label, c] = slope - centre[c] * level + settings.alpha * theta[label, j]
             total[label, j] += keep * change[label, j]
             change[label, j] = 0.0
         total[label, d] += keep * change[label, d]
         change[label, d] = 0.0
-        theta[label, d] -= step * intercept_rate * level
+        theta[label, d] -= step * preconditioner.intercept_rate * level
     if inverse.shape[0] > 1:
         for c in range(used):  # labels inside, so that the matrix is read once
             for label in range(labels):
                 move = 0.0
                 for other in range(used):
                     move += inverse[c, other] * gradient[label, other]
-                moves[label, c] = move
+                state.move[label, c] = move
     for label in range(labels):
         shift = 0.0
         for c in range(used):
             j = c if columns is None else uint64(columns[c])
-            move = moves[label, c] if inverse.shape[0] > 1 else inverse[0, c] * gradient[label, c]
+            move = state.move[label, c] if inverse.shape[0] > 1 else inverse[0, c] * gradient[label, c]
             shift += centre[c] * move
             theta[label, j] -= step * move
             average[label, j] += weight * (theta[label, j] - average[label, j])
         theta[label, d] += step * shift
         average[label, d] += weight * (theta[label, d] - average[label, d])
-    scalars[2] += 1
+    state.steps_taken[0] += 1
 
 
 @_compiled
@@ -309,46 +415,46 @@ def sgd(
     indices: Any,
     indptr: Any,
     columns: Any,
-    loss: Any,
-    metric: Any,
-    working: Any,
-    state: Any,
+    loss: KernelLoss,
+    preconditioner: Preconditioner,
+    working: WorkingSet,
+    state: SGDState,
+    settings: SGDSettings,
     order: Array,
-    settings: Any,
 ) -> None:
     """Mini-batch steps on (1/N) sum [s_i - lam]+ + (count/N) lam + (alpha/2) |W|^2 over N working rows.
 
-    `state` is (theta, its average, the sum of the cuts' slopes, its change in this batch, scalars,
-    two scratch arrays). The scalars are lam, the sum of the cuts' masses, the steps taken, and 1 to
-    keep the cuts or 0 to forget them, which is plain SGD. `order` holds positions in the working set.
+    `order` holds positions in the working set.
     """
-    rows, places, reach, cuts, f, slope = working
-    batch, step, alpha, count, shape = settings
-    theta, change, scalars = state[0], state[3], state[4]
-    size, labels = len(rows), theta.shape[0]
+    rows, places, cuts, slope, step = working.rows, working.places, state.cuts, state.slope, settings.step
+    size, labels = len(rows), state.theta.shape[0]
     mass, seen = 0.0, 0
     for t in range(len(order)):
-        if t + 16 < len(order):
+        if t + 16 < len(order):  # each level of indirection is fetched a few rows before the next needs it
             _prefetch(rows, order[t + 16])
             _prefetch(places, order[t + 16])
-            _prefetch(reach, order[t + 16])
+            _prefetch(working.reach, order[t + 16])
             _prefetch(cuts, rows[order[t + 8]] * (labels + 2))
-            _prefetch(loss[2], rows[order[t + 8]])
-            _fetch_row(data, indices, indptr, theta.shape[1] - 1, places[order[t + 3]])
-        r = order[t]
-        slot = rows[r] if scalars[3] else 0
-        _score_row(data, indices, indptr, places[r], theta, f, t & 0)
-        mass += _move_cut(loss, rows[r], f, t & 0, scalars[0], step * reach[r], shape, cuts, slot, slope)
+            _prefetch(loss.y, rows[order[t + 8]] * labels)
+            _fetch_row(data, indices, indptr, state.theta.shape[1] - 1, places[order[t + 3]])
+        r, only = order[t], t & 0  # a literal 0 would compile each callee a second time
+        slot = rows[r] if settings.variance_reduction else only
+        _score_row(data, indices, indptr, places[r], state.theta, state.scores, only)
+        value, reach = _row_loss(loss, rows[r], state.scores, only, slope), step * working.reach[r]
+        mass += _move_cut(
+            value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
+        )
         for label in range(labels):
             if slope[label] != 0:
-                _add_row(data, indices, indptr, places[r], slope[label], change, label)
-        if scalars[3] == 0:
+                _add_row(data, indices, indptr, places[r], slope[label], state.batch_slope, label)
+        if not settings.variance_reduction:
             for j in range(labels + 2):
                 cuts[slot, j] = 0.0
         seen += 1
-        if seen == batch:
-            _descend(metric, columns, state, batch, size, step, alpha)
-            excess = mass / batch + (scalars[1] - count) / size
-            scalars[0] = max(scalars[0] + step * shape[0] * excess, 0.0)
-            scalars[1] += scalars[3] * mass
+        if seen == settings.batch_size:
+            _descend(preconditioner, columns, state, settings, size)
+            excess = mass / seen + (state.total_mass[0] - settings.top_count) / size
+            state.lam[0] = max(state.lam[0] + step * settings.lam_scale * excess, 0.0)
+            if settings.variance_reduction:
+                state.total_mass[0] += mass
             mass, seen = 0.0, 0

@@ -7,9 +7,10 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._base import checks
 from .._base.types import Array, RankedRangeWarning
-from .._problems.aorr import CLASSIFICATION_LOSSES, REGRESSION_LOSSES, AoRRProblem
+from .._losses import catalogue
+from .._problems.aorr import AoRRProblem
+from .._solver.result import Result
 from . import inputs
 from .base import LinearEstimator, SingleFit, auto_m
 
@@ -20,6 +21,11 @@ def _is_logistic(estimator: Any) -> bool:
 
 class Predictions(ClassifierMixin, LinearEstimator):
     classes_: Array
+
+    def adopt(self, problem: Any, result: Result) -> None:
+        """Become the fitted model that a `Result` of an `AoRRProblem` describes."""
+        self._store(result)
+        self.classes_, self.n_features_in_ = problem.classes, problem.d
 
     def decision_function(self, X: Any) -> Array:
         """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
@@ -48,7 +54,7 @@ class Predictions(ClassifierMixin, LinearEstimator):
 
 
 def classification_problem(estimator: Any, X: Any, y: Array, k: Any, m: Any, alpha: float) -> AoRRProblem:
-    checks.choice("loss", estimator.loss, CLASSIFICATION_LOSSES)
+    catalogue.on_classes(estimator.loss)
     rarest = int(np.unique(y, return_counts=True)[1].min(initial=len(y))) if isinstance(m, str) else None
     return AoRRProblem(X, y, k, auto_m(m, k, len(y), rarest), estimator.loss, alpha, estimator.fit_intercept)
 
@@ -64,8 +70,8 @@ class AoRRClassifier(Predictions, SingleFit):
     m : int, float or "auto"
         Rows to set aside; somewhat more than the outliers expected. "auto" is 5% of the rows, but
         at most a quarter of the rarest class, and less than k.
-    loss : {"logistic", "hinge"}
-        With more than two classes, softmax and Crammer-Singer.
+    loss : {"logistic", "hinge", "squared_hinge"} or MarginLoss
+        With more than two classes, softmax, Crammer-Singer, and for the others one-versus-rest.
     alpha : float
         The penalty is (alpha / 2) |W|^2; scikit-learn's C is 1 / (alpha (k - m)).
     fit_intercept : bool
@@ -95,7 +101,7 @@ class AoRRClassifier(Predictions, SingleFit):
         self,
         k: float = 1.0,
         m: float | str = "auto",
-        loss: str = "logistic",
+        loss: Any = "logistic",
         alpha: float = 1e-4,
         *,
         fit_intercept: bool = True,
@@ -112,16 +118,7 @@ class AoRRClassifier(Predictions, SingleFit):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.k, self.m, self.loss = k, m, loss
-        self.alpha, self.fit_intercept, self.backend = alpha, fit_intercept, backend
-        self.surrogate, self.init, self.n_starts = surrogate, init, n_starts
-        self.extrapolate, self.tol, self.max_iter = extrapolate, tol, max_iter
-        self.warm_start, self.early_stopping, self.validation_fraction = (
-            warm_start,
-            early_stopping,
-            validation_fraction,
-        )
-        self.verbose, self.random_state = verbose, random_state
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to X of shape (n, d) and labels y. If it fails, the estimator is left as it was."""
@@ -132,8 +129,7 @@ class AoRRClassifier(Predictions, SingleFit):
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
         problem, notes = self._solve(X, inputs.labels(self, y), classify=True)
-        assert problem.classes is not None
-        self.classes_, self.k_, self.m_ = problem.classes, problem._k, problem._m
+        self.classes_, self.k_, self.m_ = problem.classes, problem.k, problem.m
         return notes
 
 
@@ -147,12 +143,14 @@ class AoRRRegressor(RegressorMixin, SingleFit):
     ----------
     k, m : int or float
         Counts when integers, shares when floats. `m="auto"` is 5% of the rows, but less than k.
-    loss : {"squared", "absolute", "huber"}
-        r^2, |r|, or r^2 up to |r| = delta and 2 delta |r| - delta^2 beyond.
+    loss : {"squared", "absolute", "huber", "pinball"} or ResidualLoss
+        "huber" is r^2 up to |r| = delta and 2 delta |r| - delta^2 beyond.
     alpha : float
         May be 0.
     delta : float
         For "huber", in the units of y.
+    quantile : float
+        The quantile of y that "pinball" predicts.
 
     The other parameters, and the attributes, are those of `AoRRClassifier`; `coef_` has shape (d,)
     and `intercept_` is a float.
@@ -162,7 +160,7 @@ class AoRRRegressor(RegressorMixin, SingleFit):
         self,
         k: float = 1.0,
         m: float | str = "auto",
-        loss: str = "squared",
+        loss: Any = "squared",
         alpha: float = 1e-4,
         *,
         delta: float = 1.0,
@@ -179,13 +177,9 @@ class AoRRRegressor(RegressorMixin, SingleFit):
         validation_fraction: float = 0.1,
         verbose: bool = False,
         random_state: Any = None,
+        quantile: float = 0.5,
     ) -> None:
-        self.k, self.m, self.loss = k, m, loss
-        self.alpha, self.delta, self.fit_intercept = alpha, delta, fit_intercept
-        self.backend, self.surrogate, self.init = backend, surrogate, init
-        self.n_starts, self.extrapolate, self.tol = n_starts, extrapolate, tol
-        self.max_iter, self.warm_start, self.early_stopping = max_iter, warm_start, early_stopping
-        self.validation_fraction, self.verbose, self.random_state = validation_fraction, verbose, random_state
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to X of shape (n, d) and targets y. If it fails, the estimator is left as it was."""
@@ -196,10 +190,11 @@ class AoRRRegressor(RegressorMixin, SingleFit):
         return self._scores(X)
 
     def _problem(self, X: Any, y: Any) -> AoRRProblem:
-        loss, m = checks.choice("loss", self.loss, REGRESSION_LOSSES), auto_m(self.m, self.k, len(y))
-        return AoRRProblem(X, y, self.k, m, loss, self.alpha, self.fit_intercept, delta=self.delta)
+        catalogue.on_numbers(self.loss)
+        m, shape = auto_m(self.m, self.k, len(y)), {"delta": self.delta, "quantile": self.quantile}
+        return AoRRProblem(X, y, self.k, m, self.loss, self.alpha, self.fit_intercept, **shape)
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
         problem, notes = self._solve(X, inputs.target(self, y), classify=False)
-        self.k_, self.m_ = problem._k, problem._m
+        self.k_, self.m_ = problem.k, problem.m
         return notes

@@ -1,33 +1,23 @@
 """What the estimators share: an all-or-nothing `fit`, the call to the solver, and linear scores."""
 
 import copy
+import inspect
 import warnings
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning as SklearnConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import checks
 from .._base.types import Array, ConvergenceWarning, RankedRangeWarning
-from .._problems.linear import LinearProblem
+from .._solver.options import Options
 from .._solver.result import Result
 from .._solver.solve import quiet_solve
 from . import inputs
-
-SOLVER_OPTIONS = (
-    "backend",
-    "surrogate",
-    "init",
-    "n_starts",
-    "extrapolate",
-    "tol",
-    "max_iter",
-    "verbose",
-    "random_state",
-)
 
 
 class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
@@ -46,6 +36,10 @@ def auto_m(m: Any, k: Any, n: int, rarest: int | None = None) -> Any:
 class LinearEstimator(BaseEstimator):
     result_: Result
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments. Each estimator lists its own, because scikit-learn reads the signature."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
         raise NotImplementedError
 
@@ -60,11 +54,21 @@ class LinearEstimator(BaseEstimator):
         self.__dict__ = draft.__dict__
         return self
 
-    def _store(self, problem: LinearProblem, result: Result) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an earlier release lacks the parameters added since. They take their defaults."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        super().__setstate__({p.name: p.default for p in parameters if p.default is not p.empty} | state)
+
+    def _solver_options(self) -> dict[str, Any]:
+        """The parameters that `solve` shares."""
+        names = {field.name for field in fields(Options)}
+        return {name: value for name, value in self.get_params(deep=False).items() if name in names}
+
+    def _store(self, result: Result) -> None:
         self.result_, self.n_iter_ = result, result.n_iter
         self.losses_, self.outlier_mask_ = result.losses, result.set_aside
         self.coef_, self.intercept_ = result.coef.copy(), copy.copy(result.intercept)
-        if not problem._loss.regression:
+        if is_classifier(self):
             self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
 
     def _scores(self, X: Any) -> Array:
@@ -85,11 +89,11 @@ class SingleFit(LinearEstimator):
     validation_fraction: float
     random_state: Any
 
-    def _problem(self, X: Any, y: Any) -> LinearProblem:
+    def _problem(self, X: Any, y: Any) -> Any:
         raise NotImplementedError
 
-    def _solve(self, X: Any, y: Array, classify: bool) -> tuple[LinearProblem, list[RankedRangeWarning]]:
-        options = {name: getattr(self, name) for name in SOLVER_OPTIONS}
+    def _solve(self, X: Any, y: Array, classify: bool) -> tuple[Any, list[RankedRangeWarning]]:
+        options = self._solver_options()
         whole = problem = self._problem(X, y)
         if checks.flag("early_stopping", self.early_stopping):
             train, held = self._split(y, classify)
@@ -106,19 +110,17 @@ class SingleFit(LinearEstimator):
                     f"warm_start needs the earlier classes, {classes.tolist()}, but y has others."
                 )
             options["init"] = earlier.coef, earlier.intercept * problem.fit_intercept
-            problem._given("warm_start: the earlier fit", options["init"])
+            problem.parts.given("warm_start: the earlier fit", options["init"])
         result, notes = quiet_solve(problem, **options)
-        self._store(problem, result)
+        self._store(result)
         if problem is not whole:  # so that both line up with the rows that the user passed
-            point = whole._point(whole._given("result", result))
-            self.losses_, self.outlier_mask_ = point.losses, np.zeros(whole.n, dtype=bool)
+            self.losses_ = whole.losses(result.coef, result.intercept)
+            self.outlier_mask_ = np.zeros(whole.n, dtype=bool)
             self.outlier_mask_[train] = result.set_aside
         return problem, notes
 
     def _split(self, y: Array, stratify: bool) -> tuple[Array, Array]:
-        share = self.validation_fraction
-        if not 0 < checks.number("validation_fraction", share) < 1:
-            raise ValueError(f"validation_fraction={share!r} is not allowed: it must lie between 0 and 1.")
+        share = checks.fraction("validation_fraction", self.validation_fraction)
         seed = int(checks.generator(self.random_state).integers(2**31))
         try:
             parts = train_test_split(

@@ -16,11 +16,10 @@ from tqdm import tqdm
 from .._base import checks
 from .._base.types import Array, CollapseWarning, RankedRangeWarning
 from .._solver.result import Result
-from .._solver.search import rank
 from .._solver.solve import quiet_solve
 from . import inputs
 from .aorr import AoRRClassifier, Predictions, classification_problem
-from .base import SOLVER_OPTIONS, auto_m
+from .base import auto_m
 
 _SCREENED = 12  # subset starts in a fold; the refit adds its own to the best of every fold
 _TOL = 1e-3  # enough to tell cells apart
@@ -43,14 +42,20 @@ class Fit(NamedTuple):
 
 
 def _fit_path(
-    model: AoRRClassifier, X: Any, y: Array, split: Any, cells: list[Cell], scoring: Any, seed: int
+    model: AoRRClassifier,
+    options: dict[str, Any],
+    X: Any,
+    y: Array,
+    split: Any,
+    cells: list[Cell],
+    scoring: Any,
+    seed: int,
 ) -> list[Fit]:
     """One fold along the grid. A cell starts from the best, by its own F, of the sound fits so far."""
     train, test = split
     n, (X_test, y_test) = len(y), (test if isinstance(test, tuple) else (X[test], y[test]))
     X, y = (X, y) if train is None else (X[train], y[train])
-    options: dict[str, Any] = {name: getattr(model, name) for name in SOLVER_OPTIONS}
-    options |= {"verbose": False, "random_state": np.random.default_rng(seed)}
+    options = options | {"verbose": False, "random_state": np.random.default_rng(seed)}
     if options["backend"] == "auto":
         options["backend"] = "sgd"  # unlike an interior-point solver, it profits from a warm start
     if options["backend"] == "sgd" and options["tol"] is None:
@@ -65,7 +70,8 @@ def _fit_path(
         problem = classification_problem(model, X, y, k, m, cell.alpha)
         # Which rows to set aside is the hard part, so each m gets one full search of the starts.
         if sound and (m == 0 or m in searched):
-            start = min(sound, key=lambda known: rank(problem, problem._point(problem._given("init", known))))
+            parts = problem.parts
+            start = min(sound, key=lambda known: parts.standing(parts.point(parts.given("init", known))))
             warm: dict[str, Any] = {"init": start, "n_starts": 0}
             result = quiet_solve(problem, **options | warm)[0]
         else:
@@ -73,9 +79,7 @@ def _fit_path(
         if result.status != "collapsed":
             sound.append(result)
             searched.add(m)
-        assert problem.classes is not None
-        model._store(problem, result)
-        model.classes_, model.n_features_in_ = problem.classes, problem.d
+        model.adopt(problem, result)
         score, seconds = scorer(model, X_test, y_test), time.perf_counter() - began
         fits.append(Fit(score, result.status == "collapsed", seconds, result.coef, result.intercept))
     return fits
@@ -98,7 +102,7 @@ class AoRRClassifierCV(Predictions):
         m >= k are left out. `ms="auto"` is 0, 5, 10 and 20% of the rows, each at most half of the
         rarest class.
     alphas : sequence of float
-    loss : {"logistic", "hinge"}
+    loss : {"logistic", "hinge", "squared_hinge"} or MarginLoss
     cv : int, splitter or iterable of splits
         An integer gives shuffled, stratified folds.
     scoring : str or callable, optional
@@ -128,7 +132,7 @@ class AoRRClassifierCV(Predictions):
         ks: Sequence[float] = (1.0, 0.5),
         ms: Sequence[float] | str = "auto",
         alphas: Sequence[float] = (1e-2, 1e-4),
-        loss: str = "logistic",
+        loss: Any = "logistic",
         *,
         cv: Any = 5,
         scoring: Any = None,
@@ -144,12 +148,7 @@ class AoRRClassifierCV(Predictions):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.ks, self.ms, self.alphas = ks, ms, alphas
-        self.loss, self.cv, self.scoring = loss, cv, scoring
-        self.n_jobs, self.fit_intercept, self.backend = n_jobs, fit_intercept, backend
-        self.surrogate, self.init, self.n_starts = surrogate, init, n_starts
-        self.extrapolate, self.tol, self.max_iter = extrapolate, tol, max_iter
-        self.verbose, self.random_state = verbose, random_state
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, validation: Any = None, groups: Any = None) -> Self:
         """Fit to X and y. Cells are scored on `validation=(X, y)` if given; `groups` go to the splitter."""
@@ -195,7 +194,7 @@ class AoRRClassifierCV(Predictions):
         classification_problem(self, X, y, 1.0, 0, 0.0)  # the data's faults, before any work
         rarest = int(np.unique(y, return_counts=True)[1].min())
         cells, splits = self._cells(len(y), rarest), self._splits(X, y, rarest, rng, **arguments)
-        options: dict[str, Any] = {name: getattr(self, name) for name in SOLVER_OPTIONS}
+        options = self._solver_options()
         model = AoRRClassifier(loss=self.loss, fit_intercept=self.fit_intercept, **options)
 
         # A lone validation set gives no folds to share out, so there each m is a path of its own.
@@ -205,7 +204,9 @@ class AoRRClassifierCV(Predictions):
             else [list(group) for _, group in itertools.groupby(cells, lambda c: c.m)]
         )
         jobs = [
-            delayed(_fit_path)(clone(model), X, y, split, path, self.scoring, int(rng.integers(2**63)))
+            delayed(_fit_path)(
+                clone(model), options, X, y, split, path, self.scoring, int(rng.integers(2**63))
+            )
             for split in splits
             for path in paths
         ]
@@ -218,7 +219,7 @@ class AoRRClassifierCV(Predictions):
 
         self.k_, self.m_, self.alpha_ = cells[self.best_index_]
         problem = classification_problem(self, X, y, self.k_, self.m_, self.alpha_)
-        shape = problem._unpack(problem._zeros())[0].shape
+        shape = problem.parts.unpack(problem.parts.zeros())[0].shape
         known = [
             fit
             for fit in fits[self.best_index_ :: len(cells)]
@@ -226,9 +227,7 @@ class AoRRClassifierCV(Predictions):
         ]
         options |= {"verbose": False, "random_state": rng}
         result, notes = quiet_solve(problem, **options, known=known)
-        assert problem.classes is not None
-        self._store(problem, result)
-        self.classes_ = problem.classes
+        self.adopt(problem, result)
         if self.cv_results_["collapsed"].all():
             notes.insert(
                 0,

@@ -100,16 +100,7 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.k, self.alpha, self.row_k = k, alpha, row_k
-        self.row_m, self.fit_intercept, self.backend = row_m, fit_intercept, backend
-        self.surrogate, self.init, self.n_starts = surrogate, init, n_starts
-        self.extrapolate, self.tol, self.max_iter = extrapolate, tol, max_iter
-        self.warm_start, self.early_stopping, self.validation_fraction = (
-            warm_start,
-            early_stopping,
-            validation_fraction,
-        )
-        self.verbose, self.random_state = verbose, random_state
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to one class for each row, or to a dense or sparse (n, L) matrix of 0 and 1 (or ±1)."""
@@ -129,7 +120,6 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
             self._label_type = np.dtype(int)
         y = inputs.labels(self, y) if self._label_type is None else _indicators(y)
         problem, notes = self._solve(X, y, classify=y.ndim == 1)
-        assert isinstance(problem, TKMLProblem)
         self.classes_ = np.arange(y.shape[1]) if problem.classes is None else problem.classes
         self.k_ = problem.k
         return notes

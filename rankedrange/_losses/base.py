@@ -1,7 +1,7 @@
 """What the solver needs to know of a loss.
 
-A loss holds the targets of n rows and maps their (n, L) scores to n values, none negative. It is
-written three times over, for NumPy, for cvxpy and as a code for the kernel; tests hold them equal.
+A loss holds the targets of n rows and maps their (n, L) scores to n values, none negative. A convex
+one is written twice, as a code for the kernels and for cvxpy; tests hold the two equal.
 """
 
 import copy
@@ -10,7 +10,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._base import kernels
+from .._base.range import Range
+from .._base.threads import map_blocks
 from .._base.types import Array
+
+_WORK = 60  # multiplications that take as long as one score's loss
 
 
 class Tilt(NamedTuple):
@@ -21,17 +26,28 @@ class Tilt(NamedTuple):
     offset: float
 
 
+class Rescaled(NamedTuple):
+    """A loss as a conic solver should see it: of (scores - origin) / unit, with values in `size`s."""
+
+    loss: "ConvexLoss"
+    relative: bool = False  # whether the origin is the given scores, rather than 0
+    unit: float = 1.0
+    size: float = 1.0
+
+
 class Loss(ABC):
-    """The targets `y`, one entry or one row of entries for each row of the data."""
+    """The targets `y` are (n, L). The defaults here are those of a classifier."""
 
     y: Array
     convex = True
-    regression = False
+    has_expression = True
+    shift_invariant = False  # whether adding one number to all of a row's scores changes nothing
+    negligible = 1e-9  # a mean loss this low counts as solved; the logistic loss only ever nears 0
 
     @property
     def width(self) -> int:
         """L, the number of scores in a row."""
-        return 1 if self.y.ndim == 1 else self.y.shape[1]
+        return self.y.shape[1]
 
     def subset(self, rows: Array) -> Self:
         part = copy.copy(self)
@@ -43,7 +59,8 @@ class Loss(ABC):
         """The losses before clipping at 0; how far below 0 tells how safely a row is solved."""
 
     def values(self, scores: Array) -> Array:
-        return np.maximum(self.unclipped(scores), 0)
+        losses = self.unclipped(scores)
+        return np.maximum(losses, 0, out=losses)
 
     @abstractmethod
     def majorize(self, scores: Array, surrogate: str) -> tuple["ConvexLoss", Tilt | None]:
@@ -54,44 +71,77 @@ class Loss(ABC):
         """The loss whose average gives the `average` start."""
 
     @abstractmethod
-    def constants(self, k: int, m: int) -> list[Array]:
-        """Intercepts among which is the best for zero weights, under the range (k, m) over rows."""
+    def constants(self, rows: Range) -> list[Array]:
+        """Intercepts among which is the best for zero weights."""
 
-    @abstractmethod
-    def merits(self, scores: Array) -> Array:
-        """For each row, what validation averages: 1 if it is predicted right, or minus its loss."""
-
-    def response(self) -> Array:
-        """(n, L) targets for a least-squares fit that roughly resembles a fit of this loss."""
-        return self.y[:, None] if self.y.ndim == 1 else 2.0 * self.y - 1
-
-    def classes(self) -> Array | None:
-        """Each row's class index, where rows have one."""
+    def thresholds(self, scores: Array) -> tuple[Array, Array] | None:
+        """Each row's lam and lam_hat, where the loss is itself a ranked range."""
         return None
 
     def ignored(self, scores: Array) -> Array | None:
         """(n, L) mask of the labels that the loss sets aside within each row, if it does."""
         return None
 
+    def classes(self) -> Array | None:
+        """Each row's class index, where rows have one."""
+        return None
+
+    def correct(self, scores: Array) -> Array:
+        """Mask of the rows that are classified right."""
+        return self.y[np.arange(len(scores)), scores.argmax(axis=1)] > 0
+
+    def merit(self, scores: Array, rows: Range) -> float:
+        """What validation maximises."""
+        return float(self.correct(scores).mean())
+
+    def is_constant(self, scores: Array) -> bool:
+        """Whether the scores differ by no more than a solver's rounding, so that predictions are noise."""
+        return bool(np.ptp(scores, axis=0).max() <= 1e-6)
+
+    def confidence(self, scores: Array) -> Array:
+        """How sure the model is of each row. Where that is extreme, the loss is straight."""
+        return np.abs(scores[:, 0]) if self.width == 1 else np.ptp(scores, axis=1)
+
+    def neutral(self) -> Array:
+        """The intercepts from which a fit sets out."""
+        return np.zeros(self.width)
+
+    def response(self) -> Array:
+        """(n, L) targets for a least-squares fit that roughly resembles a fit of this loss."""
+        return np.where(self.y > 0, 1.0, -1.0)
+
+    def numeric_targets(self) -> Array | None:
+        """The targets, if they are measurements: a row can then be far out in them, and d + 1 rows fix a fit."""
+        return None
+
 
 class ConvexLoss(Loss):
     @abstractmethod
-    def gradient(self, scores: Array) -> Array:
-        """(n, L) gradient of `unclipped`."""
+    def kernel(self) -> kernels.KernelLoss: ...
 
     @abstractmethod
     def expression(self, scores: Any) -> Any:
         """`values` of an (n, L) cvxpy expression."""
 
-    @abstractmethod
-    def kernel(self) -> tuple[int, float, Array, Array]:
-        """(code, parameter, targets, label marks), as the kernel reads them."""
+    def _evaluate(self, scores: Array, slopes: Array) -> Array:
+        loss, scores, values = self.kernel(), np.ascontiguousarray(scores), np.empty(len(scores))
 
-    def majorize(self, scores: Array, surrogate: str) -> tuple["ConvexLoss", Tilt | None]:
-        return self, None
+        def task(rows: slice) -> None:
+            kernels.row_losses(
+                loss, rows.start, scores[rows], values[rows], slopes[rows], np.empty(self.width)
+            )
 
-    def plain(self) -> "ConvexLoss":
-        return self
+        list(map_blocks(task, len(scores), _WORK * self.width))
+        return values
+
+    def unclipped(self, scores: Array) -> Array:
+        return self._evaluate(scores, np.empty((0, self.width)))
+
+    def gradient(self, scores: Array) -> Array:
+        """(n, L) gradient of `unclipped`."""
+        slopes = np.empty(scores.shape)
+        self._evaluate(scores, slopes)
+        return slopes
 
     def tangent(self, scores: Array, rows: Array) -> Tilt:
         """The summed tangents of these rows' losses at `scores`."""
@@ -100,6 +150,16 @@ class ConvexLoss(Loss):
         slopes = part.gradient(f) * (values > 0)[:, None]
         return Tilt(rows, slopes, float(values.sum() - (slopes * f).sum()))
 
+    def majorize(self, scores: Array, surrogate: str) -> tuple["ConvexLoss", Tilt | None]:
+        return self, None
 
-def scalar_kernel(code: int, y: Array, parameter: float = 0.0) -> tuple[int, float, Array, Array]:
-    return code, parameter, y, np.empty((0, 0), dtype=np.int8)
+    def plain(self) -> "ConvexLoss":
+        return self
+
+    def rescaled(self, scores: Array, typical: Array) -> Rescaled:
+        """Freed of the targets' units, as judged by the `typical` rows. Margins have none."""
+        return Rescaled(self)
+
+    def first_step(self, scores: Array) -> float:
+        """A step size for SGD on whitened features, in the units of the scores and the loss."""
+        return 0.5 if self.width == 1 else 0.25

@@ -5,16 +5,18 @@ import math
 
 import numpy as np
 
+from .._base.range import Range
 from .._base.ranking import label_losses, largest, select, top_k_hits
 from .._base.types import Array
 from .base import ConvexLoss, Loss, Tilt
-from .classification import RivalHinge, Softmax
+from .labels import RivalHinge, Softmax
 
 _ENUMERATION_WORK = 2e7
 
 
 class TKML(Loss):
     convex = False
+    shift_invariant = True
 
     def __init__(self, y: Array, k: int) -> None:
         self.y, self.k = np.ascontiguousarray(y), k
@@ -41,10 +43,10 @@ class TKML(Loss):
         # The hinge counterpart often has W = 0 as its minimiser on multi-label data; softmax does not.
         return Softmax(self.y)
 
-    def merits(self, scores: Array) -> Array:
+    def correct(self, scores: Array) -> Array:
         return top_k_hits(self.y, scores, self.k)
 
-    def constants(self, k: int, m: int) -> list[Array]:
+    def constants(self, rows: Range) -> list[Array]:
         """Raise k labels by 1. A row costs 0 if they cover its own, and no constant gets it below 1 if not.
 
         The best k labels are found by enumeration where that is cheap, and by swaps otherwise.

@@ -6,11 +6,12 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 from .._base.design import Design
+from .._base.range import Range
 from .._base.ranking import top_k_hits
 from .._base.types import Array
 from .._losses.base import Loss
-from .._losses.classification import RivalHinge
-from .._problems.linear import LinearProblem
+from .._losses.labels import RivalHinge
+from .._problems.base import LinearProblem
 
 Model = tuple[Array, Array]
 
@@ -47,7 +48,7 @@ def lsep(X: Array, Y: Array, alpha: float) -> Model:
 
 
 class _TopKHinge(RivalHinge):
-    def merits(self, scores: Array) -> Array:
+    def correct(self, scores: Array) -> Array:
         return top_k_hits(self.y, scores, self.count)
 
 
@@ -56,7 +57,7 @@ class TopKSVM(LinearProblem):
 
     def __init__(self, X: Array, Y: Array, k: int, alpha: float) -> None:
         self.k = k
-        super().__init__(Design(X), self._held_out(Y, "Y"), len(X), 0, alpha, True)
+        self._assemble(Design(X), self._loss_on(Y, "Y"), Range(len(X), len(X), 0), alpha, True, classes=None)
 
-    def _held_out(self, y: Array, name: str) -> Loss:
+    def _loss_on(self, y: Array, name: str) -> Loss:
         return _TopKHinge(y, y, self.k)

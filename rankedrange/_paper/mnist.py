@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from .. import datasets
 from .._base.types import Array
+from .._problems.aorr import AoRRProblem
 from .._problems.tkml import TKMLProblem
 from .._solver.solve import quiet_solve
 from .baselines import Model, TopKSVM
@@ -57,7 +58,8 @@ class _Trainer:
         tkml = TKMLProblem(*self.train, k, alpha)
         if alpha not in self.starts:
             # The `average` start does not depend on k, so one serves all.
-            start = quiet_solve(tkml._averaged(), "sgd", tol=1e-2, random_state=self.rng)[0]
+            softmax = AoRRProblem(self.train.X, self.train.y.argmax(axis=1), alpha=alpha)
+            start = quiet_solve(softmax, "sgd", tol=1e-2, random_state=self.rng)[0]
             self.starts[alpha] = start.coef, start.intercept
         options: dict[str, Any] = {"init": self.starts[alpha], "tol": 1e-2, "random_state": self.rng}
         if method == "tkml":

@@ -1,1 +1,1 @@
-"""Problems: an objective F, and the convex subproblem that lies above it at any point."""
+"""What users build. A problem checks its input and chooses the parts of an objective, and is then frozen."""

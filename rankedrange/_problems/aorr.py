@@ -2,18 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._base import checks
 from .._base.design import Design, read_only
+from .._base.range import Range
 from .._base.types import Array
+from .._losses import catalogue
 from .._losses.base import Loss
-from .._losses.classification import Hinge, Logistic, RivalHinge, Softmax
-from .._losses.regression import Absolute, Huber
-from .linear import LinearProblem
-
-CLASSIFICATION_LOSSES = ("logistic", "hinge")
-REGRESSION_LOSSES = ("squared", "absolute", "huber")
+from .base import LinearProblem
 
 
 class AoRRProblem(LinearProblem):
@@ -30,12 +25,15 @@ class AoRRProblem(LinearProblem):
         the larger label. With more, there is one score for each, in the order of `classes`.
     k, m : int or float
         Counts when integers, shares of n when floats. 0 <= m < k <= n.
-    loss : {"logistic", "hinge", "squared", "absolute", "huber"}
-        With more than two classes, "logistic" is softmax and "hinge" is Crammer-Singer.
+    loss : str, MarginLoss or ResidualLoss
+        For classes "logistic", "hinge" or "squared_hinge"; with more than two, these are softmax,
+        Crammer-Singer and one-versus-rest. For numbers "squared", "absolute", "huber" or "pinball".
     alpha : float
     fit_intercept : bool
     delta : float
         Where "huber" turns from r^2 to linear, in the units of y.
+    quantile : float
+        The quantile of y that "pinball" predicts, between 0 and 1.
 
     Attributes
     ----------
@@ -44,52 +42,51 @@ class AoRRProblem(LinearProblem):
     classes : ndarray or None
     """
 
+    y: Array
+    k: int
+    m: int
+    loss: Any
+    delta: float
+    quantile: float
+
     def __init__(
         self,
         X: Any,
         y: Any,
         k: float = 1.0,
         m: float = 0,
-        loss: str = "logistic",
+        loss: Any = "logistic",
         alpha: float = 1e-4,
         fit_intercept: bool = True,
         *,
         delta: float = 1.0,
+        quantile: float = 0.5,
     ) -> None:
-        self.loss = checks.choice("loss", loss, CLASSIFICATION_LOSSES + REGRESSION_LOSSES)
-        self.delta = checks.number("delta", delta, positive=True)
-        design = Design(X)
-        self.y = read_only(checks.vector("y", y).copy())
-        checks.same_rows("y", len(self.y), design.n)
-        if loss in REGRESSION_LOSSES:
-            individual = self._held_out(self.y, "y")
+        classifies = catalogue.classifies(loss)
+        given = catalogue.Parameters(
+            checks.number("delta", delta, positive=True), checks.fraction("quantile", quantile)
+        )
+        design, y = Design(X), read_only(checks.vector("y", y).copy())
+        checks.same_rows("y", len(y), design.n)
+        if classifies:
+            classes, index = checks.class_labels("y", y)
+            individual = catalogue.on_classes(loss)(index, len(classes))
         else:
-            self.classes, index = checks.class_labels("y", self.y)
-            individual = self._class_loss(index, len(self.classes))
-        super().__init__(design, individual, *checks.rank_range(k, m, design.n), alpha, fit_intercept)
+            classes, individual = None, catalogue.on_numbers(loss)(_numbers(y, "y"), given)
+        rows = Range.checked(design.n, k, m)
+        attributes = {"y": y, "classes": classes, "k": rows.k, "m": rows.m, "loss": loss, **given._asdict()}
+        self._assemble(design, individual, rows, alpha, fit_intercept, **attributes)
 
-    @property
-    def k(self) -> int:
-        return self._k
-
-    @property
-    def m(self) -> int:
-        return self._m
-
-    def _class_loss(self, index: Array, classes: int) -> Loss:
-        if classes == 2:
-            return (Hinge if self.loss == "hinge" else Logistic)(2.0 * index - 1)
-        Y = index[:, None] == np.arange(classes)
-        return RivalHinge(Y, Y) if self.loss == "hinge" else Softmax(Y)
-
-    def _held_out(self, y: Any, name: str) -> Loss:
+    def _loss_on(self, y: Any, name: str) -> Loss:
         if self.classes is not None:
-            return self._class_loss(self._class_indices(y, name), len(self.classes))
-        target = checks.finite(name, checks.vector(name, y)).copy()
-        if self.loss == "absolute":
-            return Absolute(target)
-        return Huber(target, self.delta if self.loss == "huber" else np.inf)
+            return catalogue.on_classes(self.loss)(self._class_indices(y, name), len(self.classes))
+        given = catalogue.Parameters(self.delta, self.quantile)
+        return catalogue.on_numbers(self.loss)(_numbers(y, name), given)
 
     def __repr__(self) -> str:
         sizes = f"n={self.n}, d={self.d}, k={self.k}, m={self.m}"
         return f"AoRRProblem({sizes}, loss={self.loss!r}, alpha={self.alpha:g})"
+
+
+def _numbers(y: Any, name: str) -> Array:
+    return checks.finite(name, checks.vector(name, y))[:, None].copy()

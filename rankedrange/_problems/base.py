@@ -1,152 +1,109 @@
-"""What the DCA loop and the backends see of a problem."""
+"""What all problems offer, and what the linear ones share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
-
-import numpy as np
+import dataclasses
+from collections.abc import Collection
+from typing import Any
 
 from .._base import checks
-from .._base.ranking import largest
+from .._base.design import Design
+from .._base.penalty import Penalty
+from .._base.range import Range
 from .._base.types import Array
-
-SURROGATES = ("trim", "linearize")
-
-
-@dataclass(frozen=True, eq=False)
-class Point:
-    """A value of the variables, with everything that F computes from it."""
-
-    theta: Array
-    scores: Array
-    losses: Array
-    objective: float
-    lam: float
-    lam_hat: float
-    m: int
-
-    @cached_property
-    def aside(self) -> Array:
-        """Mask of the m rows set aside."""
-        return largest(self.losses, self.m, self.lam_hat)
+from .._losses.base import Loss
+from .._objective.base import SURROGATES, Objective, Subproblem
+from .._objective.linear import LinearObjective
 
 
-class Model(NamedTuple):
-    """A cvxpy problem, and a function that reads theta from its solved variables.
-
-    The surrogate is the program's objective times `unit`, plus `offset`.
-    """
-
-    program: Any
-    theta: Callable[[], Array]
-    unit: float
-    offset: float
-
-
-def top_sum(losses: Any, count: int) -> Any:
-    """The top-`count` sum of a cvxpy vector in Lemma 1's form, lam being a new variable."""
-    import cvxpy as cp
-
-    if count == losses.size:
-        return cp.sum(losses)
-    lam = cp.Variable()
-    return count * lam + cp.sum(cp.pos(losses - lam))
-
-
-class Subproblem(ABC):
-    """A convex function that lies above F and touches it at one point. Made by `problem.subproblem`."""
-
-    def __init__(self, problem: "Problem", anchor: Point, surrogate: str) -> None:
-        self.problem, self.surrogate, self._anchor = problem, surrogate, anchor
-
-    def value(self, coef: Any, intercept: Any = 0.0) -> float:
-        """The surrogate's value, penalty included."""
-        theta = self.problem._pack(coef, intercept)
-        return self._value(theta, self.problem._scores(theta))
-
-    @abstractmethod
-    def _value(self, theta: Array, scores: Array) -> float: ...
-
-    @abstractmethod
-    def _model(self) -> Model: ...
-
-
-class Problem(ABC):
+class Problem:
     """The mean of the losses ranked m + 1 to k among n, plus a penalty."""
 
     n: int
-    _k: int
-    _m: int
-    _size: float  # the work of one pass, in multiplications
-    _floor = -np.inf  # an objective this low counts as solved
+    _parts: Any
+    _frozen: Collection[str] = ()
+
+    def _freeze(self, objective: Objective, **attributes: Any) -> None:
+        self.__dict__.update(attributes, n=objective.range.n, _parts=objective, _frozen={*attributes, "n"})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._frozen:  # it would go out of step with the objective
+            raise AttributeError(f"{name} cannot be changed: make a new {type(self).__name__} instead.")
+        super().__setattr__(name, value)
+
+    @property
+    def parts(self) -> Any:
+        """The `Objective`, for the solver."""
+        return dataclasses.replace(self._parts, problem=self)
 
     def objective(self, coef: Any, intercept: Any = 0.0) -> float:
         """F at these coefficients."""
-        return self._point(self._pack(coef, intercept)).objective
+        return self._parts.point(self._parts.pack(coef, intercept)).objective
 
     def losses(self, coef: Any, intercept: Any = 0.0) -> Array:
         """The n individual losses at these coefficients."""
-        return self._point(self._pack(coef, intercept)).losses
+        return self._parts.point(self._parts.pack(coef, intercept)).losses
 
     def subproblem(self, at: Any, surrogate: str = "trim") -> Subproblem:
         """The convex subproblem at a `Result`, a `Solution` or `(coef, intercept)`, for a backend to solve."""
-        self._check_surrogate(surrogate)
-        return self._subproblem(self._point(self._given("at", at)), surrogate)
+        self.check_surrogate(surrogate)
+        parts = self.parts
+        return parts.subproblem(parts.point(parts.given("at", at)), surrogate)
 
-    def _given(self, name: str, point: Any) -> Array:
-        if hasattr(point, "coef") and hasattr(point, "intercept"):
-            point = point.coef, point.intercept
-        if not isinstance(point, tuple | list) or len(point) != 2:
-            raise ValueError(f"{name}={point!r} is not a point: it must be a Result or (coef, intercept).")
-        try:
-            return self._pack(*point)
-        except ValueError as error:
-            raise ValueError(f"{name} does not fit this problem: {error}") from None
-
-    def _check_surrogate(self, surrogate: str) -> None:
+    def check_surrogate(self, surrogate: str) -> None:
         checks.choice("surrogate", surrogate, SURROGATES)
 
+    def held_out(self, X: Any, y: Any) -> LinearObjective:
+        """The same objective on validation rows."""
+        raise ValueError(f"validation is not allowed with a {type(self).__name__}: it must be None.")
+
+
+class LinearProblem(Problem):
+    d: int
+    alpha: float
+    fit_intercept: bool
+    classes: Array | None
+
+    def _assemble(
+        self,
+        design: Design,
+        rows_loss: Loss,
+        rows: Range,
+        alpha: float,
+        fit_intercept: bool,
+        **attributes: Any,
+    ) -> None:
+        alpha, fit_intercept = checks.number("alpha", alpha), checks.flag("fit_intercept", fit_intercept)
+        objective = LinearObjective(design, rows_loss, rows, Penalty(alpha), fit_intercept)
+        self._freeze(objective, d=design.d, alpha=alpha, fit_intercept=fit_intercept, **attributes)
+
     @property
-    def _convex(self) -> bool:
-        return self._m == 0
+    def X(self) -> Any:
+        """The features, as a read-only view."""
+        return self._parts.design.matrix
 
-    def _thresholds(self, point: Point) -> tuple[Any, Any]:
-        """lam and lam_hat, as a result reports them."""
-        return point.lam, point.lam_hat
+    def _loss_on(self, y: Any, name: str) -> Loss:
+        """This problem's loss on other targets."""
+        raise NotImplementedError
 
-    def _entered(self, before: Point, after: Point) -> Array:
-        """Mask of the rows that have newly been set aside."""
-        return after.aside & ~before.aside
+    def _class_indices(self, y: Any, name: str) -> Array:
+        assert self.classes is not None
+        labels = checks.vector(name, y)
+        matches = labels[:, None] == self.classes
+        if not matches.any(axis=1).all():
+            stranger = labels[~matches.any(axis=1)].tolist()[0]
+            raise ValueError(f"{name} holds {stranger!r}: the classes are {self.classes.tolist()}.")
+        return matches.argmax(axis=1)
 
-    def _along(self, start: Point, end: Point, t: float) -> Point:
-        return self._point(start.theta + t * (end.theta - start.theta))
+    def held_out(self, X: Any, y: Any) -> LinearObjective:
+        design = Design(X, "validation X")
+        if design.d != self.d:
+            raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
+        loss = self._loss_on(y, "validation y")
+        checks.same_rows("validation y", len(loss.y), design.n)
+        return self._parts.replace(design=design, loss=loss, range=self._parts.range.resized(design.n))
 
-    def _class_aside(self, point: Point) -> int | None:
-        """A class whose rows are all set aside however ties are broken, if there is one."""
-        return None
-
-    def _solving(self) -> AbstractContextManager[None]:
-        """Inside, state shared with the user may change. It is put back on leaving."""
-        return nullcontext()
-
-    def _leave(self, theta: Array) -> None:  # noqa: B027
-        """Put the answer where the user expects it, besides the result."""
-
-    def _scores(self, theta: Array) -> Array:
-        """Whatever part of evaluating theta is worth sharing between F and its surrogate."""
-        return np.empty(0)
-
-    @abstractmethod
-    def _pack(self, coef: Any, intercept: Any) -> Array: ...
-
-    @abstractmethod
-    def _unpack(self, theta: Array) -> tuple[Array, Any]: ...
-
-    @abstractmethod
-    def _point(self, theta: Array, scores: Array | None = None) -> Point: ...
-
-    @abstractmethod
-    def _subproblem(self, anchor: Point, surrogate: str) -> Subproblem: ...
+    def collapse_remedy(self) -> str:
+        """What to change first when no model beats a constant."""
+        rows = self._parts.range
+        if rows.is_average:
+            return "Check that the features say something about the target"
+        return f"The range holds too many rows that no model fits. Raise k or m (now {rows.k} and {rows.m})"

@@ -6,10 +6,11 @@ import numpy as np
 
 from .._base import checks
 from .._base.design import Design, read_only
+from .._base.range import Range
+from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.tkml import TKML
-from .base import Point
-from .linear import LinearProblem
+from .base import LinearProblem
 
 
 def is_label_matrix(Y: Any) -> bool:
@@ -40,6 +41,11 @@ class TKMLProblem(LinearProblem):
     classes : ndarray or None
     """
 
+    Y: Array
+    k: int
+    row_k: int
+    row_m: int
+
     def __init__(
         self,
         X: Any,
@@ -51,7 +57,7 @@ class TKMLProblem(LinearProblem):
         row_k: float = 1.0,
         row_m: float = 0,
     ) -> None:
-        design = Design(X)
+        design, classes = Design(X), None
         if is_label_matrix(Y):
             truth = checks.label_matrix("Y", Y).copy()
             checks.same_rows("Y", len(truth), design.n)
@@ -59,35 +65,27 @@ class TKMLProblem(LinearProblem):
                 raise ValueError("Y holds only zeros: at least one row must have a label.")
         else:
             checks.same_rows("Y", len(checks.vector("Y", Y)), design.n)
-            self.classes, index = checks.class_labels("Y", Y)
-            truth = index[:, None] == np.arange(len(self.classes))
-        self.Y = read_only(truth)
-        self.k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
-        rows = checks.rank_range(row_k, row_m, design.n, "row_")
-        super().__init__(design, TKML(truth, self.k), *rows, alpha, fit_intercept)
+            classes, index = checks.class_labels("Y", Y)
+            truth = index[:, None] == np.arange(len(classes))
+        k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
+        rows = Range.checked(design.n, row_k, row_m, "row_")
+        attributes = {"Y": read_only(truth), "classes": classes, "k": k, "row_k": rows.k, "row_m": rows.m}
+        self._assemble(design, TKML(truth, k), rows, alpha, fit_intercept, **attributes)
 
-    @property
-    def row_k(self) -> int:
-        return self._k
-
-    @property
-    def row_m(self) -> int:
-        return self._m
-
-    def _check_surrogate(self, surrogate: str) -> None:
-        super()._check_surrogate(surrogate)
-        if surrogate != "trim" and (self._m > 0 or self._k < self.n):
+    def check_surrogate(self, surrogate: str) -> None:
+        super().check_surrogate(surrogate)
+        if surrogate != "trim" and not self._parts.range.is_average:
             raise ValueError(
-                f"surrogate={surrogate!r} is not allowed with row_k={self._k}, row_m={self._m}: TKML's row "
+                f"surrogate={surrogate!r} is not allowed with row_k={self.row_k}, row_m={self.row_m}: TKML's row "
                 "losses are not convex, so a range over rows needs surrogate='trim'."
             )
 
-    def _thresholds(self, point: Point) -> tuple[Any, Any]:
-        if isinstance(self._loss, TKML):
-            return self._loss.thresholds(point.scores)
-        return super()._thresholds(point)
+    def collapse_remedy(self) -> str:
+        crowded = (self.Y.sum(axis=1) > self.k).mean()
+        cause = f"{crowded:.0%} of the rows have more than k true labels and can never cost less than 1. "
+        return (cause if crowded else "") + f"Raise k (now {self.k})"
 
-    def _held_out(self, y: Any, name: str) -> Loss:
+    def _loss_on(self, y: Any, name: str) -> Loss:
         labels = self.Y.shape[1]
         if self.classes is not None and not is_label_matrix(y):
             return TKML(self._class_indices(y, name)[:, None] == np.arange(labels), self.k)
@@ -98,5 +96,5 @@ class TKMLProblem(LinearProblem):
         return TKML(checks.label_matrix(name, y), self.k)
 
     def __repr__(self) -> str:
-        rows = f", row_k={self._k}, row_m={self._m}" if self._k - self._m < self.n else ""
+        rows = "" if self._parts.range.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
         return f"TKMLProblem(n={self.n}, d={self.d}, L={self.Y.shape[1]}, k={self.k}, alpha={self.alpha:g}{rows})"

@@ -6,55 +6,58 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.base import Observer, Progress, Trace
-from .._problems.base import Point, Problem
-from .result import History, Step
+from .._backends.base import Solution, Trace
+from .._objective.base import Objective, Observer, Point
+from .result import History, Result, Step
 
 
 class Recorder:
     def __init__(
         self,
-        problem: Problem,
+        objective: Objective,
         start: Point,
         began: float,
-        callback: Callable[[Step], Any] | None,
-        observe: Observer | None,
-        bar: Any,
+        callback: Callable[[Step], Any] | None = None,
+        observe: Observer | None = None,
+        bar: Any = None,
     ) -> None:
-        self.problem, self.began, self.callback, self.observe, self.bar = (
-            problem,
-            began,
-            callback,
-            observe,
-            bar,
-        )
-        self.rows: list[tuple[Any, ...]] = []
-        self.epochs: list[tuple[float, ...]] = []
+        self._objective, self._began = objective, began
+        self._callback, self._observe, self._bar = callback, observe, bar
+        self._rows: list[tuple[Any, ...]] = []
+        self._epochs: list[tuple[float, ...]] = []
         self.add(start, start, start.objective, 0.0)
 
     def add(self, before: Point, after: Point, surrogate: float, work: float) -> None:
-        lam, lam_hat = (float(np.mean(value)) for value in self.problem._thresholds(after))
+        lam, lam_hat = (float(np.mean(value)) for value in self._objective.thresholds(after))
         length = float(np.sqrt(np.square(after.theta - before.theta).sum()))
-        entered = 0 if after is before else int(np.count_nonzero(self.problem._entered(before, after)))
-        seconds = time.perf_counter() - self.began
-        self.rows.append((after.objective, surrogate, lam, lam_hat, length, entered, float(work), seconds))
-        if self.observe is not None:
-            self.observe(after.theta)
+        entered = 0 if after is before else int(np.count_nonzero(self._objective.entered(before, after)))
+        seconds = time.perf_counter() - self._began
+        self._rows.append((after.objective, surrogate, lam, lam_hat, length, entered, float(work), seconds))
+        if self._observe is not None:
+            self._observe(after.theta)
 
-    def __call__(self, before: Point, after: Point, inner: Progress) -> bool:
-        self.add(before, after, inner.value, inner.work)
-        iteration = len(self.rows) - 1
-        self.epochs += [(iteration, *row) for row in inner.trace]
-        if self.bar is not None:
-            self.bar.set_postfix_str(f"F={after.objective:.6g}", refresh=False)
-            self.bar.update()
-        if self.callback is None:
+    def __call__(self, before: Point, after: Point, inner: Solution) -> bool:
+        self.add(before, after, before.objective if after is before else inner.value, inner.work)
+        iteration = len(self._rows) - 1
+        if inner.trace is not None:
+            self._epochs += [(iteration, *row[1:]) for row in inner.trace.rows()]
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"F={after.objective:.6g}", refresh=False)
+            self._bar.update()
+        if self._callback is None:
             return False
-        step: list[Any] = [*self.rows[-1], iteration, *self.problem._unpack(after.theta)]
-        return bool(self.callback(Step(*step)))
+        step: list[Any] = [*self._rows[-1], iteration, *self._objective.unpack(after.theta)]
+        return bool(self._callback(Step(*step)))
 
-    def history(self) -> History:
-        return History._from_rows(self.rows)
-
-    def trace(self) -> Trace | None:
-        return Trace._from_rows(self.epochs) if self.epochs else None
+    def result(self, point: Point, **report: Any) -> Result:
+        """The `Result` at `point`, with this history. `report` holds its other fields."""
+        (coef, intercept), (lam, lam_hat) = (
+            self._objective.unpack(point.theta),
+            self._objective.thresholds(point),
+        )
+        history, trace = (
+            History.from_rows(self._rows),
+            Trace.from_rows(self._epochs) if self._epochs else None,
+        )
+        figures = point.objective, lam, lam_hat, point.losses, point.aside
+        return Result(coef, intercept, *figures, history=history, trace=trace, **report)

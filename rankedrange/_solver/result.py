@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.base import Table, Trace
+from .._backends.base import Trace
 from .._base.design import Design
+from .._base.table import Table
 from .._base.types import Array
+from . import storage
 
 STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed")
+_NUMBERS = ("coef", "intercept", "objective", "lam", "lam_hat", "losses", "set_aside")
+_TEXTS = ("status", "message", "backend", "surrogate", "start")
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +118,7 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned `.npz` file at exactly `path`, atomically. `rr.load_result` reads it."""
-        from .storage import save
-
-        save(self, path)
+        storage.write(path, self)
 
     def _summary(self) -> dict[str, str]:
         def threshold(value: Any) -> str:
@@ -146,3 +148,32 @@ class Result:
             for name, text in self._summary().items()
         )
         return f"<table><caption {left}><b>Result</b></caption>{''.join(rows)}</table>"
+
+
+def _build(arrays: dict[str, Any]) -> Result:
+    def table(prefix: str, kind: Any) -> Any:
+        columns = [arrays[f"{prefix}.{name}"] for name in kind.columns()]
+        if any(column.ndim != 1 or column.shape != columns[0].shape for column in columns):
+            raise ValueError(f"the columns of its {prefix} differ in length")
+        return kind(*columns)
+
+    numbers = {name: arrays[name] for name in _NUMBERS}
+    texts: dict[str, Any] = {name: str(arrays[name]) for name in _TEXTS}
+    if any(array.dtype.kind not in "fb" for array in numbers.values()) or texts["status"] not in STATUSES:
+        raise ValueError("a field has the wrong type")
+    coef, losses = numbers["coef"], numbers["losses"]
+    if numbers["intercept"].shape != coef.shape[:-1] or numbers["set_aside"].shape != losses.shape:
+        raise ValueError("its arrays do not fit together")
+    figures: dict[str, Any] = {name: array if array.ndim else float(array) for name, array in numbers.items()}
+    return Result(
+        **figures,
+        **texts,
+        history=table("history", History),
+        trace=table("trace", Trace) if "trace.epoch" in arrays else None,
+        validation_score=float(arrays["validation_score"]) if "validation_score" in arrays else None,
+    )
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """Read a file written by `Result.save`. A damaged, foreign or newer file raises `ValueError`."""
+    return storage.read(path, _build)

@@ -10,14 +10,10 @@ from numpy.typing import ArrayLike
 from .._base import checks
 from .._base.ranking import labels_and_scores, tkml_loss
 from .._base.types import Array
-from ._reference import descending, least_lemma_form, lemma_form
+from ._reference import MARGIN_LOSSES, descending, least_lemma_form, lemma_form
 from ._report import Check, judged
 
 ROUNDING = 1e-9
-_MARGIN_LOSSES: dict[str, Callable[[Array], Array]] = {
-    "hinge": lambda t: np.maximum(0, 1 - t),
-    "logistic": lambda t: np.logaddexp(0, -t),
-}
 RowLoss = Callable[[Array, Array, int], ArrayLike]
 
 
@@ -55,7 +51,7 @@ def clipped_loss(
 ) -> Callable[[Array], Array]:
     """t -> [l(t) - lam]+ - [l(t) - lam_hat]+."""
     function = (
-        loss if callable(loss) else _MARGIN_LOSSES[checks.choice("loss", loss, _MARGIN_LOSSES, "a function")]
+        loss if callable(loss) else MARGIN_LOSSES[checks.choice("loss", loss, MARGIN_LOSSES, "a function")]
     )
     if not (
         isinstance(lam, Real) and isinstance(lam_hat, Real) and -np.inf < lam <= lam_hat and lam < np.inf
@@ -88,7 +84,7 @@ def calibration(
 
     Parameters
     ----------
-    loss : {"hinge", "logistic"} or callable
+    loss : {"hinge", "logistic", "squared_hinge"} or callable
         A function of the margin y f(x).
     lam, lam_hat : float
         `lam_hat` may be infinite.

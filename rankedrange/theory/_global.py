@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.exact import Exact, exact_size
+from .._backends.exact import Exact
 from .._base import checks
+from .._base.penalty import Penalty
+from .._base.range import Range
 from .._base.types import Array
 from .._problems.aorr import AoRRProblem
 from .._solver.record import Recorder
 from .._solver.result import Result
-from .._solver.solve import build_result, quiet_solve
+from .._solver.solve import quiet_solve
 
 _GAP = 1e-7
 
@@ -28,15 +30,13 @@ def _relaxed(problem: AoRRProblem, kept: Array) -> tuple[float, Array]:
     """The least F counting only the `kept` rows, and where it is reached."""
     size = problem.k - problem.m
     count = min(size, len(kept))
-    part = problem._variant(problem._loss.subset(kept), count, 0, problem._design.subset(kept))
-    part.alpha = problem.alpha * size / count
-    start = part._flat(
-        np.median(part._loss.y) if problem.fit_intercept and problem.classes is None else np.zeros(1)
+    part = problem.parts.on_rows(kept).replace(
+        range=Range(len(kept), count, 0), penalty=Penalty(problem.alpha * size / count)
     )
-    found = Exact()._minimize(part._subproblem(start, "trim"), 0.0, True)
+    found = Exact().solve(part.subproblem(part.point(part.origin())))
     if found.failure is not None:
         raise RuntimeError(f"The global minimum cannot be certified: {found.failure}.")
-    return found.value * count / size, found.theta
+    return found.value * count / size, part.given("found", found)
 
 
 def global_minimum(problem: AoRRProblem, *, max_subsets: float = 1_000_000) -> Result:
@@ -52,25 +52,26 @@ def global_minimum(problem: AoRRProblem, *, max_subsets: float = 1_000_000) -> R
     if max_subsets != np.inf:
         checks.number("max_subsets", max_subsets, positive=True)
     n, m, began = problem.n, problem.m, time.perf_counter()
-    if exact_size(problem) > 10_000 or math.comb(n, m) > max_subsets:
+    if problem.parts.conic_size > 10_000 or math.comb(n, m) > max_subsets:
         raise ValueError(
             f"This problem (n={n}, d={problem.d}, m={m}) is too large for global_minimum, which takes up to "
             f"max_subsets={max_subsets:,.0f} choices of m rows and n * L * (d + 20) up to 10,000. "
             "Use solve with n_starts for an upper bound."
         )
-    best = problem._point(problem._given("init", quiet_solve(problem, "exact", init="average")[0]))
-    record, solved, reported = Recorder(problem, best, began, None, None, None), 0, 0
+    best = problem.parts.point(problem.parts.given("init", quiet_solve(problem, "exact", init="average")[0]))
+    record, solved, reported = Recorder(problem.parts, best, began), 0, 0
+    first = best.objective
     none = np.zeros(n, dtype=bool)
     branches = [(none, none, best.losses, 0.0, False)]  # kept, set aside, losses and bound, whether kept grew
     while branches:
         kept, aside, losses, bound, grown = branches.pop()
-        if bound >= best.objective * (1 - _GAP) - 1e-12 * record.rows[0][0]:
+        if bound >= best.objective * (1 - _GAP) - 1e-12 * first:
             continue
         if aside.sum() == m:
             kept, grown = ~aside, True
         if grown:
             bound, theta = _relaxed(problem, np.flatnonzero(kept))
-            solved, point = solved + 1, problem._point(theta)
+            solved, point = solved + 1, problem.parts.point(theta)
             losses = point.losses
             if point.objective < best.objective:
                 record.add(best, point, point.objective, solved - reported)
@@ -82,7 +83,9 @@ def global_minimum(problem: AoRRProblem, *, max_subsets: float = 1_000_000) -> R
     message = (
         f"The global minimum, certified by {solved} convex problems for {math.comb(n, m):,} choices of rows."
     )
-    return build_result(problem, best, record, "converged", message, "exact", "trim", "global")
+    return record.result(
+        best, status="converged", message=message, backend="exact", surrogate="trim", start="global"
+    )
 
 
 def global_rate(

@@ -1,5 +1,6 @@
 """The objectives written out again from their definitions, with sorting: slow, obvious and independent."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,17 +32,38 @@ def label_losses(Y: Array, f: Array) -> Array:
     return s
 
 
+MARGIN_LOSSES: dict[str, Callable[[Array], Array]] = {
+    "hinge": lambda t: np.maximum(0, 1 - t),
+    "logistic": lambda t: np.logaddexp(0, -t),
+    "squared_hinge": lambda t: np.maximum(0, 1 - t) ** 2,
+}
+
+
+def scalar_loss(problem: AoRRProblem) -> Callable[[Array], Array]:
+    """The loss as a function of the margin or the residual."""
+    delta, q = problem.delta, problem.quantile
+    residual_losses: dict[str, Callable[[Array], Array]] = {
+        "squared": np.square,
+        "absolute": np.abs,
+        "huber": lambda r: np.where(np.abs(r) <= delta, r**2, 2 * delta * np.abs(r) - delta**2),
+        "pinball": lambda r: np.maximum(-q * r, (1 - q) * r),
+    }
+    return (MARGIN_LOSSES | residual_losses)[problem.loss]
+
+
 def _aorr_losses(problem: AoRRProblem, f: Array) -> Array:
+    loss = scalar_loss(problem)
     if problem.classes is None:
-        r, delta = np.abs(f - problem.y.astype(float)), problem.delta
-        huber = np.where(r <= delta, r**2, 2 * delta * r - delta**2)
-        return {"squared": r**2, "absolute": r, "huber": huber}[problem.loss]
+        return loss(f - problem.y.astype(float))
     if len(problem.classes) == 2:
-        t = np.where(problem.y == problem.classes[1], f, -f)
-        return np.maximum(0, 1 - t) if problem.loss == "hinge" else np.logaddexp(0, -t)
+        return loss(np.where(problem.y == problem.classes[1], f, -f))
     own = problem.y[:, None] == problem.classes
     margins = f - f[own][:, None]
-    return (margins + ~own).max(axis=1) if problem.loss == "hinge" else logsumexp(margins, axis=1)
+    if problem.loss == "hinge":
+        return (margins + ~own).max(axis=1)
+    return (
+        logsumexp(margins, axis=1) if problem.loss == "logistic" else loss(np.where(own, f, -f)).sum(axis=1)
+    )
 
 
 def _rounding(problem: AoRRProblem | TKMLProblem, f: Array, terms: Array) -> Array:
@@ -49,18 +71,18 @@ def _rounding(problem: AoRRProblem | TKMLProblem, f: Array, terms: Array) -> Arr
     error = 16 * np.finfo(float).eps * terms.reshape(problem.n, -1).max(axis=1)
     if isinstance(problem, TKMLProblem) or problem.classes is not None:
         return 2 * error + 2e-9  # the solver takes so low an F for 0
-    residuals = np.abs(f - problem.y.astype(float))
-    return error if problem.loss == "absolute" else error * (2 * residuals + error)
+    loss, r = scalar_loss(problem), f - problem.y.astype(float)
+    return np.maximum(loss(r - error), loss(r + error)) - loss(r)
 
 
 def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
     labels, W = None, np.asarray(coef, dtype=float)
     if isinstance(problem, CustomProblem):
-        losses, penalty = problem._evaluate(W)  # the user's own expressions
+        losses, penalty = problem.parts.terms(W)  # the user's own expressions
         rounding = np.full(problem.n, 1e-9 * np.clip(np.median(np.abs(losses)), 1e-6, 1))
     else:
         assert isinstance(problem, AoRRProblem | TKMLProblem)
-        step = max(1, int(4e6 / problem._design.row_size))
+        step = max(1, int(4e6 / problem.parts.design.row_size))
         blocks = [slice(start, start + step) for start in range(0, problem.n, step)]
         f = np.concatenate([problem.X[rows] @ W.T for rows in blocks]) + intercept
         terms = np.concatenate([abs(problem.X[rows]) @ np.abs(W.T) for rows in blocks]) + np.abs(intercept)
@@ -70,7 +92,7 @@ def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
             losses = descending(labels)[:, problem.k]
         else:
             losses = _aorr_losses(problem, f)
-    ranged = np.argsort(-losses)[problem._m : problem._k]
+    ranged = np.argsort(-losses)[problem.parts.range.m : problem.parts.range.k]
     objective, noise = losses[ranged].mean() + penalty, rounding[ranged].mean() + 1e-300
     return Reference(losses, float(objective), labels, rounding, float(noise))
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backends.exact import Exact, exact_size
+from .._backends.exact import Exact
 from .._base import checks
 from .._base.types import Array
 from .._problems.aorr import AoRRProblem
@@ -13,7 +13,7 @@ from .._problems.tkml import TKMLProblem
 from .._solver.endings import COLLAPSE_TOLERANCE
 from .._solver.result import Result
 from ._checks import ROUNDING, calibration, top_sum_gap
-from ._reference import Reference, descending, evaluate
+from ._reference import Reference, descending, evaluate, scalar_loss
 from ._report import Check, Report, judged, skipped
 
 _RECOMPUTED = 1e-7
@@ -23,7 +23,7 @@ _CRITICAL = {"exact": 1e-6, "sgd": 1e-3}
 
 def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, int]]:
     """Each ranked range in the objective, as (values, k, m). The result reports the first one's thresholds."""
-    rows = (reference.losses, problem._k, problem._m)
+    rows = (reference.losses, problem.parts.range.k, problem.parts.range.m)
     if isinstance(problem, TKMLProblem) and reference.label_losses is not None:
         return [(reference.label_losses, problem.k + 1, problem.k), rows]
     return [rows]
@@ -92,9 +92,9 @@ def _objective(problem: Problem, result: Result, reference: Reference) -> Check:
     slack = reference.rounding + _RECOMPUTED * (np.abs(losses) + abs(reference.objective))
     if np.shape(result.losses) != losses.shape or not (np.abs(result.losses - losses) <= slack).all():
         return judged("objective", False, gap, "The reported losses are not those of the coefficients.")
-    counted = aside.shape == losses.shape and aside.sum() == problem._m
+    counted = aside.shape == losses.shape and aside.sum() == problem.parts.range.m
     if not counted or (losses + slack)[aside].min(initial=np.inf) < (losses - slack)[~aside].max():
-        reason = f"The rows set aside are not the {problem._m} with the largest losses."
+        reason = f"The rows set aside are not the {problem.parts.range.m} with the largest losses."
         return judged("objective", False, gap, reason)
     if result.status == "collapsed" and np.any(result.coef):
         return judged("objective", False, gap, "The status is collapsed, but the weights are not zero.")
@@ -122,8 +122,10 @@ def _descent(result: Result, reference: Reference) -> Check:
 def _critical(problem: Problem, result: Result, reference: Reference, max_size: float) -> Check:
     if result.validation_score is not None:
         return skipped("critical", "A model chosen on validation data need not be critical.")
-    if exact_size(problem) > max_size:
-        return skipped("critical", f"Too large for an exact solve: size {exact_size(problem):,} > max_size.")
+    if problem.parts.conic_size > max_size:
+        return skipped(
+            "critical", f"Too large for an exact solve: size {problem.parts.conic_size:,} > max_size."
+        )
     if not np.isfinite(reference.objective):
         return skipped("critical", "There is no subproblem at an infeasible point.")
     found = Exact(max_size=np.inf).solve(problem.subproblem(result, result.surrogate))
@@ -144,7 +146,7 @@ def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> 
     # With k = n, every lam up to the least loss is optimal, and 0 is the one that clips nothing.
     lam = float(s[problem.k - 1]) if problem.k < problem.n else 0.0
     lam_hat = float(s[problem.m - 1]) if problem.m else np.inf
-    check = calibration(problem.loss, lam, lam_hat)
+    check = calibration(scalar_loss(problem), lam, lam_hat)
     if check.outcome == "holds":
         return check
     if result.validation_score is not None:
@@ -177,7 +179,7 @@ def verify(problem: Problem, result: Result, *, max_size: float = 300_000) -> Re
         failed = judged("objective", False, np.inf, "The coefficients are not finite.")
         others = ("lemma1", "thresholds", "descent", "critical")
         return Report([failed, *(skipped(name, failed.reason) for name in others)])
-    reference = evaluate(problem, *problem._unpack(problem._given("result", result)))
+    reference = evaluate(problem, *problem.parts.unpack(problem.parts.given("result", result)))
     found = [
         _lemma1(problem, reference),
         _thresholds(problem, result, reference),

@@ -1,4 +1,4 @@
-"""Start points. F is not convex, so the start decides which critical point DCA finds."""
+"""How far each row lies from the bulk of the data, whatever the features' units."""
 
 import numpy as np
 
@@ -6,25 +6,12 @@ from .._base.design import Design
 from .._base.ranking import nonzero_medians
 from .._base.threads import serial_blas
 from .._base.types import Array
-from .._problems.linear import LinearProblem
+from .._objective.linear import LinearObjective
 
 _BLOCK = 500_000  # entries of X copied at a time
-_MEDIAN_ROWS = 3000
-_MOST_DECORRELATED = 256
+_MEDIAN_ROWS = 3000  # fix a median to about 2% of the spread
+_MOST_DECORRELATED = 256  # features; beyond that, a covariance costs more than the fit
 _SHRINKAGE = 0.05  # added to each variance, so that a rare category is not infinitely far
-
-
-def sample_order(problem: LinearProblem, rng: np.random.Generator, size: int) -> Array:
-    """`size` random rows, a few of each rare class first, so that every long prefix has each class."""
-    classes, order = problem._loss.classes(), rng.choice(problem.n, size, replace=False)
-    if classes is None:
-        return order
-    sizes = np.bincount(classes)
-    first = [
-        rng.permutation(np.flatnonzero(classes == c))[:5] for c in np.flatnonzero(sizes < problem.n / 200)
-    ]
-    order = np.concatenate([*first, order[~np.isin(order, np.concatenate(first))]]) if first else order
-    return order[:size]
 
 
 def _column_medians(columns: Array, values: Array, zeros: Array) -> Array:
@@ -104,72 +91,19 @@ def _squared_distances(design: Design, rng: np.random.Generator) -> Array:
     return out
 
 
-def by_centrality(problem: LinearProblem, rng: np.random.Generator) -> Array:
+def by_centrality(objective: LinearObjective, rng: np.random.Generator) -> Array:
     """The rows, nearest the median first. A regression target counts as one more feature."""
-    distances = _squared_distances(problem._design, rng)
-    if problem._loss.regression:
-        distances += _squared_distances(Design(problem._loss.y[:, None]), rng)
+    distances, targets = _squared_distances(objective.design, rng), objective.loss.numeric_targets()
+    if targets is not None:
+        distances += _squared_distances(Design(targets), rng)
     return np.argsort(distances, kind="stable")
 
 
-def nearest(problem: LinearProblem, order: Array, count: int) -> LinearProblem:
-    """The problem on the first `count` rows of `order`."""
-    rows, classes = order[:count], problem._loss.classes()
+def nearest(objective: LinearObjective, order: Array, count: int) -> Array:
+    """The first `count` rows of `order`, and the nearest quarter of each class: one can lie far out as a whole."""
+    rows, classes = order[:count], objective.loss.classes()
     if classes is not None:
-        # A small class can lie far out as a whole. Keep some of it, or the start ignores it.
         for c in np.unique(classes):
             members = order[classes[order] == c]
             rows = np.append(rows, members[: (len(members) + 3) // 4])
-    return problem._on_rows(np.unique(rows))
-
-
-def random_point(problem: LinearProblem, rng: np.random.Generator) -> Array:
-    """Gaussian weights that give scores of about unit size, whatever the features' units."""
-    theta, design = problem._zeros(), problem._design
-    mean, square = design.moments(np.arange(problem.n), np.full(problem.n, 1 / problem.n))
-    centre = mean * problem.fit_intercept
-    variance = square - centre**2
-    varies = variance > 1e-13 * square
-    theta[:, np.flatnonzero(varies)] = rng.normal(size=(len(theta), varies.sum())) / np.sqrt(
-        (variance[varies] + problem.alpha) * varies.sum()
-    )
-    theta[:, -1] = -(theta[:, :-1] * centre).sum(axis=1)
-    return theta
-
-
-def _least_squares(problem: LinearProblem, rows: Array, response: Array) -> Array:
-    """A ridge fit to a few rows, solved on the smaller side of X."""
-    design, theta = problem._design, problem._zeros()
-    columns = np.unique(design.take(rows).indices) if design.sparse else np.arange(design.d)
-    X, target = design.dense(rows, columns), response[rows]
-    centre, level = X.mean(axis=0) * problem.fit_intercept, target.mean(axis=0) * problem.fit_intercept
-    X = X - centre
-    X[:, (np.ptp(X, axis=0) == 0) & problem.fit_intercept] = 0
-    scale = np.sqrt(np.square(X).mean(axis=0) + problem.alpha)
-    scale[scale == 0] = 1
-    X /= scale
-    ridge = 1e-9 if problem._loss.regression else 1e-2 * len(rows)
-    if len(rows) > len(columns):
-        W = np.linalg.solve(X.T @ X + ridge * np.eye(len(columns)), X.T @ (target - level))
-    else:
-        W = X.T @ np.linalg.solve(X @ X.T + ridge * np.eye(len(rows)), target - level)
-    theta[:, columns] = W.T / scale
-    theta[:, -1] = level - theta[:, columns] @ centre
-    return theta
-
-
-def subset_fits(problem: LinearProblem, count: int, rng: np.random.Generator) -> list[Array]:
-    """Least-squares fits to small random subsets, some of which miss the outliers.
-
-    Least squares serves every loss, since all that the first DCA step takes from a start is which
-    rows it ranks worst. Regression uses the fewest rows that fix a fit, as FAST-LTS does;
-    classification 2 to 10 rows a feature.
-    """
-    response, features, fits = problem._loss.response(), problem.d + 1, []
-    most = max(min(problem.n // 2, int(np.sqrt(_BLOCK / problem._design.row_size)) * 8), 1)
-    for _ in range(count):
-        size = features if problem._loss.regression else round(2 * features * 5 ** rng.random())
-        rows = rng.choice(problem.n, min(size, most), replace=False)
-        with serial_blas():
-            fits.append(_least_squares(problem, rows, response))
-    return fits
+    return np.unique(rows)

@@ -1,4 +1,4 @@
-"""The SGD backend's settings. `control` steers the work, and `stage` does it."""
+"""The SGD backend's settings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,21 +6,27 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._base import checks
-from .._problems.base import Problem
-from .._problems.linear import LinearProblem
-from .base import Backend, Minimizer, Observer
-from .control import Adaptive, Scheduled
+from ..._base import checks
+from ..._objective.base import Objective
+from ..._objective.linear import LinearSubproblem
+from ..base import BuiltIn, Solution
+from .adaptive import Adaptive
+from .run import Run
+from .scheduled import scheduled
 
 _SCHEDULES: dict[str, Callable[[int], float]] = {
     "constant": lambda epoch: 1.0,
     "inverse_sqrt": lambda epoch: epoch**-0.5,
     "inverse": lambda epoch: 1 / epoch,
 }
+_EPOCHS = 100
+_TOL_PER_WORK = (
+    6e-11  # DCA's last steps are many and small, so the default tolerance loosens as passes get dear
+)
 
 
 @dataclass(frozen=True)
-class SGD(Backend):
+class SGD(BuiltIn):
     """Solve each subproblem with averaged, preconditioned, variance-reduced SGD over (theta, lam).
 
     With no arguments, the step and the amount of work adapt by themselves. Giving any of `step`,
@@ -65,28 +71,26 @@ class SGD(Backend):
         for name in ("precondition", "variance_reduction", "trace"):
             checks.flag(name, getattr(self, name))
 
-    def _check(self, problem: Problem) -> None:
-        if not isinstance(problem, LinearProblem):
-            raise ValueError(
-                f"backend='sgd' cannot solve a {type(problem).__name__}: its kernel knows only the built-in "
-                "losses of linear models. Use backend='exact'."
-            )
+    @property
+    def adaptive(self) -> bool:
+        return self.step is None and self.schedule is None and self.epochs is None
 
-    def _tolerance(self, problem: Problem) -> float:
-        """Tight where passes are cheap, and looser as they get dear: DCA's last steps are many and small."""
-        return float(np.clip(problem._size * 6e-11, 1e-5, 3e-4 if problem._convex else 3e-3))
+    def check_objective(self, objective: Objective) -> None:
+        self.require_linear(objective)
 
-    def _factor(self, epoch: int) -> float:
+    def default_tol(self, objective: Objective) -> float:
+        work = self.require_linear(objective).pass_work
+        return float(np.clip(work * _TOL_PER_WORK, 1e-5, 3e-4 if objective.convex else 3e-3))
+
+    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+        memory = subproblem.descent.memory
+        if "run" not in memory:
+            options = self.batch_size, self.precondition, self.variance_reduction, self.trace
+            memory["run"] = Run(subproblem.objective, rng, *options)
+            memory["control"] = Adaptive(memory["run"])
+        if self.adaptive:
+            return memory["control"].minimize(subproblem, tol)
         schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
-        return checks.number(f"schedule({epoch})", schedule(epoch))
-
-    def _minimizer(
-        self, problem: Problem, rng: np.random.Generator, observe: Observer | None, step: float = 0.0
-    ) -> Minimizer:
-        assert isinstance(problem, LinearProblem)
-        adaptive = self.step is None and self.schedule is None and self.epochs is None
-        return (
-            Adaptive(self, problem, rng, observe, step=step)
-            if adaptive
-            else Scheduled(self, problem, rng, observe)
-        )
+        epochs = range(1, (self.epochs or _EPOCHS) + 1)
+        factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
+        return scheduled(memory["run"], subproblem, tol, self.step, factors)

@@ -1,4 +1,4 @@
-"""The preconditioner: the metric in which SGD steps are taken. The objective and X are left as they are.
+"""The preconditioner: the metric in which SGD takes its steps. The objective and X are left as they are.
 
 It is the inverse covariance of the working rows, plus the penalty's curvature. Applying it costs
 d^2, so a batch holds about d rows, which loses nothing: with whitened features, that many rows are
@@ -11,17 +11,22 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from .._base.design import Design
-from .._base.threads import serial_blas
-from .._base.types import Array
-from .._problems.linear import LinearProblem, LinearSubproblem
+from ..._base.design import Design
+from ..._base.threads import serial_blas
+from ..._base.types import Array
 
 _MAX_FULL = 1024  # the most columns for which the whole covariance is used
-_PROBES = 4
+_PROBES = 4  # random directions that estimate a row's leverage, to within about a half
+_SAMPLE = 2000, 4000  # the fewest and the most rows that estimate the covariance
+_ROWS_PER_COLUMN = 20  # between those limits
+_LEAST_BATCH = 8
+_LEAST_DIAGONAL_BATCH = 32  # enough dense rows to hide the cost of a step
+_UNSEEN = 4  # times the sample's size: no row in it can have a leverage above that size, and probes are noisy
+_EXTREME = 4  # times the usual confidence, beyond which a row's loss counts as straight
 
 
 @dataclass
-class Metric:
+class Preconditioner:
     """Over the c columns in use, `inverse` is (c, c), or (1, c) for a diagonal."""
 
     design: Design
@@ -54,9 +59,9 @@ def _signs(c: int, rng: np.random.Generator) -> Array:
     return rng.integers(2, size=(_PROBES, c)) * 2.0 - 1
 
 
-def identity(design: Design, rng: np.random.Generator) -> Metric:
+def identity(design: Design, rng: np.random.Generator) -> Preconditioner:
     c = _width(design)
-    return Metric(
+    return Preconditioner(
         design, np.zeros(c), np.ones((1, c)), _signs(c, rng), max(int(c / design.row_size), 1), np.inf
     )
 
@@ -68,7 +73,7 @@ def _floor(variance: Array, centre: Array) -> Array:
 
 def _diagonal(
     design: Design, rows: Array, weights: Array, ridge: float, centred: bool, signs: Array
-) -> Metric:
+) -> Preconditioner:
     used = slice(None) if design.columns is None else design.columns
     mean, square = design.moments(rows, weights / weights.sum())[:, used]
     centre = mean * centred
@@ -80,8 +85,8 @@ def _diagonal(
             square > 0, variance, design.moments(np.arange(design.n), ones)[1, used] / design.n
         )
     inverse = 1 / (variance + _floor(variance, centre) + ridge)
-    batch = max(int(len(inverse) / design.row_size), min(int(design.row_size), 32))
-    return Metric(design, centre, inverse[None], signs * np.sqrt(inverse), batch, 6 * len(rows))
+    batch = max(int(len(inverse) / design.row_size), min(int(design.row_size), _LEAST_DIAGONAL_BATCH))
+    return Preconditioner(design, centre, inverse[None], signs * np.sqrt(inverse), batch, 6 * len(rows))
 
 
 def _factor(covariance: Array, centre: Array, ridge: float, signs: Array) -> tuple[Array, Array]:
@@ -97,43 +102,28 @@ def _factor(covariance: Array, centre: Array, ridge: float, signs: Array) -> tup
         return root @ root.T, signs @ root.T
 
 
-def score_sizes(scores: Array) -> Array:
-    """How confident a classifier is about each row."""
-    return np.abs(scores[:, 0]) if scores.shape[1] == 1 else np.ptp(scores, axis=1)
+def extremeness(confidence: Array) -> Array:
+    """How many times too confident each row is to shape the steps, and at least 1.
 
-
-def extremeness(problem: LinearProblem, scores: Array, rows: Array) -> Array:
-    """How many times the usual size each row's scores are, and at least 1.
-
-    Where a classifier's score is extreme its loss is straight, so the row should not shorten the steps.
+    Where a classifier's score is extreme its loss is straight, so the row should not shorten them.
     """
-    if problem._loss.regression:
-        return np.ones(len(rows))
-    size = score_sizes(scores.take(rows, axis=0))
-    sample = np.sort(size[:: len(size) // 2000 + 1])
+    sample = np.sort(confidence[:: len(confidence) // _SAMPLE[0] + 1])
     # Sizes below 1 count as 1, unless a few gross rows are holding all the others near 0.
     usual = max(sample[len(sample) // 2], min(10 * sample[len(sample) * 9 // 10], 1)) or 1
-    return np.clip(size / (4 * usual), 1, 1e100)
+    return np.clip(confidence / (_EXTREME * usual), 1, 1e100)
 
 
 def fit(
-    subproblem: LinearSubproblem, extreme: Array, rows: Array, step: float, rng: np.random.Generator
-) -> Metric:
-    """The metric for these working rows, given their `extremeness`.
-
-    The penalty's part is stable for steps up to twice `step`.
-    """
-    problem = subproblem.problem
-    design, centred = problem._design, problem.fit_intercept
-    weights = 1 / np.square(extreme)
-    ridge = min(step, 1e100) * problem.alpha * subproblem._divisor / len(rows)
+    design: Design, rows: Array, weights: Array, ridge: float, centred: bool, rng: np.random.Generator
+) -> Preconditioner:
+    """The inverse of the weighted covariance of `rows`, plus `ridge`."""
     c = _width(design)
     signs = _signs(c, rng)
-    batch = max(int(c * c / design.row_size), 8)
+    batch = max(int(c * c / design.row_size), _LEAST_BATCH)
     if c > _MAX_FULL or (design.sparse and batch > max(len(rows) / 4, 4 * c)):
         return _diagonal(design, rows, weights, ridge, centred, signs)
 
-    size = min(len(rows), max(2000, min(20 * c, 4000)))
+    size = min(len(rows), int(np.clip(_ROWS_PER_COLUMN * c, *_SAMPLE)))
     sample = np.sort(rng.choice(len(rows), size, replace=False)) if size < len(rows) else np.arange(size)
     block, shares = design.dense(rows[sample], design.columns), weights[sample] / weights[sample].sum()
     with serial_blas():
@@ -141,14 +131,13 @@ def fit(
         block = (block - centre) * np.sqrt(shares)[:, None]
         covariance = block.T @ block
     cost = 4 * len(rows) + (size + c) * c * c / design.row_size / 8
-    fitted = Metric(design, centre, *_factor(covariance, centre, ridge, signs), batch, cost)
+    fitted = Preconditioner(design, centre, *_factor(covariance, centre, ridge, signs), batch, cost)
     if size == len(rows):
         return fitted
 
-    # No row that the covariance had seen could have a leverage above their number: these rows
-    # point where the sample has nothing, as rare categories do. Add them, and factor again.
+    # Some rows point where the sample has nothing, as rare categories do. Add them, and factor again.
     leverage = fitted.leverage(rows)
-    unseen = np.flatnonzero(leverage > 4 * size)
+    unseen = np.flatnonzero(leverage > _UNSEEN * size)
     if len(unseen) == 0:
         return fitted
     unseen = unseen[np.argsort(-leverage[unseen], kind="stable")[: max(size // 4, c)]]
@@ -156,4 +145,4 @@ def fit(
     block *= np.sqrt(weights[unseen] / weights.sum())[:, None]
     with serial_blas():
         covariance += block.T @ block
-    return Metric(design, centre, *_factor(covariance, centre, ridge, signs), batch, cost)
+    return Preconditioner(design, centre, *_factor(covariance, centre, ridge, signs), batch, cost)

@@ -1,0 +1,143 @@
+"""One stage of SGD: the kernel's state, from a start point over a fixed set of working rows.
+
+Lemma 1 makes the subproblem a sum over rows of [s_i - lam]+. Each row keeps a cut, a linear lower
+bound on its term. A step follows the sum of all cuts plus the change in those of the batch, as in
+SAGA, so its noise vanishes at the optimum. At a kink a cut settles between the two sides, instead
+of flipping from one to the other.
+"""
+
+import numpy as np
+
+from ..._base import kernels
+from ..._base.threads import map_blocks
+from ..._base.types import Array
+from ..._objective.base import Evaluation
+from ..._objective.linear import LinearSubproblem
+from .preconditioner import Preconditioner
+
+_CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
+_ROW_WORK = 100  # multiplications that take as long as one row's loss and cut
+_CACHED = 4_000_000  # entries of X up to which memory order does not matter
+_LONGEST_RUN = 16  # neighbouring rows visited together on larger data, since they share pages
+_RUNS_PER_BATCH = 8  # at least, so that sorted data still mix
+
+
+class Stage:
+    """Plain SGD, unless `use_cuts` is called."""
+
+    def __init__(
+        self,
+        subproblem: LinearSubproblem,
+        start: Evaluation,
+        rows: Array,
+        preconditioner: Preconditioner,
+        batch: int,
+        rng: np.random.Generator,
+    ) -> None:
+        objective, labels = subproblem.objective, subproblem.loss.width
+        design = objective.design
+        self.batch, self.size = batch, len(rows)
+        self._design, self._loss, self._start = design, subproblem.loss.kernel(), start
+        self._leverage = preconditioner.leverage
+        self._preconditioner = kernels.Preconditioner(
+            preconditioner.centre, preconditioner.inverse, float(objective.fit_intercept)
+        )
+        self._settings = kernels.SGDSettings(
+            batch_size=batch,
+            step=0.0,
+            alpha=objective.penalty.curvature * subproblem.divisor / len(rows),
+            top_count=float(subproblem.count),
+            lam_scale=_lam_scale(subproblem, start, rows),
+            variance_reduction=False,
+        )
+        theta = start.theta.copy()
+        if design.columns is not None and objective.penalty.alpha:  # no step visits the empty columns
+            theta[:, np.setdiff1d(np.arange(design.d), design.columns, assume_unique=True)] = 0
+        self._state = kernels.SGDState(
+            theta=theta,
+            average=theta.copy(),
+            lam=np.array([start.lam]),
+            steps_taken=np.zeros(1),
+            cuts=np.zeros((1, labels + 2)),
+            total_slope=-subproblem.linear_term,
+            total_mass=np.zeros(1),
+            batch_slope=np.zeros_like(theta),
+            gradient=np.empty((labels, len(preconditioner.centre))),
+            move=np.empty((labels, len(preconditioner.centre))),
+            scores=np.empty((1, labels)),
+            slope=np.empty(labels),
+        )
+        self._working = kernels.WorkingSet(rows, design.places(rows), np.zeros(len(rows)))
+        cached = design.n * design.row_size <= _CACHED
+        self._run = 1 if cached else int(np.clip(batch // _RUNS_PER_BATCH, 1, _LONGEST_RUN))
+        self._run_starts = np.arange(0, len(rows), self._run)
+        self._seed = rng.integers(2**63, size=1).astype(np.uint64)
+        self._order = np.empty(0, dtype=np.int64)
+
+    def use_cuts(self, cuts: Array, stale: Array, step: float) -> None:
+        """Reduce variance with these (n, L + 2) cuts, updated in place. `stale` rows get new ones."""
+        rows, labels, start = self._working.rows, cuts.shape[1] - 2, self._start
+        leverage = self._leverage(rows)  # the intercept and lam add 1 each
+        self._working.reach[:] = (np.maximum(leverage, min(leverage.mean(), self.batch)) + 2) / self.batch
+        # All cuts now move at once, with no answer from theta in between, so only half as far.
+        reach, lam_scale = np.where(stale, 0, 2 * step * self._working.reach), self._settings.lam_scale
+
+        def task(part: slice) -> None:
+            scratch = np.empty(labels)
+            kernels.move_cuts(
+                self._loss, rows[part], start.scores, start.lam, lam_scale, reach[part], cuts, scratch
+            )
+
+        list(map_blocks(task, len(rows), _ROW_WORK * labels))
+        own = cuts.take(rows, axis=0)
+        self._state.total_slope[:] += self._design.combine(rows, own[:, :labels])
+        self._state.total_mass[0] = own[:, labels].sum()
+        self._state = self._state._replace(cuts=cuts)
+        self._settings = self._settings._replace(variance_reduction=True)
+
+    @property
+    def last(self) -> Array:
+        return self._state.theta.copy()
+
+    @property
+    def average(self) -> Array:
+        """Weighted by the cube of the step's number, so that the early ones are soon forgotten."""
+        return self._state.average.copy()
+
+    @property
+    def lam(self) -> float:
+        return float(self._state.lam[0])
+
+    @property
+    def batches_per_epoch(self) -> int:
+        return -(-self.size // self.batch)
+
+    def advance(self, batches: int, step: float) -> None:
+        row_work = self._design.row_size + _ROW_WORK
+        batch_work = (self.batch * row_work + self._preconditioner.inverse.size) * len(self._state.theta)
+        per_call = max(int(_CALL_WORK / batch_work), 1)
+        for done in range(0, batches, per_call):
+            self.visit(self._next(min(per_call, batches - done) * self.batch), step)
+
+    def visit(self, order: Array, step: float) -> None:
+        """Take steps on these positions in the working set, a batch at a time."""
+        design, settings = self._design, self._settings._replace(step=float(step))
+        parts = self._loss, self._preconditioner, self._working, self._state, settings
+        kernels.sgd(*design.arrays, design.columns, *parts, order)
+
+    def _next(self, count: int) -> Array:
+        """The next positions in an endless sequence of shuffled epochs."""
+        if len(self._order) < count:
+            more = np.empty(-((len(self._order) - count) // self.size) * self.size, dtype=np.int64)
+            kernels.shuffle_runs(self._run_starts, self._run, self.size, self._seed, more)
+            self._order = np.concatenate([self._order, more]) if len(self._order) else more
+        order, self._order = self._order[:count], self._order[count:]
+        return order
+
+
+def _lam_scale(subproblem: LinearSubproblem, start: Evaluation, rows: Array) -> float:
+    """lam moves like one more intercept, in the units that a score has at the threshold."""
+    if subproblem.count >= len(rows):
+        return 0.0
+    edge = rows[[np.abs(start.unclipped[rows] - start.lam).argmin()]]
+    return float(np.square(subproblem.loss.subset(edge).gradient(start.scores[edge])).sum())

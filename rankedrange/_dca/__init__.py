@@ -1,0 +1,1 @@
+"""The one DCA loop, which both the starts and `solve` run."""

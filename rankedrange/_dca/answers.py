@@ -1,0 +1,33 @@
+"""A backend's answer is taken for its coefficients alone. Its value is recomputed."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._backends.base import Solution
+from .._objective.base import Point, Subproblem
+
+_ROUNDING = 1e-9  # of F: an answer this much worse than its start is just as good
+
+
+def checked(subproblem: Subproblem, answer: Any, tol: float) -> tuple[Solution, Point]:
+    """The answer with its true value, and its point. One that cannot be used is a failure, at the start."""
+    objective, anchor = subproblem.objective, subproblem.anchor
+
+    def refused(reason: str) -> tuple[Solution, Point]:
+        return Solution(*subproblem.start, anchor.objective, failure=reason), anchor
+
+    if not isinstance(answer, Solution):
+        return refused(f"it returned a {type(answer).__name__}, not an rr.Solution(coef, intercept)")
+    try:
+        theta = objective.pack(answer.coef, answer.intercept)
+    except ValueError as error:
+        return refused(answer.failure or f"its answer is unusable, since {str(error).rstrip('.')}")
+    if np.array_equal(theta, anchor.theta):
+        return replace(answer, value=anchor.objective), anchor
+    found = subproblem.evaluate(theta)
+    if found.value > anchor.objective + max(tol, _ROUNDING) * abs(anchor.objective) + max(objective.floor, 0):
+        values = f"the surrogate is {found.value:.6g} there, and {anchor.objective:.6g} at the start"
+        return refused(answer.failure or f"it returned a worse point: {values}")
+    return replace(answer, value=found.value), objective.point(theta, found.scores)

@@ -1,0 +1,72 @@
+"""The one DCA loop. It knows no loss and no backend: an objective makes subproblems, and a backend solves them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.base import Backend, Solution
+from .._objective.base import Descent, Objective, Observer, Point
+from .answers import checked
+
+_LONGEST = 1024  # the furthest extrapolation, in DCA steps
+
+Watcher = Callable[[Point, Point, Solution], bool]  # (before, after, the inner solve) -> stop?
+
+
+class Rules(NamedTuple):
+    tol: float
+    max_iter: int
+    surrogate: str = "trim"
+    extrapolate: bool = True
+
+
+class Ending(NamedTuple):
+    point: Point
+    status: str
+    failure: str | None = None
+
+
+def _extrapolate(objective: Objective, start: Point, end: Point) -> Point:
+    """Double the step while F falls (boosted DCA)."""
+    best, t = end, 2.0
+    while t <= _LONGEST and best.objective > objective.floor:
+        further = objective.along(start, end, t)
+        if not further.objective < best.objective:
+            break
+        best, t = further, 2 * t
+    return best
+
+
+def descend(
+    objective: Objective,
+    point: Point,
+    backend: Backend,
+    rules: Rules,
+    rng: np.random.Generator,
+    watch: Watcher | None = None,
+    observe: Observer | None = None,
+) -> Ending:
+    descent = Descent(partial=not objective.convex, observe=observe)
+    for _ in range(rules.max_iter):
+        before, subproblem = point, objective.subproblem(point, rules.surrogate, descent)
+        inner, found = checked(
+            subproblem, backend.solve(subproblem, tol=rules.tol, random_state=rng), rules.tol
+        )
+        if found.objective < point.objective:
+            point = (
+                _extrapolate(objective, point, found) if rules.extrapolate and not objective.convex else found
+            )
+        stalled = inner.settled is not False and before.objective - point.objective <= rules.tol * abs(
+            before.objective
+        )
+        if stalled and objective.entered(before, point).any():
+            point = before  # a negligible move that reshuffles ties leads to a subproblem nobody has solved
+        stop = watch is not None and watch(before, point, inner)
+        if inner.failure is not None:
+            return Ending(point, "solver_failed", inner.failure)
+        if stop:
+            return Ending(point, "stopped")
+        if stalled or point.objective <= objective.floor or (objective.convex and inner.settled):
+            return Ending(point, "converged")
+    return Ending(point, "max_iter")

@@ -1,0 +1,56 @@
+"""From the `loss` argument to a loss on given targets. A new built-in loss is one more entry here."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base import checks
+from .._base.types import Array
+from .base import ConvexLoss
+from .labels import RivalHinge, Softmax
+from .margin import Hinge, Logistic, SquaredHinge, signs
+from .residual import Absolute, Huber, Pinball
+
+
+class Parameters(NamedTuple):
+    delta: float
+    quantile: float
+
+
+OnClasses = Callable[[Array, int], ConvexLoss]  # of each row's class index, and the number of classes
+OnNumbers = Callable[[Array, Parameters], ConvexLoss]  # of (n, 1) targets
+
+
+def _logistic(index: Array, classes: int) -> ConvexLoss:
+    return Logistic(signs(index, 2)) if classes == 2 else Softmax(index[:, None] == np.arange(classes))
+
+
+def _hinge(index: Array, classes: int) -> ConvexLoss:
+    own = index[:, None] == np.arange(classes)
+    return Hinge(signs(index, 2)) if classes == 2 else RivalHinge(own, own)
+
+
+CLASSIFICATION: dict[str, OnClasses] = {
+    "logistic": _logistic,
+    "hinge": _hinge,
+    "squared_hinge": lambda index, classes: SquaredHinge(signs(index, classes)),
+}
+REGRESSION: dict[str, OnNumbers] = {
+    "squared": lambda y, given: Huber(y, np.inf),
+    "absolute": lambda y, given: Absolute(y),
+    "huber": lambda y, given: Huber(y, given.delta),
+    "pinball": lambda y, given: Pinball(y, given.quantile),
+}
+
+
+def on_classes(loss: Any) -> OnClasses:
+    return CLASSIFICATION[checks.choice("loss", loss, CLASSIFICATION)]
+
+
+def on_numbers(loss: Any) -> OnNumbers:
+    return REGRESSION[checks.choice("loss", loss, REGRESSION)]
+
+
+def classifies(loss: Any) -> bool:
+    return checks.choice("loss", loss, [*CLASSIFICATION, *REGRESSION]) in CLASSIFICATION

@@ -1,0 +1,92 @@
+"""Losses of the margin t = y f, with y = -1 or +1. With several classes, the sum over one-versus-rest margins."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .._base import kernels
+from .._base.range import Range
+from .._base.types import Array
+from .base import ConvexLoss
+from .labels import log_shares
+
+
+def signs(index: Array, classes: int) -> Array:
+    """(n, 1) for two classes, else (n, classes)."""
+    return np.where(index[:, None] == np.arange(int(classes == 2), classes), 1.0, -1.0)
+
+
+class Margin(ConvexLoss):
+    code: ClassVar[int]
+
+    def __init__(self, y: Array) -> None:
+        self.y = y
+
+    def kernel(self) -> kernels.KernelLoss:
+        return kernels.KernelLoss(self.code, y=self.y)
+
+    @abstractmethod
+    def of(self, margins: Any) -> Any:
+        """The loss of each entry of a cvxpy vector."""
+
+    def expression(self, scores: Any) -> Any:
+        import cvxpy as cp
+
+        return sum(self.of(cp.multiply(self.y[:, j], scores[:, j])) for j in range(self.width))
+
+    def classes(self) -> Array:
+        return (self.y[:, 0] > 0).view(np.int8) if self.width == 1 else self.y.argmax(axis=1)
+
+    def correct(self, scores: Array) -> Array:
+        return ((scores > 0) == (self.y > 0))[:, 0] if self.width == 1 else super().correct(scores)
+
+    def constants(self, rows: Range) -> list[Array]:
+        """A constant gives each class one loss, so the search needs only one row of each."""
+        present, firsts = np.unique(self.classes(), return_index=True)
+        one_each, sizes = self.subset(firsts), rows.kept_by_class(self.classes(), max(self.width, 2))[present]
+
+        def top_sum(b: Array) -> float:
+            losses = one_each.values(np.tile(b, (len(firsts), 1)))
+            order = np.argsort(-losses)
+            return float(np.diff(np.minimum(sizes[order].cumsum(), rows.size), prepend=0) @ losses[order])
+
+        return [minimize(top_sum, self.neutral(), method="Powell", tol=1e-10).x]
+
+
+class Hinge(Margin):
+    """For two classes only."""
+
+    code = kernels.HINGE
+
+    def of(self, margins: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.pos(1 - margins)
+
+    def constants(self, rows: Range) -> list[Array]:
+        return [np.array([1.0 if rows.kept_by_class(self.classes(), 2).argmax() else -1.0])]
+
+
+class SquaredHinge(Margin):
+    code = kernels.SQUARED_HINGE
+
+    def of(self, margins: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.square(cp.pos(1 - margins))
+
+
+class Logistic(Margin):
+    """For two classes only."""
+
+    code = kernels.LOGISTIC
+
+    def of(self, margins: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.logistic(-margins)
+
+    def constants(self, rows: Range) -> list[Array]:
+        return [np.diff(log_shares(rows.kept_by_class(self.classes(), 2), rows.size))]

@@ -1,0 +1,123 @@
+"""Losses of the residual r = f - y."""
+
+import copy
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from .._base import kernels
+from .._base.range import Range
+from .._base.types import Array
+from .base import ConvexLoss, Rescaled
+
+_QUANTILES = 20_000  # beyond this many rows, the best constant is sought on evenly spaced quantiles
+_GRID = 25  # constants tried before the best is refined; F is not convex in the constant
+
+
+class Residual(ConvexLoss):
+    """y is (n, 1)."""
+
+    code: ClassVar[int]
+    negligible = 0.0  # the targets have units, so no other loss is small as such
+
+    def __init__(self, y: Array, parameter: float = 0.0) -> None:
+        self.y, self.parameter = y, parameter
+
+    def kernel(self) -> kernels.KernelLoss:
+        return kernels.KernelLoss(self.code, self.parameter, self.y)
+
+    @abstractmethod
+    def of(self, residuals: Any) -> Any:
+        """The loss of each entry of a cvxpy vector."""
+
+    def in_units(self, unit: float) -> tuple[Self, float, float]:
+        """A loss g, a unit and a size, such that loss(r) = size * g(r / unit). A loss may decline the unit."""
+        return copy.copy(self), unit, unit
+
+    def expression(self, scores: Any) -> Any:
+        return self.of(scores[:, 0] - self.y[:, 0])
+
+    def rescaled(self, scores: Array, typical: Array) -> Rescaled:
+        residuals = self.y - scores
+        loss, unit, size = self.in_units(float(np.abs(residuals[typical]).mean()) or 1.0)
+        loss.y = residuals / unit
+        return Rescaled(loss, True, unit, size)
+
+    def first_step(self, scores: Array) -> float:
+        """Half of Polyak's step for a typical row."""
+        losses, slopes = self.values(scores).sum(), np.square(self.gradient(scores)).sum()
+        return 0.5 * float(losses / slopes) if losses and slopes else 0.5
+
+    def correct(self, scores: Array) -> Array:
+        return np.zeros(len(scores), dtype=bool)
+
+    def merit(self, scores: Array, rows: Range) -> float:
+        return -rows.rank(self.values(scores)).mean
+
+    def is_constant(self, scores: Array) -> bool:
+        return False  # a constant is a prediction like any other
+
+    def confidence(self, scores: Array) -> Array:
+        return np.zeros(len(scores))
+
+    def neutral(self) -> Array:
+        return np.median(self.y, axis=0)
+
+    def response(self) -> Array:
+        return self.y
+
+    def numeric_targets(self) -> Array:
+        return self.y
+
+    def constants(self, rows: Range) -> list[Array]:
+        size = min(rows.n, _QUANTILES)
+        chosen = np.argsort(self.y[:, 0])[np.linspace(0, rows.n - 1, size).round().astype(int)]
+        part, ranks = self.subset(chosen), rows.subset(chosen)
+
+        def cost(b: float) -> float:
+            return ranks.rank(part.values(np.full((size, 1), b))).mean
+
+        grid = np.unique(part.y[np.linspace(0, size - 1, _GRID).round().astype(int)])
+        best = int(np.argmin([cost(b) for b in grid]))
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+        share = minimize_scalar(
+            lambda t: cost(low + t * (high - low)), bounds=(0, 1), method="bounded", options={"xatol": 1e-9}
+        ).x
+        return [np.array([grid[best]]), np.array([low + share * (high - low)])]
+
+
+class Huber(Residual):
+    """r^2 up to |r| = delta, the parameter, then 2 delta |r| - delta^2. An infinite one gives the squared loss."""
+
+    code = kernels.HUBER
+
+    def of(self, residuals: Any) -> Any:
+        import cvxpy as cp
+
+        # No residual of a rescaled problem comes near 1e6, and so large a bound would only hurt the solver.
+        return cp.square(residuals) if self.parameter > 1e6 else cp.huber(residuals, self.parameter)
+
+    def in_units(self, unit: float) -> tuple[Self, float, float]:
+        return type(self)(self.y, self.parameter / unit), unit, unit**2
+
+
+class Absolute(Residual):
+    code = kernels.ABSOLUTE
+
+    def of(self, residuals: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.abs(residuals)
+
+
+class Pinball(Residual):
+    """The parameter is the quantile q: a prediction too low costs q |r|, and one too high (1 - q) |r|."""
+
+    code = kernels.PINBALL
+
+    def of(self, residuals: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.maximum(-self.parameter * residuals, (1 - self.parameter) * residuals)

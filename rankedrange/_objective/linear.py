@@ -1,0 +1,216 @@
+"""The objective of a linear model, made of four parts: a design, a loss, a range over rows and a penalty.
+
+    F(W, b) = the range's mean of loss(scores)  +  penalty(W),     scores = X W' + b
+
+X is (n, d). W and b are one (L, d + 1) array `theta`, and scores are (n, L), with L = 1 for two
+classes and for regression.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._base import checks
+from .._base.design import Design
+from .._base.penalty import Penalty
+from .._base.range import Range
+from .._base.types import Array
+from .._losses.base import Loss
+from . import conic
+from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
+
+_CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
+_FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
+
+
+@dataclass(frozen=True, eq=False)
+class LinearObjective(Objective):
+    design: Design
+    loss: Loss
+    range: Range
+    penalty: Penalty
+    fit_intercept: bool
+    problem: Any = None
+
+    def replace(self, **parts: Any) -> "LinearObjective":
+        return dataclasses.replace(self, problem=None, **parts)
+
+    def on_rows(self, rows: Array) -> "LinearObjective":
+        """The same shares of fewer rows."""
+        return self.replace(
+            design=self.design.subset(rows), loss=self.loss.subset(rows), range=self.range.subset(rows)
+        )
+
+    def averaged(self) -> "LinearObjective":
+        """The ordinary convex model of the same rows."""
+        return self.replace(loss=self.loss.plain(), range=self.range.averaged())
+
+    @property
+    def convex(self) -> bool:
+        return super().convex and self.loss.convex
+
+    @property
+    def floor(self) -> float:
+        return self.loss.negligible
+
+    @property
+    def pass_work(self) -> float:
+        """The multiplications in one pass over the rows."""
+        return self.design.n * self.design.row_size * self.loss.width
+
+    @property
+    def has_conic_form(self) -> bool:
+        return self.loss.has_expression
+
+    @property
+    def conic_size(self) -> int:
+        return self.design.n * self.loss.width * (self.design.d + _CONE_FEATURES)
+
+    def zeros(self) -> Array:
+        return np.zeros((self.loss.width, self.design.d + 1))
+
+    def origin(self) -> Array:
+        """Zero weights, with intercepts in the midst of the targets."""
+        theta = self.zeros()
+        theta[:, -1] = self.loss.neutral() if self.fit_intercept else 0
+        return theta
+
+    def pack(self, coef: Any, intercept: Any) -> Array:
+        theta, width, d = self.zeros(), self.loss.width, self.design.d
+        W, b = checks.finite("coef", coef), checks.finite("intercept", intercept)
+        shape = (d,) if width == 1 else (width, d)
+        if W.shape not in (shape, (width, d)):
+            raise ValueError(f"coef has shape {W.shape}: it must have shape {shape}.")
+        if b.shape not in ((), (width,)):
+            raise ValueError(f"intercept has shape {b.shape}: it must be a number or have shape {(width,)}.")
+        if not self.fit_intercept and b.any():
+            raise ValueError(
+                f"intercept={intercept!r} is not allowed: with fit_intercept=False it must be 0."
+            )
+        theta[:, :-1], theta[:, -1] = W, b
+        return theta
+
+    def unpack(self, theta: Array) -> tuple[Array, Any]:
+        if len(theta) == 1:
+            return theta[0, :-1].copy(), float(theta[0, -1])
+        return theta[:, :-1].copy(), theta[:, -1].copy()
+
+    def point(self, theta: Array, scores: Array | None = None) -> Point:
+        scores = self.design.scores(theta) if scores is None else scores
+        losses = self.loss.values(scores)
+        mean, lam, lam_hat = self.range.rank(losses)
+        return Point(
+            theta, scores, losses, mean + self.penalty.value(theta[:, :-1]), lam, lam_hat, self.range
+        )
+
+    def along(self, start: Point, end: Point, t: float) -> Point:
+        scores = end.scores - start.scores  # scores are linear, so no pass over X is needed
+        scores *= t
+        scores += start.scores
+        return self.point(start.theta + t * (end.theta - start.theta), scores)
+
+    def subproblem(
+        self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
+    ) -> "LinearSubproblem":
+        return LinearSubproblem(self, anchor, surrogate, descent or Descent())
+
+    def thresholds(self, point: Point) -> tuple[Any, Any]:
+        return self.loss.thresholds(point.scores) or super().thresholds(point)
+
+    def entered(self, before: Point, after: Point) -> Array:
+        entered, labels = super().entered(before, after), self.loss.ignored(before.scores)
+        return (
+            entered if labels is None else entered | (labels != self.loss.ignored(after.scores)).any(axis=1)
+        )
+
+    @cached_property
+    def _small_classes(self) -> dict[int, Array]:
+        """The rows of each class that could be set aside whole."""
+        classes = self.loss.classes() if self.range.trims else None
+        if classes is None:
+            return {}
+        sizes = np.bincount(classes)
+        return {
+            int(c): np.flatnonzero(classes == c)
+            for c in np.flatnonzero((sizes > 0) & (sizes <= self.range.m))
+        }
+
+    def class_aside(self, point: Point) -> int | None:
+        if not self._small_classes:
+            return None
+        highest_kept = point.losses[~point.aside].max()
+        return next(
+            (c for c, rows in self._small_classes.items() if point.losses[rows].min() > highest_kept), None
+        )
+
+    def flat(self, intercept: Array) -> Point:
+        """The model with zero weights."""
+        theta = self.zeros()
+        theta[:, -1] = intercept
+        return self.point(theta, np.tile(theta[:, -1], (self.design.n, 1)))
+
+    def constants(self, near: Point) -> Iterator[Point]:
+        # A constant that sets a class aside never displaces a real model. But the answer may be one itself.
+        if (
+            self.fit_intercept
+            and self.class_aside(near) is not None
+            and np.ptp(near.scores, axis=0).max() < _FLAT
+        ):
+            yield self.flat(near.scores.mean(axis=0))
+        candidates = [
+            np.zeros(self.loss.width),
+            *(self.loss.constants(self.range) if self.fit_intercept else ()),
+        ]
+        yield min(map(self.flat, candidates), key=self.standing)
+
+    def is_separated(self, point: Point) -> bool:
+        if self.penalty.alpha:
+            return False
+        return bool((self.loss.correct(point.scores) | point.aside).all()) and point.objective < 0.5
+
+
+class LinearSubproblem(Subproblem):
+    """Its `loss` is convex, and its `tilt` is the linear term as a function of the scores."""
+
+    objective: LinearObjective
+
+    def __init__(self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent) -> None:
+        super().__init__(objective, anchor, surrogate, descent)
+        self.loss, self.tilt = objective.loss.majorize(anchor.scores, surrogate)
+        if len(self.linearized):
+            self.tilt = self.loss.tangent(anchor.scores, self.linearized)
+
+    @cached_property
+    def linear_term(self) -> Array:
+        if self.tilt is None:
+            return self.objective.zeros()
+        return self.objective.design.combine(self.tilt.rows, self.tilt.slopes)
+
+    def _evaluate(self, theta: Array) -> Evaluation:
+        scores = self.anchor.scores if theta is self.anchor.theta else self.objective.design.scores(theta)
+        unclipped = self.loss.unclipped(scores)
+        total, lam = self.top.of(np.maximum(unclipped, 0))
+        unclipped[self.top.dropped] = -np.inf
+        if self.tilt is not None:
+            total -= self.tilt.offset + float((self.tilt.slopes * scores[self.tilt.rows]).sum())
+        value = total / self.divisor + self.objective.penalty.value(theta[:, :-1])
+        return Evaluation(theta, scores, value, lam, unclipped)
+
+    def subgradient(self, theta: Array) -> Array:
+        at = self.evaluate(theta)
+        shares = self.top.shares(at.unclipped) * (at.unclipped > 0)
+        rows = np.flatnonzero(shares)
+        slopes = self.loss.subset(rows).gradient(at.scores[rows]) * shares[rows, None]
+        gradient = (self.objective.design.combine(rows, slopes) - self.linear_term) / self.divisor
+        gradient[:, :-1] += self.objective.penalty.gradient(theta[:, :-1])
+        gradient[:, -1] *= self.objective.fit_intercept
+        return gradient
+
+    def model(self) -> Model:
+        objective = self.objective
+        parts = objective.design, self.loss, self.top, self.tilt, objective.penalty
+        return conic.linear_model(*parts, self.anchor, self.divisor, objective.fit_intercept)

@@ -1,0 +1,63 @@
+"""The options of `solve`, declared and checked once. Its docstring says what they mean."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._backends.base import Backend
+from .._backends.exact import Exact
+from .._backends.sgd import SGD
+from .._base import checks
+from .._dca.loop import Rules
+from .._objective.base import SURROGATES, Objective
+from .._starts.base import INITS
+from .result import Step
+
+_BACKENDS: dict[str, Callable[[], Backend]] = {"exact": Exact, "sgd": SGD}
+_AUTO_EXACT = 40_000  # the conic size at which an exact solve takes about a second
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: Any = "auto"
+    surrogate: str = "trim"
+    init: Any = "auto"
+    n_starts: int | None = None
+    extrapolate: bool = True
+    tol: float | None = None
+    max_iter: int = 500
+    validation: Any = None
+    callback: Callable[[Step], Any] | None = None
+    verbose: bool = False
+    random_state: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.backend, Backend):
+            checks.choice("backend", self.backend, ["auto", *_BACKENDS], "an instance of rr.Backend")
+        checks.choice("surrogate", self.surrogate, SURROGATES)
+        if isinstance(self.init, str):
+            checks.choice("init", self.init, INITS, "a Result or (coef, intercept)")
+        if self.n_starts is not None:
+            checks.integer("n_starts", self.n_starts, 0)
+        checks.flag("extrapolate", self.extrapolate)
+        if self.tol is not None:
+            checks.number("tol", self.tol)
+        checks.integer("max_iter", self.max_iter, 1)
+        if self.validation is not None:
+            checks.validation_pair(self.validation)
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError(
+                f"callback={self.callback!r} is not allowed: it must be a function of one Step, or None."
+            )
+
+    def backend_for(self, objective: Objective) -> Backend:
+        backend = self.backend
+        if backend == "auto":
+            backend = "exact" if objective.has_conic_form and objective.conic_size <= _AUTO_EXACT else "sgd"
+        backend = _BACKENDS[backend]() if isinstance(backend, str) else backend
+        backend.check_objective(objective)
+        return backend
+
+    def rules(self, objective: Objective, backend: Backend) -> Rules:
+        tol = backend.default_tol(objective) if self.tol is None else float(self.tol)
+        return Rules(tol, self.max_iter, self.surrogate, self.extrapolate)

@@ -1,0 +1,1 @@
+"""Start points. F is not convex, so the start decides which critical point DCA finds."""

@@ -1,0 +1,64 @@
+"""The shape of the package, and of its problems."""
+
+import ast
+import graphlib
+import importlib.util
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from helpers import PROBLEMS
+
+import rankedrange as rr
+
+ROOT = Path(rr.__file__).parent
+TREES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts): ast.parse(path.read_text(encoding="utf-8"))
+    for path in ROOT.rglob("*.py")
+}
+
+
+def imported(module, tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            source = importlib.util.resolve_name(
+                "." * node.level + (node.module or ""), module.rpartition(".")[0]
+            )
+            for name in node.names:
+                options = (
+                    f"{source}.{name.name}",
+                    f"{source}.{name.name}.__init__",
+                    source,
+                    f"{source}.__init__",
+                )
+                yield next(option for option in options if option in TREES)
+
+
+def test_there_are_no_import_cycles():
+    graph = {module: set(imported(module, tree)) for module, tree in TREES.items()}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("rankedrange._base.kernels") < order.index("rankedrange._solver.solve")
+
+
+def test_no_object_reads_the_private_members_of_another():
+    reads = [
+        f"{module}: {ast.unparse(node)}"
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute)
+        and node.attr.startswith("_")
+        and not node.attr.endswith("__")
+        and node.attr not in ("_replace", "_asdict", "_fields")  # a named tuple's public methods
+        and ast.unparse(node.value)
+        not in ("self", "cls", "super()", "draft", "part")  # the last two are copies
+    ]
+    assert reads == []
+
+
+@pytest.mark.parametrize("name", ["k", "m", "loss", "alpha", "y", "X", "n"])
+def test_problems_are_frozen(name):
+    for problem in (PROBLEMS["hinge"](), PROBLEMS["tkml"](), rr.CustomProblem(cp.abs(cp.Variable(3)), 2)):
+        if hasattr(problem, name):
+            with pytest.raises(AttributeError, match=name):
+                setattr(problem, name, np.ones(1))
