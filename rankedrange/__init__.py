@@ -9,6 +9,7 @@ from ._backends.exact import Exact
 from ._backends.sgd import SGD
 from ._base.ranking import aorr, sorr, tkml_loss, top_k_accuracy
 from ._base.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
+from ._losses.user import MarginLoss, ResidualLoss
 from ._objective.base import Subproblem
 from ._problems.aorr import AoRRProblem
 from ._problems.custom import CustomProblem
@@ -36,7 +37,9 @@ __all__ = [
     "CustomProblem",
     "Exact",
     "History",
+    "MarginLoss",
     "RankedRangeWarning",
+    "ResidualLoss",
     "Result",
     "Solution",
     "Step",
@@ -64,6 +67,8 @@ for _public in (
     Trace,
     Solution,
     Step,
+    MarginLoss,
+    ResidualLoss,
     RankedRangeWarning,
     CollapseWarning,
     ConvergenceWarning,

@@ -11,6 +11,7 @@ from .base import ConvexLoss
 from .labels import RivalHinge, Softmax
 from .margin import Hinge, Logistic, SquaredHinge, signs
 from .residual import Absolute, Huber, Pinball
+from .user import MarginLoss, ResidualLoss, UserLoss
 
 
 class Parameters(NamedTuple):
@@ -45,12 +46,19 @@ REGRESSION: dict[str, OnNumbers] = {
 
 
 def on_classes(loss: Any) -> OnClasses:
-    return CLASSIFICATION[checks.choice("loss", loss, CLASSIFICATION)]
+    if isinstance(loss, MarginLoss):
+        return loss.on_classes
+    return CLASSIFICATION[checks.choice("loss", loss, CLASSIFICATION, "an rr.MarginLoss")]
 
 
 def on_numbers(loss: Any) -> OnNumbers:
-    return REGRESSION[checks.choice("loss", loss, REGRESSION)]
+    if isinstance(loss, ResidualLoss):
+        return loss.on_numbers
+    return REGRESSION[checks.choice("loss", loss, REGRESSION, "an rr.ResidualLoss")]
 
 
 def classifies(loss: Any) -> bool:
-    return checks.choice("loss", loss, [*CLASSIFICATION, *REGRESSION]) in CLASSIFICATION
+    if isinstance(loss, UserLoss):
+        return isinstance(loss, MarginLoss)
+    names = [*CLASSIFICATION, *REGRESSION]
+    return checks.choice("loss", loss, names, "an rr.MarginLoss or rr.ResidualLoss") in CLASSIFICATION

@@ -41,6 +41,8 @@ MARGIN_LOSSES: dict[str, Callable[[Array], Array]] = {
 
 def scalar_loss(problem: AoRRProblem) -> Callable[[Array], Array]:
     """The loss as a function of the margin or the residual."""
+    if not isinstance(problem.loss, str):  # the user's function as Python runs it, not as compiled
+        return np.vectorize(problem.loss.value, otypes=[float])
     delta, q = problem.delta, problem.quantile
     residual_losses: dict[str, Callable[[Array], Array]] = {
         "squared": np.square,

@@ -122,6 +122,8 @@ def _descent(result: Result, reference: Reference) -> Check:
 def _critical(problem: Problem, result: Result, reference: Reference, max_size: float) -> Check:
     if result.validation_score is not None:
         return skipped("critical", "A model chosen on validation data need not be critical.")
+    if not problem.parts.has_conic_form:
+        return skipped("critical", "The loss has no cvxpy expression.")
     if problem.parts.conic_size > max_size:
         return skipped(
             "critical", f"Too large for an exact solve: size {problem.parts.conic_size:,} > max_size."

@@ -1,0 +1,135 @@
+"""A user's own loss: plain functions of one float, compiled by Numba and called by the kernels by address."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numba
+import numpy as np
+
+from .._base import kernels
+from .._base.types import Array
+from . import probes
+from .base import ConvexLoss
+from .margin import Margin, signs
+from .residual import Residual
+
+Function = Callable[[float], float]
+
+
+def _compile(name: str, function: Any) -> Any:
+    if not callable(function):
+        raise ValueError(f"{name}={function!r} is not allowed: it must be a function of one float.")
+    try:
+        inner = numba.njit(error_model="numpy")(function) if inspect.isfunction(function) else function
+        return numba.cfunc("float64(float64)", error_model="numpy")(lambda z: inner(z))
+    except Exception as error:  # Numba has many kinds
+        lines = [line for line in str(error).splitlines() if line.strip() and "pipeline" not in line]
+        raise ValueError(
+            f"The loss's {name} cannot be compiled by Numba. It must take one float and return one, using only "
+            f"arithmetic, math, NumPy and other compiled functions. Numba says: {' '.join(lines[:1])}"
+        ) from error
+
+
+@dataclass(frozen=True, repr=False)
+class UserLoss:
+    value: Function
+    slope: Function
+    curvature: Function | None = None
+    expression: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        probes.check(
+            *(None if f is None else np.vectorize(f.ctypes) for f in self._compiled), self.expression
+        )
+
+    @cached_property
+    def _compiled(self) -> tuple[Any, Any, Any]:
+        curvature = None if self.curvature is None else _compile("curvature", self.curvature)
+        return _compile("value", self.value), _compile("slope", self.slope), curvature
+
+    def kernel(self, code: int, y: Array) -> kernels.KernelLoss:
+        value, slope, _ = self._compiled
+        return kernels.KernelLoss(code, y=y, value_address=value.address, slope_address=slope.address)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An address means nothing in another process, so a pickle holds the functions alone."""
+        return type(self), (self.value, self.slope, self.curvature, self.expression)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # so that scikit-learn's `clone` compiles nothing
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({getattr(self.value, '__name__', self.value)})"
+
+
+class _Bound(ConvexLoss):
+    """A user's loss on given targets."""
+
+    code: int
+
+    def __init__(self, y: Array, source: UserLoss) -> None:
+        self.y, self.source, self.has_expression = y, source, source.expression is not None
+
+    def kernel(self) -> kernels.KernelLoss:
+        return self.source.kernel(self.code, self.y)
+
+    def of(self, argument: Any) -> Any:
+        assert self.source.expression is not None
+        return self.source.expression(argument)
+
+
+class _BoundMargin(_Bound, Margin):
+    code = kernels.USER_MARGIN
+
+
+class _BoundResidual(_Bound, Residual):
+    code = kernels.USER_RESIDUAL
+
+    def in_units(self, unit: float) -> tuple[Self, float, float]:
+        return type(self)(self.y, self.source), 1.0, 1.0  # nothing says how it scales
+
+
+class MarginLoss(UserLoss):
+    """Your own classification loss, as a function of the margin t = y f, with y = -1 or +1.
+
+    With more than two classes, a row's loss is the sum over its one-versus-rest margins.
+
+    Parameters
+    ----------
+    value : function of one float
+        Convex and never negative. It is compiled by Numba, as are the next two.
+    slope : function of one float
+        Its derivative; at a kink, any value between those on either side.
+    curvature : function of one float, optional
+        Its second derivative, away from kinks.
+    expression : function of a cvxpy vector, optional
+        The loss of each entry. Only the exact backend needs it.
+
+    Raises
+    ------
+    ValueError
+        If a function cannot be compiled, or on a grid of arguments the loss is negative, not convex,
+        or at odds with the other functions.
+
+    Examples
+    --------
+    >>> exponential = MarginLoss(lambda t: np.exp(-t), lambda t: -np.exp(-t))
+    """
+
+    def on_classes(self, index: Array, classes: int) -> ConvexLoss:
+        return _BoundMargin(signs(index, classes), self)
+
+
+class ResidualLoss(UserLoss):
+    """Your own regression loss, as a function of the residual r = f - y. Arguments are as for `MarginLoss`.
+
+    Examples
+    --------
+    >>> pseudo_huber = ResidualLoss(lambda r: np.hypot(1, r) - 1, lambda r: r / np.hypot(1, r))
+    """
+
+    def on_numbers(self, y: Array, given: Any) -> ConvexLoss:
+        return _BoundResidual(y, self)
