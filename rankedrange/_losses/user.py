@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numba
 import numpy as np
@@ -41,9 +41,8 @@ class UserLoss:
     expression: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
-        probes.check(
-            *(None if f is None else np.vectorize(f.ctypes) for f in self._compiled), self.expression
-        )
+        value, slope, curvature = (f and np.vectorize(f.ctypes) for f in self._compiled)
+        probes.check(value, slope, curvature, self.expression)
 
     @cached_property
     def _compiled(self) -> tuple[Any, Any, Any]:
@@ -68,7 +67,7 @@ class UserLoss:
 class _Bound(ConvexLoss):
     """A user's loss on given targets."""
 
-    code: int
+    code: ClassVar[int]
 
     def __init__(self, y: Array, source: UserLoss) -> None:
         self.y, self.source, self.has_expression = y, source, source.expression is not None
