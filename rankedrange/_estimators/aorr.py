@@ -75,7 +75,7 @@ class AoRRClassifier(Predictions, SingleFit):
     alpha : float
         The penalty is (alpha / 2) |W|^2; scikit-learn's C is 1 / (alpha (k - m)).
     fit_intercept : bool
-    backend, surrogate, init, n_starts, extrapolate, tol, max_iter, verbose, random_state
+    backend, surrogate, init, n_starts, extrapolate, tol, max_iter, verbose, random_state, guard
         As for `rr.solve`.
     warm_start : bool
         Start from the previous fit, unless it collapsed.
@@ -117,6 +117,7 @@ class AoRRClassifier(Predictions, SingleFit):
         validation_fraction: float = 0.1,
         verbose: bool = False,
         random_state: Any = None,
+        guard: bool | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -177,6 +178,7 @@ class AoRRRegressor(RegressorMixin, SingleFit):
         validation_fraction: float = 0.1,
         verbose: bool = False,
         random_state: Any = None,
+        guard: bool | None = None,
         quantile: float = 0.5,
     ) -> None:
         self._keep(locals())

@@ -147,6 +147,7 @@ class AoRRClassifierCV(Predictions):
         max_iter: int = 500,
         verbose: bool = False,
         random_state: Any = None,
+        guard: bool | None = None,
     ) -> None:
         self._keep(locals())
 

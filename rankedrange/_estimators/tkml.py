@@ -99,6 +99,7 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         validation_fraction: float = 0.1,
         verbose: bool = False,
         random_state: Any = None,
+        guard: bool | None = None,
     ) -> None:
         self._keep(locals())
 

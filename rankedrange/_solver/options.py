@@ -30,6 +30,7 @@ class Options:
     callback: Callable[[Step], Any] | None = None
     verbose: bool = False
     random_state: Any = None
+    guard: bool | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, Backend):
@@ -40,6 +41,8 @@ class Options:
         if self.n_starts is not None:
             checks.integer("n_starts", self.n_starts, 0)
         checks.flag("extrapolate", self.extrapolate)
+        if self.guard is not None:
+            checks.flag("guard", self.guard)
         if self.tol is not None:
             checks.number("tol", self.tol)
         checks.integer("max_iter", self.max_iter, 1)
@@ -49,6 +52,11 @@ class Options:
             raise ValueError(
                 f"callback={self.callback!r} is not allowed: it must be a function of one Step, or None."
             )
+
+    @property
+    def guarded(self) -> bool:
+        """Asking for more starts is asking for the lowest F, unless `guard` says otherwise."""
+        return not self.n_starts if self.guard is None else bool(self.guard)
 
     def backend_for(self, objective: Objective) -> Backend:
         backend = self.backend

@@ -101,7 +101,7 @@ def quiet_solve(
         else Start("given", objective.given("init", options.init))
     )
     others = [Start("given", objective.given("init", model)) for model in known]
-    plan = Plan(init, options.n_starts, not options.n_starts, others, screened)
+    plan = Plan(init, options.n_starts, options.guarded, others, screened)
     keeper = None if options.validation is None else Keeper(objective, problem.held_out(*options.validation))
 
     with _progress_bar(options.verbose) as bar, objective.solving():
@@ -139,6 +139,7 @@ def solve(
     callback: Callable[[Step], Any] | None = None,
     verbose: bool = False,
     random_state: Any = None,
+    guard: bool | None = None,
 ) -> Result:
     """Minimise a ranked-range objective by the difference-of-convex algorithm (DCA).
 
@@ -170,6 +171,9 @@ def solve(
     verbose : bool
         Show a progress bar.
     random_state : int, Generator or RandomState, optional
+    guard : bool, optional
+        Whether `init="auto"` refuses a start that fits a far, mislabelled cluster, even if its F is
+        the lowest. By default it does, unless `n_starts` is given.
 
     Returns
     -------
