@@ -32,6 +32,7 @@ def test_version_1_results_still_open():
     result = rr.load_result(SAVED)
     problem = rr.AoRRProblem(*rr.datasets.load("monk"), 259, 43, "hinge", 1e-3)
     assert rr.verify(problem, result).ok and result.set_aside.sum() == 43 and len(result.trace) > 0
+    assert np.isnan(result.gap) and result.lower_bound == -np.inf
 
 
 def test_pickled_estimators_still_open():
@@ -56,7 +57,7 @@ def test_damaged_foreign_and_newer_files(tmp_path):
         arrays = dict(file)
     for changed, message in [
         ({"X": np.ones(3)}, "not written by Result.save"),
-        (arrays | {"version": 2}, "version 2, which is newer"),
+        (arrays | {"version": 3}, "version 3, which is newer"),
         ({name: array for name, array in arrays.items() if name != "coef"}, "lacks 'coef'"),
         (arrays | {"coef": np.array([{}])}, "damaged"),
     ]:

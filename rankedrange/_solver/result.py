@@ -13,8 +13,9 @@ from .._base.table import Table
 from .._base.types import Array
 from . import storage
 
-STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed")
+STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")
 _NUMBERS = ("coef", "intercept", "objective", "lam", "lam_hat", "losses", "set_aside")
+_OPTIONAL = ("validation_score", "gap", "lower_bound")  # version 1 has only the first
 _TEXTS = ("status", "message", "backend", "surrogate", "start")
 
 
@@ -74,8 +75,9 @@ class Result:
     losses : ndarray of shape (n,)
     set_aside : ndarray of bool, shape (n,)
         The m rows that count as outliers.
-    status : {"converged", "max_iter", "collapsed", "stopped", "solver_failed"}
+    status : {"converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved"}
         "converged" means a critical point, which need not be the global minimum.
+        Only `theory.global_minimum` ends "unproved".
     message : str
         What happened, and what to try next.
     backend, surrogate, start : str
@@ -85,6 +87,10 @@ class Result:
         With `SGD(trace=True)`.
     validation_score : float or None
         Set when the model was chosen on validation data.
+    gap : float
+        Proven: one more subproblem gains at most this share of F, rounding aside. NaN without a proof.
+    lower_bound : float
+        Proven: no model has a lower F. Known for convex problems, and from `theory.global_minimum`; else -inf.
     """
 
     coef: Array
@@ -102,6 +108,8 @@ class Result:
     history: History
     trace: Trace | None = None
     validation_score: float | None = None
+    gap: float = np.nan
+    lower_bound: float = -np.inf
 
     @property
     def n_iter(self) -> int:
@@ -134,6 +142,8 @@ class Result:
             "solved by": f"{self.backend}, {self.surrogate}, from the {self.start} start",
             "work": f"{self.n_iter} outer steps in {self.history.seconds[-1]:.3g} s",
         }
+        if not np.isnan(self.gap):
+            rows["proven gap"] = f"{self.gap:.1e}"
         if self.validation_score is not None:
             rows["validation"] = f"{self.validation_score:.6g}"
         return rows | {"message": self.message}
@@ -170,7 +180,7 @@ def _build(arrays: dict[str, Any]) -> Result:
         **texts,
         history=table("history", History),
         trace=table("trace", Trace) if "trace.epoch" in arrays else None,
-        validation_score=float(arrays["validation_score"]) if "validation_score" in arrays else None,
+        **{name: float(arrays[name]) for name in _OPTIONAL if name in arrays},
     )
 
 

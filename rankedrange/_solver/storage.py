@@ -12,7 +12,7 @@ import numpy as np
 from .._base.files import replacing
 
 T = TypeVar("T")
-_FORMAT, _VERSION = "rankedrange.Result", 1
+_FORMAT, _VERSION = "rankedrange.Result", 2
 
 
 def _arrays(record: Any, prefix: str = "") -> dict[str, Any]:
