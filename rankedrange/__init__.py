@@ -6,6 +6,7 @@ import typing as _typing
 from . import theory
 from ._backends.base import Backend, Solution, Trace
 from ._backends.exact import Exact
+from ._backends.newton import Newton
 from ._backends.sgd import SGD
 from ._base.ranking import aorr, sorr, tkml_loss, top_k_accuracy
 from ._base.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
@@ -38,6 +39,7 @@ __all__ = [
     "Exact",
     "History",
     "MarginLoss",
+    "Newton",
     "RankedRangeWarning",
     "ResidualLoss",
     "Result",
@@ -62,6 +64,7 @@ __all__ = [
 for _public in (
     SGD,
     Exact,
+    Newton,
     Result,
     History,
     Trace,

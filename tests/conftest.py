@@ -22,4 +22,10 @@ def shared():
 
 @pytest.fixture(params=["exact", "sgd"])
 def backend(request):
+    """The backends that take every loss."""
+    return request.param
+
+
+@pytest.fixture(params=["exact", "newton", "sgd"])
+def any_backend(request):
     return request.param

@@ -5,7 +5,7 @@ import numpy as np
 
 import rankedrange as rr
 
-TOLERANCE = {"exact": 1e-6, "sgd": 1e-3}
+TOLERANCE = {"exact": 1e-6, "newton": 1e-6, "sgd": 1e-3}
 
 
 def binary(n=200, d=4, noise=0.7, seed=0):

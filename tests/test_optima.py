@@ -28,11 +28,13 @@ def awkward(kind):
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 @pytest.mark.parametrize("kind", ["unscaled", "correlated", "heavy_tailed", "collinear", "rare_categories"])
-def test_awkward_features(kind, loss, backend):
+def test_awkward_features(kind, loss, any_backend):
     X, y = awkward(kind)
-    result = rr.solve(rr.AoRRProblem(X, y, 300, 0, loss, 1e-3), backend, random_state=0)
+    result = rr.solve(rr.AoRRProblem(X, y, 300, 0, loss, 1e-3), any_backend, random_state=0)
     assert result.status == "converged"
-    assert result.objective == pytest.approx(convex_optimum(X, y, 300, loss, 1e-3), rel=TOLERANCE[backend])
+    assert result.objective == pytest.approx(
+        convex_optimum(X, y, 300, loss, 1e-3), rel=TOLERANCE[any_backend]
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,33 +45,37 @@ def test_awkward_features(kind, loss, backend):
         *((regression, loss) for loss in ("squared", "absolute", "huber")),
     ],
 )
-def test_other_losses(data, loss, backend):
+def test_other_losses(data, loss, any_backend):
+    if (data, loss, any_backend) == (multiclass, "hinge", "newton"):
+        pytest.skip("Newton refuses Crammer-Singer")
     X, y = data()
     X = X * np.logspace(0, 3, X.shape[1])
-    result = rr.solve(rr.AoRRProblem(X, y, 80, 0, loss, 1e-3), backend, random_state=0)
-    assert result.objective == pytest.approx(convex_optimum(X, y, 80, loss, 1e-3), rel=TOLERANCE[backend])
+    result = rr.solve(rr.AoRRProblem(X, y, 80, 0, loss, 1e-3), any_backend, random_state=0)
+    assert result.objective == pytest.approx(convex_optimum(X, y, 80, loss, 1e-3), rel=TOLERANCE[any_backend])
 
 
-def test_no_intercept(backend):
+def test_no_intercept(any_backend):
     X, y = binary()
-    result = rr.solve(rr.AoRRProblem(X + 0.5, y, 180, 0, "hinge", 1e-3, False), backend, random_state=0)
+    result = rr.solve(rr.AoRRProblem(X + 0.5, y, 180, 0, "hinge", 1e-3, False), any_backend, random_state=0)
     assert result.intercept == 0
     assert result.objective == pytest.approx(
-        convex_optimum(X + 0.5, y, 180, "hinge", 1e-3, False), rel=TOLERANCE[backend]
+        convex_optimum(X + 0.5, y, 180, "hinge", 1e-3, False), rel=TOLERANCE[any_backend]
     )
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-def test_units_do_not_matter(scale, backend):
+def test_units_do_not_matter(scale, any_backend):
     X, y = binary()
-    result = rr.solve(rr.AoRRProblem(X * scale, y, 150, 0, alpha=1e-3 * scale**2), backend, random_state=0)
+    result = rr.solve(
+        rr.AoRRProblem(X * scale, y, 150, 0, alpha=1e-3 * scale**2), any_backend, random_state=0
+    )
     assert result.objective == pytest.approx(
-        convex_optimum(X, y, 150, "logistic", 1e-3), rel=TOLERANCE[backend]
+        convex_optimum(X, y, 150, "logistic", 1e-3), rel=TOLERANCE[any_backend]
     )
     X, y = regression()
-    result = rr.solve(rr.AoRRProblem(X, y * scale, 80, 0, "squared", 0), backend, random_state=0)
+    result = rr.solve(rr.AoRRProblem(X, y * scale, 80, 0, "squared", 0), any_backend, random_state=0)
     assert result.objective / scale**2 == pytest.approx(
-        convex_optimum(X, y, 80, "squared", 0), rel=TOLERANCE[backend]
+        convex_optimum(X, y, 80, "squared", 0), rel=TOLERANCE[any_backend]
     )
 
 
@@ -82,19 +88,19 @@ def test_units_do_not_matter(scale, backend):
         (regression, "squared", Ridge(alpha=100 * 1e-2 / 2)),
     ],
 )
-def test_the_average_loss_matches_scikit_learn(data, loss, peer, backend):
+def test_the_average_loss_matches_scikit_learn(data, loss, peer, any_backend):
     X, y = data()
-    result = rr.solve(rr.AoRRProblem(X, y, loss=loss, alpha=1e-2), backend, random_state=0)
+    result = rr.solve(rr.AoRRProblem(X, y, loss=loss, alpha=1e-2), any_backend, random_state=0)
     peer.fit(X, y)
     assert np.linalg.norm(result.coef) > 1
-    np.testing.assert_allclose(result.coef, peer.coef_.squeeze(), atol=1e-4 if backend == "exact" else 1e-2)
+    np.testing.assert_allclose(result.coef, peer.coef_.squeeze(), atol=1e-4 if any_backend != "sgd" else 1e-2)
 
 
-def test_the_absolute_loss_is_median_regression(backend):
+def test_the_absolute_loss_is_median_regression(any_backend):
     X, y = regression()
     best = np.abs(QuantileRegressor(alpha=0).fit(X, y).predict(X) - y).mean()
-    result = rr.solve(rr.AoRRProblem(X, y, loss="absolute", alpha=0), backend, random_state=0)
-    assert result.objective == pytest.approx(best, rel=TOLERANCE[backend])
+    result = rr.solve(rr.AoRRProblem(X, y, loss="absolute", alpha=0), any_backend, random_state=0)
+    assert result.objective == pytest.approx(best, rel=TOLERANCE[any_backend])
 
 
 @pytest.mark.parametrize("shape", ["tall", "tall_with_rare_columns", "wide_dense", "wide_sparse"])
@@ -121,29 +127,31 @@ def test_large_shapes_match_logistic_regression(shape):
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 @pytest.mark.parametrize("size", [1e4, 1e6])
-def test_one_gross_row_that_is_kept_does_not_spoil_the_rest(size, loss, backend):
+def test_one_gross_row_that_is_kept_does_not_spoil_the_rest(size, loss, any_backend):
     X, y = binary()
     far = size * np.linspace(1, 2, 4)  # on its own class's side, so it costs nothing
     problem = rr.AoRRProblem(np.vstack([X, far]), np.append(y, 1), 150, 0, loss, 1e-3)
-    assert rr.solve(problem, backend, random_state=0).objective == pytest.approx(
-        convex_optimum(X, y, 150, loss, 1e-3), rel=TOLERANCE[backend]
+    assert rr.solve(problem, any_backend, random_state=0).objective == pytest.approx(
+        convex_optimum(X, y, 150, loss, 1e-3), rel=TOLERANCE[any_backend]
     )
 
 
 @pytest.mark.parametrize("data", [binary, multiclass])
-def test_the_squared_hinge_matches_linear_svc(data, backend):
+def test_the_squared_hinge_matches_linear_svc(data, any_backend):
     X, y = data()
     peer = LinearSVC(C=100 / len(y), intercept_scaling=1000, tol=1e-12, max_iter=10_000).fit(X, y)
-    result = rr.solve(rr.AoRRProblem(X, y, loss="squared_hinge", alpha=1e-2), backend, random_state=0)
+    result = rr.solve(rr.AoRRProblem(X, y, loss="squared_hinge", alpha=1e-2), any_backend, random_state=0)
     assert np.linalg.norm(result.coef) > 0.5
-    np.testing.assert_allclose(result.coef, peer.coef_.squeeze(), atol=1e-4 if backend == "exact" else 1e-2)
+    np.testing.assert_allclose(result.coef, peer.coef_.squeeze(), atol=1e-4 if any_backend != "sgd" else 1e-2)
 
 
 @pytest.mark.parametrize("quantile", [0.1, 0.75])
-def test_the_pinball_loss_is_quantile_regression(quantile, backend):
+def test_the_pinball_loss_is_quantile_regression(quantile, any_backend):
     X, y = regression()
     best = mean_pinball_loss(
         y, QuantileRegressor(quantile=quantile, alpha=0).fit(X, y).predict(X), alpha=quantile
     )
-    model = rr.AoRRRegressor(m=0, loss="pinball", quantile=quantile, alpha=0, backend=backend, random_state=0)
-    assert model.fit(X, y).result_.objective == pytest.approx(best, rel=TOLERANCE[backend])
+    model = rr.AoRRRegressor(
+        m=0, loss="pinball", quantile=quantile, alpha=0, backend=any_backend, random_state=0
+    )
+    assert model.fit(X, y).result_.objective == pytest.approx(best, rel=TOLERANCE[any_backend])

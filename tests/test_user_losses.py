@@ -36,10 +36,10 @@ def insensitive():
 
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
 @pytest.mark.parametrize("data", [binary, multiclass])
-def test_a_user_loss_equals_its_built_in_twin(squared_hinge, data, surrogate, backend):
+def test_a_user_loss_equals_its_built_in_twin(squared_hinge, data, surrogate, any_backend):
     problems = [rr.AoRRProblem(*data(), 0.8, 0.1, loss, 1e-2) for loss in (squared_hinge, "squared_hinge")]
     own, built_in = (
-        rr.solve(p, backend, surrogate=surrogate, init="average", random_state=0) for p in problems
+        rr.solve(p, any_backend, surrogate=surrogate, init="average", random_state=0) for p in problems
     )
     assert own.objective == pytest.approx(built_in.objective, rel=1e-4) and own.coef.any()
     report = rr.verify(problems[0], own)
@@ -47,13 +47,13 @@ def test_a_user_loss_equals_its_built_in_twin(squared_hinge, data, surrogate, ba
 
 
 @pytest.mark.parametrize("k", [100, 60])
-def test_a_kinked_residual_loss_reaches_the_optimum(insensitive, k, backend):
+def test_a_kinked_residual_loss_reaches_the_optimum(insensitive, k, any_backend):
     (X, y), w, b = regression(), cp.Variable(3), cp.Variable()
     losses = insensitive.expression(X @ w + b - y)
     total = cp.sum(losses) if k == 100 else cp.sum_largest(losses, k)
     best = cp.Problem(cp.Minimize(total / k + 0.005 * cp.sum_squares(w))).solve("CLARABEL")
-    result = rr.solve(rr.AoRRProblem(X, y, k, 0, insensitive, 0.01), backend, random_state=0)
-    assert result.objective == pytest.approx(best, rel=TOLERANCE[backend])
+    result = rr.solve(rr.AoRRProblem(X, y, k, 0, insensitive, 0.01), any_backend, random_state=0)
+    assert result.objective == pytest.approx(best, rel=TOLERANCE[any_backend])
 
 
 def test_only_the_exact_backend_needs_an_expression():

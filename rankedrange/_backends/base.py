@@ -52,6 +52,7 @@ class Solution:
     failure : None, or why the backend gave up.
     trace : `Trace`, with `SGD(trace=True)`.
     settled : True if more work on this subproblem would gain nothing, False if it might, None if unknown.
+    lower_bound : proven to be at most the subproblem's minimum; -inf when none is known.
     """
 
     coef: Array
@@ -62,6 +63,7 @@ class Solution:
     failure: str | None = None
     trace: Trace | None = None
     settled: bool | None = None
+    lower_bound: float = -np.inf
 
 
 def solution_at(subproblem: Subproblem, found: Evaluation, **report: Any) -> Solution:

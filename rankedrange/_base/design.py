@@ -71,17 +71,17 @@ class Design:
         return part
 
     def take(self, rows: Array | slice) -> Any:
-        """A float64 copy of a few rows, sparse if the matrix is."""
-        return self.matrix[self.places(rows)].astype(np.float64, copy=False)
+        """A few rows in float64, sparse if the matrix is. They may be a view."""
+        return self.matrix[rows if self._places is None and not self.sparse else self.places(rows)].astype(
+            np.float64, copy=False
+        )
 
     def dense(self, rows: Array | slice, columns: Array | None = None) -> Array:
-        """A dense float64 copy of a few rows."""
+        """A few rows, dense and in float64."""
         block = self.take(rows) if columns is None else self.take(rows)[:, columns]
         if not self.sparse:
             return block
-        out = np.zeros(block.shape)
-        np.add.at(out, (np.repeat(np.arange(len(out)), np.diff(block.indptr)), block.indices), block.data)
-        return out
+        return block.toarray()
 
     def scores(self, theta: Array) -> Array:
         """(n, L) scores in float64, whatever the matrix's precision."""

@@ -35,6 +35,17 @@ class KernelLoss(NamedTuple):
     marks: Array = np.empty((0, 0), dtype=np.int8)  # (n, L), for the losses of a row's labels
     value_address: int = 0
     slope_address: int = 0
+    curvature_address: int = 0
+    kinks: Array = np.empty((0, 2))  # for each: the last argument before it, and the jump in the slope
+
+
+class RowTerms(NamedTuple):
+    """The derivatives of each row's P(s - lam), where P is the smoothed [t]+."""
+
+    slope: Array  # (n, L), of s in the scores
+    curvature: Array  # (n, L): the diagonal of its Hessian, or for softmax the probabilities
+    share: Array  # P', from 0 to 1
+    share_rate: Array  # P''
 
 
 class Preconditioner(NamedTuple):
@@ -222,30 +233,68 @@ def _scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
 
 
 @_inner
-def _label_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int, slope: Array) -> float:
-    labels = len(slope)
-    true, worst, peak = 0, 0, -math.inf
+def _argument(loss: KernelLoss, i: int, j: int) -> tuple[float, float]:
+    """The margin or the residual is sign * score - target."""
+    return (loss.y[i, j], 0.0) if loss.code < USER_RESIDUAL else (1.0, loss.y[i, j])
+
+
+@_inner
+def _clipped_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
+    value, slope = _scalar_loss(loss, z)
+    return (0.0, 0.0) if value < 0 else (value, slope)
+
+
+@_inner
+def _scalar_curvature(loss: KernelLoss, z: float, slope: float) -> float:
+    """Away from the kinks."""
+    if loss.code == LOGISTIC:
+        return -slope * (1 + slope)
+    if loss.code == SQUARED_HINGE:
+        return 2.0 if z < 1 else 0.0
+    if loss.code == HUBER:
+        return 2.0 if abs(z) <= loss.parameter else 0.0
+    if loss.curvature_address:
+        return _call(loss.curvature_address, z)
+    if not loss.slope_address:
+        return 0.0
+    low, high = z - 1e-5 * abs(z) - 1e-10, z + 1e-5 * abs(z) + 1e-10
+    rise = _call(loss.slope_address, high) - _call(loss.slope_address, low)
+    for kink in range(len(loss.kinks)):
+        if low <= loss.kinks[kink, 0] < high:
+            rise -= loss.kinks[kink, 1]
+    return max(rise, 0.0) / (high - low)
+
+
+@_inner
+def _softmax_loss(marks: Array, i: int, f: Array, at: int, slope: Array) -> tuple[float, int]:
+    """The loss, and the number of true labels."""
+    true, peak, total = 0, -math.inf, 0.0
+    for j in range(len(slope)):
+        peak = max(peak, f[at, j])
+        true += marks[i, j] & TRUE
+    for j in range(len(slope)):
+        slope[j] = math.exp(f[at, j] - peak) if true else 0.0
+        total += slope[j]
+    if true == 0:
+        return 0.0, true
+    value = math.log(total)
+    for j in range(len(slope)):
+        slope[j] /= total
+        if marks[i, j] & TRUE:
+            slope[j] -= 1 / true
+            value += (peak - f[at, j]) / true
+    return value, true
+
+
+@_inner
+def _rival_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int, slope: Array) -> float:
+    labels, worst, total = len(slope), -1, 0.0
     for j in range(labels):
         slope[j] = 0.0
-        peak = max(peak, f[at, j])
-        if marks[i, j] & TRUE:
-            if true == 0 or f[at, j] < f[at, worst]:
-                worst = j
-            true += 1
-    if true == 0:
+        if marks[i, j] & TRUE and (worst < 0 or f[at, j] < f[at, worst]):
+            worst = j
+    if worst < 0:
         return 0.0
-    total = 0.0
-    if code == SOFTMAX:
-        for j in range(labels):
-            slope[j] = math.exp(f[at, j] - peak)
-            total += slope[j]
-        value = math.log(total)
-        for j in range(labels):
-            slope[j] /= total
-            if marks[i, j] & TRUE:
-                slope[j] -= 1 / true
-                value += (peak - f[at, j]) / true
-        return value
     share = 1 / count if code == TOP_MEAN else 1.0
     value = 0.0
     for _ in range(int(count)):
@@ -265,11 +314,13 @@ def _label_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int
 @_inner
 def _row_loss(loss: KernelLoss, i: int, f: Array, at: int, slope: Array) -> float:
     """Row i's loss before clipping at 0, at the scores f[at]. Its gradient goes into `slope`."""
-    if loss.code >= SOFTMAX:
-        return _label_loss(loss.code, loss.parameter, loss.marks, i, f, at, slope)
+    if loss.code == SOFTMAX:
+        return _softmax_loss(loss.marks, i, f, at, slope)[0]
+    if loss.code > SOFTMAX:
+        return _rival_loss(loss.code, loss.parameter, loss.marks, i, f, at, slope)
     total = 0.0
     for j in range(len(slope)):
-        sign, target = (loss.y[i, j], 0.0) if loss.code < USER_RESIDUAL else (1.0, loss.y[i, j])
+        sign, target = _argument(loss, i, j)
         value, rate = _scalar_loss(loss, sign * f[at, j] - target)
         total += value
         slope[j] = sign * rate
@@ -286,6 +337,131 @@ def row_losses(
         if len(slopes):
             for label in range(len(slope)):
                 slopes[r, label] = slope[label]
+
+
+@_inner
+def _rounded(t: float, mu: float) -> tuple[float, float, float]:
+    """[t]+ is smoothed to (t + sqrt(t^2 + 4 mu^2)) / 2: what that adds, its change of slope, its curvature."""
+    root = math.sqrt(t * t + 4 * mu * mu)
+    near = 2 * mu * mu / (root + abs(t))
+    return near, near / root, 2 * mu * mu / (root * root * root)
+
+
+@_inner
+def _smoothed_scalar(loss: KernelLoss, z: float, mu: float) -> tuple[float, float, float, float, float]:
+    """The loss; what smoothing adds to it; the smoothed slope and curvature; and the smoothing's duality gap."""
+    value, slope = _clipped_loss(loss, z)
+    if loss.code == HUBER and mu > 0 and loss.parameter < math.inf:  # a narrow one is as good as a kink
+        width = mu / loss.parameter
+        size = math.sqrt(z * z + width * width)
+        smooth, slope = _scalar_loss(loss, size)
+        curvature = (_scalar_curvature(loss, size, slope) * z * z + slope / size * width * width) / (
+            size * size
+        )
+        return (
+            value,
+            smooth - value,
+            slope * z / size,
+            curvature,
+            0.0 if size <= loss.parameter else smooth - value,
+        )
+    curvature, added, gap = _scalar_curvature(loss, z, slope), 0.0, 0.0
+    for kink in range(len(loss.kinks)):
+        t, jump = z - loss.kinks[kink, 0], loss.kinks[kink, 1]
+        height, tail, bend = _rounded(t, mu / jump)
+        added += jump * height
+        slope += -jump * tail if t > 0 else jump * tail
+        curvature += jump * bend
+        gap += jump * tail * abs(t)
+    return value, added, slope, curvature, gap
+
+
+@_compiled
+def smoothed_rows(
+    loss: KernelLoss,
+    first: int,
+    stop: int,
+    scores: Array,
+    lam: float,
+    ranked: bool,
+    mu: float,
+    out: RowTerms,
+    totals: Array,
+    slope: Array,
+) -> None:
+    """Fill `out` for these rows. `totals` get the sums of P(s - lam), of [s - lam]+ and of the smoothing's gap.
+
+    Unless `ranked`, a row's term is s itself.
+    """
+    smooth, sharp, gaps = 0.0, 0.0, 0.0
+    for i in range(first, stop):
+        value, added, gap = 0.0, 0.0, 0.0
+        if loss.code == SOFTMAX:
+            value, true = _softmax_loss(loss.marks, i, scores, i, slope)
+            for j in range(len(slope)):
+                out.slope[i, j] = slope[j]
+                out.curvature[i, j] = slope[j] + (1 / true if loss.marks[i, j] & TRUE else 0.0)
+        else:
+            for j in range(len(slope)):
+                sign, target = _argument(loss, i, j)
+                terms = _smoothed_scalar(loss, sign * scores[i, j] - target, mu)
+                value, added, gap = value + terms[0], added + terms[1], gap + terms[4]
+                out.slope[i, j], out.curvature[i, j] = sign * terms[2], terms[3]
+        t, share, rate = value + added - lam, 1.0, 0.0
+        if ranked:
+            height, tail, rate = _rounded(t, mu)
+            share = 1 - tail if t > 0 else tail
+            gap, t, value = share * gap + tail * abs(t), max(t, 0.0) + height, max(value - lam, 0.0)
+        out.share[i], out.share_rate[i] = share, rate
+        smooth, sharp, gaps = smooth + t, sharp + value, gaps + gap
+    totals[0], totals[1], totals[2] = smooth, sharp, gaps
+
+
+@_inner
+def _line_below(loss: KernelLoss, z: float, wanted: float, accuracy: float) -> tuple[float, float]:
+    """A line below a scalar loss with the slope `wanted`, as its height at z and its slope.
+
+    It mixes two tangents whose slopes bracket that one, so it needs no conjugate. They close in until
+    the line could be raised by at most `accuracy`. If the loss has no such slope, it is the tangent at z.
+    """
+    near, near_slope = _clipped_loss(loss, z)
+    if wanted == near_slope:
+        return near, near_slope
+    curvature, way = _scalar_curvature(loss, z, near_slope), 1.0 if wanted > near_slope else -1.0
+    reach = abs(z) + accuracy
+    if curvature > 0:
+        reach = min(2 * abs(wanted - near_slope) / curvature, reach)
+    far, far_slope, bracketed = near, near_slope, False
+    for _ in range(100):
+        trial = way * reach
+        if bracketed:
+            trial = (near - far) / (far_slope - near_slope)  # where the two tangents meet, from z
+        value, slope = _clipped_loss(loss, z + trial)
+        if bracketed and not value - (near + near_slope * trial) > accuracy:
+            break
+        if way * (slope - wanted) >= 0 and value < math.inf:
+            far, far_slope, bracketed = value - slope * trial, slope, True
+        elif bracketed:
+            near, near_slope = value - slope * trial, slope
+        else:
+            reach *= 4
+    if not bracketed:
+        return near, near_slope
+    return near + (far - near) * (wanted - near_slope) / (far_slope - near_slope), wanted
+
+
+@_compiled
+def lines_below(
+    loss: KernelLoss, first: int, scores: Array, slopes: Array, accuracy: float, heights: Array
+) -> None:
+    """`_line_below` for the rows from `first` on. `slopes` are those wanted, and become those got."""
+    for r in range(len(heights)):
+        heights[r] = 0.0
+        for j in range(scores.shape[1]):
+            sign, target = _argument(loss, first + r, j)
+            height, slope = _line_below(loss, sign * scores[r, j] - target, sign * slopes[r, j], accuracy)
+            heights[r] += height
+            slopes[r, j] = sign * slope
 
 
 @_inner

@@ -5,11 +5,11 @@ order. Plain threads run the GIL-free kernels and end with the pass. Numba's own
 are avoided because some abort after a fork, or when called from several threads.
 """
 
+import contextvars
 import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -19,12 +19,13 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 _BLOCK_WORK = 4_000_000  # multiplications: a few milliseconds, so Ctrl-C is seen at once
-_blas_lock = threading.Lock()
 
 
-def map_blocks(task: Callable[[slice], T], rows: int, row_work: float, least_work: float = 0) -> Iterator[T]:
-    """`task` on consecutive slices of the rows, in order."""
-    size = max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1)))
+def map_blocks(
+    task: Callable[[slice], T], rows: int, row_work: float = 1, least_work: float = 0, size: int = 0
+) -> Iterator[T]:
+    """`task` on consecutive slices of the rows, in order. Their `size` follows from the work, unless it is given."""
+    size = size or max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1)))
     blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
     workers = min(numba.config.NUMBA_NUM_THREADS, len(blocks))
     if workers == 1:
@@ -32,7 +33,8 @@ def map_blocks(task: Callable[[slice], T], rows: int, row_work: float, least_wor
         return
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from pool.map(task, blocks)
+        context = contextvars.copy_context()  # carries np.errstate
+        yield from pool.map(lambda block: context.copy().run(task, block), blocks)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -42,17 +44,36 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Threaded LAPACK rounds differently for each thread count. The limit is global, hence the lock."""
-    with _blas_lock, _controller().limit(limits=1):
-        yield
+class _SerialBlas:
+    """The limit is global, so the first caller in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._limit = threading.Lock(), 0, None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._limit = self._limit or _controller().limit(limits=1)
+            self._callers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0 and self._limit is not None:
+                self._limit = self._limit.restore_original_limits()
 
 
-def _renew_lock() -> None:
-    global _blas_lock
-    _blas_lock = threading.Lock()
+_serial = _SerialBlas()
+
+
+def serial_blas() -> _SerialBlas:
+    """Threaded BLAS and LAPACK round differently for each thread count."""
+    return _serial
+
+
+def _renew() -> None:
+    global _serial
+    _serial = _SerialBlas()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    os.register_at_fork(after_in_child=_renew)

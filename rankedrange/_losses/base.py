@@ -41,6 +41,7 @@ class Loss(ABC):
     y: Array
     convex = True
     has_expression = True
+    has_hessian = False  # whether the kernel can smooth it, as Newton's method needs
     shift_invariant = False  # whether adding one number to all of a row's scores changes nothing
     negligible = 1e-9  # a mean loss this low counts as solved; the logistic loss only ever nears 0
 
@@ -149,6 +150,23 @@ class ConvexLoss(Loss):
         values = part.values(f)
         slopes = part.gradient(f) * (values > 0)[:, None]
         return Tilt(rows, slopes, float(values.sum() - (slopes * f).sum()))
+
+    @property
+    def has_kinks(self) -> bool:
+        return len(self.kernel().kinks) > 0
+
+    def minorant(self, scores: Array, slopes: Array, accuracy: float) -> tuple[Array, Array]:
+        """For each row a plane below its loss, with these slopes if there is one: its height at `scores`, and its slopes.
+
+        It lies within `accuracy` of the highest such plane. This is the form for losses of a margin or a residual.
+        """
+        loss, heights, slopes = self.kernel(), np.empty(len(scores)), slopes.copy()
+
+        def task(rows: slice) -> None:
+            kernels.lines_below(loss, rows.start, scores[rows], slopes[rows], accuracy, heights[rows])
+
+        list(map_blocks(task, len(scores), 4 * _WORK * self.width))
+        return heights, slopes
 
     def majorize(self, scores: Array, surrogate: str) -> tuple["ConvexLoss", Tilt | None]:
         return self, None

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import entr
 
 from .._base import kernels
 from .._base.range import Range
@@ -38,15 +39,26 @@ class _Labels(ConvexLoss):
 class Softmax(_Labels):
     """Cross-entropy, averaged over a row's true labels."""
 
+    has_hessian = True
+
+    def _shares(self) -> Array:
+        return self.y / np.maximum(self.y.sum(axis=1, keepdims=True), 1)
+
+    def minorant(self, scores: Array, slopes: Array, accuracy: float) -> tuple[Array, Array]:
+        """Log-sum-exp is at least <p, f> plus the entropy of p, for any probabilities p."""
+        p = np.maximum(slopes + self._shares(), 0) * self.y.any(axis=1, keepdims=True)
+        p /= np.maximum(p.sum(axis=1, keepdims=True), 1e-300)
+        slopes = p - self._shares()
+        return (slopes * (scores - scores.max(axis=1, keepdims=True)) + entr(p)).sum(axis=1), slopes
+
     def kernel(self) -> kernels.KernelLoss:
         return kernels.KernelLoss(kernels.SOFTMAX, marks=self.y.view(np.int8))
 
     def expression(self, scores: Any) -> Any:
         import cvxpy as cp
 
-        shares = self.y / np.maximum(self.y.sum(axis=1, keepdims=True), 1)
         total = cp.multiply(self.y.any(axis=1).astype(float), cp.log_sum_exp(scores, axis=1))
-        return total - cp.sum(cp.multiply(shares, scores), axis=1)
+        return total - cp.sum(cp.multiply(self._shares(), scores), axis=1)
 
     def constants(self, rows: Range) -> list[Array]:
         return [log_shares(rows.kept_by_class(self.classes(), self.width), rows.size)]

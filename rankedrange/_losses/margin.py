@@ -20,12 +20,14 @@ def signs(index: Array, classes: int) -> Array:
 
 class Margin(ConvexLoss):
     code: ClassVar[int]
+    kinks = np.empty((0, 2))
+    has_hessian = True
 
     def __init__(self, y: Array) -> None:
         self.y = y
 
     def kernel(self) -> kernels.KernelLoss:
-        return kernels.KernelLoss(self.code, y=self.y)
+        return kernels.KernelLoss(self.code, y=self.y, kinks=self.kinks)
 
     @abstractmethod
     def of(self, margins: Any) -> Any:
@@ -59,6 +61,7 @@ class Hinge(Margin):
     """For two classes only."""
 
     code = kernels.HINGE
+    kinks = np.array([[1.0, 1.0]])
 
     def of(self, margins: Any) -> Any:
         import cvxpy as cp

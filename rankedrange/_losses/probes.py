@@ -14,6 +14,7 @@ _SIZES = np.concatenate([np.arange(1, 251) / 50, np.geomspace(5.1, 300, 50)])
 GRID = np.concatenate([-_SIZES[::-1], [0], _SIZES])
 _FINITE_WITHIN = 20  # further out, a loss may overflow
 _SLACK = 1e-7  # for the rounding in a user's formula
+_MOST_KINKS = 100  # each costs every row of every Newton step
 _NUDGE = 1e-5  # the half-width of the difference quotient that a curvature is held against
 
 
@@ -98,3 +99,22 @@ def _check_expression(z: Array, s: Array, expression: Any) -> None:
             f"is at odds with its expression: at {z[i]:g}, value gives {s[i]:.6g} and expression {given[i]:.6g}"
         ),
     )
+
+
+def kinks(slope: Vectorised) -> Array:
+    """For each jump in the slope, the last argument before it and its size. They are found by bisection."""
+    sizes = np.append(np.finfo(float).tiny, np.geomspace(1e-9, 1e15, 97))
+    edges, found = np.concatenate([-sizes[::-1], [0], sizes]), []
+    left, right = edges[:-1], edges[1:]
+    with np.errstate(all="ignore"):
+        while len(left) and len(found) < _MOST_KINKS:
+            low, high = left, right
+            for _ in range(64):  # a jump makes its half rise the more
+                middle = low + (high - low) / 2
+                upper = slope(high) - slope(middle) > slope(middle) - slope(low)
+                low, high = np.where(upper, middle, low), np.where(upper, high, middle)
+            jump = slope(high) - slope(low)
+            real = jump > _SLACK * (np.abs(slope(high)) + np.abs(slope(1.0)) + np.abs(slope(-1.0)))
+            found += list(zip(low[real], jump[real], strict=True))
+            left, right = np.append(left[real], high[real]), np.append(low[real], right[real])
+    return np.array(found).reshape(-1, 2)

@@ -20,13 +20,15 @@ class Residual(ConvexLoss):
     """y is (n, 1)."""
 
     code: ClassVar[int]
+    kinks = np.empty((0, 2))
+    has_hessian = True
     negligible = 0.0  # the targets have units, so no other loss is small as such
 
     def __init__(self, y: Array, parameter: float = 0.0) -> None:
         self.y, self.parameter = y, parameter
 
     def kernel(self) -> kernels.KernelLoss:
-        return kernels.KernelLoss(self.code, self.parameter, self.y)
+        return kernels.KernelLoss(self.code, self.parameter, self.y, kinks=self.kinks)
 
     @abstractmethod
     def of(self, residuals: Any) -> Any:
@@ -93,6 +95,10 @@ class Huber(Residual):
 
     code = kernels.HUBER
 
+    @property
+    def has_kinks(self) -> bool:
+        return self.parameter < np.inf  # against large residuals, the bend is as sharp as one
+
     def of(self, residuals: Any) -> Any:
         import cvxpy as cp
 
@@ -105,6 +111,7 @@ class Huber(Residual):
 
 class Absolute(Residual):
     code = kernels.ABSOLUTE
+    kinks = np.array([[0.0, 2.0]])
 
     def of(self, residuals: Any) -> Any:
         import cvxpy as cp
@@ -116,6 +123,7 @@ class Pinball(Residual):
     """The parameter is the quantile q: a prediction too low costs q |r|, and one too high (1 - q) |r|."""
 
     code = kernels.PINBALL
+    kinks = np.array([[0.0, 1.0]])
 
     def of(self, residuals: Any) -> Any:
         import cvxpy as cp

@@ -49,9 +49,20 @@ class UserLoss:
         curvature = None if self.curvature is None else _compile("curvature", self.curvature)
         return _compile("value", self.value), _compile("slope", self.slope), curvature
 
+    @cached_property
+    def _kinks(self) -> Array:
+        return probes.kinks(np.vectorize(self._compiled[1].ctypes))
+
     def kernel(self, code: int, y: Array) -> kernels.KernelLoss:
-        value, slope, _ = self._compiled
-        return kernels.KernelLoss(code, y=y, value_address=value.address, slope_address=slope.address)
+        value, slope, curvature = (f.address if f else 0 for f in self._compiled)
+        return kernels.KernelLoss(
+            code,
+            y=y,
+            value_address=value,
+            slope_address=slope,
+            curvature_address=curvature,
+            kinks=self._kinks,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An address means nothing in another process, so a pickle holds the functions alone."""

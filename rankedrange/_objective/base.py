@@ -189,6 +189,10 @@ class Objective(ABC):
         except ValueError as error:
             raise ValueError(f"{name} does not fit this problem: {error}") from None
 
+    def rounding(self, theta: Array, scores: Array) -> float:
+        """How far rounding can move F at this point. Differences below it mean nothing."""
+        return 0.0
+
     def thresholds(self, point: Point) -> tuple[Any, Any]:
         """lam and lam_hat, as a result reports them."""
         return point.lam, point.lam_hat

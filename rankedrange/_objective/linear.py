@@ -18,12 +18,16 @@ from .._base import checks
 from .._base.design import Design
 from .._base.penalty import Penalty
 from .._base.range import Range
+from .._base.threads import serial_blas
 from .._base.types import Array
+from .._base.whitened import Whitened
+from .._base.whitening import Whitening
 from .._losses.base import Loss
 from . import conic
 from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
+_ROUNDING, _ROUNDING_ROWS = 4 * np.finfo(float).eps, 500
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
 
 
@@ -69,6 +73,24 @@ class LinearObjective(Objective):
     @property
     def conic_size(self) -> int:
         return self.design.n * self.loss.width * (self.design.d + _CONE_FEATURES)
+
+    @cached_property
+    def whitened(self) -> Whitened:
+        with serial_blas():
+            return Whitened(
+                self.design, Whitening.of(self.design, self.penalty.curvature, self.fit_intercept)
+            )
+
+    def rounding(self, theta: Array, scores: Array) -> float:
+        """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
+        rows = np.arange(0, self.design.n, self.design.n // _ROUNDING_ROWS + 1)
+        terms = abs(self.design.take(rows)) @ np.abs(theta[:, :-1].T) + np.abs(theta[:, -1])
+        loss, f, error = self.loss.subset(rows), scores[rows], _ROUNDING * terms
+        values = loss.values(f)
+        error[:, 1::2] *= -1  # a common shift may change nothing
+        change = np.maximum(np.abs(loss.values(f + error) - values), np.abs(loss.values(f - error) - values))
+        ranks = self.range.subset(rows)
+        return float(change[np.argsort(-values)[ranks.m : ranks.k]].mean())
 
     def zeros(self) -> Array:
         return np.zeros((self.loss.width, self.design.d + 1))

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._backends.base import Backend
 from .._backends.exact import Exact
+from .._backends.newton import Newton
 from .._backends.sgd import SGD
 from .._base import checks
 from .._dca.loop import Rules
@@ -13,7 +14,7 @@ from .._objective.base import SURROGATES, Objective
 from .._starts.base import INITS
 from .result import Step
 
-_BACKENDS: dict[str, Callable[[], Backend]] = {"exact": Exact, "sgd": SGD}
+_BACKENDS: dict[str, Callable[[], Backend]] = {"exact": Exact, "newton": Newton, "sgd": SGD}
 _AUTO_EXACT = 40_000  # the conic size at which an exact solve takes about a second
 
 

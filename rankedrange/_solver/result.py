@@ -175,12 +175,12 @@ def _build(arrays: dict[str, Any]) -> Result:
     if numbers["intercept"].shape != coef.shape[:-1] or numbers["set_aside"].shape != losses.shape:
         raise ValueError("its arrays do not fit together")
     figures: dict[str, Any] = {name: array if array.ndim else float(array) for name, array in numbers.items()}
+    figures |= {name: float(arrays[name]) for name in _OPTIONAL if name in arrays}
     return Result(
         **figures,
         **texts,
         history=table("history", History),
         trace=table("trace", Trace) if "trace.epoch" in arrays else None,
-        **{name: float(arrays[name]) for name in _OPTIONAL if name in arrays},
     )
 
 

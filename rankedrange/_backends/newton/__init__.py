@@ -1,0 +1,12 @@
+"""The Newton backend. docs/backends.md explains the smoothing and the proof.
+
+backend    the user's settings
+path       damped steps, while the smoothing is taken away
+smoothed   the smoothed subproblem, and its derivatives at a point
+system     solving for a step
+bound      the dual point that a step predicts, and the lower bound that it proves
+"""
+
+from .backend import Newton
+
+__all__ = ["Newton"]

@@ -1,0 +1,46 @@
+"""The Newton backend's settings."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..._base import checks
+from ..._base.threads import serial_blas
+from ..._objective.base import Objective
+from ..._objective.linear import LinearSubproblem
+from ..base import BuiltIn, Solution
+from . import path, system
+
+
+@dataclass(frozen=True)
+class Newton(BuiltIn):
+    """Solve each subproblem by Newton's method on a smoothed form, and prove the answer with a dual point.
+
+    It takes every loss of a linear model but the hinges over several scores: Crammer-Singer and TKML.
+
+    Parameters
+    ----------
+    max_steps : int
+        The most Newton steps on one subproblem.
+    """
+
+    name: ClassVar[str] = "newton"
+    max_steps: int = 300
+
+    def __post_init__(self) -> None:
+        checks.integer("max_steps", self.max_steps, 1)
+
+    def check_objective(self, objective: Objective) -> None:
+        if not self.require_linear(objective).loss.has_hessian:
+            raise ValueError(
+                "backend='newton' cannot solve a hinge over several scores (TKML, or 'hinge' with more than two "
+                "classes). Use backend='sgd' or backend='exact'."
+            )
+
+    def default_tol(self, objective: Objective) -> float:
+        return 1e-8 if system.is_factored(self.require_linear(objective)) else 1e-5
+
+    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+        with serial_blas(), np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
+            return path.minimize(subproblem, tol, self.max_steps)

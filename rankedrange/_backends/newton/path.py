@@ -1,0 +1,116 @@
+"""Following the minimiser of the smoothed subproblem, by damped Newton steps, as the smoothing goes to 0."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._objective.base import Evaluation
+from ..._objective.linear import LinearSubproblem
+from ..base import Solution, solution_at
+from . import system
+from .bound import lower_bound
+from .smoothed import Smoothed, State, Step
+
+_FIRST_MU = 0.3  # of the mean loss: wide enough that the first steps see no kink
+_SHRINK = 0.2  # the factor on mu, once its minimiser is near
+_NEAR = 0.3  # it is near when a step would gain only this share of what the smoothing costs
+_NUDGE = 1e-3  # the relative change in mu from which the path's direction is estimated
+_PARTIAL = 0.1  # of the gain so far: what may be left when the rows are about to be ranked again
+_REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
+_ARMIJO, _FLATTENED, _TRIALS = 1e-4, 0.5, 40  # the usual conditions on a step's gain and its final slope
+_MOST_IDLE = 8  # steps in a row that do not get anywhere, before giving up on a proof
+
+
+class _Leg(NamedTuple):
+    end: Evaluation
+    bound: float
+    steps: int
+
+
+def minimize(subproblem: LinearSubproblem, tol: float, max_steps: int) -> Solution:
+    best = start = subproblem.evaluate(subproblem.anchor.theta)
+    memory, steps = subproblem.descent.memory, 0
+    scale = min(memory.get("newton gain", np.inf), start.value)  # of what this subproblem is likely to offer
+    while True:
+        leg = _follow(Smoothed(subproblem, best), scale, tol, max_steps - steps)
+        rebase = subproblem.objective.floor < leg.end.value < _REBASE * best.value
+        best, steps, scale = min(best, leg.end, key=lambda at: at.value), steps + leg.steps, leg.end.value
+        if not rebase or steps >= max_steps:
+            break
+    memory["newton gain"] = max(start.value - best.value, tol * best.value)
+    bound = min(max(leg.bound, 0.0), best.value)  # no loss is negative
+    proved = best.value - bound <= tol * best.value + subproblem.objective.rounding(best.theta, best.scores)
+    return solution_at(subproblem, best, work=steps, settled=True if proved else None, lower_bound=bound)
+
+
+def _follow(function: Smoothed, scale: float, tol: float, max_steps: int) -> _Leg:
+    subproblem, base = function.subproblem, function.base
+    objective, observe = subproblem.objective, subproblem.descent.observe
+    noise = objective.rounding(base.theta, base.scores)
+    if base.value <= max(objective.floor, noise) or function.size == 0:
+        return _Leg(base, 0.0 if function.size else base.value, 0)
+    state = lowest = function.start(_FIRST_MU * scale * function.has_kinks)
+    bound, idle, steps = -np.inf, 0, 0
+    while (
+        steps < max_steps
+        and idle < _MOST_IDLE
+        and lowest.sharp > max(objective.floor / 2, _REBASE * base.value / 2)
+    ):
+        steps, solve = steps + 1, system.solver(state)
+        enough = (tol * lowest.sharp + noise) / 2
+        step = solve(-state.gradient, 0.1 if state.smoothing > enough else 0.01)
+        decrement = -float(state.gradient @ step.x)
+        if state.smoothing + decrement <= 2 * enough or idle:
+            bound = max(bound, lower_bound(state, step, enough / 10))
+        moved = _line_search(state, step)
+        idle = 0 if state.value - moved.value > enough / 100 else idle + 1
+        if moved.smoothing > enough / 2 and (idle or decrement <= _NEAR * state.smoothing):
+            moved, idle = _sharpened(moved, solve), 0
+        state, lowest = moved, min(lowest, moved, key=lambda at: at.sharp)
+        if observe is not None:
+            observe(function.theta(state.x))
+        if lowest.sharp - bound <= 2 * enough:
+            break
+        if (
+            subproblem.descent.partial
+            and state.smoothing + decrement <= _PARTIAL * (base.value - lowest.sharp) > enough
+        ):
+            break
+    return _Leg(subproblem.evaluate(function.theta(lowest.x)), bound, steps)
+
+
+def _sharpened(state: State, solve: system.Solver) -> State:
+    """Shrink mu, and move along the tangent of the path of minimisers."""
+    drift = (state.with_mu(state.mu * (1 - _NUDGE)).gradient - state.gradient) * ((1 - _SHRINK) / _NUDGE)
+    return _line_search(state.with_mu(state.mu * _SHRINK), solve(-drift, 0.1))
+
+
+def _line_search(state: State, step: Step) -> State:
+    """A lower point on the line at which the slope has flattened, or else the lowest one found."""
+    first, t = state.slope_along(step), 1.0
+    low, high, best = (0.0, state.value, first), None, state
+    for _ in range(_TRIALS if first < 0 else 0):
+        trial = state.moved(step, t)
+        slope, gain = trial.slope_along(step), state.value - trial.value
+        if abs(gain) <= 1e-14 * abs(
+            state.value
+        ):  # too small to measure, so Newton's own length is as good as any
+            return trial if best is state else best
+        best = trial if trial.value < best.value else best
+        if gain >= -_ARMIJO * t * first and abs(slope) <= -_FLATTENED * first:
+            return trial
+        if slope < 0 and gain > 0:
+            low = t, trial.value, slope
+        else:
+            high = t, trial.value, slope
+        t = 3 * t if high is None else _between(low, high)
+    return best
+
+
+def _between(low: tuple[float, float, float], high: tuple[float, float, float]) -> float:
+    """Where the tangents at two (t, value, slope) meet, which is right at a kink, kept away from both ends."""
+    width = high[0] - low[0]
+    share = (high[2] - (high[1] - low[1]) / width) / (high[2] - low[2]) if high[2] > low[2] else np.nan
+    if not np.isfinite(share) or (high[2] > -1e3 * low[2] and low[0] == 0 and share > 0.3):
+        share = 0.1  # the function rises like a wall
+    return low[0] + width * min(max(share, 1e-6), 0.9)

@@ -1,0 +1,156 @@
+"""A subproblem with every kink rounded off over a width mu, in whitened variables.
+
+    (count lam + sum over kept rows of P(s_i - lam) - tilt) / divisor + penalty
+
+P is the smoothed [t]+, and s_i the smoothed loss. Where every kept row counts, there is no lam and no
+P. The variables are one vector x: the whitened change V from a base point, flattened, and then lam.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base import kernels
+from ..._base.threads import map_blocks
+from ..._base.types import Array
+from ..._objective.base import Evaluation
+from ..._objective.linear import LinearSubproblem
+
+_ROW_WORK = 100  # multiplications that take as long as one score's terms
+
+
+class Step(NamedTuple):
+    x: Array
+    scores: Array  # the change that it makes in them
+
+
+class Smoothed:
+    def __init__(self, subproblem: LinearSubproblem, base: Evaluation) -> None:
+        objective, top = subproblem.objective, subproblem.top
+        self.subproblem, self.base, self.divisor = subproblem, base, subproblem.divisor
+        self.whitening, self.features = objective.whitened.whitening, objective.whitened.subset(top.rows)
+        self.loss, self.penalty = subproblem.loss.subset(top.rows), objective.penalty
+        self.count, self.ranked = top.count, not top.takes_all
+        self.shape = self.loss.width, self.whitening.size
+        self.size = self.shape[0] * self.shape[1] + self.ranked
+        self.base_weights = base.theta[:, self.whitening.used]
+        self.tilt, self.tilt_at_base = np.zeros(self.shape), 0.0
+        if subproblem.tilt is not None:
+            rows, slopes, offset = subproblem.tilt
+            self.tilt = objective.whitened.subset(rows).combine(slopes)
+            self.tilt_at_base = offset + float((slopes * base.scores[rows]).sum())
+
+    @property
+    def has_kinks(self) -> bool:
+        return self.ranked or self.loss.has_kinks
+
+    def start(self, mu: float) -> "State":
+        x = np.zeros(self.size)
+        x[self.size - self.ranked :] = self.base.lam
+        return State(self, x, self.base.scores[self.subproblem.top.rows], mu)
+
+    def split(self, x: Array) -> tuple[Array, float]:
+        return x[: self.size - self.ranked].reshape(self.shape), float(x[-1]) if self.ranked else 0.0
+
+    def join(self, V: Array, lam: float) -> Array:
+        return np.append(V, lam) if self.ranked else V.ravel()
+
+    def step(self, x: Array) -> Step:
+        return Step(x, self.features.scores(self.split(x)[0]))
+
+    def theta(self, x: Array) -> Array:
+        theta = self.base.theta + self.whitening.theta(self.split(x)[0])
+        if (
+            self.penalty.alpha and self.whitening.columns is not None
+        ):  # only the penalty sees the empty columns
+            theta[
+                :, np.setdiff1d(np.arange(self.whitening.d), self.whitening.columns, assume_unique=True)
+            ] = 0
+        return theta
+
+    def weights(self, V: Array) -> Array:
+        return self.base_weights + self.whitening.weights(V)
+
+    def tilt_at(self, V: Array) -> float:
+        return self.tilt_at_base + float(np.vdot(self.tilt, V))
+
+    def in_variables(self, in_weights: Array) -> Array:
+        """A gradient in the weights alone, as one in V."""
+        out = np.zeros(self.shape)
+        out[:, : self.whitening.rank] = self.whitening.whiten(in_weights)
+        return out
+
+
+class State:
+    """The smoothed subproblem at one x.
+
+    Attributes
+    ----------
+    value : the smoothed value.
+    sharp : the value without smoothing, at this lam; it is at least the subproblem's.
+    smoothing : how much of the duality gap is due to the smoothing.
+    rows : each row's derivatives.
+    """
+
+    def __init__(self, function: Smoothed, x: Array, scores: Array, mu: float) -> None:
+        self.function, self.x, self.scores, self.mu = function, x, scores, mu
+        V, lam = function.split(x)
+        loss, n, width = function.loss.kernel(), *scores.shape
+        self.rows = rows = kernels.RowTerms(
+            np.empty((n, width)), np.empty((n, width)), np.empty(n), np.empty(n)
+        )
+
+        def task(part: slice) -> Array:
+            totals, stop = np.zeros(3), min(part.stop, n)
+            kernels.smoothed_rows(
+                loss, part.start, stop, scores, lam, function.ranked, mu, rows, totals, np.empty(width)
+            )
+            return totals
+
+        smooth, sharp, smoothing = sum(map_blocks(task, n, _ROW_WORK * width), np.zeros(3)) / function.divisor
+        self.weights = function.weights(V)
+        rest = (function.count * lam - function.tilt_at(V)) / function.divisor + function.penalty.value(
+            self.weights
+        )
+        self.value, self.sharp, self.smoothing = smooth + rest, sharp + rest, smoothing
+
+    def moved(self, step: Step, t: float) -> "State":
+        return State(self.function, self.x + t * step.x, self.scores + t * step.scores, self.mu)
+
+    def with_mu(self, mu: float) -> "State":
+        return State(self.function, self.x, self.scores, mu)
+
+    @cached_property
+    def slopes(self) -> Array:
+        return self.rows.slope * self.rows.share[:, None]
+
+    @cached_property
+    def _without_rows(self) -> Array:
+        """The gradient, less what flows through the scores."""
+        f = self.function
+        V = f.in_variables(f.penalty.gradient(self.weights)) - f.tilt / f.divisor
+        return f.join(V, (f.count - self.rows.share.sum()) / f.divisor)
+
+    @cached_property
+    def gradient(self) -> Array:
+        f = self.function
+        return self._without_rows + f.join(f.features.combine(self.slopes) / f.divisor, 0.0)
+
+    def slope_along(self, step: Step) -> float:
+        """This takes no pass over X."""
+        return float(self._without_rows @ step.x + np.vdot(self.slopes, step.scores) / self.function.divisor)
+
+    def response(self, step: Step) -> tuple[Array, Array]:
+        """To first order, how a step changes each row's share and its slopes."""
+        rows, f = self.rows, self.function
+        curved = rows.curvature * step.scores
+        if f.loss.shift_invariant:  # softmax: the Hessian is diag(p) - p p'
+            curved -= rows.curvature * curved.sum(axis=1, keepdims=True)
+        shares = rows.share_rate * (np.einsum("ij,ij->i", rows.slope, step.scores) - f.split(step.x)[1])
+        return shares, rows.share[:, None] * curved + shares[:, None] * rows.slope
+
+    def hessian_times(self, step: Step) -> Array:
+        f, (shares, slopes) = self.function, self.response(step)
+        penalty = f.in_variables(f.penalty.curvature * f.whitening.weights(f.split(step.x)[0]))
+        return f.join(f.features.combine(slopes) / f.divisor + penalty, -shares.sum() / f.divisor)
