@@ -53,6 +53,7 @@ class Solution:
     trace : `Trace`, with `SGD(trace=True)`.
     settled : True if more work on this subproblem would gain nothing, False if it might, None if unknown.
     lower_bound : proven to be at most the subproblem's minimum; -inf when none is known.
+    bound_source : whose bound that is.
     """
 
     coef: Array
@@ -64,6 +65,7 @@ class Solution:
     trace: Trace | None = None
     settled: bool | None = None
     lower_bound: float = -np.inf
+    bound_source: str = ""
 
 
 def solution_at(subproblem: Subproblem, found: Evaluation, **report: Any) -> Solution:
@@ -77,9 +79,12 @@ class Backend(ABC):
     ----------
     name : str
         What `result.backend` says. By default the class's name.
+    accuracy : float
+        A run that stops further than this share of F above its last subproblem's minimum has stalled.
     """
 
     name: ClassVar[str]
+    accuracy: ClassVar[float] = 1e-3
 
     def __init_subclass__(cls) -> None:
         if getattr(cls, "name", None) in (None, *(base.__name__ for base in cls.__mro__)):
@@ -95,6 +100,14 @@ class Backend(ABC):
     def default_tol(self, objective: Objective) -> float:
         return 1e-6
 
+    @property
+    def self_tuning(self) -> bool:
+        """If so a stall is mended, and otherwise it is reported."""
+        return False
+
+    def stall_report(self, values: str) -> str:
+        return f"{self.name} stalled {values}"
+
     def require_linear(self, objective: Objective) -> LinearObjective:
         if not isinstance(objective, LinearObjective):
             raise ValueError(
@@ -106,6 +119,10 @@ class Backend(ABC):
 
 class BuiltIn(Backend):
     """Checks the arguments of `solve`, and times it."""
+
+    @property
+    def self_tuning(self) -> bool:
+        return True
 
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Any = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""

@@ -1,24 +1,26 @@
 """The exact backend. Solvers misreport their accuracy, so every answer is judged by the surrogate itself."""
 
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._base import checks
-from .._objective.base import Model, Objective, Subproblem
+from .._objective.base import Evaluation, Model, Objective, Subproblem
+from . import conic
 from .base import BuiltIn, Solution, solution_at
+from .newton import Newton
 
 _SHORT = {"max_step_fraction": 0.8}
 _PATIENT = {"min_switch_step_length": 1e-3, "min_terminate_step_length": 1e-7}
 _OPTIONS: dict[str, list[dict[str, Any]]] = {
     # Clarabel stalls on some exponential cones; shorter steps, or patience with them, get it through.
     "CLARABEL": [{}, _SHORT, _PATIENT, _SHORT | _PATIENT],
-    "SCS": [{"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 20_000}],
+    "SCS": [{"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 5000}],
 }
 UNBOUNDED = "The problem is unbounded: its objective has no minimum. Add a penalty or constraints."
+_NEAR = 1e-2  # of F: the smoothing that Newton steps begin with, from an answer that is probably right
 _TRUSTED = 1e-6  # how far the value that a solver claims may lie from the recomputed one
 
 
@@ -35,6 +37,7 @@ class Exact(BuiltIn):
     """
 
     name: ClassVar[str] = "exact"
+    accuracy: ClassVar[float] = 1e-6
     max_size: float = 2_000_000
     solvers: tuple[str, ...] = ("CLARABEL", "SCS")
 
@@ -64,42 +67,49 @@ class Exact(BuiltIn):
     def default_tol(self, objective: Objective) -> float:
         return 1e-7
 
-    def attempts(self, model: Model) -> Iterator[tuple[str, str]]:
-        """Solve the model with each solver in turn, yielding the solver and its status."""
-        import cvxpy as cp
-
+    def attempts(self, model: Model) -> Iterator[conic.Attempt]:
+        """Solve the model with each solver and setting in turn. Only the first setting of each is rescaled."""
         for solver in self.solvers:
-            for options in _OPTIONS.get(solver, [{}]):
-                try:
-                    with warnings.catch_warnings(), np.errstate(all="ignore"):
-                        warnings.filterwarnings("ignore", message="Solution may be inaccurate")
-                        model.program.solve(solver=solver, warm_start=False, **options)
-                except cp.SolverError:
-                    yield solver, cp.SOLVER_ERROR
-                else:
-                    yield solver, model.program.status
+            for turn, options in enumerate(_OPTIONS.get(solver, [{}])):
+                yield conic.attempt(model.program, solver, options, rescale=turn == 0)
 
     def _minimize(self, subproblem: Subproblem, tol: float, rng: np.random.Generator) -> Solution:
         import cvxpy as cp
 
         best, model = subproblem.evaluate(subproblem.anchor.theta), subproblem.model()
         work, reports, answered = 0, {}, False
-        for solver, status in self.attempts(model):
-            reports[solver] = f"{solver} ended {status}"
+        for solver, status, iterations, claimed, bound in self.attempts(model):
+            reports[solver], work = f"{solver} ended {status}", work + iterations
             if status == cp.UNBOUNDED and subproblem.objective.floor == -np.inf:
                 raise ValueError(UNBOUNDED)
-            if status not in cp.settings.SOLUTION_PRESENT:
-                continue
-            work += model.program.solver_stats.num_iters or 0
-            found = subproblem.evaluate(model.theta())
+            found = subproblem.evaluate(model.theta()) if status in cp.settings.SOLUTION_PRESENT else None
             slack = _TRUSTED * abs(best.value) + 1e-7 * model.unit
             # The anchor is feasible, so an "optimum" clearly above the best point is none.
-            excess = found.value - best.value
-            if excess < 0:
+            excess = np.inf if found is None else found.value - best.value
+            if found is not None and excess < 0:
                 best = found
-            claimed = model.program.solution.opt_val * model.unit + model.offset
-            if excess <= slack and (status == cp.OPTIMAL or abs(found.value - claimed) <= slack):
-                return solution_at(subproblem, best, work=work, settled=True)
+            if status != cp.SOLVER_ERROR and Newton.takes(subproblem.objective):
+                return _checked_by_newton(subproblem, best, tol, work, status == cp.OPTIMAL)
+            if found is None:
+                continue
+            claimed, bound = (value * model.unit + model.offset for value in (claimed, bound))
+            if excess <= slack and abs(found.value - claimed) <= slack and bound <= best.value + slack:
+                proof = {"lower_bound": min(bound, best.value), "bound_source": f"{solver}'s dual value"}
+                return solution_at(subproblem, best, work=work, settled=True, **proof)
             answered |= excess <= {cp.OPTIMAL: 100 * slack, cp.OPTIMAL_INACCURATE: slack}.get(status, -np.inf)
-        failure = None if answered else ", and ".join(reports.values())
-        return solution_at(subproblem, best, work=work, settled=True, failure=failure)
+        return solution_at(
+            subproblem, best, work=work, failure=None if answered else ", and ".join(reports.values())
+        )
+
+
+def _checked_by_newton(subproblem: Any, best: Evaluation, tol: float, work: int, optimal: bool) -> Solution:
+    """Newton steps from the solver's answer give the dual point, and a better answer if that one fell short."""
+    start = subproblem.anchor.objective
+    if optimal and subproblem.descent.partial and start - best.value > tol * start:
+        return solution_at(subproblem, best, work=work, settled=False)  # there will be another subproblem
+    whole = subproblem.objective.subproblem(subproblem.anchor, subproblem.surrogate)
+    proof = Newton().solve_from(whole, best, tol / 4, _NEAR * best.value)
+    if best.value - proof.value > tol / 2 * best.value:
+        return replace(proof, work=work + proof.work)
+    coef, intercept = subproblem.objective.unpack(best.theta)
+    return replace(proof, coef=coef, intercept=intercept, value=best.value, work=work)

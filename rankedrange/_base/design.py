@@ -47,11 +47,8 @@ class Design:
         self.sparse = sp.issparse(self.matrix)
         self.row_size = max(self.matrix.nnz / self.n, 1.0) if self.sparse else float(self.d)
         self._places: Array | None = None
-        broken = np.flatnonzero(np.isnan(self.scores(np.zeros((1, self.d + 1)))))
-        if len(broken):
-            row = self.dense(broken[:1])[0]
-            j = np.flatnonzero(~np.isfinite(row))[0]
-            raise ValueError(f"{name}[{broken[0]}, {j}] is {row[j]}: {name} must hold no NaN or infinity.")
+        self._name = name
+        self.scores(np.zeros((1, self.d + 1)))  # which finds any NaN
 
     @property
     def arrays(self) -> tuple[Array, Array | None, Array | None]:
@@ -66,7 +63,7 @@ class Design:
 
     def subset(self, rows: Array) -> "Design":
         part = copy.copy(self)
-        part.__dict__.pop("columns", None)
+        part.columns = self.columns  # the same variables, whichever rows
         part._places, part.n = self.places(rows), len(rows)
         return part
 
@@ -91,7 +88,16 @@ class Design:
             kernels.score_rows(*arrays, self.places(block), theta, out[block])
 
         list(map_blocks(task, self.n, self.row_size * len(theta)))
+        if not np.isfinite(out).all():
+            self._refuse_broken(int(np.flatnonzero(~np.isfinite(out).all(axis=1))[0]))
         return out
+
+    def _refuse_broken(self, row: int) -> None:
+        """Raise if the matrix is why this row's score is not finite. It is the user's, and can change at any time."""
+        values = self.dense(np.array([row]))[0]
+        for j in np.flatnonzero(~np.isfinite(values)):
+            where = f"{self._name}[{self.places(np.array([row]))[0]}, {j}]"
+            raise ValueError(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
 
     def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
         arrays = self.arrays
@@ -119,3 +125,8 @@ class Design:
             return None
         used = np.flatnonzero(self.moments(np.arange(self.n), np.ones(self.n))[1])
         return used if len(used) else np.arange(1)
+
+    @property
+    def width(self) -> int:
+        """The number of columns in use."""
+        return self.d if self.columns is None else len(self.columns)

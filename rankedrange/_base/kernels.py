@@ -49,10 +49,10 @@ class RowTerms(NamedTuple):
 
 
 class Preconditioner(NamedTuple):
-    """Over the c columns in use, `inverse` is (c, c), or (1, c) for a diagonal."""
+    """Over the c columns in use, the inverse covariance is root @ root.T. It is triangular, or (1, c) if diagonal."""
 
     centre: Array
-    inverse: Array
+    root: Array
     intercept_rate: float  # 1, or 0 to hold the intercept
 
 
@@ -74,7 +74,7 @@ class SGDState(NamedTuple):
     total_mass: Array
     batch_slope: Array  # the change in `total_slope` within this batch
     gradient: Array  # this and the rest are scratch
-    move: Array
+    whitened: Array
     scores: Array
     slope: Array
 
@@ -542,9 +542,9 @@ def _descend(
     preconditioner: Preconditioner, columns: Any, state: SGDState, settings: SGDSettings, size: int
 ) -> None:
     """One preconditioned step along the batch's change in slope plus the total of all cuts."""
-    centre, inverse, theta, average = (
+    centre, root, theta, average = (
         preconditioner.centre,
-        preconditioner.inverse,
+        preconditioner.root,
         state.theta,
         state.average,
     )
@@ -565,18 +565,26 @@ def _descend(
         total[label, d] += keep * change[label, d]
         change[label, d] = 0.0
         theta[label, d] -= step * preconditioner.intercept_rate * level
-    if inverse.shape[0] > 1:
-        for c in range(used):  # labels inside, so that the matrix is read once
+    if root.shape[0] > 1:
+        for label in range(labels):
+            for c in range(used):
+                state.whitened[label, c] = 0.0
+        for c in range(used):  # labels inside, so that the matrix is read once each way
+            for label in range(labels):
+                slope = gradient[label, c]
+                for other in range(c, used):
+                    state.whitened[label, other] += root[c, other] * slope
+        for c in range(used):
             for label in range(labels):
                 move = 0.0
-                for other in range(used):
-                    move += inverse[c, other] * gradient[label, other]
-                state.move[label, c] = move
+                for other in range(c, used):
+                    move += root[c, other] * state.whitened[label, other]
+                gradient[label, c] = move
     for label in range(labels):
         shift = 0.0
         for c in range(used):
             j = c if columns is None else uint64(columns[c])
-            move = state.move[label, c] if inverse.shape[0] > 1 else inverse[0, c] * gradient[label, c]
+            move = gradient[label, c] if root.shape[0] > 1 else root[0, c] * root[0, c] * gradient[label, c]
             shift += centre[c] * move
             theta[label, j] -= step * move
             average[label, j] += weight * (theta[label, j] - average[label, j])

@@ -72,7 +72,7 @@ class Whitened:
         return np.append(sizes, [total] * whitening.fit_intercept)
 
     def gram(self, form: Callable[[Array, slice], Array], scores: int) -> Array:
-        """The sum over blocks of `form(block of Z, its rows)`, a quadratic form with a block for each pair of scores."""
+        """The sum over blocks of `form(block of Z, its rows)`, which has a block for each pair of scores."""
         if self._copy is not None:
             return form(self._copy, slice(None))
         design, whitening = self.design, self.whitening

@@ -23,7 +23,7 @@ _BLOCK = 400_000  # entries of X copied at a time
 _STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
 _ROUNDING = 1e-15  # of a column's size: the variation that storing it as floats can cause, and a margin
 _MEDIAN_ROWS = 1000
-_GROSS = 100  # median deviations, beyond which a row is scaled back so that it cannot flatten the rest
+_GROSS = 100  # median deviations
 
 
 class Root(NamedTuple):
@@ -110,13 +110,14 @@ def robust_units(sample: Array) -> tuple[Array, Array]:
 
 
 def _bulk_weights(design: Design) -> Array:
+    """A gross row may or may not shape the Hessian. Scaled halfway back, on a log scale, it does no harm either way."""
     centre, unit = robust_units(design.dense(slice(None, None, design.n // _MEDIAN_ROWS + 1), design.columns))
     scale = np.divide(1 / _GROSS, unit, out=np.zeros_like(unit), where=unit > 0)
 
     def task(rows: slice) -> Array:
         return np.abs((design.dense(rows, design.columns) - centre) * scale).max(axis=1)
 
-    return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e100) ** -2
+    return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e200) ** -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +133,7 @@ class Whitening:
 
     @classmethod
     def of(cls, design: Design, ridge: float, fit_intercept: bool) -> "Whitening":
-        width = design.d if design.columns is None else len(design.columns)
-        if width > MOST_COLUMNS or design.n * width**2 > _MOST_WORK:
+        if design.width > MOST_COLUMNS or design.n * design.width**2 > _MOST_WORK:
             centre, scale = standardise(design, np.arange(design.n), np.ones(design.n), ridge, fit_intercept)
             return cls(design.d, design.columns, centre, scale, fit_intercept)
         centre, root = decorrelate(design, _bulk_weights(design), ridge, fit_intercept)
@@ -191,6 +191,14 @@ class Whitening:
         if self.fit_intercept:
             theta[:, -1] = V[:, -1] - W @ self.centre
         return theta
+
+    def without_empty_columns(self, theta: Array) -> Array:
+        """With the weights that no score sees set to 0, as any penalty wants them."""
+        if self.columns is None:
+            return theta
+        kept = np.zeros_like(theta)
+        kept[:, self.columns], kept[:, -1] = theta[:, self.columns], theta[:, -1]
+        return kept
 
     def gradient(self, in_theta: Array) -> Array:
         """A gradient in theta, as one in V."""

@@ -15,6 +15,8 @@ def checked(subproblem: Subproblem, answer: Any, tol: float) -> tuple[Solution, 
     """The answer with its true value, and its point. One that cannot be used is a failure, at the start."""
     objective, anchor = subproblem.objective, subproblem.anchor
 
+    slack = max(tol, _ROUNDING) * abs(anchor.objective) + max(objective.floor, 0)
+
     def refused(reason: str) -> tuple[Solution, Point]:
         return Solution(*subproblem.start, anchor.objective, failure=reason), anchor
 
@@ -24,10 +26,14 @@ def checked(subproblem: Subproblem, answer: Any, tol: float) -> tuple[Solution, 
         theta = objective.pack(answer.coef, answer.intercept)
     except ValueError as error:
         return refused(answer.failure or f"its answer is unusable, since {str(error).rstrip('.')}")
+    if not answer.lower_bound <= anchor.objective + slack:
+        return refused(
+            f"its lower bound, {answer.lower_bound:.6g}, is above the start's {anchor.objective:.6g}"
+        )
     if np.array_equal(theta, anchor.theta):
         return replace(answer, value=anchor.objective), anchor
     found = subproblem.evaluate(theta)
-    if found.value > anchor.objective + max(tol, _ROUNDING) * abs(anchor.objective) + max(objective.floor, 0):
+    if found.value > anchor.objective + slack:
         values = f"the surrogate is {found.value:.6g} there, and {anchor.objective:.6g} at the start"
         return refused(answer.failure or f"it returned a worse point: {values}")
     return replace(answer, value=found.value), objective.point(theta, found.scores)

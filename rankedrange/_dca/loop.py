@@ -24,6 +24,7 @@ class Rules(NamedTuple):
 class Ending(NamedTuple):
     point: Point
     status: str
+    proof: Solution | None = None  # the answer to the subproblem at `point`, if it has a lower bound
     failure: str | None = None
 
 
@@ -35,7 +36,10 @@ def _extrapolate(objective: Objective, start: Point, end: Point) -> Point:
         if not further.objective < best.objective:
             break
         best, t = further, 2 * t
-    return best
+    if best is end:
+        return end
+    best = objective.point(best.theta)  # extrapolated scores drift from the coefficients' own
+    return best if best.objective < end.objective else end
 
 
 def descend(
@@ -47,7 +51,7 @@ def descend(
     watch: Watcher | None = None,
     observe: Observer | None = None,
 ) -> Ending:
-    descent = Descent(partial=not objective.convex, observe=observe)
+    descent, proof = Descent(partial=not objective.convex, observe=observe), None
     for _ in range(rules.max_iter):
         before, subproblem = point, objective.subproblem(point, rules.surrogate, descent)
         inner, found = checked(
@@ -57,16 +61,20 @@ def descend(
             point = (
                 _extrapolate(objective, point, found) if rules.extrapolate and not objective.convex else found
             )
-        stalled = inner.settled is not False and before.objective - point.objective <= rules.tol * abs(
-            before.objective
-        )
-        if stalled and objective.entered(before, point).any():
-            point = before  # a negligible move that reshuffles ties leads to a subproblem nobody has solved
+        enough, bounded = rules.tol * abs(before.objective), inner.lower_bound > -np.inf
+        stalled = inner.settled is not False and before.objective - point.objective <= enough
+        same = subproblem.is_same_at(point)
+        if stalled and not same and (bounded or objective.entered(before, point).any()):
+            point, same = before, True  # a negligible move would lead to a subproblem that nobody has solved
+        proof = inner if bounded and same else None
         stop = watch is not None and watch(before, point, inner)
         if inner.failure is not None:
-            return Ending(point, "solver_failed", inner.failure)
+            return Ending(point, "solver_failed", failure=inner.failure)
         if stop:
-            return Ending(point, "stopped")
-        if stalled or point.objective <= objective.floor or (objective.convex and inner.settled):
-            return Ending(point, "converged")
-    return Ending(point, "max_iter")
+            return Ending(point, "stopped", proof)
+        solved = (
+            inner.settled and same and (objective.convex or point.objective - inner.lower_bound <= enough)
+        )
+        if stalled or solved or point.objective <= objective.floor:
+            return Ending(point, "converged", proof)
+    return Ending(point, "max_iter", proof)

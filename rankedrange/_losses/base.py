@@ -155,8 +155,17 @@ class ConvexLoss(Loss):
     def has_kinks(self) -> bool:
         return len(self.kernel().kinks) > 0
 
+    @property
+    def slope_rounding(self) -> float:
+        """The size of the terms that cancel in a slope near 0."""
+        return float(self.kernel().kinks[:, 1].sum())
+
+    def relative_to(self, scores: Array) -> tuple["ConvexLoss", Array]:
+        """A loss and scores that give the same values, and to which small changes can be added without rounding."""
+        return self, scores
+
     def minorant(self, scores: Array, slopes: Array, accuracy: float) -> tuple[Array, Array]:
-        """For each row a plane below its loss, with these slopes if there is one: its height at `scores`, and its slopes.
+        """A plane below each row's loss, with these slopes if there is one: its height at `scores`, and its slopes.
 
         It lies within `accuracy` of the highest such plane. This is the form for losses of a margin or a residual.
         """

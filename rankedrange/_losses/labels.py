@@ -40,6 +40,7 @@ class Softmax(_Labels):
     """Cross-entropy, averaged over a row's true labels."""
 
     has_hessian = True
+    slope_rounding = 1.0  # a slope is a probability less a label
 
     def _shares(self) -> Array:
         return self.y / np.maximum(self.y.sum(axis=1, keepdims=True), 1)

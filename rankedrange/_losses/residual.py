@@ -47,6 +47,11 @@ class Residual(ConvexLoss):
         loss.y = residuals / unit
         return Rescaled(loss, True, unit, size)
 
+    def relative_to(self, scores: Array) -> tuple[Self, Array]:
+        part = copy.copy(self)
+        part.y = self.y - scores
+        return part, np.zeros_like(scores)
+
     def first_step(self, scores: Array) -> float:
         """Half of Polyak's step for a typical row."""
         losses, slopes = self.values(scores).sum(), np.square(self.gradient(scores)).sum()

@@ -123,6 +123,12 @@ class Subproblem(ABC):
         """A subgradient of `value`, as (coef, intercept). An intercept that is not fitted has 0."""
         return self.objective.unpack(self.subgradient(self.objective.pack(coef, intercept)))
 
+    def is_same_at(self, point: Point) -> bool:
+        """Whether this is also the subproblem at another point."""
+        if point is self.anchor or self.objective.convex:
+            return True
+        return self.surrogate == "trim" and not self.objective.entered(self.anchor, point).any()
+
     def evaluate(self, theta: Array) -> Evaluation:
         """The value is infinite at a point that has diverged.
 
@@ -192,6 +198,13 @@ class Objective(ABC):
     def rounding(self, theta: Array, scores: Array) -> float:
         """How far rounding can move F at this point. Differences below it mean nothing."""
         return 0.0
+
+    def gap(self, point: Point, bound: float) -> float:
+        """The share of F that lies above a lower bound, rounding aside. NaN if there is none and F is not 0."""
+        noise = self.rounding(point.theta, point.scores)
+        if point.objective <= max(self.floor, bound) + noise:
+            return 0.0
+        return (point.objective - bound - noise) / (abs(point.objective) or 1) if bound > -np.inf else np.nan
 
     def thresholds(self, point: Point) -> tuple[Any, Any]:
         """lam and lam_hat, as a result reports them."""

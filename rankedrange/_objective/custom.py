@@ -1,6 +1,6 @@
 """The objective of any convex cvxpy losses. theta is the variables' values, flattened and joined."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,13 @@ from .._base.types import Array
 from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
 
 _FEASIBLE = 1e-6  # the violation that a solver's answer may have, relative to the variables' size
+_RESOLVED = 1e-9
+_FAR = 1000  # times the answer: if that is no worse, the answer has no size of its own
 _STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
+
+
+def _joined(values: Iterable[Any]) -> Array:
+    return np.concatenate([np.ravel(v.toarray() if sp.issparse(v) else v) for v in values]).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +46,20 @@ class CustomObjective(Objective):
     def current(self) -> Array | None:
         """The variables' values, if all are set."""
         values = [variable.value for variable in self.variables]
-        if any(value is None for value in values):
-            return None
-        return np.concatenate([np.ravel(v.toarray() if sp.issparse(v) else v) for v in values]).astype(float)
+        return None if any(value is None for value in values) else _joined(values)
 
-    def publish(self, theta: Array) -> None:
+    def _by_variable(self, theta: Array) -> Iterator[tuple[Any, Array]]:
         ends = np.cumsum([variable.size for variable in self.variables])
         for variable, part in zip(self.variables, np.split(theta, ends[:-1]), strict=True):
-            variable.save_value(part.reshape(variable.shape).copy())
+            yield variable, part.reshape(variable.shape).copy()
+
+    def publish(self, theta: Array) -> None:
+        for variable, value in self._by_variable(theta):
+            variable.save_value(value)
+
+    def projected(self, theta: Array) -> Array:
+        """The nearest point at which each variable is as it was declared: symmetric, diagonal and so on."""
+        return _joined(variable.project(value) for variable, value in self._by_variable(theta))
 
     @contextmanager
     def solving(self) -> Iterator[None]:
@@ -67,6 +79,7 @@ class CustomObjective(Objective):
             losses, penalty = np.array(self.losses.value, dtype=float), float(self.penalty.value)
             allowed = slack * max(np.abs(theta).max(), 1)
             feasible = all(np.max(limit.violation()) <= allowed for limit in self._limits)
+            feasible &= np.abs(self.projected(theta) - theta).max() <= allowed
         if feasible and np.isfinite(losses).all() and np.isfinite(penalty):
             return losses, penalty
         return np.nan_to_num(losses, posinf=0, neginf=0), np.inf
@@ -107,6 +120,16 @@ class CustomObjective(Objective):
 
     def along(self, start: Point, end: Point, t: float) -> Point:
         return self.point(start.theta + t * (end.theta - start.theta), slack=_STRICTLY_FEASIBLE)
+
+    def rounding(self, theta: Array, scores: Array) -> float:
+        """What a conic solver can resolve, beside the losses at the origin."""
+        return _RESOLVED * float(np.median(np.abs(self.terms(0 * theta)[0])))
+
+    def is_separated(self, point: Point) -> bool:
+        shrunk, grown = (
+            self.point(point.theta * t, slack=_STRICTLY_FEASIBLE).objective for t in (1 / _FAR, _FAR)
+        )
+        return np.isfinite(shrunk) and grown <= point.objective < shrunk - _FEASIBLE * abs(shrunk)
 
     def flattened(self) -> Any:
         """theta, as a cvxpy expression."""

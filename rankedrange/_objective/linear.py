@@ -23,11 +23,12 @@ from .._base.types import Array
 from .._base.whitened import Whitened
 from .._base.whitening import Whitening
 from .._losses.base import Loss
-from . import conic
+from . import conic, separation
 from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
 _ROUNDING, _ROUNDING_ROWS = 4 * np.finfo(float).eps, 500
+_FAR = 100  # whitened units, along a direction that is said to lose nothing
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
 
 
@@ -65,6 +66,10 @@ class LinearObjective(Objective):
     def pass_work(self) -> float:
         """The multiplications in one pass over the rows."""
         return self.design.n * self.design.row_size * self.loss.width
+
+    @property
+    def variables(self) -> int:
+        return self.loss.width * (self.design.width + 1)
 
     @property
     def has_conic_form(self) -> bool:
@@ -190,9 +195,19 @@ class LinearObjective(Objective):
         yield min(map(self.flat, candidates), key=self.standing)
 
     def is_separated(self, point: Point) -> bool:
-        if self.penalty.alpha:
+        if self.penalty.alpha or self.loss.numeric_targets() is not None:
             return False
-        return bool((self.loss.correct(point.scores) | point.aside).all()) and point.objective < 0.5
+        if (self.loss.correct(point.scores) | point.aside).all() and point.objective < 0.5:
+            return True
+        if not (self.loss.convex and point.theta[:, :-1].any()) or self.variables > separation.MOST_VARIABLES:
+            return False
+        kept = np.flatnonzero(~point.aside)
+        with serial_blas():
+            direction = separation.separating_direction(self.whitened.subset(kept), self.loss.y[kept] > 0)
+        if direction is None:
+            return False
+        with np.errstate(all="ignore"):  # a user's loss may punish large margins
+            return self.point(point.theta + _FAR * direction).objective <= point.objective * (1 + _FLAT)
 
 
 class LinearSubproblem(Subproblem):
@@ -233,6 +248,5 @@ class LinearSubproblem(Subproblem):
         return gradient
 
     def model(self) -> Model:
-        objective = self.objective
-        parts = objective.design, self.loss, self.top, self.tilt, objective.penalty
-        return conic.linear_model(*parts, self.anchor, self.divisor, objective.fit_intercept)
+        parts = self.objective.whitened, self.loss, self.top, self.tilt, self.objective.penalty
+        return conic.linear_model(*parts, self.anchor, self.divisor)

@@ -1,15 +1,28 @@
-"""Saying what was really found: a collapse, a class set aside, separable data, an unfinished run."""
+"""Saying what was really found: a proof or none, a collapse, a class set aside, separable data, an unfinished run."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._base.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
 from .._dca.loop import Ending, Rules
 from .._objective.base import Objective, Point
 
 COLLAPSE_TOLERANCE = 1e-5
+_PROVED = 1e-6  # the gap that earns the word "reached", unless the user's tol is looser
+_DOUBTFUL = 1e-2  # a backend that bounds its answers, and leaves a wider gap than this, is in trouble
 
 
-def constant_instead(objective: Objective, point: Point) -> Point | None:
+class Verdict(NamedTuple):
+    point: Point
+    status: str
+    message: str
+    notes: list[RankedRangeWarning]
+    gap: float = np.nan
+    lower_bound: float = -np.inf
+
+
+def _constant_instead(objective: Objective, point: Point) -> Point | None:
     """The constant model, unless `point` beats it by the relative `COLLAPSE_TOLERANCE`."""
     for flat in objective.constants(point):
         if point.objective >= flat.objective * (1 - COLLAPSE_TOLERANCE) - objective.floor:
@@ -17,7 +30,7 @@ def constant_instead(objective: Objective, point: Point) -> Point | None:
     return None
 
 
-def collapse_warning(objective: Objective, constant: Point, validated: bool) -> RankedRangeWarning:
+def _collapse_warning(objective: Objective, constant: Point, validated: bool) -> RankedRangeWarning:
     problem: Any = objective.problem
     remedy = "Lower m" if objective.class_aside(constant) is not None else problem.collapse_remedy()
     last = "name another init" if validated else "pass validation=(X, y) to keep the best model on the way"
@@ -28,7 +41,7 @@ def collapse_warning(objective: Objective, constant: Point, validated: bool) -> 
     )
 
 
-def run_warnings(ending: Ending, rules: Rules) -> list[RankedRangeWarning]:
+def _run_warnings(ending: Ending, rules: Rules) -> list[RankedRangeWarning]:
     if ending.status == "max_iter":
         advice = "Raise max_iter or tol, or pass this result as init to go on."
         return [ConvergenceWarning(f"Not converged after max_iter={rules.max_iter} outer steps. {advice}")]
@@ -37,7 +50,7 @@ def run_warnings(ending: Ending, rules: Rules) -> list[RankedRangeWarning]:
     return []
 
 
-def model_warnings(objective: Objective, point: Point) -> list[RankedRangeWarning]:
+def _model_warnings(objective: Objective, point: Point) -> list[RankedRangeWarning]:
     found: list[RankedRangeWarning] = []
     if (lost := objective.class_aside(point)) is not None:
         found.append(
@@ -49,8 +62,55 @@ def model_warnings(objective: Objective, point: Point) -> list[RankedRangeWarnin
     if objective.is_separated(point):
         found.append(
             ConvergenceWarning(
-                "The rows that are kept are separable and alpha=0, so the size of the weights is arbitrary "
-                "and F has no unique minimiser. Use alpha > 0."
+                "The rows that are kept are separable, wholly or in part, and no penalty holds the weights back. "
+                "So their size is arbitrary, and F has no unique minimiser. Use alpha > 0, or add a penalty."
             )
         )
     return found
+
+
+def _stopping_test(objective: Objective, ending: Ending, gap: float, tol: float) -> str:
+    """Only a proof earns the word "reached"."""
+    if gap <= max(_PROVED, tol):
+        source = (
+            "a dual point" if ending.proof is None else ending.proof.bound_source or "the backend's bound"
+        )
+        evidence = f"{source} proves a gap of at most {gap:.1e}" if gap else "no gap is left beyond rounding"
+        if objective.convex:
+            return f"Reached the minimum of this convex problem: {evidence}."
+        return f"Reached a critical point, which need not be the global minimum: {evidence}."
+    if np.isnan(gap):
+        return f"Stopped once steps gained less than tol={tol:.2g} of F. No bound is known; rr.verify can find one."
+    return f"Stopped once steps gained less than tol={tol:.2g} of F. The gap is proven only to be below {gap:.1e}."
+
+
+def judge(
+    objective: Objective, ending: Ending, rules: Rules, chosen: Point | None, validated: bool
+) -> Verdict:
+    """`chosen` is the point that validation kept, if it kept one."""
+    point, status, notes = ending.point, ending.status, _run_warnings(ending, rules)
+    bound = -np.inf if ending.proof is None else ending.proof.lower_bound
+    message = "Stopped by the callback." if status == "stopped" else ""
+    if chosen is not None:
+        point, message = chosen, "Kept the iterate that scored best on the validation data."
+    elif status in ("converged", "max_iter") and (constant := _constant_instead(objective, point)):
+        point = constant
+        if objective.gap(point, -np.inf) == 0 and objective.class_aside(point) is None:
+            status, message, notes = "converged", "A constant fits the rows in the range perfectly.", []
+        else:
+            status = "collapsed"
+            notes.append(_collapse_warning(objective, point, validated))
+    if point is not ending.point and not objective.convex:
+        bound = -np.inf  # it was for another subproblem
+    gap = objective.gap(point, bound)
+    if status == "converged" and not message:
+        message = _stopping_test(objective, ending, gap, rules.tol)
+        if gap > max(_DOUBTFUL, rules.tol):
+            notes.append(
+                ConvergenceWarning("The answer is unproved and may be too high: try another backend.")
+            )
+    notes += _model_warnings(objective, point)
+    text = " ".join([message, *map(str, notes)]).strip()
+    return Verdict(
+        point, status, text, notes, gap, min(bound, point.objective) if objective.convex else -np.inf
+    )

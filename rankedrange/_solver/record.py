@@ -49,6 +49,13 @@ class Recorder:
         step: list[Any] = [*self._rows[-1], iteration, *self._objective.unpack(after.theta)]
         return bool(self._callback(Step(*step)))
 
+    def end_at(self, last: Point, answer: Point) -> None:
+        """Make the history end at a constant that replaces the last point. Steps that beat it by a hair go."""
+        if answer is not last:
+            self._rows = [row for row in self._rows if row[0] >= answer.objective]
+            if not self._rows or self._rows[-1][0] > answer.objective:
+                self.add(last if self._rows else answer, answer, answer.objective, 0.0)
+
     def result(self, point: Point, **report: Any) -> Result:
         """The `Result` at `point`, with this history. `report` holds its other fields."""
         (coef, intercept), (lam, lam_hat) = (

@@ -76,7 +76,7 @@ class Result:
     set_aside : ndarray of bool, shape (n,)
         The m rows that count as outliers.
     status : {"converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved"}
-        "converged" means a critical point, which need not be the global minimum.
+        "converged" means that steps no longer gain; `gap` says what is proven.
         Only `theory.global_minimum` ends "unproved".
     message : str
         What happened, and what to try next.

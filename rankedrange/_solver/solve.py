@@ -13,23 +13,18 @@ from .._backends.exact import Exact
 from .._backends.sgd import SGD
 from .._base import checks
 from .._base.types import RankedRangeWarning
-from .._dca.loop import Ending, Rules, descend
-from .._objective.base import Point
+from .._dca.loop import Ending, descend
 from .._objective.custom import CustomObjective
 from .._problems.base import Problem
 from .._starts.base import Plan, Start
 from .._starts.custom import custom_starts
 from .._starts.search import Search
 from . import endings
+from .audit import audited
 from .options import Options
 from .record import Recorder
 from .result import Result, Step
 from .validation import Keeper
-
-_MESSAGES = {
-    "converged": "Reached a critical point, which need not be the global minimum.",
-    "stopped": "Stopped by the callback.",
-}
 
 
 class _Run(NamedTuple):
@@ -55,28 +50,6 @@ def _progress_bar(verbose: bool) -> Any:
     from tqdm import tqdm
 
     return tqdm(desc="DCA", unit=" steps")
-
-
-def _conclude(
-    objective: Any, run: _Run, keeper: Keeper | None, rules: Rules
-) -> tuple[Point, str, str, list[RankedRangeWarning]]:
-    """The point to return, its status and message, and the warnings to issue."""
-    point, status = objective.point(run.ending.point.theta), run.ending.status
-    message, notes = _MESSAGES.get(status, ""), endings.run_warnings(run.ending, rules)
-    if status == "converged" and objective.convex:
-        message = "Reached the minimum: this problem is convex."
-    if keeper is not None and keeper.informative:
-        point, message = (
-            objective.point(keeper.theta),
-            "Kept the iterate that scored best on the validation data.",
-        )
-    elif status in ("converged", "max_iter") and (constant := endings.constant_instead(objective, point)):
-        if constant.objective < run.ending.point.objective:
-            run.record.add(run.ending.point, constant, constant.objective, 0.0)
-        point, status, message = constant, "collapsed", ""
-        notes.append(endings.collapse_warning(objective, constant, keeper is not None))
-    notes += endings.model_warnings(objective, point)
-    return point, status, " ".join([message, *map(str, notes)]).strip(), notes
 
 
 def quiet_solve(
@@ -118,11 +91,26 @@ def quiet_solve(
                 best = best._replace(ending=best.ending._replace(status="stopped"))
                 break
         assert best is not None
-        point, status, message, notes = _conclude(objective, best, keeper, rules)
-    objective.publish(point.theta)
-    score = keeper.score if keeper is not None and keeper.informative else None
-    used = {"backend": backend.name, "surrogate": rules.surrogate, "start": best.start}
-    return best.record.result(point, status=status, message=message, validation_score=score, **used), notes
+        ending, remark = audited(objective, best.ending, backend, rules, rng, best.record, keeper)
+        chosen = keeper if keeper is not None and keeper.informative else None
+        verdict = endings.judge(
+            objective, ending, rules, chosen and objective.point(chosen.theta), keeper is not None
+        )
+    if chosen is None:
+        best.record.end_at(ending.point, verdict.point)
+    objective.publish(verdict.point.theta)
+    result = best.record.result(
+        verdict.point,
+        status=verdict.status,
+        message=f"{remark} {verdict.message}".strip(),
+        backend=backend.name,
+        surrogate=rules.surrogate,
+        start=best.start,
+        validation_score=chosen and chosen.score,
+        gap=verdict.gap,
+        lower_bound=verdict.lower_bound,
+    )
+    return result, verdict.notes
 
 
 def solve(
@@ -146,8 +134,8 @@ def solve(
     Parameters
     ----------
     problem : AoRRProblem, TKMLProblem or CustomProblem
-    backend : {"auto", "exact", "sgd"} or Backend
-        What solves each convex subproblem. "auto" is exact for small problems.
+    backend : {"auto", "exact", "newton", "sgd"} or Backend
+        What solves each convex subproblem. "auto" is exact for small problems, and SGD for large ones.
     surrogate : {"trim", "linearize"}
         Drop the m largest losses, or subtract their tangents as the paper does.
     init : {"auto", "average", "central", "random", "zeros"}, Result or (coef, intercept)
@@ -160,8 +148,8 @@ def solve(
     extrapolate : bool
         Double each step while F falls. False gives plain DCA.
     tol : float, optional
-        Stop once a step gains less than this share of F. By default 1e-7 for the exact backend, and
-        for SGD from 1e-5 on small problems to 3e-3 on the largest.
+        Stop once a step gains less than this share of F. By default 1e-7 for the exact backend, 1e-8
+        for Newton, and for SGD from 1e-5 on small problems to 3e-3 on the largest.
     max_iter : int
         The most outer steps.
     validation : (X, y), optional

@@ -3,9 +3,9 @@
 import numpy as np
 
 from .._base.design import Design
-from .._base.ranking import nonzero_medians
 from .._base.threads import serial_blas
 from .._base.types import Array
+from .._base.whitening import robust_units
 from .._objective.linear import LinearObjective
 
 _BLOCK = 500_000  # entries of X copied at a time
@@ -26,14 +26,10 @@ def _column_medians(columns: Array, values: Array, zeros: Array) -> Array:
 
 
 def _robust_units(sample: Array) -> tuple[Array, Array]:
-    """Each column's lower median, and the median of its deviations that are not 0.
-
-    The plain median deviation is 0 for dummies and for sparse columns.
-    """
+    """`robust_units`, of a sparse sample too."""
     n, d = sample.shape
     if isinstance(sample, np.ndarray):
-        centre = np.partition(sample, (n - 1) // 2, axis=0)[(n - 1) // 2]
-        return centre, nonzero_medians(np.abs(sample - centre))
+        return robust_units(sample)
     sample.sum_duplicates()
     zeros = n - np.bincount(sample.indices, minlength=d)
     full = (zeros <= n / 2)[sample.indices]  # the median of any other column is 0

@@ -16,7 +16,8 @@ def _fit(objective: CustomObjective, cost: Any, unit: float, backend: Exact) -> 
     import cvxpy as cp
 
     model, status = objective.model(cost, unit), ""
-    for _, status in backend.attempts(model):
+    for attempt in backend.attempts(model):
+        status = attempt.status
         if status in cp.settings.SOLUTION_PRESENT and np.isfinite(objective.point(model.theta()).objective):
             return model.theta(), status
         if status in (cp.INFEASIBLE, cp.UNBOUNDED):
@@ -65,7 +66,7 @@ def custom_starts(
         )
     else:
         # The feasible point nearest to the one asked for.
-        target = np.zeros(size) if init == "zeros" else rng.normal(size=size)
+        target = objective.projected(np.zeros(size) if init == "zeros" else rng.normal(size=size))
         if not np.isfinite(objective.point(target).objective):
             inside = 1e-6 * (cp.sum(objective.losses) + objective.penalty)  # keeps it within their domains
             nearest, _ = _fit(objective, cp.sum_squares(objective.flattened() - target) + inside, 1, backend)

@@ -7,10 +7,12 @@ import numpy as np
 
 from ..._base import checks
 from ..._base.threads import serial_blas
-from ..._objective.base import Objective
-from ..._objective.linear import LinearSubproblem
+from ..._objective.base import Evaluation, Objective
+from ..._objective.linear import LinearObjective, LinearSubproblem
 from ..base import BuiltIn, Solution
 from . import path, system
+
+_LEAST_SCALE = 1e-4  # of F: with less smoothing, one row that changes sides costs many steps
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,18 @@ class Newton(BuiltIn):
     """
 
     name: ClassVar[str] = "newton"
+    accuracy: ClassVar[float] = 1e-6
     max_steps: int = 300
 
     def __post_init__(self) -> None:
         checks.integer("max_steps", self.max_steps, 1)
 
+    @staticmethod
+    def takes(objective: Objective) -> bool:
+        return isinstance(objective, LinearObjective) and objective.loss.has_hessian
+
     def check_objective(self, objective: Objective) -> None:
-        if not self.require_linear(objective).loss.has_hessian:
+        if not self.takes(self.require_linear(objective)):
             raise ValueError(
                 "backend='newton' cannot solve a hinge over several scores (TKML, or 'hinge' with more than two "
                 "classes). Use backend='sgd' or backend='exact'."
@@ -41,6 +48,15 @@ class Newton(BuiltIn):
     def default_tol(self, objective: Objective) -> float:
         return 1e-8 if system.is_factored(self.require_linear(objective)) else 1e-5
 
-    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+    def solve_from(
+        self, subproblem: LinearSubproblem, start: Evaluation, tol: float, scale: float
+    ) -> Solution:
+        """From a point that is thought to lie about `scale` above the minimum."""
         with serial_blas(), np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
-            return path.minimize(subproblem, tol, self.max_steps)
+            return path.minimize(subproblem, start, scale, tol, self.max_steps)
+
+    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+        start, memory = subproblem.evaluate(subproblem.anchor.theta), subproblem.descent.memory
+        found = self.solve_from(subproblem, start, tol, min(memory.get("last gain", np.inf), start.value))
+        memory["last gain"] = max(start.value - found.value, _LEAST_SCALE * found.value)
+        return found

@@ -30,7 +30,8 @@ def lower_bound(state: State, step: Step, accuracy: float) -> float:
     value = (shares @ heights - f.tilt_at(V)) / f.divisor + f.penalty.value(W)
     pull = f.in_variables(f.penalty.gradient(W)) - f.tilt / f.divisor
     gradient = f.features.combine(slopes) / f.divisor + pull
-    sizes = f.features.magnitudes(np.abs(state.slopes).sum(axis=1) + np.abs(slopes).sum(axis=1)) / f.divisor
+    terms = (np.abs(state.slopes) + np.abs(slopes)).sum(axis=1) + shares * f.loss.slope_rounding
+    sizes = f.features.magnitudes(terms) / f.divisor
     gradient[np.abs(gradient) <= _ROUNDING * (sizes + np.abs(pull))] = 0
     if not gradient.any():
         return float(value)

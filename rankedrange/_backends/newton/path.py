@@ -27,20 +27,20 @@ class _Leg(NamedTuple):
     steps: int
 
 
-def minimize(subproblem: LinearSubproblem, tol: float, max_steps: int) -> Solution:
-    best = start = subproblem.evaluate(subproblem.anchor.theta)
-    memory, steps = subproblem.descent.memory, 0
-    scale = min(memory.get("newton gain", np.inf), start.value)  # of what this subproblem is likely to offer
+def minimize(
+    subproblem: LinearSubproblem, best: Evaluation, scale: float, tol: float, max_steps: int
+) -> Solution:
+    steps = 0
     while True:
         leg = _follow(Smoothed(subproblem, best), scale, tol, max_steps - steps)
         rebase = subproblem.objective.floor < leg.end.value < _REBASE * best.value
         best, steps, scale = min(best, leg.end, key=lambda at: at.value), steps + leg.steps, leg.end.value
         if not rebase or steps >= max_steps:
             break
-    memory["newton gain"] = max(start.value - best.value, tol * best.value)
     bound = min(max(leg.bound, 0.0), best.value)  # no loss is negative
     proved = best.value - bound <= tol * best.value + subproblem.objective.rounding(best.theta, best.scores)
-    return solution_at(subproblem, best, work=steps, settled=True if proved else None, lower_bound=bound)
+    proof = {"lower_bound": bound, "bound_source": "our own dual point"}
+    return solution_at(subproblem, best, work=steps, settled=True if proved else None, **proof)
 
 
 def _follow(function: Smoothed, scale: float, tol: float, max_steps: int) -> _Leg:
@@ -58,9 +58,10 @@ def _follow(function: Smoothed, scale: float, tol: float, max_steps: int) -> _Le
     ):
         steps, solve = steps + 1, system.solver(state)
         enough = (tol * lowest.sharp + noise) / 2
-        step = solve(-state.gradient, 0.1 if state.smoothing > enough else 0.01)
+        step = solve(-state.gradient, system.ROUGH)
         decrement = -float(state.gradient @ step.x)
         if state.smoothing + decrement <= 2 * enough or idle:
+            step = solve(-state.gradient, system.FINE)
             bound = max(bound, lower_bound(state, step, enough / 10))
         moved = _line_search(state, step)
         idle = 0 if state.value - moved.value > enough / 100 else idle + 1
@@ -82,7 +83,7 @@ def _follow(function: Smoothed, scale: float, tol: float, max_steps: int) -> _Le
 def _sharpened(state: State, solve: system.Solver) -> State:
     """Shrink mu, and move along the tangent of the path of minimisers."""
     drift = (state.with_mu(state.mu * (1 - _NUDGE)).gradient - state.gradient) * ((1 - _SHRINK) / _NUDGE)
-    return _line_search(state.with_mu(state.mu * _SHRINK), solve(-drift, 0.1))
+    return _line_search(state.with_mu(state.mu * _SHRINK), solve(-drift, system.ROUGH))
 
 
 def _line_search(state: State, step: Step) -> State:

@@ -30,7 +30,8 @@ class Smoothed:
         objective, top = subproblem.objective, subproblem.top
         self.subproblem, self.base, self.divisor = subproblem, base, subproblem.divisor
         self.whitening, self.features = objective.whitened.whitening, objective.whitened.subset(top.rows)
-        self.loss, self.penalty = subproblem.loss.subset(top.rows), objective.penalty
+        self.loss, self.base_scores = subproblem.loss.subset(top.rows).relative_to(base.scores[top.rows])
+        self.penalty = objective.penalty
         self.count, self.ranked = top.count, not top.takes_all
         self.shape = self.loss.width, self.whitening.size
         self.size = self.shape[0] * self.shape[1] + self.ranked
@@ -48,7 +49,7 @@ class Smoothed:
     def start(self, mu: float) -> "State":
         x = np.zeros(self.size)
         x[self.size - self.ranked :] = self.base.lam
-        return State(self, x, self.base.scores[self.subproblem.top.rows], mu)
+        return State(self, x, self.base_scores, mu)
 
     def split(self, x: Array) -> tuple[Array, float]:
         return x[: self.size - self.ranked].reshape(self.shape), float(x[-1]) if self.ranked else 0.0
@@ -61,13 +62,7 @@ class Smoothed:
 
     def theta(self, x: Array) -> Array:
         theta = self.base.theta + self.whitening.theta(self.split(x)[0])
-        if (
-            self.penalty.alpha and self.whitening.columns is not None
-        ):  # only the penalty sees the empty columns
-            theta[
-                :, np.setdiff1d(np.arange(self.whitening.d), self.whitening.columns, assume_unique=True)
-            ] = 0
-        return theta
+        return self.whitening.without_empty_columns(theta) if self.penalty.alpha else theta
 
     def weights(self, V: Array) -> Array:
         return self.base_weights + self.whitening.weights(V)

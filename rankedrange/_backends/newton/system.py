@@ -12,15 +12,16 @@ from .smoothed import State, Step
 _MOST_VARIABLES, _MOST_WORK = 2100, 3e10  # for a factorisation, and n times their square: a second or so each
 _JITTERS = 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 1e1  # added to a unit diagonal in turn, until it can be factored
 _FLAT = 1e-20  # of the largest curvature: the least that a direction is given
+ROUGH, FINE = 0.1, 0.01  # relative residuals, for a step and for a dual point
 _MOST_PRODUCTS = 200  # in one solve; an unfinished one still gives a way down
 
 Solver = Callable[[Array, float], Step]  # of a right-hand side, and the relative residual that is good enough
 
 
 def is_factored(objective: LinearObjective) -> bool:
-    design = objective.design
-    variables = objective.loss.width * ((design.d if design.columns is None else len(design.columns)) + 1)
-    return variables <= _MOST_VARIABLES and design.n * variables**2 <= _MOST_WORK
+    return (
+        objective.variables <= _MOST_VARIABLES and objective.design.n * objective.variables**2 <= _MOST_WORK
+    )
 
 
 def solver(state: State) -> Solver:
@@ -73,9 +74,12 @@ def _lam_column(state: State) -> Array:
     )
 
 
-def _inverse(H: Array) -> Callable[[Array], Array]:
-    """Scaled to a unit diagonal first, so that lam's units and gross rows cannot hurt."""
-    scale = 1 / np.sqrt(np.maximum(H.diagonal(), _FLAT * H.diagonal().max(initial=0) or 1))
+def _inverse(H: Array, ranked: bool) -> Callable[[Array], Array]:
+    """Scaled to a unit diagonal first, so that gross rows cannot hurt."""
+    diagonal = H.diagonal().copy()
+    for part in np.split(diagonal, [len(H) - ranked]):  # lam has units of its own
+        np.maximum(part, _FLAT * part.max(initial=0) or 1, out=part)
+    scale = 1 / np.sqrt(diagonal)
     H = H * scale * scale[:, None]
     for jitter in _JITTERS:
         np.fill_diagonal(H, 1 + jitter)
@@ -86,8 +90,13 @@ def _inverse(H: Array) -> Callable[[Array], Array]:
 
 
 def _factored(state: State) -> Solver:
-    inverse = _inverse(_hessian(state))
-    return lambda b, accuracy: state.function.step(inverse(b))
+    f, inverse = state.function, _inverse(_hessian(state), state.function.ranked)
+
+    def solve(b: Array, accuracy: float) -> Step:
+        step = f.step(inverse(b))
+        return step if accuracy >= ROUGH else f.step(step.x + inverse(b - state.hessian_times(step)))
+
+    return solve
 
 
 def _iterative(state: State) -> Solver:
@@ -103,7 +112,7 @@ def _iterative(state: State) -> Solver:
     unpenalised[:, f.whitening.rank :] = True
     free = np.flatnonzero(f.join(unpenalised, True))
     columns = np.array([_column(state, index) for index in free]).reshape(len(free), f.size)
-    inverse = _inverse(columns[:, free]) if len(free) else lambda b: b
+    inverse = _inverse(columns[:, free], f.ranked) if len(free) else lambda b: b
 
     def solve(b: Array, accuracy: float) -> Step:
         x = np.zeros(f.size)

@@ -72,8 +72,12 @@ class SGD(BuiltIn):
             checks.flag(name, getattr(self, name))
 
     @property
-    def adaptive(self) -> bool:
+    def self_tuning(self) -> bool:
         return self.step is None and self.schedule is None and self.epochs is None
+
+    def stall_report(self, values: str) -> str:
+        step = "" if self.step is None else f" with step={self.step:g}"
+        return f"SGD stalled{step} {values}; change the step or the epochs, or leave them to adapt"
 
     def check_objective(self, objective: Objective) -> None:
         self.require_linear(objective)
@@ -88,9 +92,10 @@ class SGD(BuiltIn):
             options = self.batch_size, self.precondition, self.variance_reduction, self.trace
             memory["run"] = Run(subproblem.objective, rng, *options)
             memory["control"] = Adaptive(memory["run"])
-        if self.adaptive:
-            return memory["control"].minimize(subproblem, tol)
         schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
         epochs = range(1, (self.epochs or _EPOCHS) + 1)
         factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
-        return scheduled(memory["run"], subproblem, tol, self.step, factors)
+        with np.errstate(all="ignore"):  # a step that diverges is reported through its value
+            if self.self_tuning:
+                return memory["control"].minimize(subproblem, tol)
+            return scheduled(memory["run"], subproblem, self.step, factors)

@@ -40,7 +40,7 @@ class Stage:
         self._design, self._loss, self._start = design, subproblem.loss.kernel(), start
         self._leverage = preconditioner.leverage
         self._preconditioner = kernels.Preconditioner(
-            preconditioner.centre, preconditioner.inverse, float(objective.fit_intercept)
+            preconditioner.centre, preconditioner.root, float(objective.fit_intercept)
         )
         self._settings = kernels.SGDSettings(
             batch_size=batch,
@@ -63,7 +63,7 @@ class Stage:
             total_mass=np.zeros(1),
             batch_slope=np.zeros_like(theta),
             gradient=np.empty((labels, len(preconditioner.centre))),
-            move=np.empty((labels, len(preconditioner.centre))),
+            whitened=np.empty((labels, len(preconditioner.centre))),
             scores=np.empty((1, labels)),
             slope=np.empty(labels),
         )
@@ -114,7 +114,7 @@ class Stage:
 
     def advance(self, batches: int, step: float) -> None:
         row_work = self._design.row_size + _ROW_WORK
-        batch_work = (self.batch * row_work + self._preconditioner.inverse.size) * len(self._state.theta)
+        batch_work = (self.batch * row_work + self._preconditioner.root.size) * len(self._state.theta)
         per_call = max(int(_CALL_WORK / batch_work), 1)
         for done in range(0, batches, per_call):
             self.visit(self._next(min(per_call, batches - done) * self.batch), step)

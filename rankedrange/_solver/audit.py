@@ -1,0 +1,63 @@
+"""A second opinion on a run that stopped without a proof: can another backend still gain on its last subproblem?"""
+
+from typing import Any
+
+import numpy as np
+
+from .._backends.base import Backend
+from .._backends.exact import Exact
+from .._backends.newton import Newton
+from .._backends.sgd import SGD
+from .._dca.loop import Ending, Rules, Watcher, descend
+from .._objective.base import Observer
+from .._objective.linear import LinearObjective
+
+_CHEAP_HESSIAN = 5e7  # n times the square of the variables: all Newton steps take a few tens of milliseconds
+_CHEAP_CONIC = 200_000  # a few seconds. Only for convex problems, where nothing but the minimum will do
+_MARGIN = 10  # times tol: a run may stop this far short, since tol bounds its last gain and not what is left
+
+
+def _auditor(objective: Any, backend: Backend) -> Backend | None:
+    if not isinstance(objective, LinearObjective):
+        return None if backend.self_tuning else Exact()
+    if objective.loss.has_hessian:
+        if objective.design.n * objective.variables**2 <= _CHEAP_HESSIAN:
+            return Newton()
+    elif objective.convex and objective.conic_size <= _CHEAP_CONIC:
+        return Exact()
+    return None if backend.self_tuning else SGD()
+
+
+def audited(
+    objective: Any,
+    ending: Ending,
+    backend: Backend,
+    rules: Rules,
+    rng: np.random.Generator,
+    watch: Watcher,
+    observe: Observer | None,
+) -> tuple[Ending, str]:
+    """The ending that stands, and a remark on it.
+
+    A backend that tunes itself is relieved by the auditor. One that the user set is reported: its
+    behaviour is what they are studying.
+    """
+    point, allowed = ending.point, max(backend.accuracy, _MARGIN * rules.tol)
+    if ending.status != "converged" or ending.proof is not None or point.objective <= objective.floor:
+        return ending, ""
+    auditor = _auditor(objective, backend)
+    if auditor is None or auditor.name == backend.name != "sgd":
+        return ending, ""
+    subproblem = objective.subproblem(point, rules.surrogate)
+    reachable = auditor.solve(subproblem, allowed / _MARGIN, rng).value
+    if point.objective - reachable <= allowed * abs(point.objective) + objective.rounding(
+        point.theta, point.scores
+    ):
+        return ending, ""
+    values = f"at {point.objective:.4g}, where the surrogate can reach {reachable:.4g}"
+    if not backend.self_tuning:
+        return Ending(point, "solver_failed", failure=backend.stall_report(values)), ""
+    remark = (
+        f"The {backend.name} backend stalled {values}, so the {auditor.name} backend took the last steps."
+    )
+    return descend(objective, point, auditor, rules, rng, watch, observe), remark

@@ -1,0 +1,149 @@
+"""A seeded generator of awkward problems, and what must hold of every backend's answers to them.
+
+python tests/awkward.py FIRST LAST     runs those seeds, and counts the faults
+"""
+
+import collections
+import sys
+import time
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+import rankedrange as rr
+
+LOSSES = ["logistic", "hinge", "squared_hinge", "squared", "absolute", "huber", "pinball", "tkml"]
+LAYOUTS = [np.asarray, np.asarray, np.asfortranarray, np.float32, sp.csr_array]
+
+
+def _features(n, d, rng):
+    """X as a user would have it, and tame columns that the target depends on."""
+    U = rng.normal(size=(n, d))
+    X = U.copy()
+    for kind in rng.choice(11, rng.integers(4), replace=False):
+        i, j = rng.integers(d, size=2)
+        if kind == 0:  # heavy tails
+            X[:, i] = np.exp(3 * U[:, i]) if rng.random() < 0.5 else U[:, i] / rng.normal(size=n)
+        elif kind == 1:  # a rare dummy
+            X[:, i] = U[:, i] = np.arange(n) < rng.integers(1, 4)
+        elif kind == 2:  # start and end times
+            X[:, i] = 1.7e9 + 1e8 * rng.random(n)
+            X[:, j] = X[:, i] + 10 * U[:, j]
+        elif kind == 3:  # ids
+            X[:, i] = 10.0 ** rng.integers(3, 13) + np.arange(n)
+        elif kind == 4:  # a code for "missing"
+            X[rng.random(n) < rng.choice([0.01, 0.1]), i] = rng.choice([-999, 999_999, 99_999_999])
+        elif kind == 5:  # duplicate rows
+            rows = rng.integers(max(n // 5, 2), size=n)
+            X, U = X[rows], U[rows]
+        elif kind == 6:  # collinear, or constant
+            X[:, i] = 3 * X[:, j] + 1 if i != j else 7.7
+        elif kind == 7:  # powers of a year
+            year = rng.uniform(1990, 2025, (n, 1))
+            powers = np.arange(1, min(d, 4) + 1)
+            X[:, powers - 1], U[:, powers - 1] = year**powers, ((year - 2007) / 17) ** powers
+        elif kind == 8:  # units
+            X = X * 10.0 ** rng.uniform(-6, 6, d)
+        elif kind == 9:  # mostly zeros
+            mask = rng.random((n, d)) < 0.3
+            X, U = X * mask, U * mask
+        else:  # one-hot, with every level
+            X[:, :3] = U[:, :3] = np.eye(3)[rng.integers(3, size=n)][:, :d]
+    return X, U
+
+
+def generate(seed):
+    rng = np.random.default_rng(seed)
+    n, loss = int(5 * 400 ** rng.random()), rng.choice(LOSSES).item()
+    d = n + rng.integers(1, 30) if n < 60 and rng.random() < 0.25 else int(25 ** rng.random())
+    X, U = _features(n, d, rng)
+    X, classes = LAYOUTS[rng.integers(len(LAYOUTS))](X), 3 if loss == "tkml" or rng.random() < 0.2 else 2
+    scores = U @ rng.normal(size=(d, classes)) + rng.choice([0, 0.01, 1]) * rng.standard_t(
+        3, size=(n, classes)
+    )
+    m = 0 if rng.random() < 0.6 else int(rng.choice([1, 0.1 * n, 0.4 * n]))
+    k = int(rng.choice([n, n, n, m + 1, (m + n + 1) // 2, n - 1]))
+    alpha, fit_intercept = rng.choice([0, 0, 1e-8, 1e-4, 1e-4, 1e-2, 1]), rng.random() < 0.85
+    if loss == "tkml":
+        Y = scores > 0.3
+        Y[0, 0] = True
+        return rr.TKMLProblem(X, Y, rng.integers(1, 3), alpha, fit_intercept, row_m=m)
+    if loss in LOSSES[:3]:
+        y = np.append([0, 1], scores.argmax(axis=1)[2:])
+    else:
+        y = scores[:, 0] * rng.choice([1e-6, 1, 1, 1e6]) + rng.choice([0, 0, 1e3, 1e9]) * fit_intercept
+    return rr.AoRRProblem(X, y, k, m, loss, alpha, fit_intercept, quantile=0.8)
+
+
+class Fit(NamedTuple):
+    result: rr.Result
+    warned: bool
+    seconds: float
+
+
+def fits(problem, seed):
+    """By backend. Any warning but the package's own is an error."""
+    found = {}
+    for backend in ("exact", "newton", "sgd") if rr.Newton.takes(problem.parts) else ("exact", "sgd"):
+        with warnings.catch_warnings(record=True) as said:
+            warnings.simplefilter("error")
+            warnings.simplefilter("always", rr.RankedRangeWarning)
+            began = time.perf_counter()
+            found[backend] = Fit(
+                rr.solve(problem, backend, random_state=seed), bool(said), time.perf_counter() - began
+            )
+    return found
+
+
+def floor(problem, results):
+    """Rounding: the change in F if each score is off by 1e-15 of the terms that it sums; 1e-9 for classes."""
+    parts = problem.parts
+    points = [parts.point(parts.given("result", result)) for result in results]
+    return 4 * max(parts.rounding(point.theta, point.scores) for point in points) + parts.floor
+
+
+def faults(problem, found):
+    results = [fit.result for fit in found.values()]
+    noise, best = floor(problem, results), min(result.objective for result in results)
+    for backend, (result, warned, _) in found.items():
+        if result.history.objective[-1] != result.objective or (np.diff(result.history.objective) > 0).any():
+            yield f"{backend}: a false history"
+        if problem.parts.convex and not warned and result.objective > 1.01 * best + noise:
+            yield f"{backend}: too high, in silence"
+        if not np.isnan(result.gap):
+            subproblem = problem.subproblem(result)
+            reached = min(subproblem.value(other.coef, other.intercept) for other in results)
+            if result.objective * (1 - result.gap) > reached * (1 + 1e-9) + noise:
+                yield f"{backend}: a false bound"
+
+
+def main(first, last):
+    counts = collections.Counter()
+    for seed in range(first, last):
+        problem = generate(seed)
+        try:
+            found = fits(problem, seed)
+        except Exception as error:
+            print(seed, problem, repr(error), flush=True)
+            counts["exception"] += 1
+            continue
+        events = list(faults(problem, found))
+        for backend, (result, _, seconds) in found.items():
+            counts[f"{backend}: fits"] += 1
+            counts[f"{backend}: seconds"] += seconds
+            counts[f"{backend}: proven"] += result.gap <= 1e-6
+            counts[f"{backend}: relieved"] += "took the last steps" in result.message
+            events += [f"{backend}: {result.status}"] * (result.status in ("solver_failed", "max_iter"))
+            events += [f"{backend}: unproved"] * ("unproved" in result.message)
+            events += [f"{backend}: over 10 s"] * (seconds > 10)
+        if events:
+            values = " ".join(f"{fit.result.objective:.6g}" for fit in found.values())
+            print(seed, problem, events, values, flush=True)
+        counts.update(events)
+    print(*(f"{name}: {count:.0f}" for name, count in sorted(counts.items())), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
