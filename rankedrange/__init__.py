@@ -15,7 +15,7 @@ from ._objective.base import Subproblem
 from ._problems.aorr import AoRRProblem
 from ._problems.custom import CustomProblem
 from ._problems.tkml import TKMLProblem
-from ._solver.result import History, Result, Step, load_result
+from ._solver.result import History, Iterates, Result, Step, load_result
 from ._solver.solve import solve
 from .theory import verify
 
@@ -38,6 +38,7 @@ __all__ = [
     "CustomProblem",
     "Exact",
     "History",
+    "Iterates",
     "MarginLoss",
     "Newton",
     "RankedRangeWarning",
@@ -67,6 +68,7 @@ for _public in (
     Newton,
     Result,
     History,
+    Iterates,
     Trace,
     Solution,
     Step,

@@ -76,7 +76,7 @@ class Exact(BuiltIn):
     def _minimize(self, subproblem: Subproblem, tol: float, rng: np.random.Generator) -> Solution:
         import cvxpy as cp
 
-        best, model = subproblem.evaluate(subproblem.anchor.theta), subproblem.model()
+        best, model = subproblem.evaluate(subproblem.first), subproblem.model()
         work, reports, answered = 0, {}, False
         for solver, status, iterations, claimed, bound in self.attempts(model):
             reports[solver], work = f"{solver} ended {status}", work + iterations

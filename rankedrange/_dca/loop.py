@@ -1,14 +1,16 @@
 """The one DCA loop. It knows no loss and no backend: an objective makes subproblems, and a backend solves them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.base import Backend, Solution
-from .._objective.base import Descent, Objective, Observer, Point
+from .._backends.base import Backend, Solution, Trace
+from .._objective.base import Descent, Objective, Observer, Point, Subproblem
 from .answers import checked
 
+_MOST_CALLS = 1000  # on one subproblem
 _LONGEST = 1024  # the furthest extrapolation, in DCA steps
 
 Watcher = Callable[[Point, Point, Solution], bool]  # (before, after, the inner solve) -> stop?
@@ -19,6 +21,8 @@ class Rules(NamedTuple):
     max_iter: int
     surrogate: str = "trim"
     extrapolate: bool = True
+    inner_tol: float | None = None
+    monotone: bool = True
 
 
 class Ending(NamedTuple):
@@ -42,6 +46,23 @@ def _extrapolate(objective: Objective, start: Point, end: Point) -> Point:
     return best if best.objective < end.objective else end
 
 
+def _solved(
+    subproblem: Subproblem, backend: Backend, rules: Rules, rng: np.random.Generator
+) -> tuple[Solution, Point]:
+    """The checked answer. With `inner_tol`, a backend that has not settled is called again from where it stopped."""
+    tol, work, traces = rules.inner_tol or rules.tol, 0.0, []
+    for _ in range(_MOST_CALLS):
+        start = subproblem.evaluate(subproblem.first).value if rules.inner_tol else np.nan
+        inner, found = checked(
+            subproblem, backend.solve(subproblem, tol=tol, random_state=rng), tol, rules.monotone
+        )
+        work, traces = work + inner.work, [*traces, *(inner.trace.rows() if inner.trace else ())]
+        if inner.settled or inner.failure or not start - inner.value > tol * abs(start):
+            break
+        subproblem.first = found.theta
+    return replace(inner, work=work, trace=Trace.from_rows(traces) if traces else None), found
+
+
 def descend(
     objective: Objective,
     point: Point,
@@ -51,18 +72,20 @@ def descend(
     watch: Watcher | None = None,
     observe: Observer | None = None,
 ) -> Ending:
-    descent, proof = Descent(partial=not objective.convex, observe=observe), None
+    descent, proof = Descent(partial=not objective.convex and rules.inner_tol is None, observe=observe), None
     for _ in range(rules.max_iter):
         before, subproblem = point, objective.subproblem(point, rules.surrogate, descent)
-        inner, found = checked(
-            subproblem, backend.solve(subproblem, tol=rules.tol, random_state=rng), rules.tol
-        )
-        if found.objective < point.objective:
+        inner, found = _solved(subproblem, backend, rules, rng)
+        if not rules.monotone:
+            point = found
+        elif found.objective < point.objective:
             point = (
                 _extrapolate(objective, point, found) if rules.extrapolate and not objective.convex else found
             )
         enough, bounded = rules.tol * abs(before.objective), inner.lower_bound > -np.inf
-        stalled = inner.settled is not False and before.objective - point.objective <= enough
+        stalled = (
+            rules.monotone and inner.settled is not False and before.objective - point.objective <= enough
+        )
         same = subproblem.is_same_at(point)
         if stalled and not same and (bounded or objective.entered(before, point).any()):
             point, same = before, True  # a negligible move would lead to a subproblem that nobody has solved
@@ -75,6 +98,6 @@ def descend(
         solved = (
             inner.settled and same and (objective.convex or point.objective - inner.lower_bound <= enough)
         )
-        if stalled or solved or point.objective <= objective.floor:
+        if rules.monotone and (stalled or solved or point.objective <= objective.floor):
             return Ending(point, "converged", proof)
     return Ending(point, "max_iter", proof)

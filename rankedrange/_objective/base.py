@@ -78,7 +78,7 @@ class Subproblem(ABC):
     Attributes
     ----------
     start : (coef, intercept)
-        Where it touches F.
+        Where it touches F; or, if `inner_tol` asks for more work on it, the last answer.
     kept : ndarray of bool, shape (n,)
         The rows whose losses are ranked: with "trim" all but the m worst, with "linearize" all.
     count : int
@@ -93,6 +93,7 @@ class Subproblem(ABC):
         self.objective, self.anchor, self.surrogate, self.descent = objective, anchor, surrogate, descent
         self.top, self.linearized = objective.range.majorize(anchor.aside, surrogate)
         self.divisor = objective.range.size
+        self.first = anchor.theta  # where a backend sets out
         self._lowest: Evaluation | None = None
 
     @property
@@ -101,7 +102,7 @@ class Subproblem(ABC):
 
     @property
     def start(self) -> tuple[Array, Any]:
-        return self.objective.unpack(self.anchor.theta)
+        return self.objective.unpack(self.first)
 
     @property
     def kept(self) -> Array:

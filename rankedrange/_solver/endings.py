@@ -42,7 +42,7 @@ def _collapse_warning(objective: Objective, constant: Point, validated: bool) ->
 
 
 def _run_warnings(ending: Ending, rules: Rules) -> list[RankedRangeWarning]:
-    if ending.status == "max_iter":
+    if ending.status == "max_iter" and rules.monotone:
         advice = "Raise max_iter or tol, or pass this result as init to go on."
         return [ConvergenceWarning(f"Not converged after max_iter={rules.max_iter} outer steps. {advice}")]
     if ending.status == "solver_failed":
@@ -93,6 +93,8 @@ def judge(
     message = "Stopped by the callback." if status == "stopped" else ""
     if chosen is not None:
         point, message = chosen, "Kept the iterate that scored best on the validation data."
+    elif not rules.monotone:
+        message = message or f"Took whatever the backend returned, for up to max_iter={rules.max_iter} steps."
     elif status in ("converged", "max_iter") and (constant := _constant_instead(objective, point)):
         point = constant
         if objective.gap(point, -np.inf) == 0 and objective.class_aside(point) is None:

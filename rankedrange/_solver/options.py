@@ -32,6 +32,9 @@ class Options:
     verbose: bool = False
     random_state: Any = None
     guard: bool | None = None
+    inner_tol: float | None = None
+    monotone: bool = True
+    keep_iterates: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, Backend):
@@ -41,7 +44,10 @@ class Options:
             checks.choice("init", self.init, INITS, "a Result or (coef, intercept)")
         if self.n_starts is not None:
             checks.integer("n_starts", self.n_starts, 0)
-        checks.flag("extrapolate", self.extrapolate)
+        for name in ("extrapolate", "monotone", "keep_iterates"):
+            checks.flag(name, getattr(self, name))
+        if self.inner_tol is not None:
+            checks.number("inner_tol", self.inner_tol, positive=True)
         if self.guard is not None:
             checks.flag("guard", self.guard)
         if self.tol is not None:
@@ -69,4 +75,4 @@ class Options:
 
     def rules(self, objective: Objective, backend: Backend) -> Rules:
         tol = backend.default_tol(objective) if self.tol is None else float(self.tol)
-        return Rules(tol, self.max_iter, self.surrogate, self.extrapolate)
+        return Rules(tol, self.max_iter, self.surrogate, self.extrapolate, self.inner_tol, self.monotone)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backends.base import Solution, Trace
 from .._objective.base import Objective, Observer, Point
-from .result import History, Result, Step
+from .result import History, Iterates, Result, Step
 
 
 class Recorder:
@@ -20,11 +20,13 @@ class Recorder:
         callback: Callable[[Step], Any] | None = None,
         observe: Observer | None = None,
         bar: Any = None,
+        keep_iterates: bool = False,
     ) -> None:
         self._objective, self._began = objective, began
         self._callback, self._observe, self._bar = callback, observe, bar
         self._rows: list[tuple[Any, ...]] = []
         self._epochs: list[tuple[float, ...]] = []
+        self._iterates: list[tuple[Any, ...]] | None = [] if keep_iterates else None
         self.add(start, start, start.objective, 0.0)
 
     def add(self, before: Point, after: Point, surrogate: float, work: float) -> None:
@@ -33,6 +35,8 @@ class Recorder:
         entered = 0 if after is before else int(np.count_nonzero(self._objective.entered(before, after)))
         seconds = time.perf_counter() - self._began
         self._rows.append((after.objective, surrogate, lam, lam_hat, length, entered, float(work), seconds))
+        if self._iterates is not None:
+            self._iterates.append((*self._objective.unpack(after.theta), np.packbits(after.aside)))
         if self._observe is not None:
             self._observe(after.theta)
 
@@ -53,6 +57,7 @@ class Recorder:
         """Make the history end at a constant that replaces the last point. Steps that beat it by a hair go."""
         if answer is not last:
             self._rows = [row for row in self._rows if row[0] >= answer.objective]
+            self._iterates = self._iterates and self._iterates[: len(self._rows)]
             if not self._rows or self._rows[-1][0] > answer.objective:
                 self.add(last if self._rows else answer, answer, answer.objective, 0.0)
 
@@ -66,5 +71,8 @@ class Recorder:
             History.from_rows(self._rows),
             Trace.from_rows(self._epochs) if self._epochs else None,
         )
+        if self._iterates is not None:
+            coefs, intercepts, packed = map(np.array, zip(*self._iterates, strict=True))
+            report["iterates"] = Iterates(coefs, intercepts, packed, len(point.losses))
         figures = point.objective, lam, lam_hat, point.losses, point.aside
         return Result(coef, intercept, *figures, history=history, trace=trace, **report)

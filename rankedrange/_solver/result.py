@@ -2,7 +2,7 @@
 
 import html
 import os
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,12 @@ class History(Table):
 
     Attributes
     ----------
-    objective : F. It never rises.
+    objective : F. It never rises, unless `monotone=False`.
     surrogate : the subproblem's value at its solution; it lies between F before and F after.
     lam, lam_hat : the thresholds. For TKML, their means over the rows.
     step_length : the distance moved in (coef, intercept).
     entered : how many rows joined the set-aside group, or for TKML changed their set-aside labels.
-    inner_work : solver iterations (exact) or passes over the rows (SGD).
+    inner_work : solver iterations, or for SGD passes over the rows.
     seconds : time since `solve` was called, so entry 0 is the cost of finding the start.
     """
 
@@ -59,6 +59,27 @@ class Step:
     iteration: int
     coef: Array
     intercept: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Iterates:
+    """The model at each entry of the `History`, along the first axis.
+
+    Attributes
+    ----------
+    coef, intercept
+    set_aside : ndarray of bool, shape (steps + 1, n)
+        It is stored as `packed` bits, and unpacked on each use.
+    """
+
+    coef: Array
+    intercept: Array
+    packed: Array
+    n: int
+
+    @property
+    def set_aside(self) -> Array:
+        return np.unpackbits(self.packed, axis=1, count=self.n).astype(bool)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,6 +112,8 @@ class Result:
         Proven: one more subproblem gains at most this share of F, rounding aside. NaN without a proof.
     lower_bound : float
         Proven: no model has a lower F. Known for convex problems, and from `theory.global_minimum`; else -inf.
+    iterates : Iterates or None
+        With `keep_iterates=True`.
     """
 
     coef: Array
@@ -110,6 +133,7 @@ class Result:
     validation_score: float | None = None
     gap: float = np.nan
     lower_bound: float = -np.inf
+    iterates: Iterates | None = None
 
     @property
     def n_iter(self) -> int:
@@ -123,6 +147,34 @@ class Result:
             raise ValueError(f"X has {design.d} features: the model needs {theta.shape[1] - 1}.")
         scores = design.scores(np.ascontiguousarray(theta))
         return scores[:, 0] if self.coef.ndim == 1 else scores
+
+    def join(self, later: "Result") -> "Result":
+        """One result for this run and a `later` one that was given it as `init`, perhaps on another backend."""
+        if not isinstance(later, Result) or not np.isclose(
+            later.history.objective[0], self.history.objective[-1], 1e-9, 0
+        ):
+            raise ValueError(
+                "join needs a Result that starts where this one ends: solve the same problem with init=it."
+            )
+        after = replace(later.history, seconds=later.history.seconds + self.history.seconds[-1])
+        epochs = [] if self.trace is None else self.trace.rows()
+        if later.trace is not None:
+            epochs += replace(later.trace, iteration=later.trace.iteration + self.n_iter).rows()
+        iterates = None
+        if self.iterates is not None and later.iterates is not None:
+            pairs = zip(astuple(self.iterates)[:3], astuple(later.iterates)[:3], strict=True)
+            coef, intercept, packed = (np.concatenate([first, second[1:]]) for first, second in pairs)
+            iterates = Iterates(coef, intercept, packed, self.iterates.n)
+        return replace(
+            later,
+            history=History.from_rows(self.history.rows() + after.rows()[1:]),
+            trace=Trace.from_rows(epochs) if epochs else None,
+            iterates=iterates,
+            backend=later.backend
+            if later.backend == self.backend
+            else f"{self.backend} then {later.backend}",
+            start=self.start,
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned `.npz` file at exactly `path`, atomically. `rr.load_result` reads it."""
@@ -176,6 +228,9 @@ def _build(arrays: dict[str, Any]) -> Result:
         raise ValueError("its arrays do not fit together")
     figures: dict[str, Any] = {name: array if array.ndim else float(array) for name, array in numbers.items()}
     figures |= {name: float(arrays[name]) for name in _OPTIONAL if name in arrays}
+    if "iterates.n" in arrays:
+        coef, intercept, packed = (arrays[f"iterates.{name}"] for name in ("coef", "intercept", "packed"))
+        figures["iterates"] = Iterates(coef, intercept, packed, int(arrays["iterates.n"]))
     return Result(
         **figures,
         **texts,

@@ -83,7 +83,7 @@ def quiet_solve(
             point = objective.point(theta)
             if not np.isfinite(point.objective):
                 raise ValueError(f"init is not a usable start: the objective there is {point.objective}.")
-            record = Recorder(objective, point, began, options.callback, keeper, bar)
+            record = Recorder(objective, point, began, options.callback, keeper, bar, options.keep_iterates)
             ending = descend(objective, point, backend, rules, rng, record, keeper)
             if best is None or objective.standing(ending.point) < objective.standing(best.ending.point):
                 best = _Run(name, ending, record)
@@ -128,6 +128,9 @@ def solve(
     verbose: bool = False,
     random_state: Any = None,
     guard: bool | None = None,
+    inner_tol: float | None = None,
+    monotone: bool = True,
+    keep_iterates: bool = False,
 ) -> Result:
     """Minimise a ranked-range objective by the difference-of-convex algorithm (DCA).
 
@@ -162,6 +165,14 @@ def solve(
     guard : bool, optional
         Whether `init="auto"` refuses a start that fits a far, mislabelled cluster, even if its F is
         the lowest. By default it does, unless `n_starts` is given.
+    inner_tol : float, optional
+        Solve each subproblem to this share of its value before the rows are ranked again. By default
+        a backend may return once it has most of the gain.
+    monotone : bool
+        False takes whatever the backend returns, even if F rises, for exactly `max_iter` steps. There
+        is then no extrapolation, no stopping test and no collapse rule.
+    keep_iterates : bool
+        Keep every outer step's model and set-aside rows in `result.iterates`.
 
     Returns
     -------

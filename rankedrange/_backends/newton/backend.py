@@ -56,7 +56,7 @@ class Newton(BuiltIn):
             return path.minimize(subproblem, start, scale, tol, self.max_steps)
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
-        start, memory = subproblem.evaluate(subproblem.anchor.theta), subproblem.descent.memory
+        start, memory = subproblem.evaluate(subproblem.first), subproblem.descent.memory
         found = self.solve_from(subproblem, start, tol, min(memory.get("last gain", np.inf), start.value))
         memory["last gain"] = max(start.value - found.value, _LEAST_SCALE * found.value)
         return found

@@ -3,6 +3,7 @@
 backend         the user's settings
 adaptive        stages with a step that tunes itself, steered by the rules in `control`
 scheduled       one run with the user's step, schedule and epochs
+published       the paper's inner loop, to the letter
 run             what lasts from one subproblem to the next: the cuts, and the trace
 stage           the kernel's state over one working set
 preconditioner  the metric of the steps

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..._objective.base import Objective
 from ..._objective.linear import LinearSubproblem
 from ..base import BuiltIn, Solution
 from .adaptive import Adaptive
+from .published import published
 from .run import Run
 from .scheduled import scheduled
 
@@ -49,6 +50,8 @@ class SGD(BuiltIn):
         False gives plain stochastic subgradient steps.
     trace : bool
         Record every epoch in `result.trace`. This costs time, and changes no result.
+    steps : int, optional
+        Set by `published`.
     """
 
     name: ClassVar[str] = "sgd"
@@ -59,17 +62,33 @@ class SGD(BuiltIn):
     precondition: bool = True
     variance_reduction: bool = True
     trace: bool = False
+    steps: int | None = None
 
     def __post_init__(self) -> None:
         if self.step is not None:
             checks.number("step", self.step, positive=True)
         if self.schedule is not None and not callable(self.schedule):
             checks.choice("schedule", self.schedule, _SCHEDULES, "a function of the epoch")
-        for name in ("epochs", "batch_size"):
+        for name in ("epochs", "batch_size", "steps"):
             if getattr(self, name) is not None:
                 checks.integer(name, getattr(self, name), 1)
         for name in ("precondition", "variance_reduction", "trace"):
             checks.flag(name, getattr(self, name))
+
+        if self.steps is not None and (
+            self.step is None or self.schedule or self.epochs or self.precondition
+        ):
+            raise ValueError("steps is for the paper's inner loop alone: use rr.SGD.published(step, steps).")
+
+    @classmethod
+    def published(cls, step: float, steps: int) -> Self:
+        """The inner loop of the paper's Algorithm 1: `steps` steps on single rows, drawn uniformly.
+
+        It returns the last iterate, with no averaging, preconditioning or safeguard, so use it with
+        `monotone=False`. docs/backends.md gives the update.
+        """
+        step, steps = checks.number("step", step, positive=True), checks.integer("steps", steps, 1)
+        return cls(step, batch_size=1, precondition=False, variance_reduction=False, steps=steps)
 
     @property
     def self_tuning(self) -> bool:
@@ -87,6 +106,8 @@ class SGD(BuiltIn):
         return float(np.clip(work * _TOL_PER_WORK, 1e-5, 3e-4 if objective.convex else 3e-3))
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+        if self.step is not None and self.steps is not None:
+            return published(subproblem, self.step, self.steps, rng)
         memory = subproblem.descent.memory
         if "run" not in memory:
             options = self.batch_size, self.precondition, self.variance_reduction, self.trace

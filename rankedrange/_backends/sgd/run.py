@@ -40,7 +40,7 @@ class Run:
         self.subproblem, self._marks = subproblem, marks
         self._work, self._began = 0.0, time.perf_counter()
         self._trace: list[tuple[float, ...]] = []
-        return subproblem.evaluate(subproblem.anchor.theta)
+        return subproblem.evaluate(subproblem.first)
 
     def first_step(self, at: Evaluation, rows: Array) -> float:
         rows = rows[:: len(rows) // _STEP_SAMPLE + 1]

@@ -33,6 +33,7 @@ class Stage:
         preconditioner: Preconditioner,
         batch: int,
         rng: np.random.Generator,
+        lam_scale: float | None = None,
     ) -> None:
         objective, labels = subproblem.objective, subproblem.loss.width
         design = objective.design
@@ -47,7 +48,7 @@ class Stage:
             step=0.0,
             alpha=objective.penalty.curvature * subproblem.divisor / len(rows),
             top_count=float(subproblem.count),
-            lam_scale=_lam_scale(subproblem, start, rows),
+            lam_scale=_lam_scale(subproblem, start, rows) if lam_scale is None else lam_scale,
             variance_reduction=False,
         )
         theta = start.theta.copy()
