@@ -102,7 +102,7 @@ def test_large_data_reach_the_answer_through_subsamples(loss):
     problem = rr.AoRRProblem(X, flipped, 0.5, 0.12, loss)
     result = rr.solve(problem, random_state=0)
     assert result.objective < 1.01 * rr.solve(problem, init="average", tol=1e-5, random_state=0).objective
-    assert error(result, X, y) < 0.01 and rr.verify(problem, result)["critical"].outcome == "skipped"
+    assert error(result, X, y) < 0.01 and rr.verify(problem, result)["critical"].outcome == "holds"
 
 
 def test_a_callback_stops_the_solve(backend, capsys):

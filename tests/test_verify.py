@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import PROBLEMS, binary, regression
+from sklearn.linear_model import LogisticRegression
 
 import rankedrange as rr
 
@@ -111,3 +112,39 @@ def test_a_perfect_fit_fails_no_check(loss, backend):
     problem = rr.AoRRProblem(X, X @ [1, 2, 3] + 5, 1.0, 0.1, loss, 0)
     report = rr.verify(problem, rr.solve(problem, backend, random_state=0))
     assert "fails" not in {check.outcome for check in report.values()}, report
+
+
+def test_any_kind_of_model_is_verified():
+    X, y = binary()
+    problem = rr.AoRRProblem(X, y, alpha=1e-2)
+    solution = rr.Newton().solve(problem.subproblem((np.zeros(4), 0)))
+    ours = rr.AoRRClassifier(m=0, alpha=1e-2).fit(X, y)
+    for model in (solution, (solution.coef, solution.intercept), ours, LogisticRegression(C=0.5).fit(X, y)):
+        report = rr.verify(problem, model)
+        assert report.ok and report.complete and "descent" not in report
+    assert failures(problem, LogisticRegression(C=0.05).fit(X, y)) == {"critical"}
+    assert rr.verify(problem, LogisticRegression(C=0.05).fit(X, y), tol=0.5).ok
+    for model, message in [
+        (LogisticRegression(), "once fitted"),
+        (LogisticRegression().fit(X, y + 1), "classes"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            rr.verify(problem, model)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_a_large_unfinished_fit_fails(loss):
+    problem = rr.AoRRProblem(*binary(60_000, 20), 0.6, 0.1, loss)
+    early = rr.solve(
+        problem, "sgd", init="random", callback=lambda step: True, extrapolate=False, random_state=0
+    )
+    assert failures(problem, early) == {"critical"}
+
+
+def test_without_a_bound_or_a_gain_the_report_is_incomplete():
+    problem = PROBLEMS["tkml"]()
+    result = rr.solve(problem, "exact", init="average")
+    report = rr.verify(problem, result, max_size=0)
+    assert not report.complete and "incomplete: critical" in repr(report).splitlines()[0]
+    assert "CLARABEL's dual value" in rr.verify(problem, result)["critical"].reason
+    assert rr.verify(problem, (result.coef * 2, result.intercept), max_size=0)["critical"].outcome == "fails"

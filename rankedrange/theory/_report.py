@@ -77,8 +77,15 @@ class Report(Mapping[str, Check]):
         """True if no check fails or is degenerate."""
         return all(check.outcome in ("holds", "skipped") for check in self.values())
 
+    @property
+    def complete(self) -> bool:
+        """True if no check was skipped."""
+        return all(check.outcome != "skipped" for check in self.values())
+
     def _title(self) -> str:
-        return "Verification: ok" if self.ok else "Verification: NOT ok"
+        missing = ", ".join(name for name, check in self.items() if check.outcome == "skipped")
+        verdict = "NOT ok" if not self.ok else "ok" if self.complete else "no check fails"
+        return f"Verification: {verdict}" + (f", but incomplete: {missing} not checked" if missing else "")
 
     def __repr__(self) -> str:
         rows = [("check", "outcome", "residual", "reason")]

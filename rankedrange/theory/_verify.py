@@ -1,24 +1,26 @@
-"""`verify`: hold a result against the theory, trusting nothing in it but its coefficients."""
+"""`verify`: hold a model against the theory, trusting nothing in it but its coefficients."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from .._backends.exact import Exact
 from .._base import checks
 from .._base.types import Array
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.tkml import TKMLProblem
-from .._solver.endings import COLLAPSE_TOLERANCE
+from .._solver.record import Recorder
 from .._solver.result import Result
 from ._checks import ROUNDING, calibration, top_sum_gap
+from ._critical import critical, tolerance_for
 from ._reference import Reference, descending, evaluate, scalar_loss
 from ._report import Check, Report, judged, skipped
 
 _RECOMPUTED = 1e-7
+_OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history up to this far below its F
 _TIE = 1e-7
-_CRITICAL = {"exact": 1e-6, "sgd": 1e-3}
 
 
 def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, int]]:
@@ -108,7 +110,7 @@ def _descent(result: Result, reference: Reference) -> Check:
     rises = np.diff(path, prepend=path[0]) / (np.abs(path) + noise)
     if rises.max() > 1e-12:
         return judged("descent", False, rises.max(), f"F rises at step {rises.argmax()}.")
-    allowed = 2 * COLLAPSE_TOLERANCE if result.status == "collapsed" else _RECOMPUTED
+    allowed = _OLD_COLLAPSE if result.status == "collapsed" else _RECOMPUTED
     gap = abs(path[-1] - reference.objective) / (abs(path[-1]) + noise / allowed)
     if result.validation_score is None and not gap <= allowed:
         return judged(
@@ -119,28 +121,31 @@ def _descent(result: Result, reference: Reference) -> Check:
     )
 
 
-def _critical(problem: Problem, result: Result, reference: Reference, max_size: float) -> Check:
-    if result.validation_score is not None:
-        return skipped("critical", "A model chosen on validation data need not be critical.")
-    if not problem.parts.has_conic_form:
-        return skipped("critical", "The loss has no cvxpy expression.")
-    if problem.parts.conic_size > max_size:
-        return skipped(
-            "critical", f"Too large for an exact solve: size {problem.parts.conic_size:,} > max_size."
-        )
-    if not np.isfinite(reference.objective):
-        return skipped("critical", "There is no subproblem at an infeasible point.")
-    found = Exact(max_size=np.inf).solve(problem.subproblem(result, result.surrogate))
-    tolerance = _CRITICAL.get(result.backend, _CRITICAL["exact"])
-    # The surrogate's gain, confirmed by the independent F: the solver's arithmetic alone decides nothing.
-    lowest = max(found.value, evaluate(problem, found.coef, found.intercept).objective)
-    gain = max(reference.objective - lowest, 0) / (
-        abs(reference.objective) + 10 * reference.noise / tolerance
+def _along_history(problem: Problem, result: Result) -> Check:
+    """Lemma 1 and the thresholds at every kept iterate. A tie on the way is no fault: all losses tie at zero."""
+    assert result.iterates is not None
+    worst, strict = 0.0, 0
+    for step, (coef, intercept) in enumerate(
+        zip(result.iterates.coef, result.iterates.intercept, strict=True)
+    ):
+        reference = evaluate(problem, coef, intercept)
+        values, k, m = _ranges(problem, reference)[0]
+        s, lemma, history = descending(values), _lemma1(problem, reference), result.history
+        true = np.array([reference.objective, s[..., k - 1].mean(), s[..., m - 1].mean() if m else np.inf])
+        recorded = history.objective[step], history.lam[step], history.lam_hat[step]
+        slack = _RECOMPUTED * abs(reference.objective) + reference.rounding.max()
+        if lemma.outcome == "fails" or not np.allclose(recorded, true, rtol=_RECOMPUTED, atol=slack):
+            fault = (
+                "Lemma 1 fails"
+                if lemma.outcome == "fails"
+                else "F, lam or lam_hat is not that of the iterate"
+            )
+            return judged("history", False, np.inf, f"At step {step}, {fault}.")
+        worst, strict = max(worst, lemma.residual), strict + (true[2] - true[1] > _TIE * abs(true[0]))
+    steps = len(result.iterates.coef)
+    return judged(
+        "history", True, worst, f"Lemma 1 holds at all {steps} iterates, and lam_hat > lam at {strict}."
     )
-    if found.failure is not None and gain <= tolerance:
-        return skipped("critical", f"The exact solve failed: {found.failure}.")
-    reason = f"One more exact subproblem gains {gain:.1e} of F; the tolerance for {result.backend} is {tolerance:g}."
-    return judged("critical", gain <= tolerance, gain, reason)
 
 
 def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> Check:
@@ -160,35 +165,85 @@ def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> 
     return check
 
 
-def verify(problem: Problem, result: Result, *, max_size: float = 300_000) -> Report:
-    """Check a result against its problem and the theory.
+def _coefficients(problem: Any, model: Any) -> Any:
+    """A fitted estimator's, as a pair. Any other model is a point already."""
+    if not hasattr(model, "fit"):
+        return model
+    if not hasattr(model, "coef_"):
+        raise ValueError(
+            f"The {type(model).__name__} has no coef_: verify takes a linear estimator, once fitted."
+        )
+    ours, theirs = getattr(problem, "classes", None), getattr(model, "classes_", None)
+    if ours is not None and theirs is not None and ours.tolist() != np.asarray(theirs).tolist():
+        raise ValueError(f"The estimator's classes are {list(theirs)}, and the problem's {ours.tolist()}.")
+    coef = model.coef_
+    return coef.toarray() if sp.issparse(coef) else coef, getattr(model, "intercept_", 0.0)
 
-    The checks are `lemma1`, `thresholds`, `objective`, `descent`, `critical` and, for two-class
-    AoRR, `calibration`. `critical` solves one exact subproblem, and is skipped when
-    n * L * (d + 20) exceeds `max_size`.
+
+def _as_result(problem: Problem, theta: Array, source: Any) -> Result:
+    """What the solver would report of these coefficients. If they come from its own `source`, as that says."""
+    parts, point = problem.parts, problem.parts.point(theta)
+    report = {"status": "converged", "message": "", "backend": "", "surrogate": "trim", "start": "given"}
+    if isinstance(source, Result):
+        report |= {"backend": source.backend, "validation_score": source.validation_score}  # type: ignore[dict-item]
+    return Recorder(parts, point, 0.0).result(point, **report)
+
+
+def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: float | None = None) -> Report:
+    """Check a model against its problem and the theory, trusting nothing in it but its coefficients.
+
+    The checks are `lemma1`, `thresholds`, `objective`, `critical` and, for two-class AoRR,
+    `calibration`. A `Result` also gets `descent`, and `history` if it kept its iterates.
+
+    Parameters
+    ----------
+    problem : AoRRProblem, TKMLProblem or CustomProblem
+    result : Result, Solution, (coef, intercept) or a fitted linear estimator
+        scikit-learn's estimators too.
+    max_size : float
+        The largest n * L * (d + 20) for an exact solve. Only the hinges over several scores need one.
+    tol : float, optional
+        The share of F that one more subproblem may gain. By default 1e-6 for a result of the exact
+        or the Newton backend, and otherwise 1e-3; on large data, twice the backend's default `tol`.
 
     Returns
     -------
     Report
-        `report.ok` is true if no check fails or is degenerate; `report[name]` is one `Check`.
+        `report.ok` is true if no check fails or is degenerate, and `report.complete` if none was
+        skipped. `report[name]` is one `Check`.
     """
-    if not isinstance(problem, Problem) or not isinstance(result, Result):
+    if not isinstance(problem, Problem):
         kinds = f"{type(problem).__name__} and {type(result).__name__}"
-        raise ValueError(f"verify takes a problem and a Result, in that order, not {kinds}.")
+        raise ValueError(f"verify takes a problem and a model, in that order, not {kinds}.")
     if max_size != np.inf:
         checks.number("max_size", max_size)
-    if not (np.isfinite(result.coef).all() and np.isfinite(result.intercept).all()):
+    parts, has_history = problem.parts, isinstance(result, Result)
+    if has_history and not (np.isfinite(result.coef).all() and np.isfinite(result.intercept).all()):
         failed = judged("objective", False, np.inf, "The coefficients are not finite.")
         others = ("lemma1", "thresholds", "descent", "critical")
         return Report([failed, *(skipped(name, failed.reason) for name in others)])
-    reference = evaluate(problem, *problem.parts.unpack(problem.parts.given("result", result)))
+    theta = parts.given("result", _coefficients(problem, result))
+    result = result if has_history else _as_result(problem, theta, getattr(result, "result_", None))
+    tol = (
+        tolerance_for(parts, result.backend.rpartition(" ")[2])
+        if tol is None
+        else checks.number("tol", tol, positive=True)
+    )
+
+    reference = evaluate(problem, *parts.unpack(theta))
     found = [
         _lemma1(problem, reference),
         _thresholds(problem, result, reference),
         _objective(problem, result, reference),
-        _descent(result, reference),
-        _critical(problem, result, reference, max_size),
     ]
+    if has_history:
+        found.append(_descent(result, reference))
+    if result.iterates is not None:
+        found.append(_along_history(problem, result))
+    if result.validation_score is None:
+        found.append(critical(problem, theta, reference, result.surrogate, tol, max_size))
+    else:
+        found.append(skipped("critical", "A model chosen on validation data need not be critical."))
     if isinstance(problem, AoRRProblem) and problem.classes is not None and len(problem.classes) == 2:
         found.append(_calibration(problem, result, reference))
     return Report(found)

@@ -1,0 +1,63 @@
+"""Is a point critical? It is if a lower bound shows that one more subproblem cannot gain, and not if a backend gains."""
+
+import numpy as np
+
+from .._backends.base import Backend
+from .._backends.exact import Exact
+from .._backends.newton import Newton
+from .._backends.sgd import SGD
+from .._base.types import Array
+from .._objective.base import Descent, Objective
+from .._objective.linear import LinearObjective
+from .._problems.base import Problem
+from ._reference import Reference, evaluate
+from ._report import Check, judged, skipped
+
+_CHEAP = 1e6  # the work of a pass, up to which the gap is found closely and not just to the tolerance
+_MARGIN = 4  # a search must resolve this much finer than the tolerance, for its answer to decide
+
+
+def tolerance_for(objective: Objective, backend: str) -> float:
+    """What a backend promises, at its default `tol`. Any other model is held to what a user's backend is."""
+    for built_in in (Exact(), Newton(), SGD()):
+        if built_in.name == backend and (isinstance(objective, LinearObjective) or backend == "exact"):
+            return max(built_in.accuracy, 2 * built_in.default_tol(objective))
+    return Backend.accuracy
+
+
+def _searchers(objective: Objective, max_size: float) -> list[Backend]:
+    searchers: list[Backend] = [Newton()] if Newton.takes(objective) else []
+    if objective.has_conic_form and objective.conic_size <= max_size:
+        searchers.append(Exact(max_size=np.inf))
+    return [*searchers, SGD()] if isinstance(objective, LinearObjective) else searchers
+
+
+def critical(
+    problem: Problem, theta: Array, reference: Reference, surrogate: str, tolerance: float, max_size: float
+) -> Check:
+    if not np.isfinite(reference.objective):
+        return skipped("critical", "There is no subproblem at an infeasible point.")
+    objective, F = problem.parts, reference.objective
+    point, size = objective.point(theta), abs(F) + 10 * reference.noise / tolerance
+    if F - objective.floor <= tolerance * size and objective.floor >= 0:
+        return judged("critical", True, F / size, "F is 0 up to rounding, and no loss is negative.")
+    cheap, why = not isinstance(objective, LinearObjective) or objective.pass_work <= _CHEAP, []
+    for backend in _searchers(objective, max_size):
+        tol = min(tolerance / _MARGIN, backend.default_tol(objective) if cheap else np.inf)
+        found = backend.solve(objective.subproblem(point, surrogate, Descent()), tol, 0)
+        # The surrogate's gain, confirmed by the independent F: the solver's arithmetic alone decides nothing.
+        gain = (F - max(found.value, evaluate(problem, found.coef, found.intercept).objective)) / size
+        if gain > tolerance:
+            reason = f"The {backend.name} backend gains {gain:.1e} of F on one more subproblem"
+            return judged("critical", False, gain, f"{reason}; the tolerance is {tolerance:g}.")
+        if (gap := max(F - found.lower_bound, 0) / size) <= tolerance:
+            reason = f"By {found.bound_source}, one more subproblem gains at most {gap:.1e} of F"
+            return judged("critical", True, gap, f"{reason}; the tolerance is {tolerance:g}.")
+        why.append(f"{backend.name} ({found.failure})" if found.failure else backend.name)
+    larger = f" Raise max_size to {objective.conic_size:,} for an exact solve." * (
+        objective.conic_size > max_size
+    )
+    return skipped(
+        "critical",
+        f"No gain was found by {' or '.join(why)}, but no bound proves that there is none.{larger}",
+    )
