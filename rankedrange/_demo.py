@@ -1,4 +1,4 @@
-"""`rankedrange demo`: both applications, both backends and the verifier, on data that need no download."""
+"""`rankedrange demo`: both applications, the three backends and the verifier, on data that need no download."""
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -8,6 +8,8 @@ from sklearn.preprocessing import StandardScaler
 
 from . import AoRRProblem, TKMLProblem, datasets, solve, top_k_accuracy, verify
 
+_BACKENDS = ("exact", "newton", "sgd")
+
 
 def _monk() -> None:
     X, y = datasets.load("monk")
@@ -16,19 +18,23 @@ def _monk() -> None:
     X, X_test = scaler.transform(X), scaler.transform(X_test)
     print("Monk, hinge loss, one split of 216 training and 216 test rows")
     print("(The first run compiles the kernels, which takes a few seconds.)\n", flush=True)
-    for backend in ("sgd", "exact"):  # so that the times below hold no compilation or imports
+    for backend in _BACKENDS:  # so that the times below hold no compilation or imports
         solve(AoRRProblem(X, y), backend, random_state=0)
-    print(f"  {'aggregate':<22}{'backend':<9}{'test error':>10}{'objective':>12}{'seconds':>9}  status")
+    print(
+        f"  {'aggregate':<20}{'backend':<9}{'test error':>10}{'objective':>12}{'gap':>9}{'seconds':>9}  status"
+    )
     reports = {}
     for name, k, m in (("average", 216, 0), ("AoRR, k=108, m=22", 108, 22)):
         problem = AoRRProblem(X, y, k, m, loss="hinge")
-        for backend in ("exact", "sgd"):
+        for backend in _BACKENDS:
             result = solve(problem, backend, n_starts=30, random_state=0)
-            error = np.mean((result.decision_function(X_test) > 0) != y_test)
-            figures = f"{error:>10.1%}{result.objective:>12.6f}{result.history.seconds[-1]:>9.2f}"
-            print(f"  {name:<22}{backend:<9}{figures}  {result.status}", flush=True)
-            if m:
-                reports[backend] = verify(problem, result)
+            error, report = np.mean((result.decision_function(X_test) > 0) != y_test), verify(problem, result)
+            gap, seconds = report["critical"].residual, result.history.seconds[-1]
+            figures = f"{error:>10.1%}{result.objective:>12.6f}{gap:>9.0e}{seconds:>9.2f}"
+            print(f"  {name:<20}{backend:<9}{figures}  {result.status}", flush=True)
+            if m and backend != "newton":
+                reports[backend] = report
+    print("\n  The gap is the most that one more subproblem could gain, as a share of F; `verify` proves it.")
     for backend, report in reports.items():
         print(f"\nAoRR, {backend} backend. {report}")
 

@@ -19,7 +19,7 @@ def test_the_demo(tmp_path):
         [sys.executable, "-m", "rankedrange", "demo"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count("Verification: ok") == 2 and done.stdout.count("converged") == 6
+    assert done.stdout.count("Verification: ok") == 2 and done.stdout.count("converged") == 8
 
 
 def rows(text):

@@ -43,6 +43,12 @@ def test_convex_optima(shared, name, standardised, loss, k, optimum, backend):
     assert result.objective == pytest.approx(optimum, rel=1e-6 if backend == "exact" else 1e-3)
 
 
+@pytest.mark.parametrize(("name", "standardised", "loss", "k", "optimum"), OPTIMA)
+def test_newton_proves_the_convex_optima(shared, name, standardised, loss, k, optimum):
+    result = rr.solve(rr.AoRRProblem(*shared(name, standardised), k, 0, loss, 1e-3), "newton")
+    assert result.gap < 1e-7 and result.lower_bound == pytest.approx(optimum, abs=1e-7)
+
+
 def test_fifty_starts_reach_the_best_known_values(shared):
     excess = []
     for name, loss, k, m, best in BEST_KNOWN:

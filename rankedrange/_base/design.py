@@ -89,11 +89,12 @@ class Design:
 
         list(map_blocks(task, self.n, self.row_size * len(theta)))
         if not np.isfinite(out).all():
-            self._refuse_broken(int(np.flatnonzero(~np.isfinite(out).all(axis=1))[0]))
+            self._refuse_broken(out if not theta.any() else self.scores(np.zeros((1, self.d + 1))))
         return out
 
-    def _refuse_broken(self, row: int) -> None:
-        """Raise if the matrix is why this row's score is not finite. It is the user's, and can change at any time."""
+    def _refuse_broken(self, zero_scores: Array) -> None:
+        """Raise if the matrix is why a score is not finite. It is the user's, and can change at any time."""
+        row = int(np.isnan(zero_scores).any(axis=1).argmax())
         values = self.dense(np.array([row]))[0]
         for j in np.flatnonzero(~np.isfinite(values)):
             where = f"{self._name}[{self.places(np.array([row]))[0]}, {j}]"

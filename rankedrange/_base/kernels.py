@@ -422,7 +422,7 @@ def _line_below(loss: KernelLoss, z: float, wanted: float, accuracy: float) -> t
     """A line below a scalar loss with the slope `wanted`, as its height at z and its slope.
 
     It mixes two tangents whose slopes bracket that one, so it needs no conjugate. They close in until
-    the line could be raised by at most `accuracy`. If the loss has no such slope, it is the tangent at z.
+    the line could be raised by at most `accuracy`. If the loss has no such slope, it is the tangent nearest to it.
     """
     near, near_slope = _clipped_loss(loss, z)
     if wanted == near_slope:
@@ -445,8 +445,10 @@ def _line_below(loss: KernelLoss, z: float, wanted: float, accuracy: float) -> t
             near, near_slope = value - slope * trial, slope
         else:
             reach *= 4
+            if way * (slope - far_slope) > 1e-12 * abs(slope) and value < math.inf:
+                far, far_slope = value - slope * trial, slope
     if not bracketed:
-        return near, near_slope
+        return far, far_slope
     return near + (far - near) * (wanted - near_slope) / (far_slope - near_slope), wanted
 
 

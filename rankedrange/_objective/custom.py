@@ -126,10 +126,8 @@ class CustomObjective(Objective):
         return _RESOLVED * float(np.median(np.abs(self.terms(0 * theta)[0])))
 
     def is_separated(self, point: Point) -> bool:
-        shrunk, grown = (
-            self.point(point.theta * t, slack=_STRICTLY_FEASIBLE).objective for t in (1 / _FAR, _FAR)
-        )
-        return np.isfinite(shrunk) and grown <= point.objective < shrunk - _FEASIBLE * abs(shrunk)
+        origin, grown = (self.point(point.theta * t, slack=_STRICTLY_FEASIBLE).objective for t in (0, _FAR))
+        return np.isfinite(origin) and grown <= point.objective < origin - _FEASIBLE * abs(origin)
 
     def flattened(self) -> Any:
         """theta, as a cvxpy expression."""

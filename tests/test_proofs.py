@@ -1,0 +1,178 @@
+"""Only a proof is called one, and an answer that is short is mended or reported."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import awkward
+import cvxpy as cp
+import numpy as np
+import pytest
+from helpers import PROBLEMS, binary, convex_optimum, multiclass, regression
+from sklearn.datasets import load_iris
+
+import rankedrange as rr
+
+strict = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(1000, 1024), *(pytest.param(s, marks=pytest.mark.slow) for s in range(150))]
+)
+def test_generated_problems(seed):
+    problem = awkward.generate(seed)
+    assert list(awkward.faults(problem, awkward.fits(problem, seed))) == []
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize(
+    ("data", "loss"), [(binary, "logistic"), (regression, "absolute"), (multiclass, "hinge")]
+)
+def test_only_a_bound_earns_the_word_reached(data, loss, backend):
+    X, y = data()
+    result, best = (
+        rr.solve(rr.AoRRProblem(X, y, 80, 0, loss, 1e-3), backend),
+        convex_optimum(X, y, 80, loss, 1e-3),
+    )
+    if backend == "sgd":
+        assert (
+            np.isnan(result.gap) and "Reached" not in result.message and "No bound is known" in result.message
+        )
+        return
+    assert best * (1 - 1e-6) <= result.lower_bound <= best * (1 + 1e-8) and result.gap < 1e-6
+    assert "Reached the minimum" in result.message
+    assert ("CLARABEL's dual value" if loss == "hinge" else "our own dual point") in result.message
+
+
+@pytest.mark.parametrize("surrogate", ["trim", "linearize"])
+@pytest.mark.parametrize("backend", ["exact", "newton"])
+def test_the_gap_is_about_the_subproblem_at_the_answer(backend, surrogate):
+    problem = PROBLEMS["logistic"]()
+    result = rr.solve(problem, backend, surrogate=surrogate, init="average", tol=1e-3)
+    reachable = rr.Newton().solve(problem.subproblem(result, surrogate)).value
+    assert 1 - reachable / result.objective <= result.gap + 1e-12 <= 3e-3 and result.lower_bound == -np.inf
+
+
+def hard_columns(kind):
+    """Features as users have them, and tame ones with the same span."""
+    rng = np.random.default_rng(0)
+    u, v = rng.uniform(-1, 1, (2, 300))
+    missing = 1.0 * (np.arange(300) < 9)
+    return {
+        "years": ((2007 + 17 * u[:, None]) ** [1, 2, 3, 4], u[:, None] ** [1, 2, 3, 4]),
+        "times": (np.c_[1.7e9 + 1e8 * u, 1.7e9 + 1e8 * u + 5 * v], np.c_[u, v]),
+        "milliseconds": (np.c_[1.6e12 + 3e4 * u, v], np.c_[u, v]),
+        "codes": (np.c_[np.where(missing, 999_999, u), missing, v], np.c_[u * (1 - missing), missing, v]),
+    }[kind]
+
+
+@strict
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("loss", ["squared", "huber", "logistic"])
+@pytest.mark.parametrize("kind", ["years", "times", "milliseconds", "codes"])
+def test_ill_conditioned_columns_are_solved_by_each_backend_itself(kind, loss, any_backend):
+    X, tame = hard_columns(kind)
+    y = tame.sum(axis=1) + np.random.default_rng(1).normal(size=300) * (2 if loss == "logistic" else 0.01)
+    y = y > 0.5 if loss == "logistic" else y
+    result = rr.solve(rr.AoRRProblem(X, y, 1.0, 0, loss, 0), any_backend, random_state=0)
+    assert result.objective == pytest.approx(convex_optimum(tame, y, 300, loss, 0), rel=1e-3)
+    assert "last steps" not in result.message and result.history.objective[-1] == result.objective
+
+
+@strict
+def test_huber_with_targets_far_beyond_delta(any_backend):
+    X, y = regression()
+    result = rr.solve(rr.AoRRProblem(X, 1e6 * y, 1, 0, "huber", 0), any_backend, random_state=0)
+    assert result.objective == pytest.approx(2e6 * convex_optimum(X, y, 1, "absolute", 0), rel=1e-3)
+
+
+@strict
+def test_perfect_fits_are_no_trouble(any_backend):
+    rng = np.random.default_rng(0)
+    X = rng.random((50, 2)) * (rng.random((50, 2)) < 0.3)
+    model = rr.AoRRRegressor(m=2, alpha=0, backend=any_backend, random_state=0)
+    np.testing.assert_allclose(model.fit(X, X @ [2, 3] + 40 * (np.arange(50) < 2)).coef_, [2, 3])
+    assert model.fit(X, np.full(50, 4.2)).result_.status == "converged" and model.intercept_ == pytest.approx(
+        4.2
+    )
+
+
+@pytest.mark.parametrize(
+    "data", [(np.array([[0, 0, 1, 1, 2, 2, 2, 3, 4.0]]).T, [0] * 5 + [1] * 4), load_iris(return_X_y=True)]
+)
+def test_partial_separation_warns(data, any_backend):
+    with pytest.warns(rr.ConvergenceWarning, match="separable"):
+        rr.solve(rr.AoRRProblem(*data, alpha=0), any_backend, random_state=0)
+
+
+def test_a_noisy_fixed_step_is_not_converged():
+    problem = rr.AoRRProblem(*binary(3000, 5, 1.0), 0.6, 0.1, alpha=1e-3)
+    plain = rr.SGD(step=0.1, epochs=1, batch_size=1, precondition=False, variance_reduction=False)
+    with pytest.warns(rr.ConvergenceWarning, match="stalled with step=0.1"):
+        assert rr.solve(problem, plain, init="average", tol=0, random_state=0).status == "solver_failed"
+
+
+@pytest.mark.parametrize("name", ["logistic", "tkml"])
+def test_a_user_backend_that_stands_still_is_reported(name):
+    class Idle(rr.Backend):
+        def solve(self, subproblem, tol=None, random_state=None):
+            return rr.Solution(*subproblem.start)
+
+    with pytest.warns(rr.ConvergenceWarning, match="Idle stalled"):
+        assert rr.solve(PROBLEMS[name](), Idle(), init="random", random_state=0).status == "solver_failed"
+
+
+@strict
+def test_self_tuning_sgd_that_stalls_is_relieved():
+    X, y = binary()
+    problem = rr.AoRRProblem(X * [1, 1, 1e-4, 1e4], y, alpha=0)
+    result = rr.solve(problem, rr.SGD(precondition=False), random_state=0)
+    assert "newton backend took the last steps" in result.message
+    assert result.objective == pytest.approx(rr.solve(rr.AoRRProblem(X, y, alpha=0)).objective, rel=1e-4)
+
+
+@strict
+def test_a_solver_of_quadratic_programs_gives_no_false_collapse():
+    problem = rr.AoRRProblem(*rr.datasets.load("monk"), 0.6, 0.1, "hinge")
+    other, usual = (rr.solve(problem, rr.Exact(solvers=(s,)), init="average") for s in ("HIGHS", "CLARABEL"))
+    assert other.objective == pytest.approx(usual.objective, rel=1e-4)
+
+
+def test_concurrent_exact_solves_leave_the_warning_filters_alone():
+    rr.solve(PROBLEMS["hinge"](), "exact")
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: rr.solve(PROBLEMS["hinge"](), "exact", init="zeros"), range(8)))
+    assert warnings.filters == before
+
+
+@pytest.mark.parametrize("init", ["auto", "central", "random"])
+def test_a_nan_written_into_x_later_is_named(init, any_backend):
+    X, y = binary()
+    problem = rr.AoRRProblem(X, y, 0.8, 0.1)
+    X[7, 2] = np.nan
+    with pytest.raises(ValueError, match=r"X\[7, 2\] is nan"):
+        rr.solve(problem, any_backend, init=init)
+
+
+def test_a_custom_problem_in_large_units():
+    X, y = regression()
+    small, large = (
+        rr.solve(rr.CustomProblem(cp.abs(X @ cp.Variable(3) - unit * y), 0.5, 6)) for unit in (1, 1e9)
+    )
+    assert large.objective == pytest.approx(1e9 * small.objective, rel=1e-5) and large.gap < 1e-6
+
+
+def test_a_separable_custom_problem_warns():
+    X, y = binary(noise=0)
+    margins = cp.multiply(2 * y - 1, X @ cp.Variable(4) + cp.Variable())
+    with pytest.warns(rr.ConvergenceWarning, match="separable"):
+        rr.solve(rr.CustomProblem(cp.logistic(-margins), 1.0))
+
+
+@pytest.mark.parametrize("kind", ["symmetric", "diag"])
+def test_a_random_start_respects_how_a_variable_was_declared(kind):
+    S, target = cp.Variable((3, 3), **{kind: True}), np.arange(9.0).reshape(3, 3)
+    problem = rr.CustomProblem(cp.vec(cp.square(S - target), order="C"), 1.0, 1)
+    result = rr.solve(problem, init="random", keep_iterates=True, random_state=0)
+    for matrix in result.iterates.coef.reshape(-1, 3, 3):
+        np.testing.assert_allclose(matrix, matrix.T if kind == "symmetric" else np.diag(matrix.diagonal()))
