@@ -89,7 +89,7 @@ class Whitened:
         total = sum(parts, start=next(parts))
         if not whitening.stable:
             return total
-        root = np.eye(whitening.size)
+        root: Array = np.eye(whitening.size)
         root[: whitening.rank, : whitening.rank] = whitening.whiten(np.eye(whitening.rank))
         root = np.kron(np.eye(scores), root)
         return root.T @ total @ root

@@ -6,7 +6,7 @@ powers of a year. Where that would happen, the whitening comes from a QR factor 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,7 +81,7 @@ def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> 
             centre = centre + sum(
                 _in_blocks(design, lambda rows: np.sqrt(shares[rows]) @ block(rows), len(centre))
             )
-        root = cholesky_root(sum(_in_blocks(design, gram, len(centre))), centre, ridge)
+        root = cholesky_root(reduce(np.add, _in_blocks(design, gram, len(centre))), centre, ridge)
         step = max(_BLOCK // len(centre), 2 * len(centre))
         blocks = (block(slice(first, first + step)) for first in range(0, design.n, step))
         return centre, root or _qr_root(blocks, centre, ridge)

@@ -50,7 +50,8 @@ def _solved(
     subproblem: Subproblem, backend: Backend, rules: Rules, rng: np.random.Generator
 ) -> tuple[Solution, Point]:
     """The checked answer. With `inner_tol`, a backend that has not settled is called again from where it stopped."""
-    tol, work, traces = rules.inner_tol or rules.tol, 0.0, []
+    tol, work = rules.inner_tol or rules.tol, 0.0
+    traces: list[tuple[float, ...]] = []
     for _ in range(_MOST_CALLS):
         start = subproblem.evaluate(subproblem.first).value if rules.inner_tol else np.nan
         inner, found = checked(

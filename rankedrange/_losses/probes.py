@@ -104,7 +104,8 @@ def _check_expression(z: Array, s: Array, expression: Any) -> None:
 def kinks(slope: Vectorised) -> Array:
     """For each jump in the slope, the last argument before it and its size. They are found by bisection."""
     sizes = np.append(np.finfo(float).tiny, np.geomspace(1e-9, 1e15, 97))
-    edges, found = np.concatenate([-sizes[::-1], [0], sizes]), []
+    edges = np.concatenate([-sizes[::-1], [0], sizes])
+    found: list[tuple[float, float]] = []
     left, right = edges[:-1], edges[1:]
     with np.errstate(all="ignore"):
         while len(left) and len(found) < _MOST_KINKS:
@@ -114,7 +115,7 @@ def kinks(slope: Vectorised) -> Array:
                 upper = slope(high) - slope(middle) > slope(middle) - slope(low)
                 low, high = np.where(upper, middle, low), np.where(upper, high, middle)
             jump = slope(high) - slope(low)
-            real = jump > _SLACK * (np.abs(slope(high)) + np.abs(slope(1.0)) + np.abs(slope(-1.0)))
+            real = jump > _SLACK * (np.abs(slope(high)) + np.abs(slope(np.array([-1.0, 1.0]))).sum())
             found += list(zip(low[real], jump[real], strict=True))
             left, right = np.append(left[real], high[real]), np.append(low[real], right[real])
     return np.array(found).reshape(-1, 2)

@@ -93,9 +93,8 @@ def quiet_solve(
         assert best is not None
         ending, remark = audited(objective, best.ending, backend, rules, rng, best.record, keeper)
         chosen = keeper if keeper is not None and keeper.informative else None
-        verdict = endings.judge(
-            objective, ending, rules, chosen and objective.point(chosen.theta), keeper is not None
-        )
+        kept = None if chosen is None else objective.point(chosen.theta)
+        verdict = endings.judge(objective, ending, rules, kept, keeper is not None)
     if chosen is None:
         best.record.end_at(ending.point, verdict.point)
     objective.publish(verdict.point.theta)

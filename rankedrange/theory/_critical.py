@@ -1,4 +1,4 @@
-"""Is a point critical? It is if a lower bound shows that one more subproblem cannot gain, and not if a backend gains."""
+"""Is a point critical? Yes if a bound shows that one more subproblem cannot gain; no if a backend gains."""
 
 import numpy as np
 

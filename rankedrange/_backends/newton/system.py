@@ -111,7 +111,7 @@ def _iterative(state: State) -> Solver:
     unpenalised = np.zeros(f.shape, dtype=bool)
     unpenalised[:, f.whitening.rank :] = True
     free = np.flatnonzero(f.join(unpenalised, True))
-    columns = np.array([_column(state, index) for index in free]).reshape(len(free), f.size)
+    columns = np.array([_column(state, index) for index in free.tolist()]).reshape(len(free), f.size)
     inverse = _inverse(columns[:, free], f.ranked) if len(free) else lambda b: b
 
     def solve(b: Array, accuracy: float) -> Step:
