@@ -9,6 +9,7 @@ import tracemalloc
 import joblib
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from helpers import binary
 
 import rankedrange as rr
@@ -99,3 +100,20 @@ rr.solve(rr.AoRRProblem(X, X[:, 0] > 0), rr.SGD(epochs=10**9, schedule=schedule)
             assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
         finally:
             child.kill()
+
+
+def test_empty_columns_cost_nothing_and_change_nothing(any_backend):
+    X, y = binary()
+    wide = sp.csr_array(
+        (X.ravel(), np.tile([5, 999, 70_000, 2**20 - 1], 200), 4 * np.arange(201)), (200, 2**20)
+    )
+    options = {"init": "average", "random_state": 0}
+    expected = rr.solve(rr.AoRRProblem(sp.csr_array(X), y, 0.8, 0.1), any_backend, **options)
+    tracemalloc.start()
+    problem = rr.AoRRProblem(wide, y, 0.8, 0.1)
+    result, peak = rr.solve(problem, any_backend, **options), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(result.coef[result.coef != 0], expected.coef)
+    assert peak < 5 * result.coef.nbytes and rr.verify(problem, result).ok
+    held = rr.solve(problem, any_backend, **options | {"validation": (wide, y)})
+    assert held.validation_score == np.mean((held.decision_function(wide) > 0) == y)

@@ -1,7 +1,6 @@
 """The feature matrix, dense or CSR, read in place and in blocks."""
 
 import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,6 +47,7 @@ class Design:
         self.row_size = max(self.matrix.nnz / self.n, 1.0) if self.sparse else float(self.d)
         self._places: Array | None = None
         self._name = name
+        self._columns: Array | None = None  # the user's number for each column, if some were left out
         self.scores(np.zeros((1, self.d + 1)))  # which finds any NaN
 
     @property
@@ -63,7 +63,6 @@ class Design:
 
     def subset(self, rows: Array) -> "Design":
         part = copy.copy(self)
-        part.columns = self.columns  # the same variables, whichever rows
         part._places, part.n = self.places(rows), len(rows)
         return part
 
@@ -73,12 +72,9 @@ class Design:
             np.float64, copy=False
         )
 
-    def dense(self, rows: Array | slice, columns: Array | None = None) -> Array:
+    def dense(self, rows: Array | slice) -> Array:
         """A few rows, dense and in float64."""
-        block = self.take(rows) if columns is None else self.take(rows)[:, columns]
-        if not self.sparse:
-            return block
-        return block.toarray()
+        return self.take(rows).toarray() if self.sparse else self.take(rows)
 
     def scores(self, theta: Array) -> Array:
         """(n, L) scores in float64, whatever the matrix's precision."""
@@ -97,7 +93,7 @@ class Design:
         row = int(np.isnan(zero_scores).any(axis=1).argmax())
         values = self.dense(np.array([row]))[0]
         for j in np.flatnonzero(~np.isfinite(values)):
-            where = f"{self._name}[{self.places(np.array([row]))[0]}, {j}]"
+            where = f"{self._name}[{self.places(np.array([row]))[0]}, {j if self._columns is None else self._columns[j]}]"
             raise ValueError(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
 
     def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
@@ -119,15 +115,21 @@ class Design:
         """The weighted column sums of `rows`, and those of their squares."""
         return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
 
-    @cached_property
-    def columns(self) -> Array | None:
-        """Of a sparse matrix, the columns that hold anything. Steps visit only these."""
+    def used_columns(self) -> Array | None:
+        """The columns that hold anything, if most of a sparse matrix's do not. Fewer are not worth a copy of its indices."""
         if not self.sparse:
             return None
-        used = np.flatnonzero(self.moments(np.arange(self.n), np.ones(self.n))[1])
-        return used if len(used) else np.arange(1)
+        used = np.zeros(self.d, dtype=bool)
+        used[self.matrix.indices] = True
+        used = np.flatnonzero(used)
+        return (used if len(used) else np.arange(1)) if 2 * len(used) < self.d else None
 
-    @property
-    def width(self) -> int:
-        """The number of columns in use."""
-        return self.d if self.columns is None else len(self.columns)
+    def on_columns(self, columns: Array) -> "Design":
+        part = copy.copy(self)
+        part.matrix, part.d, part._columns = (
+            _matrix(self._name, self.matrix[:, columns]),
+            len(columns),
+            columns,
+        )
+        part.row_size = min(self.row_size, part.d)
+        return part

@@ -49,7 +49,7 @@ class RowTerms(NamedTuple):
 
 
 class Preconditioner(NamedTuple):
-    """Over the c columns in use, the inverse covariance is root @ root.T. It is triangular, or (1, c) if diagonal."""
+    """Over the c columns, the inverse covariance is root @ root.T. It is triangular, or (1, c) if diagonal."""
 
     centre: Array
     root: Array
@@ -540,9 +540,7 @@ def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -
 
 
 @_inner
-def _descend(
-    preconditioner: Preconditioner, columns: Any, state: SGDState, settings: SGDSettings, size: int
-) -> None:
+def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSettings, size: int) -> None:
     """One preconditioned step along the batch's change in slope plus the total of all cuts."""
     centre, root, theta, average = (
         preconditioner.centre,
@@ -553,43 +551,41 @@ def _descend(
     total, change, gradient, step = state.total_slope, state.batch_slope, state.gradient, settings.step
     d, keep = theta.shape[1] - 1, 1.0 if settings.variance_reduction else 0.0
     weight = 4 / (state.steps_taken[0] + 4)  # step t counts about t^3 in the average
-    used = uint64(d if columns is None else len(columns))
+    features = uint64(d)
     per_batch, per_row = 1 / settings.batch_size, 1 / size
     labels = uint64(theta.shape[0])
     for label in range(labels):
         level = change[label, d] * per_batch + total[label, d] * per_row
-        for c in range(used):
-            j = c if columns is None else uint64(columns[c])
-            slope = change[label, j] * per_batch + total[label, j] * per_row
-            gradient[label, c] = slope - centre[c] * level + settings.alpha * theta[label, j]
-            total[label, j] += keep * change[label, j]
-            change[label, j] = 0.0
+        for c in range(features):
+            slope = change[label, c] * per_batch + total[label, c] * per_row
+            gradient[label, c] = slope - centre[c] * level + settings.alpha * theta[label, c]
+            total[label, c] += keep * change[label, c]
+            change[label, c] = 0.0
         total[label, d] += keep * change[label, d]
         change[label, d] = 0.0
         theta[label, d] -= step * preconditioner.intercept_rate * level
     if root.shape[0] > 1:
         for label in range(labels):
-            for c in range(used):
+            for c in range(features):
                 state.whitened[label, c] = 0.0
-        for c in range(used):  # labels inside, so that the matrix is read once each way
+        for c in range(features):  # labels inside, so that the matrix is read once each way
             for label in range(labels):
                 slope = gradient[label, c]
-                for other in range(c, used):
+                for other in range(c, features):
                     state.whitened[label, other] += root[c, other] * slope
-        for c in range(used):
+        for c in range(features):
             for label in range(labels):
                 move = 0.0
-                for other in range(c, used):
+                for other in range(c, features):
                     move += root[c, other] * state.whitened[label, other]
                 gradient[label, c] = move
     for label in range(labels):
         shift = 0.0
-        for c in range(used):
-            j = c if columns is None else uint64(columns[c])
+        for c in range(features):
             move = gradient[label, c] if root.shape[0] > 1 else root[0, c] * root[0, c] * gradient[label, c]
             shift += centre[c] * move
-            theta[label, j] -= step * move
-            average[label, j] += weight * (theta[label, j] - average[label, j])
+            theta[label, c] -= step * move
+            average[label, c] += weight * (theta[label, c] - average[label, c])
         theta[label, d] += step * shift
         average[label, d] += weight * (theta[label, d] - average[label, d])
     state.steps_taken[0] += 1
@@ -600,7 +596,6 @@ def sgd(
     data: Array,
     indices: Any,
     indptr: Any,
-    columns: Any,
     loss: KernelLoss,
     preconditioner: Preconditioner,
     working: WorkingSet,
@@ -638,7 +633,7 @@ def sgd(
                 cuts[slot, j] = 0.0
         seen += 1
         if seen == settings.batch_size:
-            _descend(preconditioner, columns, state, settings, size)
+            _descend(preconditioner, state, settings, size)
             excess = mass / seen + (state.total_mass[0] - settings.top_count) / size
             state.lam[0] = max(state.lam[0] + step * settings.lam_scale * excess, 0.0)
             if settings.variance_reduction:

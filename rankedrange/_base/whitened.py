@@ -55,7 +55,7 @@ class Whitened:
         whitening, total = self.whitening, weights.sum()
         if not whitening.is_diagonal:  # the whitened features are about as large everywhere
             return np.full(whitening.size, total)
-        first, second = self.design.moments(self._rows, weights)[:, whitening.used]
+        first, second = self.design.moments(self._rows, weights)
         spread = np.maximum(
             second - whitening.centre * (2 * first - whitening.centre * total), 1e-14 * second
         )
@@ -66,7 +66,7 @@ class Whitened:
         whitening, total = self.whitening, weights.sum()
         if self._copy is not None:
             return np.sqrt(self.squares(weights) * total)
-        sizes = np.sqrt(self.design.moments(self._rows, weights)[1, whitening.used] * total)
+        sizes = np.sqrt(self.design.moments(self._rows, weights)[1] * total)
         sizes += np.abs(whitening.centre) * total
         sizes = sizes * whitening.root if whitening.is_diagonal else sizes @ np.abs(whitening.root)
         return np.append(sizes, [total] * whitening.fit_intercept)
@@ -80,7 +80,7 @@ class Whitened:
         def task(rows: slice) -> Array:
             if not whitening.stable:
                 return form(whitening.features(design, rows), rows)
-            X = design.dense(rows, whitening.columns)
+            X = design.dense(rows)
             centred = np.ones((len(X), whitening.size))
             np.subtract(X, whitening.centre, out=centred[:, : whitening.rank])
             return form(centred, rows)

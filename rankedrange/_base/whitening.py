@@ -63,14 +63,12 @@ def _in_blocks(design: Design, task: Callable[[slice], Any], width: int) -> Iter
 
 
 def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> tuple[Array, Root]:
-    """The weighted mean of the columns in use, and the inverse root of their covariance plus `ridge`."""
-    columns, shares = design.columns, weights / weights.sum()
-    centre = (
-        design.dense(shares.argmax(keepdims=True), columns)[0] * centred
-    )  # near enough to subtract exactly
+    """The weighted mean of the columns, and the inverse root of their covariance plus `ridge`."""
+    shares = weights / weights.sum()
+    centre = design.dense(shares.argmax(keepdims=True))[0] * centred  # near enough to subtract exactly
 
     def block(rows: slice) -> Array:
-        return (design.dense(rows, columns) - centre) * np.sqrt(shares[rows])[:, None]
+        return (design.dense(rows) - centre) * np.sqrt(shares[rows])[:, None]
 
     def gram(rows: slice) -> Array:
         part = block(rows)
@@ -90,13 +88,12 @@ def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> 
 def standardise(
     design: Design, rows: Array, weights: Array, ridge: float, centred: bool
 ) -> tuple[Array, Array]:
-    """The weighted mean of the columns in use, and a factor for each that gives it unit variance."""
-    used = slice(None) if design.columns is None else design.columns
-    mean, square = design.moments(rows, weights / weights.sum())[:, used]
+    """The weighted mean of the columns, and a factor for each that gives it unit variance."""
+    mean, square = design.moments(rows, weights / weights.sum())
     centre = mean * centred
     variance = np.maximum(square - centre**2, 1e-14 * square)  # below that, the difference is rounding
     if not square.all():  # a column that these rows lack: as if one had it, at the size that it has elsewhere
-        everywhere = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))[1, used]
+        everywhere = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))[1]
         variance = np.where(square > 0, variance, everywhere)
     variance += ridge
     return centre, np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
@@ -111,11 +108,11 @@ def robust_units(sample: Array) -> tuple[Array, Array]:
 
 def _bulk_weights(design: Design) -> Array:
     """A gross row may or may not shape the Hessian. Scaled halfway back, on a log scale, it does no harm either way."""
-    centre, unit = robust_units(design.dense(slice(None, None, design.n // _MEDIAN_ROWS + 1), design.columns))
+    centre, unit = robust_units(design.dense(slice(None, None, design.n // _MEDIAN_ROWS + 1)))
     scale = np.divide(1 / _GROSS, unit, out=np.zeros_like(unit), where=unit > 0)
 
     def task(rows: slice) -> Array:
-        return np.abs((design.dense(rows, design.columns) - centre) * scale).max(axis=1)
+        return np.abs((design.dense(rows) - centre) * scale).max(axis=1)
 
     return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e200) ** -1
 
@@ -124,8 +121,6 @@ def _bulk_weights(design: Design) -> Array:
 class Whitening:
     """Variables V, of shape (L, size), that stand for theta: whitened weights, then the intercept if it is fitted."""
 
-    d: int
-    columns: Array | None
     centre: Array
     root: Array  # a matrix, or a vector for a diagonal one
     fit_intercept: bool
@@ -133,11 +128,11 @@ class Whitening:
 
     @classmethod
     def of(cls, design: Design, ridge: float, fit_intercept: bool) -> "Whitening":
-        if design.width > MOST_COLUMNS or design.n * design.width**2 > _MOST_WORK:
+        if design.d > MOST_COLUMNS or design.n * design.d**2 > _MOST_WORK:
             centre, scale = standardise(design, np.arange(design.n), np.ones(design.n), ridge, fit_intercept)
-            return cls(design.d, design.columns, centre, scale, fit_intercept)
+            return cls(centre, scale, fit_intercept)
         centre, root = decorrelate(design, _bulk_weights(design), ridge, fit_intercept)
-        return cls(design.d, design.columns, centre, root.matrix, fit_intercept, root.stable)
+        return cls(centre, root.matrix, fit_intercept, root.stable)
 
     @property
     def is_diagonal(self) -> bool:
@@ -150,11 +145,6 @@ class Whitening:
     @property
     def size(self) -> int:
         return self.rank + self.fit_intercept
-
-    @property
-    def used(self) -> Any:
-        """Indexes the columns in use among those of theta."""
-        return slice(self.d) if self.columns is None else self.columns
 
     @cached_property
     def metric(self) -> Array:
@@ -182,32 +172,20 @@ class Whitening:
         return centred * self.root if self.is_diagonal else centred @ self.root
 
     def weights(self, V: Array) -> Array:
-        """Of the columns in use."""
         return V[:, : self.rank] * self.root if self.is_diagonal else V[:, : self.rank] @ self.root.T
 
     def theta(self, V: Array) -> Array:
-        theta, W = np.zeros((len(V), self.d + 1)), self.weights(V)
-        theta[:, self.used] = W
-        if self.fit_intercept:
-            theta[:, -1] = V[:, -1] - W @ self.centre
-        return theta
-
-    def without_empty_columns(self, theta: Array) -> Array:
-        """With the weights that no score sees set to 0, as any penalty wants them."""
-        if self.columns is None:
-            return theta
-        kept = np.zeros_like(theta)
-        kept[:, self.columns], kept[:, -1] = theta[:, self.columns], theta[:, -1]
-        return kept
+        W = self.weights(V)
+        return np.column_stack([W, V[:, -1] - W @ self.centre if self.fit_intercept else np.zeros(len(V))])
 
     def gradient(self, in_theta: Array) -> Array:
         """A gradient in theta, as one in V."""
         level = in_theta[:, -1:]
         return np.hstack(
-            [self.whiten(in_theta[:, self.used] - level * self.centre), level[:, : self.fit_intercept]]
+            [self.whiten(in_theta[:, :-1] - level * self.centre), level[:, : self.fit_intercept]]
         )
 
     def features(self, design: Design, rows: Array | slice) -> Array:
         """The dense matrix Z for which the scores of `rows` are Z V'."""
-        Z = self.whiten(design.dense(rows, self.columns) - self.centre)
+        Z = self.whiten(design.dense(rows) - self.centre)
         return np.hstack([Z, np.ones((len(Z), int(self.fit_intercept)))])

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -184,6 +184,10 @@ class Objective(ABC):
     def conic_size(self) -> int:
         """What limits the exact backend."""
         return 0
+
+    def compacted(self) -> Self:
+        """An objective with the same minimisers and no idle variables."""
+        return self
 
     def given(self, name: str, point: Any) -> Array:
         """theta, from a user's `Result`, `Solution` or `(coef, intercept)`."""

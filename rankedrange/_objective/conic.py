@@ -29,8 +29,6 @@ def linear_model(
         anchor.scores[top.rows], ~anchor.aside[top.rows]
     )
     base, penalty = anchor.theta * relative, penalty.rescaled(unit, size)
-    if penalty.alpha:
-        base = whitening.without_empty_columns(base)
 
     V = cp.Variable((max(whitening.size, 1), loss.width))
     scores, constraints = Z @ V if whitening.size else np.zeros((len(Z), 1)) @ V, []
@@ -47,7 +45,7 @@ def linear_model(
     if rank:
         root = whitening.root
         change = cp.multiply(root[:, None], V[:rank]) if whitening.is_diagonal else root @ V[:rank]
-        total += divisor * penalty.expression(base[:, whitening.used].T / unit + change)
+        total += divisor * penalty.expression(base[:, :-1].T / unit + change)
 
     def theta() -> Array:
         with serial_blas():

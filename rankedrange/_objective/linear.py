@@ -40,6 +40,8 @@ class LinearObjective(Objective):
     penalty: Penalty
     fit_intercept: bool
     problem: Any = None
+    columns: Array | None = None  # the user's number for each of the design's, if empty ones were left out
+    all_columns: int = 0  # and how many the user has
 
     def replace(self, **parts: Any) -> "LinearObjective":
         return dataclasses.replace(self, problem=None, **parts)
@@ -48,6 +50,15 @@ class LinearObjective(Objective):
         """The same shares of fewer rows."""
         return self.replace(
             design=self.design.subset(rows), loss=self.loss.subset(rows), range=self.range.subset(rows)
+        )
+
+    def compacted(self) -> "LinearObjective":
+        """Without the columns that are empty, if those are most. Only the penalty sees them, so their weights are 0."""
+        used = self.design.used_columns()
+        if used is None:
+            return self
+        return dataclasses.replace(
+            self, design=self.design.on_columns(used), columns=used, all_columns=self.design.d
         )
 
     def averaged(self) -> "LinearObjective":
@@ -69,7 +80,7 @@ class LinearObjective(Objective):
 
     @property
     def variables(self) -> int:
-        return self.loss.width * (self.design.width + 1)
+        return self.loss.width * (self.design.d + 1)
 
     @property
     def has_conic_form(self) -> bool:
@@ -107,8 +118,9 @@ class LinearObjective(Objective):
         return theta
 
     def pack(self, coef: Any, intercept: Any) -> Array:
-        theta, width, d = self.zeros(), self.loss.width, self.design.d
-        W, b = checks.finite("coef", coef), checks.finite("intercept", intercept)
+        theta, width = self.zeros(), self.loss.width
+        d = self.all_columns or self.design.d
+        W, b = checks.numeric("coef", coef), checks.finite("intercept", intercept)
         shape = (d,) if width == 1 else (width, d)
         if W.shape not in (shape, (width, d)):
             raise ValueError(f"coef has shape {W.shape}: it must have shape {shape}.")
@@ -118,13 +130,18 @@ class LinearObjective(Objective):
             raise ValueError(
                 f"intercept={intercept!r} is not allowed: with fit_intercept=False it must be 0."
             )
-        theta[:, :-1], theta[:, -1] = W, b
+        theta[:, :-1], theta[:, -1] = (
+            checks.finite("coef", W if self.columns is None else W[..., self.columns]),
+            b,
+        )
         return theta
 
     def unpack(self, theta: Array) -> tuple[Array, Any]:
-        if len(theta) == 1:
-            return theta[0, :-1].copy(), float(theta[0, -1])
-        return theta[:, :-1].copy(), theta[:, -1].copy()
+        W = theta[:, :-1].copy()
+        if self.columns is not None:
+            W = np.zeros((len(theta), self.all_columns))
+            W[:, self.columns] = theta[:, :-1]
+        return (W[0], float(theta[0, -1])) if len(theta) == 1 else (W, theta[:, -1].copy())
 
     def point(self, theta: Array, scores: Array | None = None) -> Point:
         scores = self.design.scores(theta) if scores is None else scores

@@ -64,7 +64,7 @@ def quiet_solve(
         raise ValueError(
             f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."
         )
-    options, objective = Options(backend, **settings), problem.parts
+    options, objective = Options(backend, **settings), problem.parts.compacted()
     problem.check_surrogate(options.surrogate)
     backend, rng = options.backend_for(objective), checks.generator(options.random_state)
     rules = options.rules(objective, backend)

@@ -10,6 +10,8 @@ class Keeper:
     """Called with each iterate. A constant classifier, whose predictions are rounding noise, is not `informative`."""
 
     def __init__(self, training: LinearObjective, held_out: LinearObjective) -> None:
+        if training.columns is not None:
+            held_out = held_out.replace(design=held_out.design.on_columns(training.columns))
         self._training, self._held_out = training, held_out
         self.theta: Array | None = None
         self.score, self.informative = -np.inf, False

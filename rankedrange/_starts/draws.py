@@ -42,8 +42,9 @@ def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:
 def _least_squares(objective: LinearObjective, rows: Array, response: Array) -> Array:
     """A ridge fit to a few rows, solved on the smaller side of X."""
     design, theta = objective.design, objective.zeros()
-    columns = np.unique(design.take(rows).indices) if design.sparse else np.arange(design.d)
-    X, target = design.dense(rows, columns), response[rows]
+    X, target = design.take(rows), response[rows]
+    columns = np.unique(X.indices) if design.sparse else np.arange(design.d)
+    X = X[:, columns].toarray() if design.sparse else X
     centre, level = X.mean(axis=0) * objective.fit_intercept, target.mean(axis=0) * objective.fit_intercept
     X = X - centre
     X[:, (np.ptp(X, axis=0) == 0) & objective.fit_intercept] = 0

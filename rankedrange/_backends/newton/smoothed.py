@@ -35,7 +35,7 @@ class Smoothed:
         self.count, self.ranked = top.count, not top.takes_all
         self.shape = self.loss.width, self.whitening.size
         self.size = self.shape[0] * self.shape[1] + self.ranked
-        self.base_weights = base.theta[:, self.whitening.used]
+        self.base_weights = base.theta[:, :-1]
         self.tilt, self.tilt_at_base = np.zeros(self.shape), 0.0
         if subproblem.tilt is not None:
             rows, slopes, offset = subproblem.tilt
@@ -61,8 +61,7 @@ class Smoothed:
         return Step(x, self.features.scores(self.split(x)[0]))
 
     def theta(self, x: Array) -> Array:
-        theta = self.base.theta + self.whitening.theta(self.split(x)[0])
-        return self.whitening.without_empty_columns(theta) if self.penalty.alpha else theta
+        return self.base.theta + self.whitening.theta(self.split(x)[0])
 
     def weights(self, V: Array) -> Array:
         return self.base_weights + self.whitening.weights(V)

@@ -4,7 +4,7 @@ It is the inverse covariance of the working rows, plus the penalty's curvature, 
 root: the inverse itself would lose nearly collinear columns to rounding. Applying it costs
 d^2, so a batch holds about d rows, which loses nothing: with whitened features, that many rows are
 nearly orthogonal. Wide data get the diagonal only, and batches with as many non-zeros as there are
-columns in use. Either way a row costs, on average, a small multiple of its non-zeros.
+columns. Either way a row costs, on average, a small multiple of its non-zeros.
 """
 
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _EXTREME = 4  # times the usual confidence, beyond which a row's loss counts as 
 
 @dataclass
 class Preconditioner:
-    """Over the c columns in use, the inverse is root @ root.T. `root` is upper triangular, or (1, c) if diagonal."""
+    """Over the c columns, the inverse is root @ root.T. `root` is upper triangular, or (1, c) if diagonal."""
 
     design: Design
     centre: Array
@@ -46,9 +46,7 @@ class Preconditioner:
         if len(new):
             with serial_blas():
                 directions = self.signs * self.root if len(self.root) == 1 else self.signs @ self.root.T
-            theta, columns = np.zeros((len(directions), self.design.d + 1)), self.design.columns
-            theta[:, slice(-1) if columns is None else columns] = directions
-            theta[:, -1] = -(directions * self.centre).sum(axis=1)
+            theta = np.column_stack([directions, -(directions * self.centre).sum(axis=1)])
             scores = self.design.subset(new).scores(theta)
             self._known[new] = np.einsum("ij,ij->i", scores, scores) / len(theta)
         return self._known[rows]
@@ -59,7 +57,7 @@ def _signs(c: int, rng: np.random.Generator) -> Array:
 
 
 def identity(design: Design, rng: np.random.Generator) -> Preconditioner:
-    c = design.width
+    c = design.d
     return Preconditioner(
         design, np.zeros(c), np.ones((1, c)), _signs(c, rng), max(int(c / design.row_size), 1), np.inf
     )
@@ -88,7 +86,7 @@ def fit(
     design: Design, rows: Array, weights: Array, ridge: float, centred: bool, rng: np.random.Generator
 ) -> Preconditioner:
     """The inverse of the weighted covariance of `rows`, plus `ridge`."""
-    c, signs = design.width, _signs(design.width, rng)
+    c, signs = design.d, _signs(design.d, rng)
     batch = max(int(c * c / design.row_size), _LEAST_BATCH)
     if c > MOST_COLUMNS or (design.sparse and batch > max(len(rows) / 4, 4 * c)):
         centre, scale = standardise(design, rows, weights, ridge, centred)

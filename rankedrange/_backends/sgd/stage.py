@@ -52,8 +52,6 @@ class Stage:
             variance_reduction=False,
         )
         theta = start.theta.copy()
-        if design.columns is not None and objective.penalty.alpha:  # no step visits the empty columns
-            theta[:, np.setdiff1d(np.arange(design.d), design.columns, assume_unique=True)] = 0
         self._state = kernels.SGDState(
             theta=theta,
             average=theta.copy(),
@@ -124,7 +122,7 @@ class Stage:
         """Take steps on these positions in the working set, a batch at a time."""
         design, settings = self._design, self._settings._replace(step=float(step))
         parts = self._loss, self._preconditioner, self._working, self._state, settings
-        kernels.sgd(*design.arrays, design.columns, *parts, order)
+        kernels.sgd(*design.arrays, *parts, order)
 
     def _next(self, count: int) -> Array:
         """The next positions in an endless sequence of shuffled epochs."""
