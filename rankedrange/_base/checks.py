@@ -11,6 +11,10 @@ import scipy.sparse as sp
 from .types import Array
 
 
+class NotFinite(ValueError):
+    """A matrix holds NaN or infinity."""
+
+
 def is_count(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
@@ -140,13 +144,22 @@ def vector(name: str, values: Any) -> Array:
     return array
 
 
+def distinct(labels: Array) -> Array:
+    """`np.unique`, without sorting a long vector whose first rows already show every value."""
+    first = np.unique(labels[:1000])
+    whole = len(labels) <= 1000 or (
+        len(first) <= 16 and sum(np.count_nonzero(labels == c) for c in first) == len(labels)
+    )
+    return first if whole else np.unique(labels)
+
+
 def class_labels(name: str, y: Any) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
     labels = vector(name, y)
     if labels.dtype.kind == "f":
         finite(name, labels)
     try:
-        classes = np.unique(labels)
+        classes = distinct(labels)
         if any(label is None or label != label for label in classes):
             raise TypeError
     except TypeError:

@@ -89,12 +89,12 @@ class Design:
         return out
 
     def _refuse_broken(self, zero_scores: Array) -> None:
-        """Raise if the matrix is why a score is not finite. It is the user's, and can change at any time."""
+        """Raise if the matrix is why a score is not finite. The user can change it at any time."""
         row = int(np.isnan(zero_scores).any(axis=1).argmax())
         values = self.dense(np.array([row]))[0]
         for j in np.flatnonzero(~np.isfinite(values)):
             where = f"{self._name}[{self.places(np.array([row]))[0]}, {j if self._columns is None else self._columns[j]}]"
-            raise ValueError(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
+            raise checks.NotFinite(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
 
     def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
         arrays = self.arrays
@@ -116,7 +116,7 @@ class Design:
         return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
 
     def used_columns(self) -> Array | None:
-        """The columns that hold anything, if most of a sparse matrix's do not. Fewer are not worth a copy of its indices."""
+        """The columns that hold anything, if most are empty: fewer are not worth a copy of the matrix."""
         if not self.sparse:
             return None
         used = np.zeros(self.d, dtype=bool)

@@ -22,7 +22,7 @@ from .types import Array
 # A loss's code. The order matters: functions of the margin, then of the residual, then of a row's labels.
 HINGE, SQUARED_HINGE, LOGISTIC, USER_MARGIN = range(4)
 USER_RESIDUAL, PINBALL, ABSOLUTE, HUBER = range(10, 14)
-SOFTMAX, TOP_MEAN, TOP_SUM = range(20, 23)
+SOFTMAX, TOP_MEAN, TOP_SUM, TOP_LAST = range(20, 24)
 TRUE, SKIPPED = 1, 2  # bits of a label's mark
 
 
@@ -46,6 +46,19 @@ class RowTerms(NamedTuple):
     curvature: Array  # (n, L): the diagonal of its Hessian, or for softmax the probabilities
     share: Array  # P', from 0 to 1
     share_rate: Array  # P''
+
+
+class QuasiNewton(NamedTuple):
+    """L-BFGS for several starts, one along the first axis of each array."""
+
+    x: Array
+    value: Array  # infinite until x has been evaluated
+    gradient: Array
+    trial: Array
+    steps: Array  # the latest steps, in a ring
+    changes: Array  # what each did to the gradient
+    pairs: Array  # how many there have been
+    length: Array  # of the next trial, as a share of the L-BFGS step
 
 
 class Preconditioner(NamedTuple):
@@ -215,7 +228,12 @@ def _scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
         return 1 - z, -1.0
     if loss.code == LOGISTIC:
         small = math.exp(-abs(z))
-        return math.log1p(small) + max(-z, 0.0), -(small if z > 0 else 1.0) / (1 + small)
+        series = small * (
+            1 - small * (1 / 2 - small * (1 / 3 - small / 4))
+        )  # with log, twice as fast as log1p
+        return (math.log(1 + small) if small > 3e-4 else series) + max(-z, 0.0), -(
+            small if z > 0 else 1.0
+        ) / (1 + small)
     if loss.code == SQUARED_HINGE:
         shortfall = max(1 - z, 0.0)
         return shortfall * shortfall, -2 * shortfall
@@ -296,7 +314,7 @@ def _rival_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int
     if worst < 0:
         return 0.0
     share = 1 / count if code == TOP_MEAN else 1.0
-    value = 0.0
+    value, rival = 0.0, -1
     for _ in range(int(count)):
         rival = -1
         for j in range(labels):
@@ -307,6 +325,10 @@ def _rival_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int
         slope[rival] = share
         total += share
         value += share * (1 + f[at, rival] - f[at, worst])
+    if code == TOP_LAST:  # the rivals before the last were only being passed over
+        for j in range(labels):
+            slope[j] = 1.0 if j == rival else 0.0
+        total, value = 1.0, 1 + f[at, rival] - f[at, worst]
     slope[worst] -= total
     return value
 
@@ -337,6 +359,87 @@ def row_losses(
         if len(slopes):
             for label in range(len(slope)):
                 slopes[r, label] = slope[label]
+
+
+@_compiled
+def many_losses(loss: KernelLoss, first: int, stop: int, scores: Array, values: Array, slope: Array) -> None:
+    """For (n, models, L) scores, which become their slopes: the (models, n) losses of these rows."""
+    for i in range(first, stop):
+        for model in range(scores.shape[1]):
+            value = _row_loss(loss, i, scores[i], model, slope)
+            values[model, i] = 0.0 if value < 0 else value
+            for label in range(len(slope)):
+                scores[i, model, label] = slope[label] if value > 0 else 0.0
+
+
+@_inner
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for j in range(uint64(len(a))):
+        total += a[j] * b[j]
+    return total
+
+
+@_inner
+def _add(a: Array, factor: float, b: Array) -> None:
+    for j in range(uint64(len(a))):
+        a[j] += factor * b[j]
+
+
+@_compiled
+def quasi_newton(state: QuasiNewton, which: Array, values: Array, gradients: Array, scratch: Array) -> None:
+    """Learn from the trial of each start in `which`, move there if it is lower, and set the next trial."""
+    memory = state.steps.shape[1]
+    for r in range(len(which)):
+        s = which[r]
+        x, g, trial, steps, changes = (
+            state.x[s],
+            state.gradient[s],
+            state.trial[s],
+            state.steps[s],
+            state.changes[s],
+        )
+        rise, curved = 0.0, False
+        for j in range(len(x)):
+            rise += (trial[j] - x[j]) * (gradients[r, j] - g[j])
+        if (
+            0 < rise < math.inf and values[r] < 4 * state.value[s]
+        ):  # far up a wall, the curvature says nothing of here
+            slot, curved = state.pairs[s] % memory, True
+            for j in range(len(x)):
+                steps[slot, j], changes[slot, j] = trial[j] - x[j], gradients[r, j] - g[j]
+            state.pairs[s] += 1
+        if values[r] < state.value[s]:
+            state.length[s] = 1.0 if curved or state.value[s] == math.inf else 3 * state.length[s]
+            state.value[s] = values[r]
+            for j in range(len(x)):
+                x[j], g[j] = trial[j], gradients[r, j]
+        else:
+            state.length[s] *= 0.5 if curved else 0.2
+
+        newest, oldest = state.pairs[s] - 1, max(state.pairs[s] - memory, 0)
+        for j in range(len(x)):
+            trial[j] = g[j]
+        for age in range(newest, oldest - 1, -1):
+            slot = age % memory
+            scratch[slot] = _dot(steps[slot], trial) / _dot(steps[slot], changes[slot])
+            _add(trial, -scratch[slot], changes[slot])
+        if newest < 0:  # the step that would take a third off F, if F were linear
+            scale = state.value[s] / 3 / (_dot(g, g) + 1e-300)
+        else:
+            slot = newest % memory
+            scale = _dot(steps[slot], changes[slot]) / _dot(changes[slot], changes[slot])
+        for j in range(len(x)):
+            trial[j] *= scale
+        for age in range(oldest, newest + 1):
+            slot = age % memory
+            _add(
+                trial,
+                scratch[slot] - _dot(changes[slot], trial) / _dot(steps[slot], changes[slot]),
+                steps[slot],
+            )
+        for j in range(len(x)):
+            trial[j] = x[j] - state.length[s] * trial[j]
 
 
 @_inner

@@ -22,6 +22,10 @@ class Penalty:
     def value(self, W: Array) -> float:
         return self.alpha / 2 * float(np.square(W).sum())
 
+    def values(self, W: Array) -> Array:
+        """Of several models, one in each row."""
+        return self.alpha / 2 * np.einsum("ij,ij->i", W, W)
+
     def gradient(self, W: Array) -> Array:
         return self.alpha * W
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import checks
-from .ranking import largest, select
+from .ranking import largest, select, top_shares
 from .types import Array
 
 
@@ -82,6 +82,10 @@ class Range:
         return self.k - self.m
 
     @property
+    def total(self) -> float:
+        return self.n
+
+    @property
     def trims(self) -> bool:
         return self.m > 0
 
@@ -96,6 +100,14 @@ class Range:
     def rank(self, losses: Array) -> Ranking:
         total, lam, lam_hat = select(losses, self.k, self.m)
         return Ranking(float(total) / self.size, float(lam), float(lam_hat))
+
+    def shares(self, losses: Array) -> Array:
+        """Each row's weight in the mean, for several models: one in each row of `losses`. Ties share theirs."""
+        return (top_shares(losses, self.k) - top_shares(losses, self.m)) / self.size
+
+    def normalised(self, masks: Array) -> Array:
+        """Each row's weight in the plain mean over each of these sets of rows."""
+        return masks / masks.sum(axis=1, keepdims=True)
 
     def aside(self, losses: Array, lam_hat: float) -> Array:
         """Mask of the rows set aside."""

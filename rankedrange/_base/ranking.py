@@ -81,6 +81,25 @@ def largest(values: Array, k: int, kth: Any = None) -> Array:
     return above | (tied & (tied.cumsum(axis=-1) <= k - above.sum(axis=-1, keepdims=True)))
 
 
+def top_shares(values: Array, k: int) -> Array:
+    """How much of each entry is among the k largest of its row: 1 or 0, and for ties at the edge an equal part."""
+    n = values.shape[1]
+    if k in (0, n):
+        return np.full((len(values), 1), float(k > 0)) + np.zeros(n)
+    kth = (
+        np.array([[kth_largest(row, k)] for row in values])
+        if n > _LONG
+        else np.partition(values, -k)[:, [-k]]
+    )
+    shares = (values >= kth).astype(float)
+    if shares.sum() > k * len(values):
+        tied = values == kth
+        shares -= tied * (
+            (shares.sum(axis=1, keepdims=True) - k) / np.maximum(tied.sum(axis=1, keepdims=True), 1)
+        )
+    return shares
+
+
 def nonzero_medians(sizes: Array) -> Array:
     """For each column of non-negative values, the median of those that are not 0; 0 if all are."""
     n, d = sizes.shape

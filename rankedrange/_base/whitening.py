@@ -178,6 +178,12 @@ class Whitening:
         W = self.weights(V)
         return np.column_stack([W, V[:, -1] - W @ self.centre if self.fit_intercept else np.zeros(len(V))])
 
+    def locate(self, theta: Array) -> Array:
+        """The V that `theta` maps back to this one, as far as the scores can tell."""
+        W, b = theta[:, :-1], theta[:, -1:]
+        V = self.unwhiten(W) if self.is_diagonal else W @ self._inverse_root.T
+        return np.hstack([V, (b + W @ self.centre[:, None])[:, : self.fit_intercept]])
+
     def gradient(self, in_theta: Array) -> Array:
         """A gradient in theta, as one in V."""
         level = in_theta[:, -1:]

@@ -76,7 +76,7 @@ class AoRRClassifier(Predictions, SingleFit):
         The penalty is (alpha / 2) |W|^2; scikit-learn's C is 1 / (alpha (k - m)).
     fit_intercept : bool
     backend, surrogate, init, n_starts, extrapolate, tol, max_iter, verbose, random_state, guard
-        As for `rr.solve`.
+        As for `rr.solve`, except that `backend="auto"` means the fastest backend that takes the problem.
     warm_start : bool
         Start from the previous fit, unless it collapsed.
     early_stopping : bool

@@ -46,7 +46,11 @@ class LinearEstimator(BaseEstimator):
     def _fit_whole(self, X: Any, y: Any, **arguments: Any) -> Self:
         """Fit a copy, and take over its state only if nothing goes wrong."""
         draft = copy.copy(self)
-        notes = draft._fit(inputs.features(draft, X, reset=True), y, **arguments)
+        try:  # a problem reads all of X anyway, so the search for NaN is left to it
+            notes = draft._fit(inputs.features(draft, X, reset=True, finite=False), y, **arguments)
+        except checks.NotFinite:
+            inputs.features(draft, X, reset=True)  # names the column
+            raise
         for note in notes:  # before the hand-over: a filter may turn a warning into an error
             warnings.warn(
                 _Unconverged(*note.args) if isinstance(note, ConvergenceWarning) else note, stacklevel=3
@@ -62,7 +66,8 @@ class LinearEstimator(BaseEstimator):
     def _solver_options(self) -> dict[str, Any]:
         """The parameters that `solve` shares."""
         names = {field.name for field in fields(Options)}
-        return {name: value for name, value in self.get_params(deep=False).items() if name in names}
+        options = {name: value for name, value in self.get_params(deep=False).items() if name in names}
+        return options | ({"backend": "fastest"} if options.get("backend") == "auto" else {})
 
     def _store(self, result: Result) -> None:
         self.result_, self.n_iter_ = result, result.n_iter

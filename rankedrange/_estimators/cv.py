@@ -21,7 +21,7 @@ from . import inputs
 from .aorr import AoRRClassifier, Predictions, classification_problem
 from .base import auto_m
 
-_SCREENED = 12  # subset starts in a fold; the refit adds its own to the best of every fold
+_SCREENED = 8  # subset starts in a fold; the refit adds its own to the best of every fold
 _TOL = 1e-3  # enough to tell cells apart
 
 
@@ -56,9 +56,7 @@ def _fit_path(
     n, (X_test, y_test) = len(y), (test if isinstance(test, tuple) else (X[test], y[test]))
     X, y = (X, y) if train is None else (X[train], y[train])
     options = options | {"verbose": False, "random_state": np.random.default_rng(seed)}
-    if options["backend"] == "auto":
-        options["backend"] = "sgd"  # unlike an interior-point solver, it profits from a warm start
-    if options["backend"] == "sgd" and options["tol"] is None:
+    if options["backend"] in ("fastest", "sgd") and options["tol"] is None:
         options["tol"] = _TOL
     scorer, searched = check_scoring(model, scoring), set()
     sound: list[Result] = []
@@ -113,8 +111,7 @@ class AoRRClassifierCV(Predictions):
     verbose : bool
         Show a progress bar.
 
-    The other parameters are those of `AoRRClassifier`. `backend="auto"` means SGD within the grid,
-    by default to a tolerance of 1e-3.
+    The other parameters are those of `AoRRClassifier`. Within the grid, `tol` is 1e-3 by default.
 
     Attributes
     ----------

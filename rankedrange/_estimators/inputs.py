@@ -62,13 +62,21 @@ def _blame(X: Any) -> str | None:
     return None
 
 
-def features(estimator: Any, X: Any, reset: bool) -> Any:
+def features(estimator: Any, X: Any, reset: bool, finite: bool = True) -> Any:
+    """Unless `finite`, NaN is let through, for a caller that finds it itself and then asks again."""
     try:
         if hasattr(X, "columns") and any(
             str(kind).lower().startswith(("date", "time", "dur")) for kind in X.dtypes
         ):
             raise ValueError("X holds dates or durations: convert them to numbers.")
-        return validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
+        return validate_data(
+            estimator,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=finite,
+        )
     except (TypeError, ValueError) as error:
         if blame := _blame(X):
             raise ValueError(blame) from error

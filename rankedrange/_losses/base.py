@@ -56,8 +56,33 @@ class Loss(ABC):
         return part
 
     @abstractmethod
+    def kernel(self) -> kernels.KernelLoss: ...
+
+    def _evaluate(self, scores: Array, slopes: Array) -> Array:
+        loss, scores, values = self.kernel(), np.ascontiguousarray(scores), np.empty(len(scores))
+
+        def task(rows: slice) -> None:
+            kernels.row_losses(
+                loss, rows.start, scores[rows], values[rows], slopes[rows], np.empty(self.width)
+            )
+
+        list(map_blocks(task, len(scores), _WORK * self.width))
+        return values
+
     def unclipped(self, scores: Array) -> Array:
         """The losses before clipping at 0; how far below 0 tells how safely a row is solved."""
+        return self._evaluate(scores, np.empty((0, self.width)))
+
+    def of_many(self, scores: Array) -> Array:
+        """The (models, n) losses of (n, models, L) scores, which are overwritten with their slopes."""
+        loss, (n, models, labels) = self.kernel(), scores.shape
+        values = np.empty((models, n))
+
+        def task(rows: slice) -> None:
+            kernels.many_losses(loss, rows.start, min(rows.stop, n), scores, values, np.empty(labels))
+
+        list(map_blocks(task, n, _WORK * models * labels))
+        return values
 
     def values(self, scores: Array) -> Array:
         losses = self.unclipped(scores)
@@ -118,25 +143,8 @@ class Loss(ABC):
 
 class ConvexLoss(Loss):
     @abstractmethod
-    def kernel(self) -> kernels.KernelLoss: ...
-
-    @abstractmethod
     def expression(self, scores: Any) -> Any:
         """`values` of an (n, L) cvxpy expression."""
-
-    def _evaluate(self, scores: Array, slopes: Array) -> Array:
-        loss, scores, values = self.kernel(), np.ascontiguousarray(scores), np.empty(len(scores))
-
-        def task(rows: slice) -> None:
-            kernels.row_losses(
-                loss, rows.start, scores[rows], values[rows], slopes[rows], np.empty(self.width)
-            )
-
-        list(map_blocks(task, len(scores), _WORK * self.width))
-        return values
-
-    def unclipped(self, scores: Array) -> Array:
-        return self._evaluate(scores, np.empty((0, self.width)))
 
     def gradient(self, scores: Array) -> Array:
         """(n, L) gradient of `unclipped`."""

@@ -5,15 +5,18 @@ from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from .._base import kernels
 from .._base.range import Range
 from .._base.types import Array
 from .base import ConvexLoss, Rescaled
 
-_QUANTILES = 20_000  # beyond this many rows, the best constant is sought on evenly spaced quantiles
-_GRID = 25  # constants tried before the best is refined; F is not convex in the constant
+_QUANTILES = 5000  # beyond this many rows, the best constant is sought on evenly spaced quantiles
+_GRID, _ZOOMS = (
+    25,
+    8,
+)  # F is not convex in the constant, so a grid is tried, and narrowed twelvefold each time
+_SPACING = np.linspace(0, 1, _GRID)
 
 
 class Residual(ConvexLoss):
@@ -83,16 +86,17 @@ class Residual(ConvexLoss):
         chosen = np.argsort(self.y[:, 0])[np.linspace(0, rows.n - 1, size).round().astype(int)]
         part, ranks = self.subset(chosen), rows.subset(chosen)
 
-        def cost(b: float) -> float:
-            return ranks.rank(part.values(np.full((size, 1), b))).mean
-
         grid = np.unique(part.y[np.linspace(0, size - 1, _GRID).round().astype(int)])
-        best = int(np.argmin([cost(b) for b in grid]))
-        low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-        share = minimize_scalar(
-            lambda t: cost(low + t * (high - low)), bounds=(0, 1), method="bounded", options={"xatol": 1e-9}
-        ).x
-        return [np.array([grid[best]]), np.array([low + share * (high - low)])]
+        found = []
+        for _ in range(_ZOOMS):
+            losses = part.of_many(np.tile(grid[:, None], (size, 1, 1)))
+            best = int(np.einsum("ij,ij->i", ranks.shares(losses), losses).argmin())
+            found.append(grid[[best]])
+            grid = (
+                grid[max(best - 1, 0)]
+                + (grid[min(best + 1, len(grid) - 1)] - grid[max(best - 1, 0)]) * _SPACING
+            )
+        return [found[0], found[-1]]  # the first is one of the targets, and so fits equal ones exactly
 
 
 class Huber(Residual):

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from .._base import kernels
 from .._base.range import Range
 from .._base.ranking import label_losses, largest, select, top_k_hits
 from .._base.types import Array
@@ -25,9 +26,8 @@ class TKML(Loss):
         """Each row's lam = s[k+1], which is its loss, and lam_hat = s[k]."""
         return select(label_losses(self.y, scores), self.k + 1, self.k)[1:]
 
-    def unclipped(self, scores: Array) -> Array:
-        rival = np.partition(scores, -self.k - 1, axis=1)[:, -self.k - 1]
-        return 1 + (rival - np.where(self.y, scores, np.inf).min(axis=1))
+    def kernel(self) -> kernels.KernelLoss:
+        return kernels.KernelLoss(kernels.TOP_LAST, self.k + 1.0, marks=self.y.view(np.int8))
 
     def ignored(self, scores: Array) -> Array:
         return largest(scores, self.k)

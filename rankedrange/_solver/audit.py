@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.base import Backend
+from .._backends.choice import newton_is_cheap
 from .._backends.exact import Exact
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
@@ -12,7 +13,6 @@ from .._dca.loop import Ending, Rules, Watcher, descend
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 
-_CHEAP_HESSIAN = 5e7  # n times the square of the variables: all Newton steps take a few tens of milliseconds
 _CHEAP_CONIC = 200_000  # a few seconds. Only for convex problems, where nothing but the minimum will do
 _MARGIN = 10  # times tol: a run may stop this far short, since tol bounds its last gain and not what is left
 
@@ -20,10 +20,9 @@ _MARGIN = 10  # times tol: a run may stop this far short, since tol bounds its l
 def _auditor(objective: Any, backend: Backend) -> Backend | None:
     if not isinstance(objective, LinearObjective):
         return None if backend.self_tuning else Exact()
-    if objective.loss.has_hessian:
-        if objective.design.n * objective.variables**2 <= _CHEAP_HESSIAN:
-            return Newton()
-    elif objective.convex and objective.conic_size <= _CHEAP_CONIC:
+    if newton_is_cheap(objective):
+        return Newton()
+    if objective.convex and not objective.loss.has_hessian and objective.conic_size <= _CHEAP_CONIC:
         return Exact()
     return None if backend.self_tuning else SGD()
 

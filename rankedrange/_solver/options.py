@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._backends.base import Backend
+from .._backends.choice import exact_or_sgd, fastest
 from .._backends.exact import Exact
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
@@ -14,8 +15,13 @@ from .._objective.base import SURROGATES, Objective
 from .._starts.base import INITS
 from .result import Step
 
-_BACKENDS: dict[str, Callable[[], Backend]] = {"exact": Exact, "newton": Newton, "sgd": SGD}
-_AUTO_EXACT = 40_000  # the conic size at which an exact solve takes about a second
+_BACKENDS: dict[str, Callable[[Objective], Backend]] = {
+    "auto": exact_or_sgd,
+    "fastest": fastest,
+    "exact": lambda _: Exact(),
+    "newton": lambda _: Newton(),
+    "sgd": lambda _: SGD(),
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, Backend):
-            checks.choice("backend", self.backend, ["auto", *_BACKENDS], "an instance of rr.Backend")
+            checks.choice("backend", self.backend, _BACKENDS, "an instance of rr.Backend")
         checks.choice("surrogate", self.surrogate, SURROGATES)
         if isinstance(self.init, str):
             checks.choice("init", self.init, INITS, "a Result or (coef, intercept)")
@@ -66,10 +72,7 @@ class Options:
         return not self.n_starts if self.guard is None else bool(self.guard)
 
     def backend_for(self, objective: Objective) -> Backend:
-        backend = self.backend
-        if backend == "auto":
-            backend = "exact" if objective.has_conic_form and objective.conic_size <= _AUTO_EXACT else "sgd"
-        backend = _BACKENDS[backend]() if isinstance(backend, str) else backend
+        backend = _BACKENDS[self.backend](objective) if isinstance(self.backend, str) else self.backend
         backend.check_objective(objective)
         return backend
 

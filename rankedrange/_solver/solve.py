@@ -10,7 +10,6 @@ import numpy as np
 
 from .._backends.base import Backend
 from .._backends.exact import Exact
-from .._backends.sgd import SGD
 from .._base import checks
 from .._base.types import RankedRangeWarning
 from .._dca.loop import Ending, descend
@@ -18,7 +17,7 @@ from .._objective.custom import CustomObjective
 from .._problems.base import Problem
 from .._starts.base import Plan, Start
 from .._starts.custom import custom_starts
-from .._starts.search import Search
+from .._starts.linear import linear_starts
 from . import endings
 from .audit import audited
 from .options import Options
@@ -31,17 +30,17 @@ class _Run(NamedTuple):
     start: str
     ending: Ending
     record: Recorder
+    remark: str
 
 
 def _starts(
-    objective: Any, plan: Plan, backend: Backend, tol: float, rng: np.random.Generator, keeper: Keeper | None
+    objective: Any, plan: Plan, backend: Backend, rng: np.random.Generator, keeper: Keeper | None
 ) -> list[Start]:
-    """They do not depend on the backend, so that backends can be compared."""
     if isinstance(objective, CustomObjective):
         return custom_starts(
             objective, plan.init, plan.n_starts, backend if isinstance(backend, Exact) else Exact(), rng
         )
-    return Search(objective, SGD(), rng, keeper, tol).starts(plan)
+    return linear_starts(objective, plan, rng, keeper)
 
 
 def _progress_bar(verbose: bool) -> Any:
@@ -78,30 +77,31 @@ def quiet_solve(
     keeper = None if options.validation is None else Keeper(objective, problem.held_out(*options.validation))
 
     with _progress_bar(options.verbose) as bar, objective.solving():
-        best = None
-        for name, theta in _starts(objective, plan, backend, rules.tol, rng, keeper):
+        best, seed = None, rng.bit_generator.state
+        for name, theta in _starts(objective, plan, backend, rng, keeper):
+            rng.bit_generator.state = seed  # so that no descent depends on how many starts there were
             point = objective.point(theta)
             if not np.isfinite(point.objective):
                 raise ValueError(f"init is not a usable start: the objective there is {point.objective}.")
             record = Recorder(objective, point, began, options.callback, keeper, bar, options.keep_iterates)
             ending = descend(objective, point, backend, rules, rng, record, keeper)
+            ending, remark = audited(objective, ending, backend, rules, rng, record, keeper)
             if best is None or objective.standing(ending.point) < objective.standing(best.ending.point):
-                best = _Run(name, ending, record)
+                best = _Run(name, ending, record, remark)
             if ending.status == "stopped":
                 best = best._replace(ending=best.ending._replace(status="stopped"))
                 break
         assert best is not None
-        ending, remark = audited(objective, best.ending, backend, rules, rng, best.record, keeper)
         chosen = keeper if keeper is not None and keeper.informative else None
         kept = None if chosen is None else objective.point(chosen.theta)
-        verdict = endings.judge(objective, ending, rules, kept, keeper is not None)
+        verdict = endings.judge(objective, best.ending, rules, kept, keeper is not None)
     if chosen is None:
-        best.record.end_at(ending.point, verdict.point)
+        best.record.end_at(best.ending.point, verdict.point)
     objective.publish(verdict.point.theta)
     result = best.record.result(
         verdict.point,
         status=verdict.status,
-        message=f"{remark} {verdict.message}".strip(),
+        message=f"{best.remark} {verdict.message}".strip(),
         backend=backend.name,
         surrogate=rules.surrogate,
         start=best.start,
@@ -136,17 +136,19 @@ def solve(
     Parameters
     ----------
     problem : AoRRProblem, TKMLProblem or CustomProblem
-    backend : {"auto", "exact", "newton", "sgd"} or Backend
+    backend : {"auto", "fastest", "exact", "newton", "sgd"} or Backend
         What solves each convex subproblem. "auto" is exact for small problems, and SGD for large ones.
+        "fastest" is Newton where a Hessian is cheap, and otherwise SGD.
     surrogate : {"trim", "linearize"}
         Drop the m largest losses, or subtract their tangents as the paper does.
     init : {"auto", "average", "central", "random", "zeros"}, Result or (coef, intercept)
         "average" is the average-loss model, and "central" that of the n - m rows nearest the
-        median. "auto" takes the best of those and of the random-subset starts part of the way with
-        SGD; name a start to see the whole descent in the history.
+        median. "auto" takes the best of those and of some random starts most of the way down; name a
+        start to see the whole descent in the history.
     n_starts : int, optional
-        Further starts from fits to small random subsets; the lowest F wins. By default 32 for
-        `init="auto"` on small data, and otherwise none.
+        Further starts from fits to random subsets, in rounds of eight, each round with as many
+        restarts near the best so far. The lowest F wins. By default up to 32 for `init="auto"` on
+        small data, and otherwise none.
     extrapolate : bool
         Double each step while F falls. False gives plain DCA.
     tol : float, optional

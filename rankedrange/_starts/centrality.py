@@ -96,10 +96,11 @@ def by_centrality(objective: LinearObjective, rng: np.random.Generator) -> Array
 
 
 def nearest(objective: LinearObjective, order: Array, count: int) -> Array:
-    """The first `count` rows of `order`, and the nearest quarter of each class: one can lie far out as a whole."""
-    rows, classes = order[:count], objective.loss.classes()
+    """Mask of the first `count` rows of `order`, and the nearest quarter of each class: one can lie far out whole."""
+    mask, classes = np.zeros(len(order), dtype=bool), objective.loss.classes()
+    mask[order[:count]] = True
     if classes is not None:
-        for c in np.unique(classes):
+        for c in np.flatnonzero(np.bincount(classes)):
             members = order[classes[order] == c]
-            rows = np.append(rows, members[: (len(members) + 3) // 4])
-    return np.unique(rows)
+            mask[members[: (len(members) + 3) // 4]] = True
+    return mask

@@ -1,12 +1,16 @@
-"""Random samples of the rows, random points, and fits to random subsets."""
+"""Random samples of the rows, and random starts."""
 
 import numpy as np
 
-from .._base.threads import serial_blas
 from .._base.types import Array
+from .._base.whitening import standardise
 from .._objective.linear import LinearObjective
+from . import concentration
+from .polish import Landscape
 
-_BLOCK = 500_000  # entries of X copied at a time
+_RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
+_ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
+_NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
 
 
 def sample_order(objective: LinearObjective, rng: np.random.Generator, size: int) -> Array:
@@ -14,69 +18,59 @@ def sample_order(objective: LinearObjective, rng: np.random.Generator, size: int
     classes, order = objective.loss.classes(), rng.choice(objective.design.n, size, replace=False)
     if classes is None:
         return order
-    sizes = np.bincount(classes)
-    first = [
-        rng.permutation(np.flatnonzero(classes == c))[:5]
-        for c in np.flatnonzero(sizes < objective.design.n / 200)
-    ]
-    order = np.concatenate([*first, order[~np.isin(order, np.concatenate(first))]]) if first else order
-    return order[:size]
+    rare = np.flatnonzero(np.bincount(classes) < _RARE * len(classes))
+    if len(rare) == 0:
+        return order
+    first = np.concatenate([rng.permutation(np.flatnonzero(classes == c))[:_OF_EACH] for c in rare])
+    return np.concatenate([first, order[~np.isin(order, first)]])[:size]
 
 
 def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:
     """Gaussian weights that give scores of about unit size, whatever the features' units."""
-    theta, design = objective.zeros(), objective.design
-    mean, square = design.moments(
-        np.arange(objective.design.n), np.full(objective.design.n, 1 / objective.design.n)
+    design, penalty = objective.design, objective.penalty.curvature
+    centre, scale = standardise(
+        design, np.arange(design.n), np.ones(design.n), penalty, objective.fit_intercept
     )
-    centre = mean * objective.fit_intercept
-    variance = square - centre**2
-    varies = variance > 1e-13 * square
-    theta[:, np.flatnonzero(varies)] = rng.normal(size=(len(theta), varies.sum())) / np.sqrt(
-        (variance[varies] + objective.penalty.curvature) * varies.sum()
+    W = rng.normal(size=(objective.loss.width, design.d)) * scale / np.sqrt(design.d)
+    return np.column_stack([W, -(W * centre).sum(axis=1)])
+
+
+def has_exact_fits(landscape: Landscape) -> bool:
+    """Whether this is regression on few enough features for a random handful of rows to miss every outlier."""
+    objective, size = landscape.objective, landscape.features.whitening.size
+    return objective.loss.numeric_targets() is not None and 0 < size <= min(
+        concentration.MOST_VARIABLES, objective.design.n - 1
     )
-    theta[:, -1] = -(theta[:, :-1] * centre).sum(axis=1)
-    return theta
 
 
-def _least_squares(objective: LinearObjective, rows: Array, response: Array) -> Array:
-    """A ridge fit to a few rows, solved on the smaller side of X."""
-    design, theta = objective.design, objective.zeros()
-    X, target = design.take(rows), response[rows]
-    columns = np.unique(X.indices) if design.sparse else np.arange(design.d)
-    X = X[:, columns].toarray() if design.sparse else X
-    centre, level = X.mean(axis=0) * objective.fit_intercept, target.mean(axis=0) * objective.fit_intercept
-    X = X - centre
-    X[:, (np.ptp(X, axis=0) == 0) & objective.fit_intercept] = 0
-    scale = np.sqrt(np.square(X).mean(axis=0) + objective.penalty.curvature)
-    scale[scale == 0] = 1
-    X /= scale
-    ridge = 1e-9 if objective.loss.numeric_targets() is not None else 1e-2 * len(rows)
-    if len(rows) > len(columns):
-        W = np.linalg.solve(X.T @ X + ridge * np.eye(len(columns)), X.T @ (target - level))
-    else:
-        W = X.T @ np.linalg.solve(X @ X.T + ridge * np.eye(len(rows)), target - level)
-    theta[:, columns] = W.T / scale
-    theta[:, -1] = level - theta[:, columns] @ centre
-    return theta
+def exact_fits(landscape: Landscape, count: int, rng: np.random.Generator) -> Array:
+    objective, features = landscape.objective, landscape.features
+    Z, y = (
+        features.whitening.features(features.design, slice(None)),
+        objective.loss.response()[:, 0] - landscape.origin[0, -1],
+    )
+    return concentration.trimmed_fits(Z, y, 1 - objective.range.trimmed_share, count, rng)
 
 
-def subset_fits(objective: LinearObjective, count: int, rng: np.random.Generator) -> list[Array]:
-    """Least-squares fits to small random subsets, some of which miss the outliers.
+def subset_fits(landscape: Landscape, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
+    """Least-squares fits to random subsets. That serves every loss, since a start only has to rank the rows.
 
-    Least squares serves every loss, since all that the first DCA step takes from a start is which
-    rows it ranks worst. Regression uses the fewest rows that fix a fit, as FAST-LTS does;
-    classification 2 to 10 rows a feature.
+    A classifier's are made as long as the `leader`, because least squares knows nothing of confidence.
     """
-    response, features, fits = objective.loss.response(), objective.design.d + 1, []
-    most = max(min(objective.design.n // 2, int(np.sqrt(_BLOCK / objective.design.row_size)) * 8), 1)
-    for _ in range(count):
-        size = (
-            features
-            if objective.loss.numeric_targets() is not None
-            else round(2 * features * 5 ** rng.random())
-        )
-        rows = rng.choice(objective.design.n, min(size, most), replace=False)
-        with serial_blas():
-            fits.append(_least_squares(objective, rows, response))
-    return fits
+    objective, features = landscape.objective, landscape.features
+    n, size = objective.design.n, features.whitening.size
+    response = objective.loss.response() - landscape.origin[:, -1]
+    # In whitened variables, a subset's covariance is near the identity and need not be solved for.
+    rows = np.minimum(size * np.exp(rng.uniform(*np.log(_ROWS_PER_VARIABLE), count)), n / 2)
+    shares = (rng.random((n, count)) < rows / n) / rows
+    x = features.combine((shares[:, :, None] * response[:, None, :]).reshape(n, -1)).reshape(count, -1)
+    if leader is not None and objective.loss.numeric_targets() is None:
+        x *= max(np.linalg.norm(leader), 1) / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
+    return x
+
+
+def restarts(x: Array, count: int, rng: np.random.Generator) -> Array:
+    """Points near x."""
+    return x + rng.normal(size=(count, len(x))) * np.linspace(*_NOISE, count)[:, None] * np.sqrt(
+        np.square(x).mean()
+    )

@@ -1,156 +1,175 @@
-"""Choosing among starts, cheaply: a tournament on few rows, whose winner moves on to ever more of them."""
+"""Choosing among starts, cheaply: rounds of them on few rows, whose winner moves on to ever more.
 
-from dataclasses import dataclass
+A round's outcome depends only on the rounds before it, and every start that has led after a round is
+a finalist. So more rounds can only add finalists, and never raise F.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.base import Backend, Solution
+from .._base.threads import serial_blas
 from .._base.types import Array
-from .._dca.loop import Rules, descend
-from .._objective.base import Observer, Point
+from .._base.whitened import Whitened
+from .._objective.base import Observer
 from .._objective.linear import LinearObjective
-from . import centrality, draws, guard
+from . import centrality, concentration, draws, guard
 from .base import Plan, Start
+from .polish import Batch, Landscape
 
-_SMALL = 250_000  # entries of X times scores, up to which `auto` screens random subsets too
-_FITS_PER_START = 16  # in regression, where a subset's fit already shows how good a start it is
-_GROWTH = 4
-_FINALISTS = 3
+_SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
+_GROWTH = 4  # from one subsample to the next
+_LEAST_ROWS, _ROWS_PER_FEATURE = 3000, 15  # in a subsample that is to stand for all rows
+_ROUND = 8  # subset starts in a round, and as many restarts
+_SURVIVORS = (
+    2  # of each kind in the first round, and as many more in each later one, which seeks rarer minima
+)
+_TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
+_GLANCE, _TRIALS = 6, 60  # for each start of a round, and for a survivor
+_ROUGH, _CLOSE, _CLOSER = 3e-2, 1e-3, 1e-4  # tolerances: for a plain fit, the first round, and later ones
+_BETTER = 1e-4  # of F, for a start to take the lead
 
 
-@dataclass
+class _Entry(NamedTuple):
+    name: str
+    batch: Batch  # of one
+    standing: tuple[bool, float]
+
+
 class Search:
-    objective: LinearObjective
-    backend: Backend
-    rng: np.random.Generator
-    observe: Observer | None
-    tol: float
-
-    def starts(self, plan: Plan) -> list[Start]:
-        objective, init = self.objective, plan.init
-        if isinstance(init, Start):
-            first = init
-        elif init == "auto":
-            return self.auto(plan)
-        elif init == "zeros":
-            first = Start(init, objective.zeros())
-        elif init == "random":
-            first = Start(init, draws.random_point(objective, self.rng))
-        else:
-            if init == "central":
-                order = centrality.by_centrality(objective, self.rng)
-                objective = objective.on_rows(
-                    centrality.nearest(objective, order, len(order) - objective.range.m)
-                )
-            plain = objective.averaged()
-            theta = self.grow(self.levels(plain), plain.origin())
-            rules = Rules(self.backend.default_tol(plain) / 100, 1)
-            first = Start(init, descend(plain, plain.point(theta), self.backend, rules, self.rng).point.theta)
-        if not plan.n_starts or self.objective.convex:
-            return [first]
-        levels = self.levels(self.objective)
-        winners = self.tournament(levels[0], self.subsets(levels[0], plan.n_starts), [], _FINALISTS)
-        return [first, *(Start(start.name, self.grow(levels, start.theta)) for start in winners)]
-
-    def levels(self, objective: LinearObjective) -> list[LinearObjective]:
-        """Nested subsamples, each `_GROWTH` times the last, ending with `objective` itself."""
-        n, d = objective.design.n, objective.design.d
-        least = max(4000, 20 * d, 2 * d * objective.loss.width)
-        sizes, size = [], n // _GROWTH
-        while size >= least and size * objective.range.size / n >= 2 * d:
-            sizes.append(size)
-            size //= _GROWTH
-        if not sizes:
-            return [objective]
-        order = draws.sample_order(objective, self.rng, sizes[0])
-        return [*(objective.on_rows(np.sort(order[:size])) for size in reversed(sizes)), objective]
-
-    def improve(self, objective: LinearObjective, theta: Array, tol: float, steps: int) -> Point:
-        """At most `steps` DCA steps, until one gains less than `tol`."""
-
-        def watch(before: Point, after: Point, inner: Solution) -> bool:
-            if self.observe is not None:
-                self.observe(after.theta)
-            return before.objective - after.objective <= tol * after.objective
-
-        if self.observe is not None:
-            self.observe(theta)
-        start = objective.point(theta)
-        return descend(objective, start, self.backend, Rules(tol, steps), self.rng, watch, self.observe).point
-
-    def grow(self, levels: list[LinearObjective], theta: Array) -> Array:
-        """Solve each subsample, no more finely than it represents the whole."""
-        for level in levels[:-1]:
-            theta = self.improve(
-                level, theta, max(self.tol, min(4 * theta.size / level.design.n, 1e-2)), 30
-            ).theta
-        return theta
-
-    def plain_fit(self, objective: LinearObjective) -> Array:
-        plain = objective.averaged()
-        return self.improve(plain, plain.origin(), 0.1, 1).theta
-
-    def subsets(self, objective: LinearObjective, count: int) -> list[Start]:
-        if objective.loss.numeric_targets() is None:
-            return [Start("subset", theta) for theta in draws.subset_fits(objective, count, self.rng)]
-        fits = draws.subset_fits(objective, count * _FITS_PER_START, self.rng)
-        return self.leaders(objective, [("subset", objective.point(theta)) for theta in fits], count)
-
-    def leaders(self, objective: LinearObjective, field: list[tuple[str, Point]], count: int) -> list[Start]:
-        """The best `count`, leaving out those that set aside the same rows as a better one."""
-        best: dict[bytes, Start] = {}
-        for name, point in sorted(field, key=lambda entry: objective.standing(entry[1])):
-            labels = objective.loss.ignored(point.scores)
-            key = np.packbits(point.aside if labels is None else np.column_stack([labels, point.aside]))
-            best.setdefault(key.tobytes(), Start(name, point.theta))
-        return list(best.values())[:count]
-
-    def tournament(
-        self,
-        objective: LinearObjective,
-        field: list[Start],
-        seeded: list[Start],
-        winners: int,
-        far: Array | None = None,
-    ) -> list[Start]:
-        """Two rounds, the second longer and with fewer starts. The `seeded` ones skip the first."""
-        if len(field) > winners:
-            points = [(name, self.improve(objective, theta, 1e-3, 4)) for name, theta in field]
-            field = self.leaders(objective, points, max(len(field) // 4, winners))
-        field = seeded + field
-        if len(field) == 1:
-            return field
-        tol = 1e-3 if objective is self.objective else 1e-2
-        points = [(name, self.improve(objective, theta, tol, 20)) for name, theta in field]
-        if far is not None:
-            gross = guard.gross_rows(objective, (point for name, point in points if name == "central"), far)
-            points = [(name, point) for name, point in points if not guard.is_captured(point, gross)]
-        return self.leaders(objective, points, winners)
+    def __init__(
+        self, objective: LinearObjective, rng: np.random.Generator, observe: Observer | None
+    ) -> None:
+        self._objective, self._rng, self._observe = objective, rng, observe
+        self._gross: Array = np.empty(0, dtype=int)
+        levels = _subsamples(objective, rng)
+        origin, features = levels[0].origin(), levels[0].whitened
+        self._first = Landscape(levels[0], features, origin)
+        self._later = [
+            Landscape(level, Whitened(level.design, features.whitening), origin) for level in levels[1:]
+        ]
 
     def auto(self, plan: Plan) -> list[Start]:
-        """The best of the average, central, known and random-subset starts."""
-        levels, work = self.levels(self.objective), self.objective.pass_work
-        first, n_starts = levels[0], plan.n_starts
-        if self.objective.convex:
-            return [Start("zeros", self.grow(levels, first.origin()))]
-        seeded, far, n, m = (
-            [*plan.known, Start("average", self.plain_fit(first))],
-            None,
-            first.range.n,
-            first.range.m,
+        """The best of the average, central, known and random starts."""
+        with serial_blas(), np.errstate(all="ignore"):
+            if self._objective.convex:
+                return [Start("zeros", self._carried(Batch.at(self._zeros(1)), resume=False))]
+            leader = (self._exact_fits_suffice() and not plan.known and self._round(None, 1)) or self._seeded(
+                plan
+            )
+            if plan.n_starts is None:
+                finalists = [leader, *self._leaders(leader, min(self._default_starts(), plan.screened))][-1:]
+            else:
+                finalists = [leader, *self._leaders(leader, plan.n_starts)]
+            return [Start(entry.name, self._carried(entry.batch)) for entry in finalists]
+
+    def random(self, n_starts: int) -> list[Start]:
+        with serial_blas(), np.errstate(all="ignore"):
+            return [Start(entry.name, self._carried(entry.batch)) for entry in self._leaders(None, n_starts)]
+
+    def _zeros(self, starts: int) -> Array:
+        return np.zeros((starts, len(self._first.origin) * self._first.features.whitening.size))
+
+    def _carried(self, batch: Batch, resume: bool = True) -> Array:
+        """Through the subsamples, each solved no more finely than it represents the whole. All rows are left to DCA."""
+        batch = batch.select(np.arange(1))
+        for level in [self._first, *self._later][resume:-1]:
+            batch.descend(
+                level, min(batch.x.size / level.objective.design.n * _GROWTH, _ROUGH), _TRIALS, self._observe
+            )
+        return self._first.theta(batch.x[0])
+
+    def _best(self, names: list[str], batch: Batch) -> _Entry | None:
+        """Leaving out the starts that outliers have captured."""
+        objective, best = self._first.objective, None
+        for i in np.argsort(batch.values, kind="stable"):
+            point = objective.point(self._first.theta(batch.x[i]))
+            if np.isfinite(point.objective) and not guard.is_captured(point, self._gross):
+                entry = _Entry(names[i], batch.select(np.array([i])), objective.standing(point))
+                if objective.class_aside(point) is None:
+                    return entry
+                best = best or entry
+        return best
+
+    def _seeded(self, plan: Plan) -> _Entry:
+        """The best of the known models and the plain fits: to all rows, and to the most central."""
+        first, objective = self._first, self._first.objective
+        n, kept = objective.design.n, 1 - objective.range.trimmed_share
+        names, masks = ["average"], [np.ones(n, dtype=bool)]
+        if objective.range.trims:
+            order = centrality.by_centrality(objective, self._rng)
+            # A few outliers left among the n - m can still capture the fit, so half is tried too.
+            for share in (kept, 0.5) if kept > 0.6 and objective.pass_work <= 10 * _SMALL else (kept,):
+                names.append("central")
+                masks.append(centrality.nearest(objective, order, round(share * n)))
+        plain = Landscape(
+            objective.averaged(), first.features, first.origin, objective.range.normalised(np.array(masks))
         )
-        if m:
-            order, counts = centrality.by_centrality(first, self.rng), [n - m]
-            if work <= 10 * _SMALL and n - m > 0.6 * n:
-                counts.append(n // 2)  # a few outliers left among the n - m can still capture the fit
-            for count in counts:
-                seeded.append(
-                    Start("central", self.plain_fit(first.on_rows(centrality.nearest(first, order, count))))
-                )
-            far = order[-m:] if plan.guard else None
-        if n_starts is None:
-            n_starts = plan.screened if work <= _SMALL and m else 0
-        winners = self.tournament(
-            first, self.subsets(first, n_starts), seeded, _FINALISTS if plan.n_starts else 1, far
+        x = Batch.at(self._zeros(len(names))).descend(plain, _ROUGH, _TRIALS, self._observe).x
+        names += [start.name for start in plan.known]
+        batch = Batch.at(np.vstack([x, *(first.locate(start.theta) for start in plan.known)]))
+        batch.descend(first, _CLOSE, _TRIALS, self._observe)
+        if plan.guard and objective.range.trims:
+            central = (
+                objective.point(first.theta(x))
+                for name, x in zip(names, batch.x, strict=True)
+                if name == "central"
+            )
+            self._gross = guard.gross_rows(objective, central, order[round(kept * n) :])
+        return self._best(names, batch) or _Entry(names[0], batch.select(np.arange(1)), (True, np.inf))
+
+    def _exact_fits_suffice(self) -> bool:
+        kept, size = 1 - self._first.objective.range.trimmed_share, self._first.features.whitening.size
+        return draws.has_exact_fits(self._first) and concentration.is_reliable(size, kept)
+
+    def _default_starts(self) -> int:
+        objective = self._first.objective
+        if not objective.range.trims or self._exact_fits_suffice():
+            return 0
+        if draws.has_exact_fits(self._first):
+            return 2 * _ROUND  # each is already the best of many
+        rounds = math.ceil(
+            objective.range.trimmed_share * objective.range.total / objective.range.size / _TRIMMED_PER_ROUND
         )
-        return [Start(start.name, self.grow(levels, start.theta)) for start in winners]
+        return _ROUND * rounds * (objective.pass_work <= _SMALL)
+
+    def _leaders(self, leader: _Entry | None, n_starts: int) -> Iterator[_Entry]:
+        """Each start that takes the lead in a round."""
+        for number in range(1, math.ceil(n_starts / _ROUND) + 1):
+            best = self._round(leader, number)
+            if best and (
+                leader is None or best.standing < (leader.standing[0], leader.standing[1] * (1 - _BETTER))
+            ):
+                yield (leader := best)
+
+    def _round(self, leader: _Entry | None, number: int) -> _Entry | None:
+        first, rng, survivors = self._first, self._rng, _SURVIVORS * number
+        if draws.has_exact_fits(first):
+            x = draws.exact_fits(first, _ROUND, rng)
+            batch, names = Batch.at(x), ["subset"] * len(x)
+        else:
+            x = draws.subset_fits(first, _ROUND, rng, None if leader is None else leader.batch.x[0])
+            if leader is not None:
+                x = np.vstack([x, draws.restarts(leader.batch.x[0], _ROUND, rng)])
+            batch = Batch.at(x).descend(first, _CLOSE, _GLANCE, self._observe)
+            order = np.argsort(
+                batch.values, kind="stable"
+            )  # restarts have a head start, so they compete apart
+            best = np.append(order[order < _ROUND][:survivors], order[order >= _ROUND][:survivors])
+            batch, names = (
+                batch.select(best),
+                ["subset" if leader is None or i < _ROUND else leader.name for i in best],
+            )
+        batch.descend(first, _CLOSE if number == 1 else _CLOSER, _TRIALS, self._observe)
+        return self._best(names, batch)
+
+
+def _subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
+    """Nested, each `_GROWTH` times the last, ending with `objective` itself."""
+    n, d = objective.design.n, objective.design.d
+    least = max(_LEAST_ROWS, _ROWS_PER_FEATURE * d, 2 * objective.variables, 2 * d * n / objective.range.size)
+    sizes = [n // _GROWTH**i for i in range(1, 20) if n // _GROWTH**i >= least]
+    order = draws.sample_order(objective, rng, sizes[0]) if sizes else np.empty(0)
+    return [*(objective.on_rows(np.sort(order[:size])) for size in reversed(sizes)), objective]

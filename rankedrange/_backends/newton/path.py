@@ -30,23 +30,24 @@ class _Leg(NamedTuple):
 def minimize(
     subproblem: LinearSubproblem, best: Evaluation, scale: float, tol: float, max_steps: int
 ) -> Solution:
-    steps = 0
+    steps, noise = 0, subproblem.objective.rounding(best.theta, best.scores)
     while True:
-        leg = _follow(Smoothed(subproblem, best), scale, tol, max_steps - steps)
+        leg = _follow(Smoothed(subproblem, best), scale, tol, noise, max_steps - steps)
         rebase = subproblem.objective.floor < leg.end.value < _REBASE * best.value
         best, steps, scale = min(best, leg.end, key=lambda at: at.value), steps + leg.steps, leg.end.value
+        if rebase or best.value - leg.bound > tol * best.value:
+            noise = subproblem.objective.rounding(best.theta, best.scores)
         if not rebase or steps >= max_steps:
             break
     bound = min(max(leg.bound, 0.0), best.value)  # no loss is negative
-    proved = best.value - bound <= tol * best.value + subproblem.objective.rounding(best.theta, best.scores)
+    proved = best.value - bound <= tol * best.value + noise
     proof = {"lower_bound": bound, "bound_source": "our own dual point"}
     return solution_at(subproblem, best, work=steps, settled=True if proved else None, **proof)
 
 
-def _follow(function: Smoothed, scale: float, tol: float, max_steps: int) -> _Leg:
+def _follow(function: Smoothed, scale: float, tol: float, noise: float, max_steps: int) -> _Leg:
     subproblem, base = function.subproblem, function.base
     objective, observe = subproblem.objective, subproblem.descent.observe
-    noise = objective.rounding(base.theta, base.scores)
     if base.value <= max(objective.floor, noise) or function.size == 0:
         return _Leg(base, 0.0 if function.size else base.value, 0)
     state = lowest = function.start(_FIRST_MU * scale * function.has_kinks)

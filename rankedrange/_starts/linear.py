@@ -1,0 +1,45 @@
+"""From `init` and `n_starts` to the starts of a linear model. They do not depend on the backend, so backends compare."""
+
+import numpy as np
+
+from .._backends.choice import fastest
+from .._base.types import Array
+from .._dca.loop import Rules, descend
+from .._objective.base import Observer
+from .._objective.linear import LinearObjective
+from . import centrality, draws
+from .base import Plan, Start
+from .search import Search
+
+
+def _plain_model(objective: LinearObjective, plan: Plan, rng: np.random.Generator) -> Array:
+    plain = objective.averaged()
+    backend, near = fastest(plain), plain.point(Search(plain, rng, None).auto(plan)[0].theta)
+    return descend(plain, near, backend, Rules(backend.default_tol(plain), 1), rng).point.theta
+
+
+def _named(objective: LinearObjective, init: str, plan: Plan, rng: np.random.Generator) -> Array:
+    if init == "zeros":
+        return objective.zeros()
+    if init == "random":
+        return draws.random_point(objective, rng)
+    if init == "central":
+        order = centrality.by_centrality(objective, rng)
+        kept = round(len(order) * (1 - objective.range.trimmed_share))
+        objective = objective.on_rows(np.flatnonzero(centrality.nearest(objective, order, kept)))
+    return _plain_model(objective, plan, rng)
+
+
+def linear_starts(
+    objective: LinearObjective, plan: Plan, rng: np.random.Generator, observe: Observer | None
+) -> list[Start]:
+    if plan.init == "auto":
+        return Search(objective, rng, observe).auto(plan)
+    first = (
+        plan.init
+        if isinstance(plan.init, Start)
+        else Start(plan.init, _named(objective, plan.init, plan, rng))
+    )
+    if not plan.n_starts or objective.convex:
+        return [first]
+    return [first, *Search(objective, rng, observe).random(plan.n_starts)]

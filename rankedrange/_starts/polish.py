@@ -1,0 +1,107 @@
+"""Improving many starts at once, by L-BFGS on F itself in whitened variables.
+
+F is neither smooth nor convex, so this proves nothing, and DCA has the last word. But a step costs
+one pass, ranks the rows afresh, and shares that pass with every other start.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._base import kernels
+from .._base.types import Array
+from .._base.whitened import Whitened
+from .._objective.base import Observer
+from .._objective.linear import LinearObjective
+
+_MEMORY = 10  # pairs of a step and its change in the gradient; the usual choice
+_PATIENCE = 3  # trials over which the gain is judged, since one may be cut short by a kink
+
+
+@dataclass(frozen=True, eq=False)
+class Landscape:
+    """F of a batch of starts. Each is a row x: the whitened change from `origin`, flattened."""
+
+    objective: LinearObjective
+    features: Whitened
+    origin: Array
+    shares: Array | None = None  # (starts, n): fixed weights on the rows, in place of the range
+
+    def theta(self, x: Array) -> Array:
+        return self.origin + self.features.whitening.theta(x.reshape(len(self.origin), -1))
+
+    def locate(self, theta: Array) -> Array:
+        return self.features.whitening.locate(theta - self.origin).ravel()
+
+    def evaluate(self, x: Array, which: Array) -> tuple[Array, Array]:
+        """F and its gradient, for the starts numbered `which`."""
+        objective, whitening, (starts, labels) = (
+            self.objective,
+            self.features.whitening,
+            (len(x), len(self.origin)),
+        )
+        V = x.reshape(starts * labels, -1)
+        scores = self.features.scores(V).reshape(-1, starts, labels)
+        if self.origin.any():
+            scores += self.origin[:, -1]
+        losses = objective.loss.of_many(scores)  # which leaves the slopes in `scores`
+        shares = objective.range.shares(losses) if self.shares is None else self.shares[which]
+        W = whitening.weights(V)
+        values = np.einsum("ij,ij->i", shares, losses) + objective.penalty.values(W.reshape(starts, -1))
+        scores *= shares.T[:, :, None]
+        gradients = self.features.combine(scores.reshape(len(scores), -1))
+        gradients[:, : whitening.rank] += whitening.whiten(objective.penalty.gradient(W))
+        return values, gradients.reshape(starts, -1)
+
+
+class Batch:
+    """Starts on their way down. They keep what they have learnt of the curvature when moved to more rows."""
+
+    def __init__(self, state: kernels.QuasiNewton) -> None:
+        self._state = state
+
+    @classmethod
+    def at(cls, x: Array) -> "Batch":
+        starts, size = x.shape
+        pairs = np.zeros((2, starts, _MEMORY, size))
+        return cls(
+            kernels.QuasiNewton(
+                x.copy(),
+                np.zeros(starts),
+                0 * x,
+                x.copy(),
+                *pairs,
+                np.zeros(starts, dtype=np.int64),
+                np.ones(starts),
+            )
+        )
+
+    @property
+    def x(self) -> Array:
+        return self._state.x
+
+    @property
+    def values(self) -> Array:
+        return self._state.value
+
+    def select(self, which: Array) -> "Batch":
+        return Batch(kernels.QuasiNewton(*(array[which] for array in self._state)))
+
+    def descend(
+        self, landscape: Landscape, tol: float, trials: int, observe: Observer | None = None
+    ) -> "Batch":
+        """Each start goes on until its last few trials have gained less than `tol` of F between them."""
+        state, active = self._state, np.arange(len(self.x))
+        state.value[:], state.trial[:], state.length[:] = np.inf, state.x, 1
+        past, scratch = np.full((_PATIENCE, len(active)), np.inf), np.empty(_MEMORY)
+        for turn in range(trials + 1):
+            kernels.quasi_newton(state, active, *landscape.evaluate(state.trial[active], active), scratch)
+            if observe is not None:
+                for x in state.x[active]:
+                    observe(landscape.theta(x))
+            gaining = past[turn % _PATIENCE] - state.value > tol * state.value
+            past[turn % _PATIENCE] = state.value
+            active = active[(gaining & (state.value > landscape.objective.floor))[active]]
+            if len(active) == 0:
+                break
+        return self
