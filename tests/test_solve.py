@@ -305,3 +305,10 @@ def test_bad_options_are_named(name, value):
 def test_bad_sgd_settings_are_named(name, value):
     with pytest.raises(ValueError, match=f"{name}={value!r}"):
         rr.SGD(**{name: value})
+
+
+def test_solving_a_subproblem_leaves_no_trace_on_the_next_solve():
+    subproblem = PROBLEMS["hinge"]().subproblem((np.ones(4), 0))
+    first, second = (rr.SGD(trace=trace).solve(subproblem, random_state=0) for trace in (False, True))
+    np.testing.assert_array_equal(first.coef, second.coef)
+    assert second.trace is not None

@@ -118,7 +118,9 @@ class Backend(ABC):
 
 
 class BuiltIn(Backend):
-    """Checks the arguments of `solve`, and times it."""
+    """Checks the arguments of `solve`, times it, and turns the weights that an L1 penalty leaves tiny into zeros."""
+
+    _zeros_cost: ClassVar[float] = 0.5  # the share of tol that this may cost
 
     @property
     def self_tuning(self) -> bool:
@@ -135,6 +137,18 @@ class BuiltIn(Backend):
         began = time.perf_counter()
         with subproblem.objective.solving():
             found = self._minimize(subproblem, tol, checks.generator(random_state))
+        if subproblem.objective.makes_zeros and found.failure is None:
+            sparse = subproblem.sparsified(
+                subproblem.objective.pack(found.coef, found.intercept), self._zeros_cost * tol * found.value
+            )
+            coef, intercept = subproblem.objective.unpack(sparse.theta)
+            found = replace(
+                found,
+                coef=coef,
+                intercept=intercept,
+                value=sparse.value,
+                lower_bound=min(found.lower_bound, sparse.value),
+            )
         return replace(found, seconds=time.perf_counter() - began)
 
     @abstractmethod

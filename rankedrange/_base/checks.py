@@ -46,6 +46,12 @@ def fraction(name: str, value: Any) -> float:
     return float(value)
 
 
+def ratio(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name}={value!r} is not allowed: it must be a number from 0 to 1.")
+    return float(value)
+
+
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name}={value!r} is not allowed: it must be True or False.")
@@ -75,6 +81,32 @@ def count(name: str, value: Any, n: int) -> int:
         f"{name}={value!r} is not allowed: it must be a count (an integer, at least 0) "
         "or a share (a float from 0 to 1)."
     )
+
+
+def amount(name: str, value: Any, total: float, whole: bool) -> float:
+    """`count`, for rows with weights. A share is rounded only if they are `whole`, and so stand for repeated rows."""
+    rounded = count(name, value, round(total))
+    return rounded if whole or is_count(value) else float(value) * total
+
+
+def are_whole(weights: Array) -> bool:
+    return bool((weights == np.round(weights)).all())
+
+
+def row_weights(name: str, values: Any, n: int) -> Array | None:
+    """A copy, or None if none are given. One number stands for all rows."""
+    if values is None:
+        return None
+    weights = np.array(finite(name, np.full(n, values) if isinstance(values, Real) else values))
+    if weights.shape != (n,):
+        raise ValueError(
+            f"{name} has shape {weights.shape}: it must have one weight for each of the {n} rows."
+        )
+    if weights.min() < 0:
+        raise ValueError(f"{name}[{weights.argmin()}] is {weights.min():g}: no weight may be negative.")
+    if not weights.any():
+        raise ValueError(f"{name} holds only zeros: at least one weight must be non-zero.")
+    return weights
 
 
 def rank_range(k: Any, m: Any, n: int, prefix: str = "") -> tuple[int, int]:
@@ -126,8 +158,10 @@ def finite(name: str, values: Any) -> Array:
 
 
 def validation_pair(value: Any) -> None:
-    if not isinstance(value, tuple | list) or len(value) != 2:
-        raise ValueError(f"validation is a {type(value).__name__}: it must be a pair (X, y), or None.")
+    if not isinstance(value, tuple | list) or len(value) not in (2, 3):
+        raise ValueError(
+            f"validation is a {type(value).__name__}: it must be (X, y), (X, y, weights) or None."
+        )
 
 
 def same_rows(name: str, rows: int, n: int) -> None:
@@ -136,7 +170,7 @@ def same_rows(name: str, rows: int, n: int) -> None:
 
 
 def vector(name: str, values: Any) -> Array:
-    array = np.asarray(values)
+    array = np.asarray(values.toarray() if sp.issparse(values) and values.shape[1:] in ((), (1,)) else values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:

@@ -93,7 +93,8 @@ class Design:
         row = int(np.isnan(zero_scores).any(axis=1).argmax())
         values = self.dense(np.array([row]))[0]
         for j in np.flatnonzero(~np.isfinite(values)):
-            where = f"{self._name}[{self.places(np.array([row]))[0]}, {j if self._columns is None else self._columns[j]}]"
+            column = j if self._columns is None else self._columns[j]
+            where = f"{self._name}[{self.places(np.array([row]))[0]}, {column}]"
             raise checks.NotFinite(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
 
     def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:

@@ -44,8 +44,8 @@ class RowTerms(NamedTuple):
 
     slope: Array  # (n, L), of s in the scores
     curvature: Array  # (n, L): the diagonal of its Hessian, or for softmax the probabilities
-    share: Array  # P', from 0 to 1
-    share_rate: Array  # P''
+    share: Array  # the row's weight times P', which runs from 0 to 1
+    share_rate: Array  # its weight times P''
 
 
 class QuasiNewton(NamedTuple):
@@ -73,6 +73,7 @@ class WorkingSet(NamedTuple):
     rows: Array  # each row's index among the loss's targets and the cuts
     places: Array  # and its position in the matrix
     reach: Array  # how far a unit change in its slope moves its own score, per unit of step
+    weights: Array  # with a mean of 1, or empty if they all are
 
 
 class SGDState(NamedTuple):
@@ -96,6 +97,7 @@ class SGDSettings(NamedTuple):
     batch_size: int
     step: float
     alpha: float
+    l1: float  # needs a diagonal preconditioner
     top_count: float
     lam_scale: float  # lam's step, relative to the intercept's
     variance_reduction: bool
@@ -485,6 +487,7 @@ def smoothed_rows(
     first: int,
     stop: int,
     scores: Array,
+    weights: Array,
     lam: float,
     ranked: bool,
     mu: float,
@@ -494,7 +497,7 @@ def smoothed_rows(
 ) -> None:
     """Fill `out` for these rows. `totals` get the sums of P(s - lam), of [s - lam]+ and of the smoothing's gap.
 
-    Unless `ranked`, a row's term is s itself.
+    Unless `ranked`, a row's term is s itself. Empty `weights` are all 1.
     """
     smooth, sharp, gaps = 0.0, 0.0, 0.0
     for i in range(first, stop):
@@ -515,8 +518,9 @@ def smoothed_rows(
             height, tail, rate = _rounded(t, mu)
             share = 1 - tail if t > 0 else tail
             gap, t, value = share * gap + tail * abs(t), max(t, 0.0) + height, max(value - lam, 0.0)
-        out.share[i], out.share_rate[i] = share, rate
-        smooth, sharp, gaps = smooth + t, sharp + value, gaps + gap
+        weight = weights[i] if len(weights) else 1.0
+        out.share[i], out.share_rate[i] = weight * share, weight * rate
+        smooth, sharp, gaps = smooth + weight * t, sharp + weight * value, gaps + weight * gap
     totals[0], totals[1], totals[2] = smooth, sharp, gaps
 
 
@@ -686,6 +690,12 @@ def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSetti
         shift = 0.0
         for c in range(features):
             move = gradient[label, c] if root.shape[0] > 1 else root[0, c] * root[0, c] * gradient[label, c]
+            if settings.l1 > 0:  # the proximal step
+                target, pull = theta[label, c] - step * move, step * settings.l1 * root[0, c] * root[0, c]
+                move += min(max(target, -pull), pull) / step
+                if abs(target) <= pull:
+                    shift += centre[c] * move
+                    theta[label, c], move = 0.0, 0.0
             shift += centre[c] * move
             theta[label, c] -= step * move
             average[label, c] += weight * (theta[label, c] - average[label, c])
@@ -725,12 +735,13 @@ def sgd(
         slot = rows[r] if settings.variance_reduction else only
         _score_row(data, indices, indptr, places[r], state.theta, state.scores, only)
         value, reach = _row_loss(loss, rows[r], state.scores, only, slope), step * working.reach[r]
-        mass += _move_cut(
+        weight = working.weights[r] if len(working.weights) else 1.0
+        mass += weight * _move_cut(
             value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
         )
         for label in range(labels):
             if slope[label] != 0:
-                _add_row(data, indices, indptr, places[r], slope[label], state.batch_slope, label)
+                _add_row(data, indices, indptr, places[r], weight * slope[label], state.batch_slope, label)
         if not settings.variance_reduction:
             for j in range(labels + 2):
                 cuts[slot, j] = 0.0

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import checks
 from .ranking import largest, select, top_shares
 from .types import Array
 
@@ -23,7 +22,12 @@ class TopSum:
     """The sum of the `count` largest losses among the `kept` rows, which is convex in them."""
 
     kept: Array
-    count: int
+    count: Any  # a number of rows, or an amount of weight
+
+    @property
+    def weights(self) -> Array | None:
+        """Each row's weight, unless they are all 1."""
+        return None
 
     @cached_property
     def rows(self) -> Array:
@@ -58,27 +62,28 @@ class TopSum:
         """Lemma 1's form, from a cvxpy vector of the kept rows' losses. lam is a new variable."""
         import cvxpy as cp
 
+        weights = np.ones(len(self.rows)) if self.weights is None else self.weights[self.rows]
         if self.takes_all:
-            return cp.sum(losses)
+            return weights @ losses
         lam = cp.Variable()
-        return self.count * lam + cp.sum(cp.pos(losses - lam))
+        return self.count * lam + weights @ cp.pos(losses - lam)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Range:
-    """Ranks m + 1 to k among n rows, the largest loss first."""
+    """Ranks m + 1 to k among n rows, the largest loss first. `weighted.py` has the general case."""
 
     n: int
-    k: int
-    m: int
-
-    @classmethod
-    def checked(cls, n: int, k: Any, m: Any, prefix: str = "") -> "Range":
-        """From a user's counts or shares. Errors name them with `prefix`."""
-        return cls(n, *checks.rank_range(k, m, n, prefix))
+    k: Any
+    m: Any
 
     @property
-    def size(self) -> int:
+    def weights(self) -> Array | None:
+        """Each row's weight, unless they are all 1."""
+        return None
+
+    @property
+    def size(self) -> Any:
         return self.k - self.m
 
     @property
@@ -91,11 +96,11 @@ class Range:
 
     @property
     def is_average(self) -> bool:
-        return self.size == self.n
+        return not self.trims and self.k >= self.total
 
     @property
     def trimmed_share(self) -> float:
-        return self.m / self.n
+        return self.m / self.total
 
     def rank(self, losses: Array) -> Ranking:
         total, lam, lam_hat = select(losses, self.k, self.m)
@@ -107,25 +112,37 @@ class Range:
 
     def normalised(self, masks: Array) -> Array:
         """Each row's weight in the plain mean over each of these sets of rows."""
+        masks = masks if self.weights is None else masks * self.weights
         return masks / masks.sum(axis=1, keepdims=True)
 
-    def aside(self, losses: Array, lam_hat: float) -> Array:
-        """Mask of the rows set aside."""
+    def trimmed(self, losses: Array, lam_hat: float) -> Array:
+        """How much of each row is set aside. Without weights, that is a mask."""
         return largest(losses, self.m, lam_hat)
 
-    def majorize(self, aside: Array, surrogate: str) -> tuple[TopSum, Array]:
-        """A top sum and the rows whose tangents are to be subtracted from it, to lie above the range's sum."""
+    def wholly(self, trimmed: Array) -> Array:
+        return trimmed
+
+    def entered(self, before: Array, after: Array) -> Array:
+        """Mask of the rows of which more is `trimmed` than before."""
+        return after & ~before
+
+    def majorize(self, losses: Array, trimmed: Array, lam: float, surrogate: str) -> tuple[TopSum, Array]:
+        """A top sum, and how much of each row's tangent to subtract from it, to lie above the range's sum."""
         if surrogate == "trim":
-            return TopSum(~aside, self.size), np.empty(0, dtype=int)
-        return TopSum(np.ones(self.n, dtype=bool), self.k), np.flatnonzero(aside)
+            return TopSum(~trimmed, self.size), np.zeros(self.n, dtype=bool)
+        return TopSum(np.ones(self.n, dtype=bool), self.k), trimmed
+
+    def could_set_aside(self, sizes: Array) -> Array:
+        """Mask of the classes, of these sizes, that could be set aside whole."""
+        return (sizes > 0) & (sizes <= self.m)
 
     def averaged(self) -> "Range":
         return Range(self.n, self.n, 0)
 
     def resized(self, n: int) -> "Range":
         """The same shares of n other rows."""
-        m = min(self.m * n // self.n, n - 1)
-        return Range(n, max(math.ceil(self.k * n / self.n), m + 1), m)
+        m = min(int(self.m * n // self.total), n - 1)
+        return Range(n, min(max(math.ceil(self.k * n / self.total), m + 1), n), m)
 
     def subset(self, rows: Array) -> "Range":
         """The same shares of some of the rows, rounded so that no outlier lacks a place."""
@@ -134,6 +151,6 @@ class Range:
 
     def kept_by_class(self, classes: Array, count: int) -> Array:
         """What a constant model keeps of each of `count` classes: its outliers come from the rarest."""
-        sizes = np.bincount(classes, minlength=count).astype(float)
+        sizes = np.bincount(classes, self.weights, count).astype(float)
         sizes[sizes.argmin()] = max(sizes.min() - self.m, 0)
         return sizes

@@ -20,4 +20,4 @@ class ConvergenceWarning(RankedRangeWarning):
 
 
 class ClassSetAsideWarning(RankedRangeWarning):
-    """The answer treats every row of one class as an outlier."""
+    """More than half of a class is set aside as outliers, or a tiny class has limited the trimming."""

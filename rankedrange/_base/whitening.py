@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .design import Design
+from .penalty import Penalty
 from .ranking import nonzero_medians
 from .threads import map_blocks, serial_blas
 from .types import Array
@@ -127,11 +128,14 @@ class Whitening:
     stable: bool = True  # whether a Gram matrix may be formed first and whitened afterwards
 
     @classmethod
-    def of(cls, design: Design, ridge: float, fit_intercept: bool) -> "Whitening":
-        if design.d > MOST_COLUMNS or design.n * design.d**2 > _MOST_WORK:
-            centre, scale = standardise(design, np.arange(design.n), np.ones(design.n), ridge, fit_intercept)
-            return cls(centre, scale, fit_intercept)
-        centre, root = decorrelate(design, _bulk_weights(design), ridge, fit_intercept)
+    def of(cls, design: Design, weights: Array | None, penalty: Penalty, fit_intercept: bool) -> "Whitening":
+        """An L1 penalty gets a diagonal one, under which a weight of 0 is a variable of 0."""
+        counted, ridge = np.ones(design.n) if weights is None else 1.0 * (weights > 0), penalty.curvature
+        if penalty.l1 or design.d > MOST_COLUMNS or design.n * design.d**2 > _MOST_WORK:
+            return cls(
+                *standardise(design, np.arange(design.n), counted, ridge, fit_intercept), fit_intercept
+            )
+        centre, root = decorrelate(design, counted * _bulk_weights(design), ridge, fit_intercept)
         return cls(centre, root.matrix, fit_intercept, root.stable)
 
     @property
@@ -147,13 +151,15 @@ class Whitening:
         return self.rank + self.fit_intercept
 
     @cached_property
-    def metric(self) -> Array:
-        """The Hessian of |W|^2 / 2 in the whitened weights."""
-        return np.diag(np.square(self.root)) if self.is_diagonal else self.root.T @ self.root
+    def _metric(self) -> Array:
+        return self.root.T @ self.root
 
-    @property
-    def metric_diagonal(self) -> Array:
-        return np.square(self.root) if self.is_diagonal else self.metric.diagonal()
+    def hessian(self, curvature: Any) -> Array:
+        """In the whitened weights, given each weight's curvature: one number for all, unless this is diagonal."""
+        return np.diag(self.hessian_diagonal(curvature)) if self.is_diagonal else curvature * self._metric
+
+    def hessian_diagonal(self, curvature: Any) -> Array:
+        return curvature * (np.square(self.root) if self.is_diagonal else self._metric.diagonal())
 
     def unwhiten(self, gradient: Array) -> Array:
         """A gradient in the weights that `whiten` turns into this one."""

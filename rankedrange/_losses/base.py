@@ -89,7 +89,9 @@ class Loss(ABC):
         return np.maximum(losses, 0, out=losses)
 
     @abstractmethod
-    def majorize(self, scores: Array, surrogate: str) -> tuple["ConvexLoss", Tilt | None]:
+    def majorize(
+        self, scores: Array, surrogate: str, weights: Array | None
+    ) -> tuple["ConvexLoss", Tilt | None]:
         """A convex loss that, less the tilt, lies above this one and touches it at `scores`."""
 
     @abstractmethod
@@ -118,7 +120,7 @@ class Loss(ABC):
 
     def merit(self, scores: Array, rows: Range) -> float:
         """What validation maximises."""
-        return float(self.correct(scores).mean())
+        return float(np.average(self.correct(scores), weights=rows.weights))
 
     def is_constant(self, scores: Array) -> bool:
         """Whether the scores differ by no more than a solver's rounding, so that predictions are noise."""
@@ -152,12 +154,12 @@ class ConvexLoss(Loss):
         self._evaluate(scores, slopes)
         return slopes
 
-    def tangent(self, scores: Array, rows: Array) -> Tilt:
-        """The summed tangents of these rows' losses at `scores`."""
+    def tangent(self, scores: Array, rows: Array, weights: Array | None = None) -> Tilt:
+        """The weighted sum of the tangents of these rows' losses at `scores`."""
         part, f = self.subset(rows), scores[rows]
-        values = part.values(f)
-        slopes = part.gradient(f) * (values > 0)[:, None]
-        return Tilt(rows, slopes, float(values.sum() - (slopes * f).sum()))
+        values, amounts = part.values(f), 1 if weights is None else weights[rows]
+        slopes = part.gradient(f) * (amounts * (values > 0))[:, None]
+        return Tilt(rows, slopes, float((amounts * values).sum() - (slopes * f).sum()))
 
     @property
     def has_kinks(self) -> bool:
@@ -185,7 +187,9 @@ class ConvexLoss(Loss):
         list(map_blocks(task, len(scores), 4 * _WORK * self.width))
         return heights, slopes
 
-    def majorize(self, scores: Array, surrogate: str) -> tuple["ConvexLoss", Tilt | None]:
+    def majorize(
+        self, scores: Array, surrogate: str, weights: Array | None
+    ) -> tuple["ConvexLoss", Tilt | None]:
         return self, None
 
     def plain(self) -> "ConvexLoss":

@@ -82,8 +82,10 @@ class Residual(ConvexLoss):
         return self.y
 
     def constants(self, rows: Range) -> list[Array]:
-        size = min(rows.n, _QUANTILES)
-        chosen = np.argsort(self.y[:, 0])[np.linspace(0, rows.n - 1, size).round().astype(int)]
+        order = np.argsort(self.y[:, 0])
+        order = order if rows.weights is None else order[rows.weights[order] > 0]
+        size = min(len(order), _QUANTILES)
+        chosen = order[np.linspace(0, len(order) - 1, size).round().astype(int)]
         part, ranks = self.subset(chosen), rows.subset(chosen)
 
         grid = np.unique(part.y[np.linspace(0, size - 1, _GRID).round().astype(int)])

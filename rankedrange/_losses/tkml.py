@@ -19,8 +19,9 @@ class TKML(Loss):
     convex = False
     shift_invariant = True
 
-    def __init__(self, y: Array, k: int) -> None:
-        self.y, self.k = np.ascontiguousarray(y), k
+    def __init__(self, y: Array, k: int, single: bool = False) -> None:
+        """`single` means that each row has a class, rather than a set of labels."""
+        self.y, self.k, self.single = np.ascontiguousarray(y), k, single
 
     def thresholds(self, scores: Array) -> tuple[Array, Array]:
         """Each row's lam = s[k+1], which is its loss, and lam_hat = s[k]."""
@@ -29,14 +30,21 @@ class TKML(Loss):
     def kernel(self) -> kernels.KernelLoss:
         return kernels.KernelLoss(kernels.TOP_LAST, self.k + 1.0, marks=self.y.view(np.int8))
 
+    def classes(self) -> Array | None:
+        return self.y.argmax(axis=1) if self.single else None
+
     def ignored(self, scores: Array) -> Array:
         return largest(scores, self.k)
 
-    def majorize(self, scores: Array, surrogate: str) -> tuple[ConvexLoss, Tilt | None]:
+    def majorize(
+        self, scores: Array, surrogate: str, weights: Array | None
+    ) -> tuple[ConvexLoss, Tilt | None]:
         if surrogate == "trim":
             return RivalHinge(self.y, self.ignored(scores)), None
         none = np.zeros_like(self.y)
-        top = RivalHinge(self.y, none, self.k, summed=True).tangent(scores, np.arange(len(scores)))
+        top = RivalHinge(self.y, none, self.k, summed=True).tangent(
+            scores, np.arange(len(scores)) if weights is None else np.flatnonzero(weights), weights
+        )
         return RivalHinge(self.y, none, self.k + 1, summed=True), top
 
     def plain(self) -> ConvexLoss:
@@ -51,11 +59,13 @@ class TKML(Loss):
 
         The best k labels are found by enumeration where that is cheap, and by swaps otherwise.
         """
-        coverable = self.y[self.y.sum(axis=1) <= self.k]
-        best = largest(coverable.sum(axis=0), self.k)
+        few = self.y.sum(axis=1) <= self.k
+        coverable, weights = self.y[few], (np.ones(rows.n) if rows.weights is None else rows.weights)[few]
+        best = largest(weights @ coverable, self.k)
         if coverable.sum(axis=1).max(initial=0) <= 1:
             return [best.astype(float)]
-        sets, counts = np.unique(coverable, axis=0, return_counts=True)
+        sets, which = np.unique(coverable, axis=0, return_inverse=True)
+        counts = np.bincount(which.ravel(), weights)
         if math.comb(self.width, self.k) * (sets.size + 2000) <= _ENUMERATION_WORK:
             choices = np.eye(self.width, dtype=bool)[list(itertools.combinations(range(self.width), self.k))]
             masks = choices.max(axis=1)

@@ -32,9 +32,14 @@ class Point:
     range: Range
 
     @cached_property
+    def trimmed(self) -> Array:
+        """How much of each row is set aside."""
+        return self.range.trimmed(self.losses, self.lam_hat)
+
+    @cached_property
     def aside(self) -> Array:
-        """Mask of the rows set aside."""
-        return self.range.aside(self.losses, self.lam_hat)
+        """Mask of the rows set aside whole."""
+        return self.range.wholly(self.trimmed)
 
 
 class Evaluation(NamedTuple):
@@ -81,20 +86,31 @@ class Subproblem(ABC):
         Where it touches F; or, if `inner_tol` asks for more work on it, the last answer.
     kept : ndarray of bool, shape (n,)
         The rows whose losses are ranked: with "trim" all but the m worst, with "linearize" all.
-    count : int
-        How many of their largest losses are summed.
+    weights : ndarray of shape (n,)
+        How much of each row is kept: 1 or 0, unless the rows have weights.
+    count : int or float
+        How many of their largest losses are summed, or how much of their weight.
     theta_hat : (coef, intercept)
         The paper's linear term, the sum of the subgradients of what is set aside. With "trim" it is 0.
     surrogate : str
     problem : the problem that it was made from
     """
 
-    def __init__(self, objective: "Objective", anchor: Point, surrogate: str, descent: Descent) -> None:
-        self.objective, self.anchor, self.surrogate, self.descent = objective, anchor, surrogate, descent
-        self.top, self.linearized = objective.range.majorize(anchor.aside, surrogate)
+    def __init__(
+        self, objective: "Objective", anchor: Point, surrogate: str, descent: Descent | None
+    ) -> None:
+        self.objective, self.anchor, self.surrogate, self._descent = objective, anchor, surrogate, descent
+        self.top, self.tangents = objective.range.majorize(
+            anchor.losses, anchor.trimmed, anchor.lam, surrogate
+        )
         self.divisor = objective.range.size
         self.first = anchor.theta  # where a backend sets out
         self._lowest: Evaluation | None = None
+
+    @property
+    def descent(self) -> Descent:
+        """On its own, a subproblem remembers nothing from one solve to the next."""
+        return self._descent or Descent()
 
     @property
     def problem(self) -> Any:
@@ -109,7 +125,11 @@ class Subproblem(ABC):
         return self.top.kept.copy()
 
     @property
-    def count(self) -> int:
+    def weights(self) -> Array:
+        return self.top.kept * 1.0 if self.top.weights is None else self.top.weights.copy()
+
+    @property
+    def count(self) -> float:
         return self.top.count
 
     @property
@@ -123,6 +143,10 @@ class Subproblem(ABC):
     def gradient(self, coef: Any, intercept: Any = 0.0) -> tuple[Array, Any]:
         """A subgradient of `value`, as (coef, intercept). An intercept that is not fitted has 0."""
         return self.objective.unpack(self.subgradient(self.objective.pack(coef, intercept)))
+
+    def sparsified(self, theta: Array, allowance: float) -> Evaluation:
+        """With as many weights set to 0 as costs no more than `allowance`."""
+        return self.evaluate(theta)
 
     def is_same_at(self, point: Point) -> bool:
         """Whether this is also the subproblem at another point."""
@@ -177,6 +201,11 @@ class Objective(ABC):
         return -np.inf
 
     @property
+    def makes_zeros(self) -> bool:
+        """Whether the penalty sets weights to exactly 0."""
+        return False
+
+    @property
     def has_conic_form(self) -> bool:
         return True
 
@@ -217,11 +246,15 @@ class Objective(ABC):
 
     def entered(self, before: Point, after: Point) -> Array:
         """Mask of the rows that have newly been set aside."""
-        return after.aside & ~before.aside
+        return self.range.entered(before.trimmed, after.trimmed)
 
     def class_aside(self, point: Point) -> int | None:
         """A class whose rows are all set aside however ties are broken, if there is one."""
         return None
+
+    def classes_mostly_aside(self, point: Point) -> dict[int, float]:
+        """The classes of which more than half is set aside, and the share."""
+        return {}
 
     def standing(self, point: Point) -> tuple[bool, float]:
         """Lower is better. A point that sets a whole class aside comes after all that do not."""

@@ -40,15 +40,24 @@ def linear_model(
             constraints.append(cp.sum(V[-1]) == 0)
     total, offset = top.expression(loss.expression(scores)), 0.0
     if tilt is not None:
-        total -= cp.sum(cp.multiply(tilt.slopes * (unit / size), scores[tilt.rows]))
+        total -= cp.sum(
+            cp.multiply(tilt.slopes * (unit / size), scores[np.searchsorted(top.rows, tilt.rows)])
+        )
         offset = tilt.offset + relative * (tilt.slopes * anchor.scores[tilt.rows]).sum()
     if rank:
         root = whitening.root
         change = cp.multiply(root[:, None], V[:rank]) if whitening.is_diagonal else root @ V[:rank]
         total += divisor * penalty.expression(base[:, :-1].T / unit + change)
 
+    typical = 1.0 if top.weights is None else top.weights[top.rows].mean()
+
     def theta() -> Array:
         with serial_blas():
             return base + unit * whitening.theta(V.value.T)
 
-    return Model(cp.Problem(cp.Minimize(total), constraints), theta, size / divisor, -offset / divisor)
+    return Model(
+        cp.Problem(cp.Minimize(total / typical), constraints),
+        theta,
+        typical * size / divisor,
+        -offset / divisor,
+    )

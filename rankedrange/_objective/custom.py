@@ -152,14 +152,17 @@ class CustomObjective(Objective):
     def subproblem(
         self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
     ) -> "CustomSubproblem":
-        return CustomSubproblem(self, anchor, surrogate, descent or Descent())
+        return CustomSubproblem(self, anchor, surrogate, descent)
 
 
 class CustomSubproblem(Subproblem):
     objective: CustomObjective
 
-    def __init__(self, objective: CustomObjective, anchor: Point, surrogate: str, descent: Descent) -> None:
+    def __init__(
+        self, objective: CustomObjective, anchor: Point, surrogate: str, descent: Descent | None
+    ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
+        self.linearized = np.flatnonzero(self.tangents)
         self._offset = anchor.losses[self.linearized].sum() - self.linear_term @ anchor.theta
 
     @cached_property

@@ -83,6 +83,10 @@ class LinearObjective(Objective):
         return self.loss.width * (self.design.d + 1)
 
     @property
+    def makes_zeros(self) -> bool:
+        return self.penalty.l1 > 0
+
+    @property
     def has_conic_form(self) -> bool:
         return self.loss.has_expression
 
@@ -91,22 +95,27 @@ class LinearObjective(Objective):
         return self.design.n * self.loss.width * (self.design.d + _CONE_FEATURES)
 
     @cached_property
+    def counted(self) -> Array:
+        """Mask of the rows whose weight is not 0."""
+        return np.ones(self.design.n, dtype=bool) if self.range.weights is None else self.range.weights > 0
+
+    @cached_property
     def whitened(self) -> Whitened:
         with serial_blas():
             return Whitened(
-                self.design, Whitening.of(self.design, self.penalty.curvature, self.fit_intercept)
+                self.design, Whitening.of(self.design, self.range.weights, self.penalty, self.fit_intercept)
             )
 
     def rounding(self, theta: Array, scores: Array) -> float:
         """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
-        rows = np.arange(0, self.design.n, self.design.n // _ROUNDING_ROWS + 1)
+        rows = np.flatnonzero(self.counted)
+        rows = rows[:: len(rows) // _ROUNDING_ROWS + 1].copy()
         terms = abs(self.design.take(rows)) @ np.abs(theta[:, :-1].T) + np.abs(theta[:, -1])
         loss, f, error = self.loss.subset(rows), scores[rows], _ROUNDING * terms
         values = loss.values(f)
         error[:, 1::2] *= -1  # a common shift may change nothing
         change = np.maximum(np.abs(loss.values(f + error) - values), np.abs(loss.values(f - error) - values))
-        ranks = self.range.subset(rows)
-        return float(change[np.argsort(-values)[ranks.m : ranks.k]].mean())
+        return float(np.nan_to_num(change) @ self.range.subset(rows).shares(values[None])[0])
 
     def zeros(self) -> Array:
         return np.zeros((self.loss.width, self.design.d + 1))
@@ -152,6 +161,8 @@ class LinearObjective(Objective):
         )
 
     def along(self, start: Point, end: Point, t: float) -> Point:
+        if self.penalty.l1:  # a weight that has reached 0 stays there
+            return self.point(np.where(end.theta == 0, 0, start.theta + t * (end.theta - start.theta)))
         scores = end.scores - start.scores  # scores are linear, so no pass over X is needed
         scores *= t
         scores += start.scores
@@ -160,7 +171,7 @@ class LinearObjective(Objective):
     def subproblem(
         self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
     ) -> "LinearSubproblem":
-        return LinearSubproblem(self, anchor, surrogate, descent or Descent())
+        return LinearSubproblem(self, anchor, surrogate, descent)
 
     def thresholds(self, point: Point) -> tuple[Any, Any]:
         return self.loss.thresholds(point.scores) or super().thresholds(point)
@@ -177,19 +188,26 @@ class LinearObjective(Objective):
         classes = self.loss.classes() if self.range.trims else None
         if classes is None:
             return {}
-        sizes = np.bincount(classes)
+        sizes = np.bincount(classes, self.range.weights)
         return {
-            int(c): np.flatnonzero(classes == c)
-            for c in np.flatnonzero((sizes > 0) & (sizes <= self.range.m))
+            int(c): np.flatnonzero((classes == c) & self.counted)
+            for c in np.flatnonzero(self.range.could_set_aside(sizes))
         }
 
     def class_aside(self, point: Point) -> int | None:
         if not self._small_classes:
             return None
-        highest_kept = point.losses[~point.aside].max()
+        highest_kept = point.losses[~point.aside & self.counted].max()
         return next(
             (c for c, rows in self._small_classes.items() if point.losses[rows].min() > highest_kept), None
         )
+
+    def classes_mostly_aside(self, point: Point) -> dict[int, float]:
+        classes = self.loss.classes() if self.range.trims else None
+        if classes is None:
+            return {}
+        sizes, aside = np.bincount(classes, self.range.weights), np.bincount(classes, point.trimmed)
+        return {int(c): aside[c] / sizes[c] for c in np.flatnonzero(aside > sizes * (0.5 + 1e-9))}
 
     def flat(self, intercept: Array) -> Point:
         """The model with zero weights."""
@@ -212,13 +230,13 @@ class LinearObjective(Objective):
         yield min(map(self.flat, candidates), key=self.standing)
 
     def is_separated(self, point: Point) -> bool:
-        if self.penalty.alpha or self.loss.numeric_targets() is not None:
+        if self.penalty or self.loss.numeric_targets() is not None:
             return False
-        if (self.loss.correct(point.scores) | point.aside).all() and point.objective < 0.5:
+        if (self.loss.correct(point.scores) | point.aside | ~self.counted).all() and point.objective < 0.5:
             return True
         if not (self.loss.convex and point.theta[:, :-1].any()) or self.variables > separation.MOST_VARIABLES:
             return False
-        kept = np.flatnonzero(~point.aside)
+        kept = np.flatnonzero(~point.aside & self.counted)
         with serial_blas():
             direction = separation.separating_direction(self.whitened.subset(kept), self.loss.y[kept] > 0)
         if direction is None:
@@ -232,11 +250,13 @@ class LinearSubproblem(Subproblem):
 
     objective: LinearObjective
 
-    def __init__(self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent) -> None:
+    def __init__(
+        self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent | None
+    ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
-        self.loss, self.tilt = objective.loss.majorize(anchor.scores, surrogate)
-        if len(self.linearized):
-            self.tilt = self.loss.tangent(anchor.scores, self.linearized)
+        self.loss, self.tilt = objective.loss.majorize(anchor.scores, surrogate, self.top.weights)
+        if self.tangents.any():
+            self.tilt = self.loss.tangent(anchor.scores, np.flatnonzero(self.tangents), self.tangents)
 
     @cached_property
     def linear_term(self) -> Array:
@@ -253,6 +273,23 @@ class LinearSubproblem(Subproblem):
             total -= self.tilt.offset + float((self.tilt.slopes * scores[self.tilt.rows]).sum())
         value = total / self.divisor + self.objective.penalty.value(theta[:, :-1])
         return Evaluation(theta, scores, value, lam, unclipped)
+
+    def sparsified(self, theta: Array, allowance: float) -> Evaluation:
+        """The weights that move the scores least go first. Smoothing and averaging leave only those short of 0."""
+        whitening, W, best = self.objective.whitened.whitening, theta[:, :-1], self.evaluate(theta)
+        order = np.argsort(np.abs(whitening.unwhiten(W)), axis=None)
+        order, limit = order[W.ravel()[order] != 0], best.value + allowance
+        possible, impossible, count = 0, len(order) + 1, 1
+        while possible + 1 < impossible:
+            removed = np.zeros(W.shape)
+            removed.flat[order[:count]] = W.ravel()[order[:count]]
+            found = self.evaluate(theta - np.column_stack([removed, -removed @ whitening.centre]))
+            if found.value <= limit:
+                best, possible = found, count
+            else:
+                impossible = count
+            count = (possible + impossible) // 2
+        return best
 
     def subgradient(self, theta: Array) -> Array:
         at = self.evaluate(theta)

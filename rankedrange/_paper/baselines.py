@@ -6,7 +6,6 @@ from scipy.special import expit, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
 from .._base.design import Design
-from .._base.range import Range
 from .._base.ranking import top_k_hits
 from .._base.types import Array
 from .._losses.base import Loss
@@ -57,7 +56,7 @@ class TopKSVM(LinearProblem):
 
     def __init__(self, X: Array, Y: Array, k: int, alpha: float) -> None:
         self.k = k
-        self._assemble(Design(X), self._loss_on(Y, "Y"), Range(len(X), len(X), 0), alpha, True, classes=None)
+        self._assemble(Design(X), self._loss_on(Y, "Y"), (1.0, 0, None), (alpha, 0), True, None, "row_")
 
     def _loss_on(self, y: Array, name: str) -> Loss:
         return _TopKHinge(y, y, self.k)

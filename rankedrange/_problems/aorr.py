@@ -4,7 +4,6 @@ from typing import Any
 
 from .._base import checks
 from .._base.design import Design, read_only
-from .._base.range import Range
 from .._base.types import Array
 from .._losses import catalogue
 from .._losses.base import Loss
@@ -24,7 +23,8 @@ class AoRRProblem(LinearProblem):
         Class labels, or numbers for a regression loss. With two classes, a positive score means
         the larger label. With more, there is one score for each, in the order of `classes`.
     k, m : int or float
-        Counts when integers, shares of n when floats. 0 <= m < k <= n.
+        Counts when integers, shares of n when floats. 0 <= m < k <= n. m may also be a dict from
+        classes to counts, or shares of that class: each then sets aside its own worst rows.
     loss : str, MarginLoss or ResidualLoss
         For classes "logistic", "hinge" or "squared_hinge"; with more than two, these are softmax,
         Crammer-Singer and one-versus-rest. For numbers "squared", "absolute", "huber" or "pinball".
@@ -34,11 +34,17 @@ class AoRRProblem(LinearProblem):
         Where "huber" turns from r^2 to linear, in the units of y.
     quantile : float
         The quantile of y that "pinball" predicts, between 0 and 1.
+    l1_ratio : float
+        From 0 to 1. The penalty is alpha (l1_ratio |W|_1 + (1 - l1_ratio) |W|^2 / 2).
+    sample_weight : array_like of shape (n,), optional
+        A weight of 3 is the row three times over. k and m are then amounts or shares of the weight.
 
     Attributes
     ----------
     n, d, k, m : int
-        k and m as counts.
+        k and m as counts, or with weights as amounts; m is the total over the classes.
+    class_m : dict or None
+        Each class's m, if they have their own.
     classes : ndarray or None
     """
 
@@ -54,13 +60,15 @@ class AoRRProblem(LinearProblem):
         X: Any,
         y: Any,
         k: float = 1.0,
-        m: float = 0,
+        m: Any = 0,
         loss: Any = "logistic",
         alpha: float = 1e-4,
         fit_intercept: bool = True,
         *,
         delta: float = 1.0,
         quantile: float = 0.5,
+        l1_ratio: float = 0.0,
+        sample_weight: Any = None,
     ) -> None:
         classifies = catalogue.classifies(loss)
         given = catalogue.Parameters(
@@ -68,14 +76,15 @@ class AoRRProblem(LinearProblem):
         )
         design, y = Design(X), read_only(checks.vector("y", y).copy())
         checks.same_rows("y", len(y), design.n)
-        if classifies:
-            classes, index = checks.class_labels("y", y)
-            individual = catalogue.on_classes(loss)(index, len(classes))
+        classes = checks.class_labels("y", y) if classifies else None
+        if classes is None:
+            individual = catalogue.on_numbers(loss)(_numbers(y, "y"), given)
         else:
-            classes, individual = None, catalogue.on_numbers(loss)(_numbers(y, "y"), given)
-        rows = Range.checked(design.n, k, m)
-        attributes = {"y": y, "classes": classes, "k": rows.k, "m": rows.m, "loss": loss, **given._asdict()}
-        self._assemble(design, individual, rows, alpha, fit_intercept, **attributes)
+            individual = catalogue.on_classes(loss)(classes[1], len(classes[0]))
+        attributes: dict[str, Any] = {"y": y, "loss": loss, **given._asdict()}
+        self._assemble(
+            design, individual, (k, m, sample_weight), (alpha, l1_ratio), fit_intercept, classes, **attributes
+        )
 
     def _loss_on(self, y: Any, name: str) -> Loss:
         if self.classes is not None:
@@ -84,8 +93,8 @@ class AoRRProblem(LinearProblem):
         return catalogue.on_numbers(self.loss)(_numbers(y, name), given)
 
     def __repr__(self) -> str:
-        sizes = f"n={self.n}, d={self.d}, k={self.k}, m={self.m}"
-        return f"AoRRProblem({sizes}, loss={self.loss!r}, alpha={self.alpha:g})"
+        sizes = f"n={self.n}, d={self.d}, k={self.k:.7g}, m={self.class_m or format(self.m, '.7g')}"
+        return f"AoRRProblem({sizes}, loss={self.loss!r}, alpha={self.alpha:g}{self._extras()})"
 
 
 def _numbers(y: Any, name: str) -> Array:

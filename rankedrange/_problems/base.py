@@ -1,14 +1,16 @@
 """What all problems offer, and what the linear ones share."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from .._base import checks
-from .._base.design import Design
+from .._base.design import Design, read_only
 from .._base.penalty import Penalty
-from .._base.range import Range
 from .._base.types import Array
+from .._base.weighted import checked_range, same_shares
 from .._losses.base import Loss
 from .._objective.base import SURROGATES, Objective, Subproblem
 from .._objective.linear import LinearObjective
@@ -51,7 +53,7 @@ class Problem:
     def check_surrogate(self, surrogate: str) -> None:
         checks.choice("surrogate", surrogate, SURROGATES)
 
-    def held_out(self, X: Any, y: Any) -> LinearObjective:
+    def held_out(self, X: Any, y: Any, weights: Any = None) -> LinearObjective:
         """The same objective on validation rows."""
         raise ValueError(f"validation is not allowed with a {type(self).__name__}: it must be None.")
 
@@ -61,19 +63,46 @@ class LinearProblem(Problem):
     alpha: float
     fit_intercept: bool
     classes: Array | None
+    l1_ratio: float
+    sample_weight: Array | None
+    class_m: dict[Any, float] | None
 
     def _assemble(
         self,
         design: Design,
-        rows_loss: Loss,
-        rows: Range,
-        alpha: float,
+        individual: Loss,
+        ranks: tuple[Any, Any, Any],
+        penalty: tuple[Any, Any],
         fit_intercept: bool,
+        classes: tuple[Array, Array] | None,
+        prefix: str = "",
         **attributes: Any,
     ) -> None:
-        alpha, fit_intercept = checks.number("alpha", alpha), checks.flag("fit_intercept", fit_intercept)
-        objective = LinearObjective(design, rows_loss, rows, Penalty(alpha), fit_intercept)
-        self._freeze(objective, d=design.d, alpha=alpha, fit_intercept=fit_intercept, **attributes)
+        """`ranks` is k, m and the rows' weights, and `penalty` alpha and l1_ratio, all as the user gave them."""
+        weights = checks.row_weights("sample_weight", ranks[2], design.n)
+        if (
+            weights is not None
+            and classes is not None
+            and np.count_nonzero(np.bincount(classes[1], weights)) < 2
+        ):
+            raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
+        rows: Any = checked_range(design.n, ranks[0], ranks[1], weights, classes, prefix)
+        alpha, l1_ratio = checks.number("alpha", penalty[0]), checks.ratio("l1_ratio", penalty[1])
+        fit_intercept, class_m = checks.flag("fit_intercept", fit_intercept), None
+        if isinstance(ranks[1], Mapping) and classes is not None:
+            class_m = dict(zip(classes[0].tolist(), rows.limits.astype(type(rows.m)).tolist(), strict=True))
+        self._freeze(
+            LinearObjective(design, individual, rows, Penalty.elastic_net(alpha, l1_ratio), fit_intercept),
+            d=design.d,
+            alpha=alpha,
+            l1_ratio=l1_ratio,
+            fit_intercept=fit_intercept,
+            classes=None if classes is None else classes[0],
+            class_m=class_m,
+            sample_weight=None if weights is None else read_only(weights),
+            **{f"{prefix}k": rows.k, f"{prefix}m": rows.m},
+            **attributes,
+        )
 
     @property
     def X(self) -> Any:
@@ -93,17 +122,25 @@ class LinearProblem(Problem):
             raise ValueError(f"{name} holds {stranger!r}: the classes are {self.classes.tolist()}.")
         return matches.argmax(axis=1)
 
-    def held_out(self, X: Any, y: Any) -> LinearObjective:
+    def held_out(self, X: Any, y: Any, weights: Any = None) -> LinearObjective:
         design = Design(X, "validation X")
         if design.d != self.d:
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
         checks.same_rows("validation y", len(loss.y), design.n)
-        return self._parts.replace(design=design, loss=loss, range=self._parts.range.resized(design.n))
+        rows, weights = self._parts.range, checks.row_weights("validation weights", weights, design.n)
+        rows = rows.resized(design.n) if weights is None else same_shares(rows, weights)
+        return self._parts.replace(design=design, loss=loss, range=rows)
 
-    def collapse_remedy(self) -> str:
-        """What to change first when no model beats a constant."""
+    def collapse_remedy(self, words: Mapping[str, str]) -> str:
+        """What to change first when no model beats a constant. `words` are the caller's names for the settings."""
         rows = self._parts.range
         if rows.is_average:
             return "Check that the features say something about the target"
-        return f"The range holds too many rows that no model fits. Raise k or m (now {rows.k} and {rows.m})"
+        names, now = f"{words['k']} or {words['m']}", f"{rows.k:.7g} and {rows.m:.7g}"
+        return f"The range holds too many rows that no model fits. Raise {names} (now {now})"
+
+    def _extras(self) -> str:
+        return f", l1_ratio={self.l1_ratio:g}" * (self.l1_ratio > 0) + ", weighted" * (
+            self.sample_weight is not None
+        )

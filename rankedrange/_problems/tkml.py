@@ -1,12 +1,12 @@
 """TKML: a range over each row's labels, and optionally one over rows on top of it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._base import checks
 from .._base.design import Design, read_only
-from .._base.range import Range
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.tkml import TKML
@@ -33,6 +33,8 @@ class TKMLProblem(LinearProblem):
     row_k, row_m : int or float
         A range over rows, as k and m of `AoRRProblem`: the `row_m` worst rows are set aside.
         Any range but the default needs the "trim" surrogate.
+    l1_ratio, sample_weight
+        As for `AoRRProblem`.
 
     Attributes
     ----------
@@ -55,7 +57,9 @@ class TKMLProblem(LinearProblem):
         fit_intercept: bool = True,
         *,
         row_k: float = 1.0,
-        row_m: float = 0,
+        row_m: Any = 0,
+        l1_ratio: float = 0.0,
+        sample_weight: Any = None,
     ) -> None:
         design, classes = Design(X), None
         if is_label_matrix(Y):
@@ -65,12 +69,21 @@ class TKMLProblem(LinearProblem):
                 raise ValueError("Y holds only zeros: at least one row must have a label.")
         else:
             checks.same_rows("Y", len(checks.vector("Y", Y)), design.n)
-            classes, index = checks.class_labels("Y", Y)
-            truth = index[:, None] == np.arange(len(classes))
+            classes = checks.class_labels("Y", Y)
+            truth = classes[1][:, None] == np.arange(len(classes[0]))
         k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
-        rows = Range.checked(design.n, row_k, row_m, "row_")
-        attributes = {"Y": read_only(truth), "classes": classes, "k": k, "row_k": rows.k, "row_m": rows.m}
-        self._assemble(design, TKML(truth, k), rows, alpha, fit_intercept, **attributes)
+        ranks, penalty = (row_k, row_m, sample_weight), (alpha, l1_ratio)
+        self._assemble(
+            design,
+            TKML(truth, k, classes is not None),
+            ranks,
+            penalty,
+            fit_intercept,
+            classes,
+            "row_",
+            Y=read_only(truth),
+            k=k,
+        )
 
     def check_surrogate(self, surrogate: str) -> None:
         super().check_surrogate(surrogate)
@@ -80,7 +93,7 @@ class TKMLProblem(LinearProblem):
                 "losses are not convex, so a range over rows needs surrogate='trim'."
             )
 
-    def collapse_remedy(self) -> str:
+    def collapse_remedy(self, words: Mapping[str, str]) -> str:
         crowded = (self.Y.sum(axis=1) > self.k).mean()
         cause = f"{crowded:.0%} of the rows have more than k true labels and can never cost less than 1. "
         return (cause if crowded else "") + f"Raise k (now {self.k})"
@@ -97,4 +110,5 @@ class TKMLProblem(LinearProblem):
 
     def __repr__(self) -> str:
         rows = "" if self._parts.range.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
-        return f"TKMLProblem(n={self.n}, d={self.d}, L={self.Y.shape[1]}, k={self.k}, alpha={self.alpha:g}{rows})"
+        sizes = f"n={self.n}, d={self.d}, L={self.Y.shape[1]}, k={self.k}"
+        return f"TKMLProblem({sizes}, alpha={self.alpha:g}{rows}{self._extras()})"

@@ -1,5 +1,6 @@
 """Saying what was really found: a proof or none, a collapse, a class set aside, separable data, an unfinished run."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,15 @@ from .._objective.base import Objective, Point
 COLLAPSE_TOLERANCE = 1e-5
 _PROVED = 1e-6  # the gap that earns the word "reached", unless the user's tol is looser
 _DOUBTFUL = 1e-2  # a backend that bounds its answers, and leaves a wider gap than this, is in trouble
+
+# What the remedies are called in `solve`. An estimator has its own words for some.
+WORDS = {
+    "k": "k",
+    "m": "m",
+    "alpha": "alpha",
+    "validate": "pass validation=(X, y) to keep the best model on the way",
+    "resume": "pass this result as init to go on",
+}
 
 
 class Verdict(NamedTuple):
@@ -30,33 +40,51 @@ def _constant_instead(objective: Objective, point: Point) -> Point | None:
     return None
 
 
-def _collapse_warning(objective: Objective, constant: Point, validated: bool) -> RankedRangeWarning:
+def _collapse_warning(
+    objective: Objective, constant: Point, validated: bool, words: Mapping[str, str]
+) -> RankedRangeWarning:
     problem: Any = objective.problem
-    remedy = "Lower m" if objective.class_aside(constant) is not None else problem.collapse_remedy()
-    last = "name another init" if validated else "pass validation=(X, y) to keep the best model on the way"
+    remedy = (
+        f"Lower {words['m']}"
+        if objective.class_aside(constant) is not None
+        else problem.collapse_remedy(words)
+    )
+    last = "name another init" if validated else words["validate"]
     return CollapseWarning(
         f"The fit collapsed: no model was found that beats zero weights (F = {constant.objective:.6g}), so that "
-        f"constant model is returned. {remedy}, lower alpha (now {problem.alpha:g}), try more starts with "
+        f"constant model is returned. {remedy}, lower {words['alpha']} (now {problem.alpha:g}), try more starts with "
         f"n_starts, or {last}."
     )
 
 
-def _run_warnings(ending: Ending, rules: Rules) -> list[RankedRangeWarning]:
+def _run_warnings(ending: Ending, rules: Rules, words: Mapping[str, str]) -> list[RankedRangeWarning]:
     if ending.status == "max_iter" and rules.monotone:
-        advice = "Raise max_iter or tol, or pass this result as init to go on."
+        advice = f"Raise max_iter or tol, or {words['resume']}."
         return [ConvergenceWarning(f"Not converged after max_iter={rules.max_iter} outer steps. {advice}")]
     if ending.status == "solver_failed":
         return [ConvergenceWarning(f"The backend failed: {ending.failure}. The last good point is kept.")]
     return []
 
 
-def _model_warnings(objective: Objective, point: Point) -> list[RankedRangeWarning]:
+def _model_warnings(
+    objective: Objective, point: Point, collapsed: bool, words: Mapping[str, str]
+) -> list[RankedRangeWarning]:
     found: list[RankedRangeWarning] = []
+    m = words["m"]
     if (lost := objective.class_aside(point)) is not None:
         found.append(
             ClassSetAsideWarning(
                 f"The whole class {objective.problem.classes.tolist()[lost]!r} is set aside as outliers, so the "
-                f"model ignores it. Lower m (now {objective.range.m}) to below the size of that class."
+                f"model ignores it. Lower {m} (now {objective.range.m:g}) to below the size of that class."
+            )
+        )
+    elif not collapsed and (mostly := objective.classes_mostly_aside(point)):
+        labels = objective.problem.classes.tolist()
+        shares = " and ".join(f"{share:.0%} of class {labels[c]!r}" for c, share in mostly.items())
+        found.append(
+            ClassSetAsideWarning(
+                f"More than half of a class is set aside as outliers: {shares}. Unless most of its labels are "
+                f"wrong, lower {m}, or give each class its own as a dict {{class: count or share}}."
             )
         )
     if objective.is_separated(point):
@@ -85,10 +113,15 @@ def _stopping_test(objective: Objective, ending: Ending, gap: float, tol: float)
 
 
 def judge(
-    objective: Objective, ending: Ending, rules: Rules, chosen: Point | None, validated: bool
+    objective: Objective,
+    ending: Ending,
+    rules: Rules,
+    chosen: Point | None,
+    validated: bool,
+    words: Mapping[str, str],
 ) -> Verdict:
     """`chosen` is the point that validation kept, if it kept one."""
-    point, status, notes = ending.point, ending.status, _run_warnings(ending, rules)
+    point, status, notes = ending.point, ending.status, _run_warnings(ending, rules, words)
     bound = -np.inf if ending.proof is None else ending.proof.lower_bound
     message = "Stopped by the callback." if status == "stopped" else ""
     if chosen is not None:
@@ -101,7 +134,7 @@ def judge(
             status, message, notes = "converged", "A constant fits the rows in the range perfectly.", []
         else:
             status = "collapsed"
-            notes.append(_collapse_warning(objective, point, validated))
+            notes.append(_collapse_warning(objective, point, validated, words))
     if point is not ending.point and not objective.convex:
         bound = -np.inf  # it was for another subproblem
     gap = objective.gap(point, bound)
@@ -111,7 +144,7 @@ def judge(
             notes.append(
                 ConvergenceWarning("The answer is unproved and may be too high: try another backend.")
             )
-    notes += _model_warnings(objective, point)
+    notes += _model_warnings(objective, point, status == "collapsed", words)
     text = " ".join([message, *map(str, notes)]).strip()
     return Verdict(
         point, status, text, notes, gap, min(bound, point.objective) if objective.convex else -np.inf

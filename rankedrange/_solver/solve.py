@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -52,11 +52,18 @@ def _progress_bar(verbose: bool) -> Any:
 
 
 def quiet_solve(
-    problem: Problem, backend: Any = "auto", *, known: Sequence[Any] = (), screened: int = 32, **settings: Any
+    problem: Problem,
+    backend: Any = "auto",
+    *,
+    known: Sequence[Any] = (),
+    screened: int = 32,
+    words: Mapping[str, str] | None = None,
+    **settings: Any,
 ) -> tuple[Result, list[RankedRangeWarning]]:
     """`solve`, returning its warnings, since catching them is not thread-safe.
 
-    `init="auto"` also tries the `known` models, and on small data `screened` random subsets.
+    `init="auto"` also tries the `known` models, and on small data `screened` random subsets. The
+    warnings call the remedies by these `words`.
     """
     began = time.perf_counter()
     if not isinstance(problem, Problem):
@@ -94,7 +101,9 @@ def quiet_solve(
         assert best is not None
         chosen = keeper if keeper is not None and keeper.informative else None
         kept = None if chosen is None else objective.point(chosen.theta)
-        verdict = endings.judge(objective, best.ending, rules, kept, keeper is not None)
+        verdict = endings.judge(
+            objective, best.ending, rules, kept, keeper is not None, endings.WORDS | dict(words or {})
+        )
     if chosen is None:
         best.record.end_at(best.ending.point, verdict.point)
     objective.publish(verdict.point.theta)
@@ -156,7 +165,7 @@ def solve(
         for Newton, and for SGD from 1e-5 on small problems to 3e-3 on the largest.
     max_iter : int
         The most outer steps.
-    validation : (X, y), optional
+    validation : (X, y) or (X, y, weights), optional
         Return the iterate, inner ones included, that scores best on these rows.
     callback : callable, optional
         Called with a `Step` after each outer step; a true return value stops the solve.

@@ -1,4 +1,4 @@
-"""From `init` and `n_starts` to the starts of a linear model. They do not depend on the backend, so backends compare."""
+"""From `init` and `n_starts` to the starts of a linear model. They are the same for every backend."""
 
 import numpy as np
 
@@ -33,6 +33,8 @@ def _named(objective: LinearObjective, init: str, plan: Plan, rng: np.random.Gen
 def linear_starts(
     objective: LinearObjective, plan: Plan, rng: np.random.Generator, observe: Observer | None
 ) -> list[Start]:
+    if not objective.counted.all():
+        objective = objective.on_rows(np.flatnonzero(objective.counted))
     if plan.init == "auto":
         return Search(objective, rng, observe).auto(plan)
     first = (

@@ -51,7 +51,17 @@ class Landscape:
         scores *= shares.T[:, :, None]
         gradients = self.features.combine(scores.reshape(len(scores), -1))
         gradients[:, : whitening.rank] += whitening.whiten(objective.penalty.gradient(W))
+        if objective.makes_zeros:  # at 0, the least of the subgradients, as in OWL-QN
+            part, pull = gradients[:, : whitening.rank], objective.penalty.l1 * whitening.root
+            part -= (W == 0) * part.clip(-pull, pull)
         return values, gradients.reshape(starts, -1)
+
+    def stop_at_zeros(self, x: Array, gradient: Array, trial: Array) -> None:
+        """Under an L1 penalty no weight crosses 0 in one step, and one leaves it only downhill."""
+        if self.objective.makes_zeros:
+            whitening = self.features.whitening
+            penalised = np.tile(np.arange(whitening.size) < whitening.rank, len(self.origin))
+            trial[(trial * np.where(x == 0, -gradient, x) <= 0) & penalised] = 0
 
 
 class Batch:
@@ -96,6 +106,7 @@ class Batch:
         past, scratch = np.full((_PATIENCE, len(active)), np.inf), np.empty(_MEMORY)
         for turn in range(trials + 1):
             kernels.quasi_newton(state, active, *landscape.evaluate(state.trial[active], active), scratch)
+            landscape.stop_at_zeros(state.x, state.gradient, state.trial)
             if observe is not None:
                 for x in state.x[active]:
                     observe(landscape.theta(x))

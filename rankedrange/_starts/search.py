@@ -169,7 +169,12 @@ class Search:
 def _subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
     """Nested, each `_GROWTH` times the last, ending with `objective` itself."""
     n, d = objective.design.n, objective.design.d
-    least = max(_LEAST_ROWS, _ROWS_PER_FEATURE * d, 2 * objective.variables, 2 * d * n / objective.range.size)
+    least = max(
+        _LEAST_ROWS,
+        _ROWS_PER_FEATURE * d,
+        2 * objective.variables,
+        2 * d * objective.range.total / objective.range.size,
+    )
     sizes = [n // _GROWTH**i for i in range(1, 20) if n // _GROWTH**i >= least]
     order = draws.sample_order(objective, rng, sizes[0]) if sizes else np.empty(0)
     return [*(objective.on_rows(np.sort(order[:size])) for size in reversed(sizes)), objective]

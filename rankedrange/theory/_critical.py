@@ -7,7 +7,7 @@ from .._backends.exact import Exact
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
 from .._base.types import Array
-from .._objective.base import Descent, Objective
+from .._objective.base import Objective
 from .._objective.linear import LinearObjective
 from .._problems.base import Problem
 from ._reference import Reference, evaluate
@@ -47,7 +47,7 @@ def critical(
     cheap, why = not isinstance(objective, LinearObjective) or objective.pass_work <= _CHEAP, []
     for backend in _searchers(objective, max_size):
         tol = min(tolerance / _MARGIN, backend.default_tol(objective) if cheap else np.inf)
-        found = backend.solve(objective.subproblem(point, surrogate, Descent()), tol, 0)
+        found = backend.solve(objective.subproblem(point, surrogate), tol, 0)
         # The surrogate's gain, confirmed by the independent F: the solver's arithmetic alone decides nothing.
         gain = (F - max(found.value, evaluate(problem, found.coef, found.intercept).objective)) / size
         if gain > tolerance:

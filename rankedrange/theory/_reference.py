@@ -11,6 +11,7 @@ from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
 from .._problems.tkml import TKMLProblem
+from ._weighted import is_weighted, layout
 
 
 class Reference(NamedTuple):
@@ -88,23 +89,32 @@ def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
         blocks = [slice(start, start + step) for start in range(0, problem.n, step)]
         f = np.concatenate([problem.X[rows] @ W.T for rows in blocks]) + intercept
         terms = np.concatenate([abs(problem.X[rows]) @ np.abs(W.T) for rows in blocks]) + np.abs(intercept)
-        penalty, rounding = problem.alpha / 2 * np.linalg.norm(W) ** 2, _rounding(problem, f, terms)
+        ratio = problem.l1_ratio
+        penalty, rounding = (
+            problem.alpha * (ratio * np.abs(W).sum() + (1 - ratio) / 2 * np.square(W).sum()),
+            _rounding(problem, f, terms),
+        )
         if isinstance(problem, TKMLProblem):
             labels = label_losses(problem.Y, f)
             losses = descending(labels)[:, problem.k]
         else:
             losses = _aorr_losses(problem, f)
-    ranged = np.argsort(-losses)[problem.parts.range.m : problem.parts.range.k]
-    objective, noise = losses[ranged].mean() + penalty, rounding[ranged].mean() + 1e-300
+    if is_weighted(problem):
+        taken = layout(problem, losses).range.taken(losses)
+        ranged, weights = np.flatnonzero(taken), taken[taken > 0]
+    else:
+        ranged, weights = np.argsort(-losses)[problem.parts.range.m : problem.parts.range.k], None
+    objective = np.average(losses[ranged], weights=weights) + penalty
+    noise = np.average(rounding[ranged], weights=weights) + 1e-300
     return Reference(losses, float(objective), labels, rounding, float(noise))
 
 
-def lemma_form(values: Array, k: int, lam: Any) -> Array:
-    """k lam + sum of [s - lam]+, along the last axis."""
-    return k * lam + np.maximum(values - np.asarray(lam)[..., None], 0).sum(axis=-1)
+def lemma_form(values: Array, k: float, lam: Any, weights: Any = 1) -> Array:
+    """k lam + the weighted sum of [s - lam]+, along the last axis."""
+    return k * lam + (weights * np.maximum(values - np.asarray(lam)[..., None], 0)).sum(axis=-1)
 
 
-def least_lemma_form(values: Array, k: int) -> Array:
+def least_lemma_form(values: Array, k: float, weights: Any = 1) -> Array:
     """Its minimum over lam, by bisection on the sign of its slope. Nothing is sorted or selected.
 
     The bisection halves the number of floats in the bracket, so 64 steps close it at any scale.
@@ -119,6 +129,6 @@ def least_lemma_form(values: Array, k: int) -> Array:
     low, high = (flip(np.asarray(end).view(np.int64)) for end in (values.min(axis=-1), values.max(axis=-1)))
     for _ in range(64):
         middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        falling = np.count_nonzero(values > lam(middle)[..., None], axis=-1) > k
+        falling = (weights * (values > lam(middle)[..., None])).sum(axis=-1) > k
         low, high = np.where(falling, middle, low), np.where(falling, high, middle)
-    return np.minimum(lemma_form(values, k, lam(low)), lemma_form(values, k, lam(high)))
+    return np.minimum(lemma_form(values, k, lam(low), weights), lemma_form(values, k, lam(high), weights))

@@ -15,8 +15,9 @@ from .._solver.record import Recorder
 from .._solver.result import Result
 from ._checks import ROUNDING, calibration, top_sum_gap
 from ._critical import critical, tolerance_for
-from ._reference import Reference, descending, evaluate, scalar_loss
+from ._reference import Reference, descending, evaluate, least_lemma_form, scalar_loss
 from ._report import Check, Report, judged, skipped
+from ._weighted import Top, is_weighted, layout
 
 _RECOMPUTED = 1e-7
 _OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history up to this far below its F
@@ -25,22 +26,87 @@ _TIE = 1e-7
 
 def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, int]]:
     """Each ranked range in the objective, as (values, k, m). The result reports the first one's thresholds."""
-    rows = (reference.losses, problem.parts.range.k, problem.parts.range.m)
+    rows = [] if is_weighted(problem) else [(reference.losses, problem.parts.range.k, problem.parts.range.m)]
     if isinstance(problem, TKMLProblem) and reference.label_losses is not None:
-        return [(reference.label_losses, problem.k + 1, problem.k), rows]
-    return [rows]
+        return [(reference.label_losses, problem.k + 1, problem.k), *rows]
+    return rows
 
 
 def _lemma1(problem: Problem, reference: Reference) -> Check:
-    gap = max(
-        top_sum_gap(values, top) for values, k, m in _ranges(problem, reference) for top in (k, m) if top
+    gaps = [top_sum_gap(values, top) for values, k, m in _ranges(problem, reference) for top in (k, m) if top]
+    if is_weighted(problem):
+        aside, _, rest = layout(problem, reference.losses)
+        gaps += [_weighted_gap(top, reference.losses) for top in (*aside, rest)]
+    reason = "Sorted top sums against a minimisation over lam, for k and m."
+    return judged("lemma1", max(gaps) <= ROUNDING, max(gaps), reason)
+
+
+def _weighted_gap(top: Top, losses: Array) -> float:
+    present = top.weights > 0
+    values, weights = losses[top.rows][present], top.weights[present]
+    total = top.taken(losses)[present] @ values
+    return float(
+        abs(least_lemma_form(values, top.amount, weights) - total)
+        / (total + 1e-4 * top.amount * values.mean() + 1e-300)
     )
+
+
+def _reported(problem: Problem, reference: Reference) -> tuple[float, float]:
+    """lam and lam_hat as a history holds them: for TKML their means, and with limits by class the least lam_hat."""
+    for values, k, m in _ranges(problem, reference):
+        s = descending(values)
+        return s[..., k - 1].mean(), s[..., m - 1].mean() if m else np.inf
+    aside, _, rest = layout(problem, reference.losses)
+    return rest.minimisers(reference.losses)[1], min(
+        (top.minimisers(reference.losses)[1] for top in aside), default=np.inf
+    )
+
+
+def _weighted_thresholds(problem: Problem, result: Result, reference: Reference) -> Check:
+    """With limits by class, each class has its own lam_hat, and each must exceed the one lam."""
+    aside, _, rest = layout(problem, reference.losses)
+    lam, hats = rest.minimisers(reference.losses), [top.minimisers(reference.losses) for top in aside]
+    hat = min((low for low, _ in hats), default=np.inf), min((high for _, high in hats), default=np.inf)
+    typical = abs(reference.objective) + 10 * reference.noise / _RECOMPUTED
+    pairs = ((value, np.clip(value, *ends)) for value, ends in ((result.lam, lam), (result.lam_hat, hat)))
+    residual = max(0 if value == near else abs(value - near) / (abs(near) + typical) for value, near in pairs)
+    if not residual <= _RECOMPUTED or np.isnan(result.lam + result.lam_hat):
+        return judged(
+            "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
+        )
+    for top, (_, high) in zip(aside, hats, strict=True):
+        if high - lam[1] <= _TIE * abs(reference.objective):
+            cause = "its losses tie, or none is in the range"
+            reason = f"lam_hat{top.name} = {high:.4g} is not above lam = {lam[1]:.4g}: {cause}."
+            return Check("thresholds", "degenerate", residual, reason)
+    each = " in every class: the least" * (len(aside) > 1)
     return judged(
-        "lemma1", gap <= ROUNDING, gap, "Sorted top sums against a minimisation over lam, for k and m."
+        "thresholds",
+        True,
+        residual,
+        f"Both are minimisers, and lam_hat > lam{each} {hat[1]:.4g} > {lam[1]:.4g}.",
     )
+
+
+def _are_the_worst(problem: Problem, aside: Array, losses: Array, slack: Array) -> bool:
+    """Whether the rows marked are the largest losses that fit in m whole, in each class that has its own."""
+    everyone = [Top("", np.arange(problem.n), np.ones(problem.n), problem.parts.range.m)]
+    groups = layout(problem, losses).aside if is_weighted(problem) else everyone
+    for _, rows, weights, amount in groups:
+        marked, left = aside[rows], ~aside[rows] & (weights > 0)
+        least, next_worst = (
+            (losses + slack)[rows][marked].min(initial=np.inf),
+            (losses - slack)[rows][left].max(),
+        )
+        edge = weights[left & ((losses + slack)[rows] >= next_worst)].max()
+        if least < next_worst or not -1e-9 * amount <= amount - weights[marked].sum() < edge:
+            return False
+    return aside.sum() == sum(aside[top.rows].sum() for top in groups)
 
 
 def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check:
+    if not _ranges(problem, reference):
+        return _weighted_thresholds(problem, result, reference)
     values, k, m = _ranges(problem, reference)[0]
     lam, lam_hat = np.asarray(result.lam, dtype=float), np.asarray(result.lam_hat, dtype=float)
     if not lam.shape == lam_hat.shape == values.shape[:-1] or np.isnan(lam + lam_hat).any():
@@ -94,9 +160,8 @@ def _objective(problem: Problem, result: Result, reference: Reference) -> Check:
     slack = reference.rounding + _RECOMPUTED * (np.abs(losses) + abs(reference.objective))
     if np.shape(result.losses) != losses.shape or not (np.abs(result.losses - losses) <= slack).all():
         return judged("objective", False, gap, "The reported losses are not those of the coefficients.")
-    counted = aside.shape == losses.shape and aside.sum() == problem.parts.range.m
-    if not counted or (losses + slack)[aside].min(initial=np.inf) < (losses - slack)[~aside].max():
-        reason = f"The rows set aside are not the {problem.parts.range.m} with the largest losses."
+    if aside.shape != losses.shape or aside.all() or not _are_the_worst(problem, aside, losses, slack):
+        reason = f"The rows set aside are not the {problem.parts.range.m:g} with the largest losses."
         return judged("objective", False, gap, reason)
     if result.status == "collapsed" and np.any(result.coef):
         return judged("objective", False, gap, "The status is collapsed, but the weights are not zero.")
@@ -129,9 +194,8 @@ def _along_history(problem: Problem, result: Result) -> Check:
         zip(result.iterates.coef, result.iterates.intercept, strict=True)
     ):
         reference = evaluate(problem, coef, intercept)
-        values, k, m = _ranges(problem, reference)[0]
-        s, lemma, history = descending(values), _lemma1(problem, reference), result.history
-        true = np.array([reference.objective, s[..., k - 1].mean(), s[..., m - 1].mean() if m else np.inf])
+        lemma, history = _lemma1(problem, reference), result.history
+        true = np.array([reference.objective, *_reported(problem, reference)])
         recorded = history.objective[step], history.lam[step], history.lam_hat[step]
         slack = _RECOMPUTED * abs(reference.objective) + reference.rounding.max()
         if lemma.outcome == "fails" or not np.allclose(recorded, true, rtol=_RECOMPUTED, atol=slack):
@@ -149,10 +213,9 @@ def _along_history(problem: Problem, result: Result) -> Check:
 
 
 def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> Check:
-    s = descending(reference.losses)
-    # With k = n, every lam up to the least loss is optimal, and 0 is the one that clips nothing.
-    lam = float(s[problem.k - 1]) if problem.k < problem.n else 0.0
-    lam_hat = float(s[problem.m - 1]) if problem.m else np.inf
+    lam, lam_hat = map(float, _reported(problem, reference))
+    if problem.k >= problem.parts.range.total:
+        lam = 0.0  # every lam up to the least loss is optimal, and this is the one that clips nothing
     check = calibration(scalar_loss(problem), lam, lam_hat)
     if check.outcome == "holds":
         return check
@@ -244,6 +307,11 @@ def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: flo
         found.append(critical(problem, theta, reference, result.surrogate, tol, max_size))
     else:
         found.append(skipped("critical", "A model chosen on validation data need not be critical."))
-    if isinstance(problem, AoRRProblem) and problem.classes is not None and len(problem.classes) == 2:
+    if (
+        isinstance(problem, AoRRProblem)
+        and problem.classes is not None
+        and len(problem.classes) == 2
+        and problem.class_m is None
+    ):
         found.append(_calibration(problem, result, reference))
     return Report(found)

@@ -1,9 +1,9 @@
 """A lower bound on a subproblem's minimum, from the dual point that a Newton step predicts.
 
-Take shares q in [0, 1] that sum to at most `count`, and under each row's loss a line. The top sum is at
-least the q-weighted sum of those lines, so putting that in its place gives a function below the
-subproblem, whose minimum has a closed form. Nothing here relies on the step being right: a poor one
-only gives a poor bound, or none.
+Take shares q, each from 0 to its row's weight, that sum to at most `count`, and under each row's loss
+a line. The top sum is at least the q-weighted sum of those lines, so putting that in its place gives a
+function below the subproblem, whose minimum has a closed form. Nothing here relies on the step being
+right: a poor one only gives a poor bound, or none.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ _ROUNDING = 1e-12  # of the sizes of its terms: a sum this small counts as 0
 def lower_bound(state: State, step: Step, accuracy: float) -> float:
     """Each line may lie `accuracy` lower than it need."""
     f, (share_change, slope_change) = state.function, state.response(step)
-    shares = (state.rows.share + share_change).clip(0, 1)
+    shares = (state.rows.share + share_change).clip(0, f.row_weights if len(f.row_weights) else 1)
     shares *= min(f.count / shares.sum(), 1)
     wanted = np.divide(
         state.slopes + slope_change, shares[:, None], out=state.rows.slope.copy(), where=shares[:, None] > 0
@@ -27,12 +27,14 @@ def lower_bound(state: State, step: Step, accuracy: float) -> float:
     # The lower function's value and gradient, at the end of the step.
     V = f.split(state.x + step.x)[0]
     W = f.weights(V)
-    value = (shares @ heights - f.tilt_at(V)) / f.divisor + f.penalty.value(W)
-    pull = f.in_variables(f.penalty.gradient(W)) - f.tilt / f.divisor
-    gradient = f.features.combine(slopes) / f.divisor + pull
+    gradient = (f.features.combine(slopes) - f.tilt) / f.divisor
+    wanted = -f.whitening.unwhiten(gradient[:, : f.whitening.rank]) if f.penalty.l1 else W
+    penalty, pull = f.penalty.minorant(W, wanted)
+    value, pull = (shares @ heights - f.tilt_at(V)) / f.divisor + penalty, f.in_variables(pull)
+    gradient += pull
     terms = (np.abs(state.slopes) + np.abs(slopes)).sum(axis=1) + shares * f.loss.slope_rounding
     sizes = f.features.magnitudes(terms) / f.divisor
-    gradient[np.abs(gradient) <= _ROUNDING * (sizes + np.abs(pull))] = 0
+    gradient[np.abs(gradient) <= _ROUNDING * (sizes + np.abs(pull) + np.abs(f.tilt) / f.divisor)] = 0
     if not gradient.any():
         return float(value)
     if not f.penalty.curvature or gradient[:, f.whitening.rank :].any():

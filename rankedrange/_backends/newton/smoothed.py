@@ -31,7 +31,10 @@ class Smoothed:
         self.subproblem, self.base, self.divisor = subproblem, base, subproblem.divisor
         self.whitening, self.features = objective.whitened.whitening, objective.whitened.subset(top.rows)
         self.loss, self.base_scores = subproblem.loss.subset(top.rows).relative_to(base.scores[top.rows])
-        self.penalty = objective.penalty
+        self.penalty, self.row_weights = (
+            objective.penalty,
+            np.empty(0) if top.weights is None else top.weights[top.rows],
+        )
         self.count, self.ranked = top.count, not top.takes_all
         self.shape = self.loss.width, self.whitening.size
         self.size = self.shape[0] * self.shape[1] + self.ranked
@@ -44,7 +47,7 @@ class Smoothed:
 
     @property
     def has_kinks(self) -> bool:
-        return self.ranked or self.loss.has_kinks
+        return self.ranked or self.loss.has_kinks or self.penalty.l1 > 0
 
     def start(self, mu: float) -> "State":
         x = np.zeros(self.size)
@@ -98,7 +101,17 @@ class State:
         def task(part: slice) -> Array:
             totals, stop = np.zeros(3), min(part.stop, n)
             kernels.smoothed_rows(
-                loss, part.start, stop, scores, lam, function.ranked, mu, rows, totals, np.empty(width)
+                loss,
+                part.start,
+                stop,
+                scores,
+                function.row_weights,
+                lam,
+                function.ranked,
+                mu,
+                rows,
+                totals,
+                np.empty(width),
             )
             return totals
 
@@ -107,7 +120,14 @@ class State:
         rest = (function.count * lam - function.tilt_at(V)) / function.divisor + function.penalty.value(
             self.weights
         )
-        self.value, self.sharp, self.smoothing = smooth + rest, sharp + rest, smoothing
+        self.penalty = function.penalty.smoothed(
+            self.weights, mu / len(scores)
+        )  # each weight, like one more row
+        self.value, self.sharp, self.smoothing = (
+            smooth + rest + self.penalty.added,
+            sharp + rest,
+            smoothing + self.penalty.gap,
+        )
 
     def moved(self, step: Step, t: float) -> "State":
         return State(self.function, self.x + t * step.x, self.scores + t * step.scores, self.mu)
@@ -123,7 +143,7 @@ class State:
     def _without_rows(self) -> Array:
         """The gradient, less what flows through the scores."""
         f = self.function
-        V = f.in_variables(f.penalty.gradient(self.weights)) - f.tilt / f.divisor
+        V = f.in_variables(self.penalty.gradient) - f.tilt / f.divisor
         return f.join(V, (f.count - self.rows.share.sum()) / f.divisor)
 
     @cached_property
@@ -146,5 +166,5 @@ class State:
 
     def hessian_times(self, step: Step) -> Array:
         f, (shares, slopes) = self.function, self.response(step)
-        penalty = f.in_variables(f.penalty.curvature * f.whitening.weights(f.split(step.x)[0]))
+        penalty = f.in_variables(self.penalty.curvature * f.whitening.weights(f.split(step.x)[0]))
         return f.join(f.features.combine(slopes) / f.divisor + penalty, -shares.sum() / f.divisor)

@@ -60,8 +60,11 @@ def _hessian(state: State) -> Array:
 
     H, weights = np.zeros((f.size, f.size)), slice(labels * size)
     H[weights, weights] = f.features.gram(form, labels) / f.divisor
-    for block in blocks:
-        H[block, block][:rank, :rank] += f.penalty.curvature * f.whitening.metric
+    for j, block in enumerate(blocks):
+        curvature = state.penalty.curvature
+        H[block, block][:rank, :rank] += f.whitening.hessian(
+            curvature[j] if np.ndim(curvature) else curvature
+        )
     if f.ranked:
         H[-1] = H[:, -1] = _lam_column(state)
     return H
@@ -106,7 +109,7 @@ def _iterative(state: State) -> Solver:
         np.array([f.features.squares(weights) for weights in np.ascontiguousarray(_own_curvature(state).T)])
         / f.divisor
     )
-    V[:, : f.whitening.rank] += f.penalty.curvature * f.whitening.metric_diagonal
+    V[:, : f.whitening.rank] += f.whitening.hessian_diagonal(state.penalty.curvature)
     diagonal = np.maximum(f.join(V, 1.0), _FLAT * V.max() or 1)
     unpenalised = np.zeros(f.shape, dtype=bool)
     unpenalised[:, f.whitening.rank :] = True

@@ -55,6 +55,7 @@ class SGD(BuiltIn):
     """
 
     name: ClassVar[str] = "sgd"
+    _zeros_cost: ClassVar[float] = 0.01  # its proximal steps find nearly all zeros themselves
     step: float | None = None
     schedule: str | Callable[[int], float] | None = None
     epochs: int | None = None
@@ -109,14 +110,21 @@ class SGD(BuiltIn):
         if self.step is not None and self.steps is not None:
             return published(subproblem, self.step, self.steps, rng)
         memory = subproblem.descent.memory
-        if "run" not in memory:
-            options = self.batch_size, self.precondition, self.variance_reduction, self.trace
-            memory["run"] = Run(subproblem.objective, rng, *options)
-            memory["control"] = Adaptive(memory["run"])
+        if repr(self) not in memory:
+            run = Run(
+                subproblem.objective,
+                rng,
+                self.batch_size,
+                self.precondition,
+                self.variance_reduction,
+                self.trace,
+            )
+            memory[repr(self)] = run, Adaptive(run)
+        run, adaptive = memory[repr(self)]
         schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
         epochs = range(1, (self.epochs or _EPOCHS) + 1)
         factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
         with np.errstate(all="ignore"):  # a step that diverges is reported through its value
             if self.self_tuning:
-                return memory["control"].minimize(subproblem, tol)
-            return scheduled(memory["run"], subproblem, self.step, factors)
+                return adaptive.minimize(subproblem, tol)
+            return scheduled(run, subproblem, self.step, factors)

@@ -83,12 +83,18 @@ def extremeness(confidence: Array) -> Array:
 
 
 def fit(
-    design: Design, rows: Array, weights: Array, ridge: float, centred: bool, rng: np.random.Generator
+    design: Design,
+    rows: Array,
+    weights: Array,
+    ridge: float,
+    centred: bool,
+    diagonal: bool,
+    rng: np.random.Generator,
 ) -> Preconditioner:
-    """The inverse of the weighted covariance of `rows`, plus `ridge`."""
+    """The inverse of the weighted covariance of `rows`, plus `ridge`. A proximal step needs it `diagonal`."""
     c, signs = design.d, _signs(design.d, rng)
     batch = max(int(c * c / design.row_size), _LEAST_BATCH)
-    if c > MOST_COLUMNS or (design.sparse and batch > max(len(rows) / 4, 4 * c)):
+    if diagonal or c > MOST_COLUMNS or (design.sparse and batch > max(len(rows) / 4, 4 * c)):
         centre, scale = standardise(design, rows, weights, ridge, centred)
         batch = max(int(c / design.row_size), min(int(design.row_size), _LEAST_DIAGONAL_BATCH))
         return Preconditioner(design, centre, scale[None], signs, batch, 6 * len(rows))

@@ -54,9 +54,13 @@ class Run:
         objective = self.objective
         if not self._precondition:
             return preconditioner.identity(objective.design, self.rng)
-        ridge = min(step, 1e100) * objective.penalty.curvature * self.subproblem.divisor / len(rows)
-        weights = 1 / np.square(extremeness)
-        return preconditioner.fit(objective.design, rows, weights, ridge, objective.fit_intercept, self.rng)
+        amounts = self.subproblem.top.weights
+        amounts = np.ones(len(rows)) if amounts is None else amounts[rows]
+        ridge = min(step, 1e100) * objective.penalty.curvature * self.subproblem.divisor / amounts.sum()
+        options = objective.fit_intercept, objective.makes_zeros
+        return preconditioner.fit(
+            objective.design, rows, amounts / np.square(extremeness), ridge, *options, self.rng
+        )
 
     def stage(self, at: Evaluation, rows: Array, metric: Preconditioner, step: float) -> Stage:
         batch = int(self._batch_size or min(metric.batch, len(rows)))

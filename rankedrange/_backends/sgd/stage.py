@@ -43,11 +43,15 @@ class Stage:
         self._preconditioner = kernels.Preconditioner(
             preconditioner.centre, preconditioner.root, float(objective.fit_intercept)
         )
+        weights = subproblem.top.weights
+        unit = 1.0 if weights is None else float(weights[rows].mean())
+        per_row = subproblem.divisor / (unit * len(rows))
         self._settings = kernels.SGDSettings(
             batch_size=batch,
             step=0.0,
-            alpha=objective.penalty.curvature * subproblem.divisor / len(rows),
-            top_count=float(subproblem.count),
+            alpha=objective.penalty.curvature * per_row,
+            l1=objective.penalty.l1 * per_row,
+            top_count=subproblem.count / unit,
             lam_scale=_lam_scale(subproblem, start, rows) if lam_scale is None else lam_scale,
             variance_reduction=False,
         )
@@ -58,7 +62,7 @@ class Stage:
             lam=np.array([start.lam]),
             steps_taken=np.zeros(1),
             cuts=np.zeros((1, labels + 2)),
-            total_slope=-subproblem.linear_term,
+            total_slope=-subproblem.linear_term / unit,
             total_mass=np.zeros(1),
             batch_slope=np.zeros_like(theta),
             gradient=np.empty((labels, len(preconditioner.centre))),
@@ -66,7 +70,12 @@ class Stage:
             scores=np.empty((1, labels)),
             slope=np.empty(labels),
         )
-        self._working = kernels.WorkingSet(rows, design.places(rows), np.zeros(len(rows)))
+        self._working = kernels.WorkingSet(
+            rows,
+            design.places(rows),
+            np.zeros(len(rows)),
+            np.empty(0) if weights is None else weights[rows] / unit,
+        )
         cached = design.n * design.row_size <= _CACHED
         self._run = 1 if cached else int(np.clip(batch // _RUNS_PER_BATCH, 1, _LONGEST_RUN))
         self._run_starts = np.arange(0, len(rows), self._run)
@@ -78,6 +87,8 @@ class Stage:
         rows, labels, start = self._working.rows, cuts.shape[1] - 2, self._start
         leverage = self._leverage(rows)  # the intercept and lam add 1 each
         self._working.reach[:] = (np.maximum(leverage, min(leverage.mean(), self.batch)) + 2) / self.batch
+        weights = self._working.weights if len(self._working.weights) else np.ones(1)
+        self._working.reach[:] *= weights
         # All cuts now move at once, with no answer from theta in between, so only half as far.
         reach, lam_scale = np.where(stale, 0, 2 * step * self._working.reach), self._settings.lam_scale
 
@@ -88,7 +99,7 @@ class Stage:
             )
 
         list(map_blocks(task, len(rows), _ROW_WORK * labels))
-        own = cuts.take(rows, axis=0)
+        own = cuts[rows, : labels + 1] * weights[:, None]
         self._state.total_slope[:] += self._design.combine(rows, own[:, :labels])
         self._state.total_mass[0] = own[:, labels].sum()
         self._state = self._state._replace(cuts=cuts)
@@ -101,7 +112,11 @@ class Stage:
     @property
     def average(self) -> Array:
         """Weighted by the cube of the step's number, so that the early ones are soon forgotten."""
-        return self._state.average.copy()
+        average = self._state.average.copy()
+        if self._settings.l1:  # the early ones would blur the zeros
+            dropped = average[:, :-1] * (self._state.theta[:, :-1] == 0)
+            average -= np.column_stack([dropped, -(dropped * self._preconditioner.centre).sum(axis=1)])
+        return average
 
     @property
     def lam(self) -> float:
@@ -136,7 +151,7 @@ class Stage:
 
 def _lam_scale(subproblem: LinearSubproblem, start: Evaluation, rows: Array) -> float:
     """lam moves like one more intercept, in the units that a score has at the threshold."""
-    if subproblem.count >= len(rows):
+    if subproblem.top.takes_all:
         return 0.0
     edge = rows[[np.abs(start.unclipped[rows] - start.lam).argmin()]]
     return float(np.square(subproblem.loss.subset(edge).gradient(start.scores[edge])).sum())
