@@ -5,7 +5,7 @@ from helpers import binary
 from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
 
 import rankedrange as rr
-from rankedrange._estimators import cv
+from rankedrange._estimators import weights
 
 X, y = binary(300)
 SMALL = {"ks": [1.0], "ms": [0, 0.1], "alphas": [1e-2], "cv": 3, "random_state": 0}
@@ -33,13 +33,13 @@ def test_a_clean_validation_set_finds_the_contamination():
 
 
 def test_collapsed_cells_are_marked_never_chosen_and_never_a_start(monkeypatch):
-    starts, solve = [], cv.quiet_solve
+    starts, solve = [], weights.quiet_solve
 
     def spy(problem, **options):
         starts.extend([options["init"], *options.get("known", ())])
         return solve(problem, **options)
 
-    monkeypatch.setattr(cv, "quiet_solve", spy)
+    monkeypatch.setattr(weights, "quiet_solve", spy)
     flat_is_best = lambda model, X, y: -np.abs(model.coef_).sum()  # noqa: E731
     model = rr.AoRRClassifierCV([1.0, 12], [0, 3], [1e-2], cv=3, scoring=flat_is_best, random_state=0).fit(
         X, y

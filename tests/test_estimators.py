@@ -16,15 +16,27 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import rankedrange as rr
 
 
+def expected_failures(estimator):
+    if estimator.get_params().get("m") == 0:
+        return {}
+    reason = "F is not convex, and the random starts differ between weighted and repeated rows"
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+
+
 @pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
-@parametrize_with_checks([rr.AoRRClassifier(), rr.TKMLClassifier(), rr.AoRRRegressor()])
+@parametrize_with_checks(
+    [rr.AoRRClassifier(), rr.TKMLClassifier(), rr.AoRRRegressor(), rr.AoRRRegressor(m=0)],
+    expected_failed_checks=expected_failures,
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
-@parametrize_with_checks([rr.AoRRClassifierCV()])
+@parametrize_with_checks(
+    [rr.AoRRClassifierCV(), rr.AoRRClassifier(m=0)], expected_failed_checks=expected_failures
+)
 def test_scikit_learn_conventions_of_the_search(estimator, check):
     check(estimator)
 

@@ -1,18 +1,17 @@
 """Robust linear classification and regression."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._base.types import Array, RankedRangeWarning
+from .._base.types import Array
 from .._losses import catalogue
 from .._problems.aorr import AoRRProblem
-from .._solver.result import Result
-from . import inputs
-from .base import LinearEstimator, SingleFit, auto_m
+from .base import LinearEstimator, SingleFit
+from .inputs import Rows
 
 
 def _is_logistic(estimator: Any) -> bool:
@@ -21,11 +20,6 @@ def _is_logistic(estimator: Any) -> bool:
 
 class Predictions(ClassifierMixin, LinearEstimator):
     classes_: Array
-
-    def adopt(self, problem: Any, result: Result) -> None:
-        """Become the fitted model that a `Result` of an `AoRRProblem` describes."""
-        self._store(result)
-        self.classes_, self.n_features_in_ = problem.classes, problem.d
 
     def decision_function(self, X: Any) -> Array:
         """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
@@ -53,12 +47,6 @@ class Predictions(ClassifierMixin, LinearEstimator):
         return np.exp(self.predict_log_proba(X))
 
 
-def classification_problem(estimator: Any, X: Any, y: Array, k: Any, m: Any, alpha: float) -> AoRRProblem:
-    catalogue.on_classes(estimator.loss)
-    rarest = int(np.unique(y, return_counts=True)[1].min(initial=len(y))) if isinstance(m, str) else None
-    return AoRRProblem(X, y, k, auto_m(m, k, len(y), rarest), estimator.loss, alpha, estimator.fit_intercept)
-
-
 class AoRRClassifier(Predictions, SingleFit):
     """A linear classifier that sets its m worst rows aside and minimises the mean loss up to rank k.
 
@@ -67,9 +55,10 @@ class AoRRClassifier(Predictions, SingleFit):
     k : int or float
         An integer is a count and a float is a share: `k=1.0` is all rows, but `k=1` is the single
         worst row, the maximum loss.
-    m : int, float or "auto"
+    m : int, float, dict or "auto"
         Rows to set aside; somewhat more than the outliers expected. "auto" is 5% of the rows, but
-        at most a quarter of the rarest class, and less than k.
+        at most a quarter of the rarest class, and less than k. With `{class: count or share}`,
+        each class sets aside its own worst rows.
     loss : {"logistic", "hinge", "squared_hinge"} or MarginLoss
         With more than two classes, softmax, Crammer-Singer, and for the others one-versus-rest.
     alpha : float
@@ -83,13 +72,17 @@ class AoRRClassifier(Predictions, SingleFit):
         Hold out `validation_fraction` of the rows, and keep the iterate that does best on them.
         k and m then refer to the remaining rows.
     validation_fraction : float
+    l1_ratio : float
+        From 0 to 1: the share of the penalty that is alpha |W|_1, as in scikit-learn's elastic net.
+    class_weight : dict or "balanced", optional
+        A factor on each class's rows. m still counts rows without it, and "balanced" evens out what is kept.
 
     Attributes
     ----------
     coef_, intercept_ : (1, d) and (1,) for two classes, else (L, d) and (L,)
     classes_, n_features_in_, feature_names_in_, n_iter_
     k_, m_ : int
-        The counts used.
+        The counts used, or with weights the amounts. `m_` is a dict if m is.
     outlier_mask_ : ndarray of bool, shape (n,)
         The training rows set aside.
     losses_ : ndarray of shape (n,)
@@ -97,10 +90,15 @@ class AoRRClassifier(Predictions, SingleFit):
     result_ : Result
     """
 
+    loss: Any
+    alpha: float
+    l1_ratio: float
+    fit_intercept: bool
+
     def __init__(
         self,
         k: float = 1.0,
-        m: float | str = "auto",
+        m: Any = "auto",
         loss: Any = "logistic",
         alpha: float = 1e-4,
         *,
@@ -118,20 +116,15 @@ class AoRRClassifier(Predictions, SingleFit):
         verbose: bool = False,
         random_state: Any = None,
         guard: bool | None = None,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to X of shape (n, d) and labels y. If it fails, the estimator is left as it was."""
-        return self._fit_whole(X, y)
-
-    def _problem(self, X: Any, y: Any) -> AoRRProblem:
-        return classification_problem(self, X, y, self.k, self.m, self.alpha)
-
-    def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
-        problem, notes = self._solve(X, inputs.labels(self, y), classify=True)
-        self.classes_, self.k_, self.m_ = problem.classes, problem.k, problem.m
-        return notes
+    def make_problem(self, rows: Rows, k: Any, m: Any) -> AoRRProblem:
+        catalogue.on_classes(self.loss)
+        extras = {"l1_ratio": self.l1_ratio, "sample_weight": rows.weights}
+        return AoRRProblem(rows.X, rows.y, k, m, self.loss, self.alpha, self.fit_intercept, **extras)
 
 
 class AoRRRegressor(RegressorMixin, SingleFit):
@@ -157,10 +150,17 @@ class AoRRRegressor(RegressorMixin, SingleFit):
     and `intercept_` is a float.
     """
 
+    loss: Any
+    alpha: float
+    l1_ratio: float
+    fit_intercept: bool
+    delta: float
+    quantile: float
+
     def __init__(
         self,
         k: float = 1.0,
-        m: float | str = "auto",
+        m: Any = "auto",
         loss: Any = "squared",
         alpha: float = 1e-4,
         *,
@@ -180,23 +180,20 @@ class AoRRRegressor(RegressorMixin, SingleFit):
         random_state: Any = None,
         guard: bool | None = None,
         quantile: float = 0.5,
+        l1_ratio: float = 0.0,
     ) -> None:
         self._keep(locals())
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to X of shape (n, d) and targets y. If it fails, the estimator is left as it was."""
-        return self._fit_whole(X, y)
 
     def predict(self, X: Any) -> Array:
         """The fitted values."""
         return self._scores(X)
 
-    def _problem(self, X: Any, y: Any) -> AoRRProblem:
+    def make_problem(self, rows: Rows, k: Any, m: Any) -> AoRRProblem:
         catalogue.on_numbers(self.loss)
-        m, shape = auto_m(self.m, self.k, len(y)), {"delta": self.delta, "quantile": self.quantile}
-        return AoRRProblem(X, y, self.k, m, self.loss, self.alpha, self.fit_intercept, **shape)
-
-    def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
-        problem, notes = self._solve(X, inputs.target(self, y), classify=False)
-        self.k_, self.m_ = problem.k, problem.m
-        return notes
+        extras = {
+            "delta": self.delta,
+            "quantile": self.quantile,
+            "l1_ratio": self.l1_ratio,
+            "sample_weight": rows.weights,
+        }
+        return AoRRProblem(rows.X, rows.y, k, m, self.loss, self.alpha, self.fit_intercept, **extras)

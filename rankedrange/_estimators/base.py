@@ -4,7 +4,7 @@ import copy
 import inspect
 import warnings
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -16,21 +16,19 @@ from .._base import checks
 from .._base.types import Array, ConvergenceWarning, RankedRangeWarning
 from .._solver.options import Options
 from .._solver.result import Result
-from .._solver.solve import quiet_solve
 from . import inputs
+from .inputs import Rows
+from .weights import Census, auto_m, solve_with_class_weights
+
+# The remedies that warnings may name.
+WORDS = {
+    "validate": "set early_stopping=True or pass X_val and y_val, to keep the best model on the way",
+    "resume": "set warm_start=True and fit again",
+}
 
 
 class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
     """Caught by a filter for either package's `ConvergenceWarning`."""
-
-
-def auto_m(m: Any, k: Any, n: int, rarest: int | None = None) -> Any:
-    """`m`, with "auto" read as 5% of the rows, but at most a quarter of the rarest class, and below k."""
-    if not isinstance(m, str):
-        return m
-    checks.choice("m", m, ["auto"], "a count or a share")
-    most = max(checks.count("k", k, n) - 1, 0)
-    return min(checks.count("m", 0.05, n), most if rarest is None else min(most, rarest // 4))
 
 
 class LinearEstimator(BaseEstimator):
@@ -63,10 +61,27 @@ class LinearEstimator(BaseEstimator):
         parameters = inspect.signature(type(self)).parameters.values()
         super().__setstate__({p.name: p.default for p in parameters if p.default is not p.empty} | state)
 
+    def _rows(self, X: Any, y: Any, weights: Any, suffix: str = "") -> Rows:
+        """X has been checked already."""
+        y = self._targets(y, "y" + suffix)
+        checks.same_rows("y" + suffix, len(y), X.shape[0])
+        return Rows(X, y, checks.row_weights("sample_weight" + suffix, weights, len(y)))
+
+    def _targets(self, y: Any, name: str) -> Array:
+        return inputs.labels(self, y, name) if is_classifier(self) else inputs.target(self, y, name)
+
+    def _held_out(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> Rows | None:
+        if X_val is None and y_val is None and sample_weight_val is None:
+            return None
+        if X_val is None or y_val is None:
+            raise ValueError("X_val and y_val must be given together, and sample_weight_val only with them.")
+        return self._rows(inputs.features(self, X_val, reset=False), y_val, sample_weight_val, "_val")
+
     def _solver_options(self) -> dict[str, Any]:
         """The parameters that `solve` shares."""
-        names = {field.name for field in fields(Options)}
-        options = {name: value for name, value in self.get_params(deep=False).items() if name in names}
+        options = {
+            field.name: getattr(self, field.name) for field in fields(Options) if hasattr(self, field.name)
+        }
         return options | ({"backend": "fastest"} if options.get("backend") == "auto" else {})
 
     def _store(self, result: Result) -> None:
@@ -93,36 +108,87 @@ class SingleFit(LinearEstimator):
     early_stopping: bool
     validation_fraction: float
     random_state: Any
+    backend: Any
+    tol: float | None
+    _words: ClassVar[dict[str, str]] = WORDS
 
-    def _problem(self, X: Any, y: Any) -> Any:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit to X of shape (n, d) and y. If it fails, the estimator is left as it was.
+
+        A row of `sample_weight` 3 counts as that row three times over. Given `X_val` and `y_val`, the
+        fit keeps the iterate that does best on them, and holds out none of its own rows.
+        """
+        return self._fit_whole(X, y, weights=sample_weight, held_out=(X_val, y_val, sample_weight_val))
+
+    def make_problem(self, rows: Rows, k: Any, m: Any) -> Any:
+        """The problem that this estimator poses on checked rows, with this range over them."""
         raise NotImplementedError
 
-    def _solve(self, X: Any, y: Array, classify: bool) -> tuple[Any, list[RankedRangeWarning]]:
-        options = self._solver_options()
-        whole = problem = self._problem(X, y)
-        if checks.flag("early_stopping", self.early_stopping):
-            train, held = self._split(y, classify)
-            problem, options["validation"] = self._problem(X[train], y[train]), (X[held], y[held])
-        earlier = getattr(self, "result_", None) if checks.flag("warm_start", self.warm_start) else None
-        if earlier is not None and earlier.status != "collapsed":  # all losses tie there, and DCA would stay
-            classes = getattr(self, "classes_", None)
-            if (
-                problem.classes is not None
-                and classes is not None
-                and problem.classes.tolist() != classes.tolist()
-            ):
-                raise ValueError(
-                    f"warm_start needs the earlier classes, {classes.tolist()}, but y has others."
-                )
-            options["init"] = earlier.coef, earlier.intercept * problem.fit_intercept
-            problem.parts.given("warm_start: the earlier fit", options["init"])
-        result, notes = quiet_solve(problem, **options)
+    def _range(self, rows: Rows) -> tuple[Any, Any, list[RankedRangeWarning]]:
+        """k and m over the rows, with "auto" resolved."""
+        k, m = self.k, self.m  # type: ignore[attr-defined]
+        if not isinstance(m, str):
+            return k, m, []
+        return k, *auto_m(m, k, Census.of(rows.y, rows.weights, is_classifier(self)))
+
+    def _describe(self, problem: Any) -> None:
+        """Set the attributes that come from the problem."""
+        self.k_, self.m_ = problem.k, problem.class_m or problem.m
+        if problem.classes is not None:
+            self.classes_ = problem.classes
+
+    def fit_checked(self, rows: Rows, **options: Any) -> list[RankedRangeWarning]:
+        """One solve on checked rows, with `options` over the estimator's own. It returns its warnings."""
+        k, m, notes = self._range(rows)
+        options = self._solver_options() | {"words": self._words} | options
+        problem, result, said = solve_with_class_weights(
+            lambda k, m, weights: self.make_problem(rows._replace(weights=weights), k, m),
+            k,
+            m,
+            rows.y,
+            rows.weights,
+            getattr(self, "class_weight", None),
+            options,
+        )
         self._store(result)
-        if problem is not whole:  # so that both line up with the rows that the user passed
-            self.losses_ = whole.losses(result.coef, result.intercept)
-            self.outlier_mask_ = np.zeros(whole.n, dtype=bool)
-            self.outlier_mask_[train] = result.set_aside
-        return problem, notes
+        self._describe(problem)
+        self.n_features_in_ = problem.d
+        return notes + said
+
+    def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
+        rows = self._rows(X, y, arguments["weights"])
+        held, options, train = self._held_out(*arguments["held_out"]), self._warm_start(rows), None
+        if checks.flag("early_stopping", self.early_stopping) and held is None:
+            train, test = self._split(rows.y, is_classifier(self) and rows.y.ndim == 1)
+            held = rows.take(test)
+        notes = self.fit_checked(rows if train is None else rows.take(train), validation=held, **options)
+        if train is not None:  # so that both line up with the rows that the user passed
+            self.losses_ = self.make_problem(rows, 1.0, 0).losses(self.result_.coef, self.result_.intercept)
+            self.outlier_mask_ = np.zeros(len(rows.y), dtype=bool)
+            self.outlier_mask_[train] = self.result_.set_aside
+        return notes
+
+    def _warm_start(self, rows: Rows) -> dict[str, Any]:
+        earlier = getattr(self, "result_", None) if checks.flag("warm_start", self.warm_start) else None
+        if earlier is None or earlier.status == "collapsed":  # all losses tie there, and DCA would stay
+            return {}
+        problem = self.make_problem(rows, 1.0, 0)
+        if problem.classes is not None and problem.classes.tolist() != self.classes_.tolist():
+            raise ValueError(
+                f"warm_start needs the earlier classes, {self.classes_.tolist()}, but y has others."
+            )
+        start = earlier.coef, earlier.intercept * problem.fit_intercept
+        problem.parts.given("warm_start: the earlier fit", start)
+        return {"init": start}
 
     def _split(self, y: Array, stratify: bool) -> tuple[Array, Array]:
         share = checks.fraction("validation_fraction", self.validation_fraction)

@@ -1,6 +1,6 @@
 """Input as people bring it. scikit-learn converts it; this module says which column is at fault."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,6 +9,17 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._base import checks
 from .._base.types import Array
+
+
+class Rows(NamedTuple):
+    """Checked data."""
+
+    X: Any
+    y: Array
+    weights: Array | None = None
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
 
 
 def _missing(value: Any) -> bool:
@@ -87,6 +98,11 @@ def target(estimator: Any, y: Any, name: str = "y") -> Array:
     """A 1-D target with nothing missing."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    y = y.toarray() if sp.issparse(y) and y.shape[1:] in ((), (1,)) else y
+    if sp.issparse(y):
+        raise ValueError(
+            f"{name} is a sparse matrix of shape {y.shape}: it must have one value for each row."
+        )
     raw = np.asarray(y).ravel()
     if raw.dtype.kind == "f":
         checks.finite(name, raw)
@@ -103,5 +119,6 @@ def target(estimator: Any, y: Any, name: str = "y") -> Array:
 
 def labels(estimator: Any, y: Any, name: str = "y") -> Array:
     values = target(estimator, y, name)
-    check_classification_targets(values)
+    if values.dtype.kind not in "biu":  # those are labels whatever they hold, and the check sorts them
+        check_classification_targets(values)
     return values

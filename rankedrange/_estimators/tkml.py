@@ -1,17 +1,18 @@
 """Top-k multi-label and multi-class classification."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base import checks
 from .._base.ranking import largest, top_k_hits
 from .._base.types import Array, RankedRangeWarning
 from .._problems.tkml import TKMLProblem, is_label_matrix
-from . import inputs
-from .base import SingleFit
+from .base import WORDS, SingleFit
+from .inputs import Rows
 
 
 def _indicators(y: Any) -> Array:
@@ -45,10 +46,12 @@ class top_k_scorer:
     Use it when searching over `TKMLClassifier`'s own k, since `score` always favours a larger one.
     """
 
+    _weights_request: Any = None
+
     def __init__(self, k: int) -> None:
         self.k = checks.integer("k", k, 1)
 
-    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         method = (
             estimator.decision_function
             if hasattr(estimator, "decision_function")
@@ -57,7 +60,20 @@ class top_k_scorer:
         scores = method(X)
         if isinstance(scores, list):  # one (n, 2) array for each label
             scores = np.column_stack([column[:, -1] for column in scores])
-        return _accuracy(y, np.asarray(scores), estimator.classes_, self.k)
+        return _accuracy(y, np.asarray(scores), estimator.classes_, self.k, sample_weight)
+
+    def set_score_request(self, *, sample_weight: Any) -> Self:
+        """Ask for weights under scikit-learn's metadata routing, as its own scorers do."""
+        self._weights_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weights_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        return True  # what a search asks of a scorer when routing is off
 
     def __repr__(self) -> str:
         return f"top_k_scorer({self.k})"
@@ -76,8 +92,17 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         A range over rows on top: the `row_m` rows with the largest losses are set aside.
 
     The other parameters, and the attributes, are those of `AoRRClassifier`. `coef_` always has shape
-    (L, d), `k_` is the k used, and for a label matrix `classes_` is 0 to L - 1.
+    (L, d), `k_` is the k used, and for a label matrix `classes_` is 0 to L - 1. `fit` takes one
+    class for each row, or a dense or sparse (n, L) matrix of 0 and 1 (or ±1); `class_weight` needs the first.
     """
+
+    k: Any
+    alpha: float
+    l1_ratio: float
+    row_k: float
+    row_m: Any
+    fit_intercept: bool
+    _words: ClassVar[dict[str, str]] = WORDS | {"k": "row_k", "m": "row_m"}
 
     def __init__(
         self,
@@ -85,7 +110,7 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         alpha: float = 1e-4,
         *,
         row_k: float = 1.0,
-        row_m: float = 0,
+        row_m: Any = 0,
         fit_intercept: bool = True,
         backend: Any = "auto",
         surrogate: str = "trim",
@@ -100,30 +125,36 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         verbose: bool = False,
         random_state: Any = None,
         guard: bool | None = None,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
     ) -> None:
         self._keep(locals())
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to one class for each row, or to a dense or sparse (n, L) matrix of 0 and 1 (or ±1)."""
-        return self._fit_whole(X, y)
-
-    def _problem(self, X: Any, y: Any) -> TKMLProblem:
-        k: Any = self.k
-        if isinstance(k, str):
-            checks.choice("k", k, ["auto"], "an integer")
-            k = int(np.clip(np.floor(y.sum(axis=1).mean() + 0.5), 1, y.shape[1] - 1)) if y.ndim == 2 else 1
-        return TKMLProblem(X, y, k, self.alpha, self.fit_intercept, row_k=self.row_k, row_m=self.row_m)
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
         y = y if y is None or sp.issparse(y) else np.asarray(y)
         self._label_type = y.dtype if is_label_matrix(y) else None
         if self._label_type is not None and self._label_type.kind == "O":
             self._label_type = np.dtype(int)
-        y = inputs.labels(self, y) if self._label_type is None else _indicators(y)
-        problem, notes = self._solve(X, y, classify=y.ndim == 1)
-        self.classes_ = np.arange(y.shape[1]) if problem.classes is None else problem.classes
+        return super()._fit(X, y, **arguments)
+
+    def _targets(self, y: Any, name: str) -> Array:
+        return _indicators(y) if is_label_matrix(y) else super()._targets(y, name)
+
+    def _range(self, rows: Rows) -> tuple[Any, Any, list[RankedRangeWarning]]:
+        self.k_ = self.k
+        if isinstance(self.k, str):
+            checks.choice("k", self.k, ["auto"], "an integer")
+            labels = np.average(rows.y.sum(axis=1), weights=rows.weights) if rows.y.ndim == 2 else 1
+            self.k_ = int(np.clip(np.floor(labels + 0.5), 1, rows.y.shape[-1] - 1))
+        return self.row_k, self.row_m, []
+
+    def make_problem(self, rows: Rows, k: Any, m: Any) -> TKMLProblem:
+        extras = {"row_k": k, "row_m": m, "l1_ratio": self.l1_ratio, "sample_weight": rows.weights}
+        return TKMLProblem(rows.X, rows.y, getattr(self, "k_", 1), self.alpha, self.fit_intercept, **extras)
+
+    def _describe(self, problem: Any) -> None:
+        self.classes_ = np.arange(problem.Y.shape[1]) if problem.classes is None else problem.classes
         self.k_ = problem.k
-        return notes
 
     def decision_function(self, X: Any) -> Array:
         """(n, L) scores; or (n,), positive for `classes_[1]`, after a fit to a 1-D target of two classes."""

@@ -1,0 +1,162 @@
+"""The grid of `AoRRClassifierCV`: its cells, one fold's path along them, and the table of their scores."""
+
+import itertools
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.metrics import check_scoring
+
+from .._base import checks
+from .._base.types import Array, RankedRangeWarning
+from .._solver.result import Result
+from .aorr import AoRRClassifier
+from .inputs import Rows
+from .weights import Census, auto_m
+
+_SHARES = 0.0, 0.05, 0.1, 0.2  # of the rows, for ms="auto"
+_SCREENED = 8  # subset starts in a fold; the refit adds its own to the best of every fold
+_TOL = 1e-3  # enough to tell cells apart
+
+
+class Cell(NamedTuple):
+    """k and m are counts on all rows, or amounts of their weight. m may be a dict by class."""
+
+    k: Any
+    m: Any
+    alpha: float
+
+    @property
+    def total_m(self) -> Any:
+        return sum(self.m.values()) if isinstance(self.m, dict) else self.m
+
+    def arguments(self, whole: Census, part: Census) -> tuple[Any, Any]:
+        """k and m for a problem on a `part` of the rows, which takes the same shares."""
+        if isinstance(self.m, dict):
+            shares = {c: m / whole.sizes[c] for c, m in self.m.items() if c in part.sizes}
+            amounts = {
+                c: min(part.of_class(c).amount("m", share), part.of_class(c).below(part.sizes[c]))
+                for c, share in shares.items()
+            }
+            m, aside = (
+                {c: part.of_class(c).argument(amount) for c, amount in amounts.items()},
+                sum(amounts.values()),
+            )
+        else:
+            aside = min(part.amount("m", self.m / whole.total), part.below(part.total))
+            m = part.argument(aside)
+        return part.argument(max(part.amount("k", min(self.k / whole.total, 1.0)), aside + part.whole)), m
+
+
+class Fit(NamedTuple):
+    score: float
+    collapsed: bool
+    seconds: float
+    coef: Array
+    intercept: Any
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    listed = list(values) if np.iterable(values) and not isinstance(values, str | Mapping) else [values]
+    if not listed:
+        raise ValueError(f"{name}={values!r} is empty: it must hold at least one value.")
+    return listed
+
+
+def _limits(ms: Any, census: Census) -> tuple[list[Any], list[RankedRangeWarning]]:
+    if not isinstance(ms, str):
+        return [census.amounts("ms", auto_m(m, 1.0, census)[0]) for m in _listed("ms", ms)], []
+    checks.choice("ms", ms, ["auto"], "a sequence of counts or shares")
+    notes = census.tiny_class_warning(
+        'which would keep one m near 0. So ms="auto" gives each class its own share.'
+    )
+    if notes:
+        return [
+            0,
+            *(census.amounts("ms", dict.fromkeys(census.sizes, share)) for share in _SHARES[1:]),
+        ], notes
+    return [min(census.amount("ms", share), census.of_rarest(2)) for share in _SHARES], []
+
+
+def cells(ks: Any, ms: Any, alphas: Any, census: Census) -> tuple[list[Cell], list[RankedRangeWarning]]:
+    """From the ordinary model outwards: the least m first, then the largest k and alpha."""
+    limits, notes = _limits(ms, census)
+    tops = {census.amount("ks", k) for k in _listed("ks", ks)}
+    if max(tops) > census.total or min(tops) == 0:
+        raise ValueError(
+            f"ks={ks!r} is not allowed: each k must be above 0, and at most n = {census.total:g}."
+        )
+    penalties = {checks.number("alphas", alpha) for alpha in _listed("alphas", alphas)}
+    distinct = [m for i, m in enumerate(limits) if m not in limits[:i]]
+    grid = itertools.product(distinct, sorted(tops, reverse=True), sorted(penalties, reverse=True))
+    found = sorted((Cell(k, m, alpha) for m, k, alpha in grid), key=lambda cell: cell.total_m)
+    if not (found := [cell for cell in found if cell.total_m < cell.k]):
+        raise ValueError(f"ks={ks!r} and ms={ms!r} leave no cell: at least one needs m < k.")
+    return found, notes
+
+
+def fit_path(
+    model: AoRRClassifier, rows: Rows, split: Any, path: list[Cell], scoring: Any, seed: int
+) -> list[Fit]:
+    """One fold along the grid. A cell starts from the best, by its own F, of the sound fits so far."""
+    train, test = (rows, split) if isinstance(split, Rows) else (rows.take(split[0]), rows.take(split[1]))
+    whole, part = Census.of(rows.y, rows.weights, True), Census.of(train.y, train.weights, True)
+    options: dict[str, Any] = {"verbose": False, "random_state": np.random.default_rng(seed)}
+    if model.backend in ("auto", "fastest", "sgd") and model.tol is None:
+        options["tol"] = _TOL
+    scorer, weighted = (
+        check_scoring(model, scoring),
+        {} if test.weights is None else {"sample_weight": test.weights},
+    )
+    sound: list[Result] = []
+    fits, searched = [], [0]
+    for cell in path:
+        began, (k, m) = time.perf_counter(), cell.arguments(whole, part)
+        model.set_params(k=k, m=m, alpha=cell.alpha)
+        # Which rows to set aside is the hard part, so each m gets one full search of the starts.
+        if sound and cell.m in searched:
+            parts = model.make_problem(train, k, m).parts
+            start = min(sound, key=lambda known: parts.standing(parts.point(parts.given("init", known))))
+            model.fit_checked(train, **options, init=start, n_starts=0)
+        else:
+            model.fit_checked(train, **options, known=sound[-2:], screened=_SCREENED)
+        result = model.result_
+        if result.status != "collapsed":
+            sound.append(result)
+            searched.append(cell.m)
+        score = scorer(model, test.X, test.y, **weighted)
+        if np.ndim(score) or isinstance(score, Mapping):
+            raise ValueError(
+                f"scoring={scoring!r} gives several scores: the search takes one, so give a single scorer."
+            )
+        fits.append(
+            Fit(
+                score,
+                result.status == "collapsed",
+                time.perf_counter() - began,
+                result.coef,
+                result.intercept,
+            )
+        )
+    return fits
+
+
+def tabulate(grid: list[Cell], fits: list[Fit]) -> dict[str, Any]:
+    """As `cv_results_`. A cell that collapsed ranks after all that did not."""
+    scores, collapsed, seconds = (np.array([fit[i] for fit in fits]).reshape(-1, len(grid)) for i in range(3))
+    means = scores.mean(axis=0)
+    by_score = rankdata(-np.nan_to_num(means, nan=-np.inf).round(12), method="min")
+    return {
+        "params": [cell._asdict() for cell in grid],
+        "param_k": np.array([cell.k for cell in grid]),
+        "param_m": np.array([cell.total_m for cell in grid]),
+        "param_alpha": np.array([cell.alpha for cell in grid]),
+        **{f"split{i}_test_score": row for i, row in enumerate(scores)},
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=0),
+        "rank_test_score": rankdata(by_score + len(grid) * collapsed.any(axis=0), method="min").astype(int),
+        "mean_fit_time": seconds.mean(axis=0),
+        "collapsed": collapsed.any(axis=0),
+    }
