@@ -87,7 +87,7 @@ def test_dca_can_miss_the_global_minimum():
 
 def test_the_global_search_refuses_large_problems():
     with pytest.raises(ValueError, match="too large"):
-        theory.global_minimum(rr.AoRRProblem(*binary(), 1.0, 10))
+        theory.global_minimum(rr.AoRRProblem(*binary(d=10), 1.0, 10))
 
 
 def test_least_conditional_risks_match_a_grid_of_scores():

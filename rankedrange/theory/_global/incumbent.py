@@ -1,0 +1,61 @@
+"""The best point that a global search has met, and the F that anything else would have to beat."""
+
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from ..._backends.base import Backend
+from ..._base.types import Array
+from ..._dca.loop import Rules, descend
+from ..._objective.linear import LinearObjective
+from ..._solver.record import Recorder
+from ..._solver.result import Result
+
+_ROUNDING = 1e-12  # of F at zero weights. Below this an exact fit cannot be told from a better one
+_DESCENT = Rules(tol=1e-7, max_iter=100)  # as accurate as the default certificate; DCA needs far fewer steps
+
+
+class Incumbent:
+    """`work` counts the "boxes" and the "convex problems" that the searches have dealt with."""
+
+    def __init__(
+        self, objective: LinearObjective, start: Array, tol: float, began: float, time_limit: float
+    ) -> None:
+        self.objective, self.tol, self.point = objective, tol, objective.point(start)
+        if not np.isfinite(self.point.objective):
+            raise ValueError(f"init is not a usable start: the objective there is {self.point.objective}.")
+        self.work: Counter[str] = Counter()
+        self._recorded = 0
+        self._deadline, self._record = began + time_limit, Recorder(objective, self.point, began)
+        self._negligible = max(objective.floor, _ROUNDING * objective.point(objective.origin()).objective)
+        self._rng = np.random.default_rng(0)
+
+    @property
+    def cutoff(self) -> float:
+        """Whatever is bounded below by this is ruled out. It never rises."""
+        return min(self.point.objective * (1 - self.tol), self.point.objective - self._negligible)
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.perf_counter() >= self._deadline
+
+    def offer(self, theta: Array) -> None:
+        """Keep this point if its recomputed F is the lowest so far."""
+        point = self.objective.point(theta)
+        if point.objective < self.point.objective:
+            self._record.add(self.point, point, point.objective, self.work.total() - self._recorded)
+            self.point, self._recorded = point, self.work.total()
+
+    def polish(self, backend: Backend) -> None:
+        """Descend from the best point by DCA."""
+        if not self.out_of_time:
+            ending = descend(
+                self.objective, self.point, backend, _DESCENT, self._rng, lambda *_: self.out_of_time
+            )
+            self.offer(ending.point.theta)
+
+    def result(self, **report: Any) -> Result:
+        self._record.add(self.point, self.point, self.point.objective, self.work.total() - self._recorded)
+        return self._record.result(self.point, **report)

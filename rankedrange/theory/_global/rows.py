@@ -1,0 +1,80 @@
+"""Branch and bound over the rows to set aside: the search for many features and a tiny m.
+
+F is the least, over all ways to set m rows aside, of a convex problem on the rest. Adding rows can only
+raise a top sum of non-negative losses, so the convex problem on any rows that are certain to be kept
+bounds a whole branch from below. Branching on the row that this bound's solution fits worst makes the
+bounds rise fast.
+"""
+
+import math
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backends.exact import Exact
+from ..._base.range import Range
+from ..._base.types import Array
+from ..._objective.linear import LinearObjective
+from .incumbent import Incumbent
+
+MOST_SIZE = 10_000  # the conic size beyond which thousands of convex problems take hours
+_ACCURACY = 1e-6  # a convex problem's value is trusted to this share, as in the exact backend
+
+
+class _Branch(NamedTuple):
+    kept: Array
+    aside: Array
+    losses: Array  # at the minimiser that gave the bound
+    bound: float
+    grown: bool  # whether rows have been kept since then
+
+
+def subsets(objective: LinearObjective) -> int:
+    return math.comb(objective.range.n, objective.range.m)
+
+
+def obstacle(objective: LinearObjective, max_subsets: float) -> str | None:
+    """Why this search cannot take the problem, if it cannot."""
+    if not objective.has_conic_form:
+        return "needs your loss as a cvxpy expression"
+    if objective.conic_size > MOST_SIZE or subsets(objective) > max_subsets:
+        return f"takes up to max_subsets={max_subsets:,.0f} choices of m rows and n * L * (d + 20) up to {MOST_SIZE:,}"
+    return None
+
+
+def _relaxed(objective: LinearObjective, kept: Array) -> tuple[float, Array]:
+    """The least F counting only the `kept` rows, and where it is reached."""
+    count = min(objective.range.size, len(kept))
+    share = count / objective.range.size
+    part = objective.on_rows(kept).replace(
+        range=Range(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
+    )
+    found = Exact().solve(part.subproblem(part.point(part.origin())))
+    if found.failure is not None:
+        raise RuntimeError(f"The global minimum cannot be certified: {found.failure}.")
+    return found.value * share, part.given("found", found)
+
+
+def search(best: Incumbent) -> Generator[float, None, float]:
+    objective = best.objective
+    n, m = objective.range.n, objective.range.m
+    none = np.zeros(n, dtype=bool)
+    branches = [_Branch(none, none, best.point.losses, 0.0, False)]
+    while branches:
+        kept, aside, losses, bound, grown = branches.pop()
+        if bound >= best.cutoff:
+            continue
+        if aside.sum() == m:
+            kept, grown = ~aside, True
+        if grown:
+            yield min(best.cutoff, bound, *(branch.bound for branch in branches)) * (1 - _ACCURACY)
+            bound, theta = _relaxed(objective, np.flatnonzero(kept))
+            losses = objective.point(theta).losses
+            best.work["convex problems"] += 1
+            best.offer(theta)
+        if kept.sum() < n - m:
+            row = np.arange(n) == np.where(kept | aside, -np.inf, losses).argmax()
+            branches.append(_Branch(kept | row, aside, losses, bound, True))
+            branches.append(_Branch(kept, aside | row, losses, bound, False))
+    return best.cutoff * (1 - _ACCURACY)
