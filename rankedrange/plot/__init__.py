@@ -1,0 +1,15 @@
+"""Figures of problems and results. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+Colours are Okabe and Ito's, and series also differ in line style or marker.
+"""
+
+try:
+    import matplotlib as _matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("rankedrange.plot needs matplotlib, which comes with the 'plot' extra.") from error
+
+from ._descent import convergence, thresholds
+from ._models import boundary, clipped_loss, sorted_losses
+from ._settings import validation_map
+
+__all__ = ["boundary", "clipped_loss", "convergence", "sorted_losses", "thresholds", "validation_map"]

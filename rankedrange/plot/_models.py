@@ -1,0 +1,86 @@
+"""One fitted model: its losses, its boundary, and the loss that it in effect minimises."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from .._problems.aorr import AoRRProblem
+from .._problems.base import Problem
+from .._solver.result import Result
+from ..theory import _checks as _theory
+from ._style import BLUE, RED, axes_or_new, named, styles
+
+
+def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
+    """The rows' losses from the largest down, with ranks m + 1 to k shaded."""
+    ax, k, m = axes_or_new(ax), problem.parts.range.k, problem.parts.range.m
+    losses = np.sort(problem.losses(result.coef, result.intercept))[::-1]
+    if m:
+        ax.axvspan(
+            0.5,
+            m + 0.5,
+            facecolor="none",
+            edgecolor=RED,
+            hatch="//",
+            alpha=0.4,
+            label=f"set aside (m = {m})",
+        )
+    ax.axvspan(m + 0.5, k + 0.5, color=BLUE, alpha=0.15, label=f"the range (to k = {k})")
+    ax.plot(np.arange(1, len(losses) + 1), losses, color="black", drawstyle="steps-mid")
+    ax.set(xlabel="rank", ylabel="loss")
+    ax.legend()
+    return ax
+
+
+def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
+    """The rows of a two-feature classification problem, with each result's decision boundary.
+
+    `results` is as for `convergence`. Rows that any of them sets aside are ringed, and a collapsed
+    result, which has no boundary, is named as such in the legend.
+    """
+    if not isinstance(problem, AoRRProblem) or problem.classes is None or problem.d != 2:
+        raise ValueError(
+            f"problem is {problem!r}: boundary needs an AoRRProblem with classes and 2 features."
+        )
+    ax, X = axes_or_new(ax), problem.parts.design.dense(slice(None))
+    shades = itertools.cycle(("#56B4E9", "#E69F00", "#999999", "#F0E442", "#CC79A7"))
+    for label, marker in zip(problem.classes, itertools.cycle("o^sDv")):
+        rows = problem.y == label
+        ax.scatter(*X[rows].T, s=16, marker=marker, color=next(shades), linewidths=0, label=f"class {label}")
+    low, high = X.min(axis=0) - 0.08 * np.ptp(X, axis=0), X.max(axis=0) + 0.08 * np.ptp(X, axis=0)
+    u, v = np.meshgrid(*np.linspace(low, high, 300).T)
+    aside = np.zeros(problem.n, dtype=bool)
+    for (name, result), style in zip(named(results), styles(), strict=False):
+        scores = result.decision_function(np.column_stack([u.ravel(), v.ravel()]))
+        leads = (
+            [scores]
+            if scores.ndim == 1
+            else [scores[:, c] - np.delete(scores, c, axis=1).max(axis=1) for c in range(scores.shape[1])]
+        )
+        drawn = [lead.reshape(u.shape) for lead in leads if lead.min() < 0 < lead.max()]
+        for lead in drawn:
+            ax.contour(u, v, lead, [0], colors=style["color"], linestyles=style["linestyle"], linewidths=1.8)
+        note = " (collapsed)" if result.status == "collapsed" else "" if drawn else " (out of view)"
+        ax.plot([], [], label=name + note, **style)
+        aside |= result.set_aside
+    if aside.any():
+        ax.scatter(*X[aside].T, s=90, facecolors="none", edgecolors="black", label="set aside")
+    ax.set(xlabel="feature 1", ylabel="feature 2", xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2, frameon=False)
+    return ax
+
+
+def clipped_loss(loss: Any, lam: float, lam_hat: float, ax: Any = None) -> Any:
+    """The loss that AoRR in effect minimises, [ℓ − λ]₊ − [ℓ − λ̂]₊, beside ℓ: a name or a function of the margin."""
+    clipped, plain = _theory.clipped_loss(loss, lam, lam_hat), _theory.clipped_loss(loss, 0.0, np.inf)
+    reach = max(3.0, 1.5 * lam_hat) if np.isfinite(lam_hat) else 3.0
+    ax, t = axes_or_new(ax), np.linspace(-reach, reach, 601)
+    ax.plot(t, plain(t), "--", color="grey", label=loss if isinstance(loss, str) else "loss")
+    ax.plot(
+        t, clipped(t), color=BLUE, label=rf"clipped at $\lambda$ = {lam:.3g}, $\hat\lambda$ = {lam_hat:.3g}"
+    )
+    ax.axvline(0, color="black", linewidth=0.5)
+    ax.set(xlabel="margin y f(x)", ylabel="loss")
+    ax.legend()
+    return ax

@@ -1,0 +1,28 @@
+"""What all figures share: axes, colours and the names in a legend."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+from .._solver.result import Result
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED = COLOURS[:2]
+
+
+def axes_or_new(ax: Any) -> Any:
+    return plt.subplots(figsize=(6, 4), layout="constrained")[1] if ax is None else ax
+
+
+def styles() -> Any:
+    lines = itertools.cycle(("-", "--", "-.", ":"))
+    return ({"color": colour, "linestyle": next(lines)} for colour in itertools.cycle(COLOURS))
+
+
+def named(results: Any) -> list[tuple[str, Any]]:
+    if isinstance(results, Mapping):
+        return [(str(name), result) for name, result in results.items()]
+    listed = results if isinstance(results, Sequence) else [results]
+    return [(f"{r.backend}, {r.surrogate}" if isinstance(r, Result) else "subproblem", r) for r in listed]
