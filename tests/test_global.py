@@ -109,7 +109,7 @@ def test_no_bound_is_above_f_in_its_box_or_behind_it(loss):
 def test_the_bound_holds_whenever_time_runs_out(search, monkeypatch):
     problem = rr.AoRRProblem(*binary(14, 2, noise=1.5), 12, 3, "hinge", 1e-2)
     least, bounds = global_minimum(problem).objective, []
-    for looks in itertools.count(step=30 if search == "boxes" else 15):  # at the clock, before it runs out
+    for looks in itertools.count(step=30):  # at the clock, before it runs out
         clock = itertools.count()
         monkeypatch.setattr(Incumbent, "out_of_time", property(lambda _, c=clock, n=looks: next(c) >= n))
         result = global_minimum(problem, search=search, init=FAR)

@@ -4,7 +4,6 @@ from collections.abc import Generator
 
 import numpy as np
 
-from ..._backends.sgd import SGD
 from ..._base.types import Array
 from ..._objective.linear import LinearObjective
 from .bounds import Bounds, Boxes, variables
@@ -52,7 +51,7 @@ def search(best: Incumbent) -> Generator[float, None, float]:
             is_news = values.min() < best.cutoff
             best.offer(bounds.theta(halves.centre[batch][values.argmin()]))
             if is_news:
-                best.polish(SGD())
+                best.polish()
         boxes = Boxes(*(np.vstack([old[~chosen], new]) for old, new in zip(boxes, halves, strict=True)))
         lows = np.concatenate([lows[~chosen], new_lows])
         boxes, lows = boxes.take(lows < best.cutoff), lows[lows < best.cutoff]

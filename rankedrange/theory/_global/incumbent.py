@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._backends.base import Backend
+from ..._backends.exact import Exact
+from ..._backends.newton import Newton
 from ..._base.types import Array
 from ..._dca.loop import Rules, descend
 from ..._objective.linear import LinearObjective
@@ -15,6 +17,11 @@ from ..._solver.result import Result
 
 _ROUNDING = 1e-12  # of F at zero weights. Below this an exact fit cannot be told from a better one
 _DESCENT = Rules(tol=1e-7, max_iter=100)  # as accurate as the default certificate; DCA needs far fewer steps
+
+
+def backend_for(objective: LinearObjective) -> Backend:
+    """What descends to a critical point. No proof rests on it."""
+    return Newton() if objective.loss.has_hessian else Exact()
 
 
 class Incumbent:
@@ -48,9 +55,10 @@ class Incumbent:
             self._record.add(self.point, point, point.objective, self.work.total() - self._recorded)
             self.point, self._recorded = point, self.work.total()
 
-    def polish(self, backend: Backend) -> None:
+    def polish(self) -> None:
         """Descend from the best point by DCA."""
         if not self.out_of_time:
+            backend = backend_for(self.objective)
             ending = descend(
                 self.objective, self.point, backend, _DESCENT, self._rng, lambda *_: self.out_of_time
             )

@@ -12,12 +12,11 @@ from tqdm import tqdm
 from ..._base import checks
 from ..._objective.linear import LinearObjective
 from ..._problems.aorr import AoRRProblem
-from ..._solver.options import Options
 from ..._solver.result import Result
 from ..._solver.solve import quiet_solve
 from . import boxes, rows
 from .enclosure import UnboundedSearchError
-from .incumbent import Incumbent
+from .incumbent import Incumbent, backend_for
 
 _SEARCHES = {"boxes": boxes.search, "rows": rows.search}
 _FINE_TOL, _COARSE_TOL = 1e-7, 1e-4  # at a kink, boxes need many times as long for the first
@@ -130,26 +129,28 @@ def global_minimum(
     began = time.perf_counter()
     if not isinstance(problem, AoRRProblem):
         raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
-    max_subsets, time_limit = _limit("max_subsets", max_subsets), _limit("time_limit", time_limit)
+    max_subsets, seconds = _limit("max_subsets", max_subsets), _limit("time_limit", time_limit)
     objective, shown = problem.parts, verbose is None or checks.flag("verbose", verbose)
     names = _usable(objective, checks.choice("search", search, ["auto", *_SEARCHES]), max_subsets)
     if tol is None:
         tol = _FINE_TOL if rows.obstacle(objective, max_subsets) is None else _COARSE_TOL
-    tol, backend = checks.fraction("tol", tol), Options().backend_for(objective)
+    tol, backend = checks.fraction("tol", tol), backend_for(objective)
     if init is None:
-        init = quiet_solve(problem, backend, init="average", random_state=0)[0]
-    best = Incumbent(objective, objective.given("init", init), tol, began, time_limit)
+        init = quiet_solve(
+            problem, backend, init="average", callback=lambda step: step.seconds > seconds, random_state=0
+        )[0]
+    best = Incumbent(objective, objective.given("init", init), tol, began, seconds)
     with tqdm(
         desc="global minimum", unit=" bounds", delay=0 if verbose else _QUIET_SECONDS, disable=not shown
     ) as bar:
         proven, winner = _race(names, best, bar)
     if winner == "boxes":  # a box's centre is only within tol of a critical point
-        best.polish(backend)
+        best.polish()
     lower_bound, value = min(max(proven, 0.0), best.point.objective), best.point.objective
     return best.result(
         status="unproved" if winner is None else "converged",
         message=_message(best, winner, lower_bound),
-        backend=backend.name,
+        backend="exact" if winner == "rows" else backend.name,
         surrogate="trim",
         start="global",
         gap=1 - lower_bound / value if value else 0.0,
