@@ -17,6 +17,7 @@ from ._problems.custom import CustomProblem
 from ._problems.tkml import TKMLProblem
 from ._solver.result import History, Iterates, Result, Step, load_result
 from ._solver.solve import solve
+from ._studies import Path, Study, path, study
 from .theory import verify
 
 if _typing.TYPE_CHECKING:
@@ -41,19 +42,23 @@ __all__ = [
     "Iterates",
     "MarginLoss",
     "Newton",
+    "Path",
     "RankedRangeWarning",
     "ResidualLoss",
     "Result",
     "Solution",
     "Step",
+    "Study",
     "Subproblem",
     "TKMLClassifier",
     "TKMLProblem",
     "Trace",
     "aorr",
     "load_result",
+    "path",
     "solve",
     "sorr",
+    "study",
     "theory",
     "tkml_loss",
     "top_k_accuracy",
@@ -72,6 +77,8 @@ for _public in (
     Trace,
     Solution,
     Step,
+    Study,
+    Path,
     MarginLoss,
     ResidualLoss,
     RankedRangeWarning,

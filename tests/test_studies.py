@@ -7,7 +7,7 @@ import pytest
 from helpers import PROBLEMS, binary, convex_optimum, multiclass
 
 import rankedrange as rr
-from rankedrange._studies import path, study
+from rankedrange import path, study
 from rankedrange._studies.rates import linear_rate
 
 VARIANTS = {"trim": {}, "plain": {"surrogate": "linearize", "extrapolate": False}}
