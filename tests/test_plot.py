@@ -70,3 +70,67 @@ def test_validation_map(ax):
     errors = rr.plot.validation_map(search, ax=ax).images[0].get_array()
     assert errors.mask.tolist() == [[True, False]] * 2 and len(ax.patches) == 2
     assert errors.min() == pytest.approx(1 - search.best_score_)
+
+
+def test_a_curve_below_the_optimum_is_reported(solved, ax):
+    with pytest.warns(rr.RankedRangeWarning, match="undercut by 'a' by 0.01"):
+        rr.plot.convergence({"a": solved[1]}, optimum=solved[1].objective + 0.01, ax=ax)
+    assert "1e-12 or less" in ax.get_legend().get_texts()[-1].get_text()
+
+
+@pytest.mark.parametrize(("lam", "lam_hat"), [(0.003, 65), (1e-9, 2), (0.3, 0.6)])
+def test_both_clips_take_up_room(ax, lam, lam_hat):
+    t, values = rr.plot.clipped_loss("logistic", lam, lam_hat, ax=ax).lines[1].get_data()
+    ax.figure.canvas.draw()
+    across = (ax.transData + ax.transAxes.inverted()).transform(np.c_[t, values])[:, 0]
+    assert min(np.ptp(across[values == 0]), np.ptp(across[values == lam_hat - lam])) > 0.03
+    assert "shifted down" in ax.lines[1].get_label()
+
+
+@pytest.fixture(scope="module")
+def study(solved):
+    variants = {"trim": {}, "linearize": {"surrogate": "linearize"}}
+    return rr.study(solved[0], variants, 5, backend="sgd", init="random", verbose=False)
+
+
+def test_a_study_is_drawn_as_median_and_band(study, ax):
+    rr.plot.convergence(study, optimum=0.1, ax=ax, band=1)
+    table = study.to_frame().query("variant == 'linearize'")
+    gaps = table.pivot(index="step", columns="seed", values="objective").ffill() - 0.1
+    np.testing.assert_allclose(ax.lines[1].get_ydata(), gaps.median(axis=1))
+    edges = ax.collections[1].get_paths()[0].vertices[:, 1]
+    assert set(edges) == {*gaps.min(axis=1), *gaps.max(axis=1)} and ax.get_yscale() == "log"
+
+
+@pytest.mark.parametrize("x", ["passes", "seconds"])
+def test_a_study_against_effort(study, ax, x):
+    table = study.to_frame().query("variant == 'trim'")
+    table = table.assign(passes=table.groupby("seed").inner_work.cumsum())
+    where, median = rr.plot.convergence(study, x, "own", ax).lines[0].get_data()
+    middle = len(where) // 2
+    runs = table.groupby("seed").objective
+    reached = table[table[x] <= where[middle]].groupby("seed").objective.last().combine_first(runs.first())
+    assert median[middle] == pytest.approx((reached - runs.min()).clip(1e-12).median())
+    assert "log" in ax.get_xscale() and median[-1] == 1e-12
+
+
+@pytest.mark.parametrize("wrong", [{"x": "epochs"}, {"optimum": "best"}, {"optimum": np.nan}, {"band": 2}])
+def test_bad_arguments_are_named(study, wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        rr.plot.convergence(study, **wrong)
+
+
+def test_path():
+    problem = rr.AoRRProblem(*binary(d=10), 0.8, 0.05)
+    path = rr.path(problem, alphas=[1, 0.1, 0.01], backend="sgd", init="average", random_state=0)
+    left, right = rr.plot.path(path)
+    np.testing.assert_array_equal(left.lines[0].get_data(), [[1, 0.1, 0.01], path.objective])
+    lines = [
+        *(line.get_ydata() for line in right.lines),
+        *(xy[:, 1] for xy in right.collections[0].get_segments()),
+    ]
+    assert sorted(map(tuple, lines)) == sorted(map(tuple, path.coef.T)) and right.get_xscale() == "log"
+    left.figure.canvas.draw()
+    plt.close(left.figure)
+    with pytest.raises(ValueError, match="pair of axes"):
+        rr.plot.path(path, left)

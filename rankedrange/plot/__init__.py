@@ -10,6 +10,6 @@ except ImportError as error:
 
 from ._descent import convergence, thresholds
 from ._models import boundary, clipped_loss, sorted_losses
-from ._settings import validation_map
+from ._settings import path, validation_map
 
-__all__ = ["boundary", "clipped_loss", "convergence", "sorted_losses", "thresholds", "validation_map"]
+__all__ = ["boundary", "clipped_loss", "convergence", "path", "sorted_losses", "thresholds", "validation_map"]

@@ -1,6 +1,7 @@
 """One fitted model: its losses, its boundary, and the loss that it in effect minimises."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ from .._problems.base import Problem
 from .._solver.result import Result
 from ..theory import _checks as _theory
 from ._style import BLUE, RED, axes_or_new, named, styles
+
+_LEAST_REACH, _MOST_REACH = 3.0, 1e6  # margins: the first shows where any usual loss bends
+_MARGIN_TICKS = (-1e6, -1e4, -1000, -100, -30, -10, -3, 0, 3, 10, 30, 100, 1000, 1e4, 1e6)
+_FAR_APART = 50  # with lam_hat this many times lam, a linear axis hides the lower clip
 
 
 def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
@@ -71,16 +76,38 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
     return ax
 
 
+def _reach(is_clipped: Callable[[float], bool]) -> float:
+    """How far to draw on one side of 0, so that the clip there shows, if there is one."""
+    reaches = np.geomspace(_LEAST_REACH, _MOST_REACH, 100)
+    return float(next((reach for reach in reaches if is_clipped(reach / 1.5)), _LEAST_REACH))
+
+
 def clipped_loss(loss: Any, lam: float, lam_hat: float, ax: Any = None) -> Any:
-    """The loss that AoRR in effect minimises, [ℓ − λ]₊ − [ℓ − λ̂]₊, beside ℓ: a name or a function of the margin."""
+    """The loss that AoRR in effect minimises, [ℓ − λ]₊ − [ℓ − λ̂]₊, beside ℓ: a name or a function of the margin.
+
+    That is ℓ clipped to [λ, λ̂] and then shifted down by λ, so it runs from 0 to λ̂ − λ. Where λ̂ is
+    over 50 times λ > 0, both axes are linear near 0 and logarithmic beyond, so that both clips show.
+    """
     clipped, plain = _theory.clipped_loss(loss, lam, lam_hat), _theory.clipped_loss(loss, 0.0, np.inf)
-    reach = max(3.0, 1.5 * lam_hat) if np.isfinite(lam_hat) else 3.0
-    ax, t = axes_or_new(ax), np.linspace(-reach, reach, 601)
+    left = _reach(lambda t: plain(np.array([-t]))[0] >= lam_hat) if np.isfinite(lam_hat) else _LEAST_REACH
+    right = _reach(lambda t: plain(np.array([t]))[0] <= lam) if lam > 0 else _LEAST_REACH
+    ax, t = axes_or_new(ax), np.sinh(np.linspace(-np.arcsinh(left), np.arcsinh(right), 1201))
     ax.plot(t, plain(t), "--", color="grey", label=loss if isinstance(loss, str) else "loss")
-    ax.plot(
-        t, clipped(t), color=BLUE, label=rf"clipped at $\lambda$ = {lam:.3g}, $\hat\lambda$ = {lam_hat:.3g}"
+    label = (
+        rf"clipped at $\lambda$ = {lam:.3g}, $\hat\lambda$ = {lam_hat:.3g},"
+        + "\n"
+        + r"shifted down by $\lambda$"
     )
+    ax.plot(t, clipped(t), color=BLUE, label=label)
     ax.axvline(0, color="black", linewidth=0.5)
+    if 0 < _FAR_APART * lam < lam_hat < np.inf:
+        ax.set_xscale("asinh", linear_width=_LEAST_REACH)
+        ax.set_yscale("asinh", linear_width=lam)
+        ax.set_xticks([tick for tick in _MARGIN_TICKS if -left <= tick <= right])
+        ax.xaxis.set_major_formatter("{x:g}")
+        powers = np.arange(np.ceil(np.log10(lam)), np.log10(lam_hat) + 1)
+        ax.set_yticks([0, *10 ** powers[:: len(powers) // 8 + 1]])
+        ax.set(xlim=(-left, right), ylim=(-lam / 2, 2 * plain(t).max()))
     ax.set(xlabel="margin y f(x)", ylabel="loss")
-    ax.legend()
+    ax.legend(fontsize="small")
     return ax

@@ -3,10 +3,50 @@
 from collections.abc import Mapping
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 
-from ._style import axes_or_new
+from .._studies import Path
+from ._style import BLUE, RED, axes_or_new, styles
+
+_NAMED = 8  # coefficients in a path's legend: one for each colour
+
+
+def path(path: Path, ax: Any = None) -> Any:
+    """F and the coefficients along a path, on a pair of axes. Collapsed fits are crossed.
+
+    The eight coefficients that grow largest are coloured and named; any others are grey.
+    """
+    if not isinstance(path, Path) or not path.results:
+        raise ValueError(f"path is {path!r}: it must come from rr.path, and hold at least one result.")
+    if ax is None:
+        ax = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")[1]
+    elif np.shape(ax) != (2,):
+        raise ValueError("ax must be a pair of axes: one for F, and one for the coefficients.")
+    left, right = ax
+    left.plot(path.values, path.objective, ".-", color=BLUE)
+    collapsed = np.array([result.status == "collapsed" for result in path.results])
+    if collapsed.any():
+        left.plot(path.values[collapsed], path.objective[collapsed], "x", color=RED, label="collapsed")
+        left.legend()
+    coef = path.coef.reshape(len(path.values), -1)
+    largest = np.sort(np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:_NAMED])
+    for j, style in zip(largest, styles(), strict=False):
+        index = ", ".join(map(str, np.unravel_index(j, path.coef.shape[1:])))
+        right.plot(path.values, coef[:, j], label=f"coef[{index}]", **style)
+    others = [np.column_stack([path.values, line]) for line in np.delete(coef, largest, axis=1).T]
+    right.add_collection(LineCollection(others, colors="0.85", linewidths=0.6, zorder=1))
+    right.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    for each, quantity in ((left, "objective F"), (right, "coefficient")):
+        each.set(xlabel=path.parameter, ylabel=quantity)
+        if path.parameter != "alpha":
+            each.xaxis.set_major_locator(MaxNLocator(integer=True))
+        elif path.values.min() > 0:
+            each.set_xscale("log")
+    return ax
 
 
 def validation_map(search: Any, alpha: float | None = None, ax: Any = None) -> Any:

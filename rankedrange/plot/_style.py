@@ -1,14 +1,16 @@
-"""What all figures share: axes, colours and the names in a legend."""
+"""What all figures share: axes, colours, the names in a legend, and measures of effort."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 
+from .._base.types import Array
 from .._solver.result import Result
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 BLUE, RED = COLOURS[:2]
 
 
@@ -17,7 +19,7 @@ def axes_or_new(ax: Any) -> Any:
 
 
 def styles() -> Any:
-    lines = itertools.cycle(("-", "--", "-.", ":"))
+    lines = itertools.cycle(("-", "--", "-.", ":", (0, (4, 1, 1, 1, 1, 1))))
     return ({"color": colour, "linestyle": next(lines)} for colour in itertools.cycle(COLOURS))
 
 
@@ -26,3 +28,13 @@ def named(results: Any) -> list[tuple[str, Any]]:
         return [(str(name), result) for name, result in results.items()]
     listed = results if isinstance(results, Sequence) else [results]
     return [(f"{r.backend}, {r.surrogate}" if isinstance(r, Result) else "subproblem", r) for r in listed]
+
+
+def effort(result: Result, x: str) -> Array:
+    """The "steps", "passes" or "seconds" spent by each entry of the history."""
+    history = result.history
+    return {
+        "steps": np.arange(len(history)),
+        "passes": history.inner_work.cumsum(),
+        "seconds": history.seconds,
+    }[x]

@@ -1,0 +1,51 @@
+"""A study's runs as one median and one band for each variant."""
+
+from typing import Any
+
+import numpy as np
+
+from .._base.types import Array
+from .._solver.result import Result
+from .._studies import Study
+from ._gaps import drawable
+from ._style import effort, styles
+
+_MOST_POINTS = 2000  # more than a figure can show
+
+
+def _held(run: Result, x: str, grid: Array) -> Array:
+    """F at each effort in `grid`. A run keeps its last value until the next step, and after it has ended."""
+    return run.history.objective[np.maximum(np.searchsorted(effort(run, x), grid, side="right") - 1, 0)]
+
+
+def draw_study(study: Study, x: str, optimum: float | str | None, band: float, ax: Any) -> dict[str, float]:
+    """Returns each variant's least gap."""
+    if not study.results:
+        raise ValueError("The study has no finished run to draw: its `failures` say why.")
+    if optimum is None:
+        optimum = min(run.history.objective.min() for run in study.results.values())
+    least = {}
+    for name, style in zip(study.variants, styles(), strict=False):
+        if not (runs := study.runs(name)):
+            continue
+        grid = np.unique(np.concatenate([effort(run, x) for run in runs]))
+        grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
+        gaps = np.array(
+            [
+                _held(run, x, grid) - (run.history.objective.min() if optimum == "own" else optimum)
+                for run in runs
+            ]
+        )
+        low, median, high = np.quantile(drawable(gaps), [(1 - band) / 2, 0.5, (1 + band) / 2], axis=0)
+        least[name] = float(gaps.min())
+        ax.plot(grid, median, label=name, drawstyle="default" if x == "steps" else "steps-post", **style)
+        ax.fill_between(
+            grid,
+            low,
+            high,
+            step=None if x == "steps" else "post",
+            color=style["color"],
+            alpha=0.15,
+            linewidth=0,
+        )
+    return least
