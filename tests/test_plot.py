@@ -134,3 +134,22 @@ def test_path():
     plt.close(left.figure)
     with pytest.raises(ValueError, match="pair of axes"):
         rr.plot.path(path, left)
+
+
+def test_set_aside_follows_each_row(ax):
+    problem = rr.AoRRProblem(*binary(60), 1.0, 8, alpha=1e-2)
+    result = rr.solve(problem, "newton", init="random", keep_iterates=True, random_state=0)
+    states = rr.plot.set_aside(result, ax).images[0].get_array()
+    rows = [int(label.get_text()) for label in ax.get_yticklabels()]
+    for step, model in enumerate(zip(result.iterates.coef, result.iterates.intercept, strict=True)):
+        worst = np.argsort(-problem.losses(*model))[:8]
+        np.testing.assert_array_equal(states[:, step] % 2, np.isin(rows, worst))
+    np.testing.assert_array_equal((states == 1).sum(axis=0), result.history.entered)
+    np.testing.assert_array_equal((states == 2).sum(axis=0), result.history.entered)
+
+
+def test_set_aside_when_nothing_changes(solved, ax):
+    result = rr.solve(rr.AoRRProblem(*binary(60)), "newton", keep_iterates=True)
+    assert rr.plot.set_aside(result, ax).get_title("left").startswith("0 rows change")
+    with pytest.raises(ValueError, match="keep_iterates=True"):
+        rr.plot.set_aside(solved[1])

@@ -10,6 +10,16 @@ except ImportError as error:
 
 from ._descent import convergence, thresholds
 from ._models import boundary, clipped_loss, sorted_losses
+from ._rows import set_aside
 from ._settings import path, validation_map
 
-__all__ = ["boundary", "clipped_loss", "convergence", "path", "sorted_losses", "thresholds", "validation_map"]
+__all__ = [
+    "boundary",
+    "clipped_loss",
+    "convergence",
+    "path",
+    "set_aside",
+    "sorted_losses",
+    "thresholds",
+    "validation_map",
+]
