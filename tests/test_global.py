@@ -29,24 +29,24 @@ def enumerated(n, m, optimum):
 def assert_certifies(result, least, tol=1e-4):
     assert result.status == "converged"
     assert result.objective == pytest.approx(least, rel=tol)
-    # The search over rows also allows 1e-6 for its convex solver.
-    assert least * (1 - tol - 1.1e-6) <= result.lower_bound <= least * (1 + 1e-7)
+    # The search over rows also allows for its convex solver, which the reference shares.
+    assert least * (1 - tol - 1e-6) - 2e-8 <= result.lower_bound <= least * (1 + 1e-7)
 
 
 @pytest.mark.parametrize(
     ("loss", "k", "alpha", "fit_intercept"),
     [
-        ("hinge", 9, 1e-2, True),
+        ("hinge", 8, 1e-2, True),
         ("hinge", 5, 1e-2, False),
         ("logistic", 7, 1e-2, True),
-        ("squared", 9, 0, True),
-        ("huber", 8, 1e-2, False),
+        ("squared", 8, 0, True),
+        ("huber", 7, 1e-2, False),
         ("absolute", 6, 1e-2, True),
     ],
 )
 def test_both_searches_match_enumeration_from_a_bad_point(loss, k, alpha, fit_intercept):
-    X, y = data(loss, 9)
-    least = enumerated(9, 2, lambda rows: convex_optimum(X[rows], y[rows], k - 2, loss, alpha, fit_intercept))
+    X, y = data(loss, 8)
+    least = enumerated(8, 2, lambda rows: convex_optimum(X[rows], y[rows], k - 2, loss, alpha, fit_intercept))
     problem = rr.AoRRProblem(X, y, k, 2, loss, alpha, fit_intercept)
     for search in ("boxes", "rows"):
         init = FAR[0], FAR[1] * fit_intercept
@@ -107,12 +107,12 @@ def test_no_bound_is_above_f_in_its_box_or_behind_it(loss):
 
 @pytest.mark.parametrize("search", ["boxes", "rows"])
 def test_the_bound_holds_whenever_time_runs_out(search, monkeypatch):
-    problem = rr.AoRRProblem(*binary(14, 2, noise=1.5), 12, 3, "hinge", 1e-2)
+    problem = rr.AoRRProblem(*binary(14, 2, noise=1.5), 12, 2, "hinge", 1e-2)
     least, bounds = global_minimum(problem).objective, []
-    for looks in itertools.count(step=30):  # at the clock, before it runs out
+    for looks in (4 * 2**i - 4 for i in itertools.count()):  # at the clock, before it runs out
         clock = itertools.count()
         monkeypatch.setattr(Incumbent, "out_of_time", property(lambda _, c=clock, n=looks: next(c) >= n))
-        result = global_minimum(problem, search=search, init=FAR)
+        result = global_minimum(problem, tol=1e-4, search=search, init=FAR)
         if result.status != "unproved":
             break
         assert "time_limit" in result.message

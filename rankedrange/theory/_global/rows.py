@@ -20,6 +20,9 @@ from .incumbent import Incumbent
 
 MOST_SIZE = 10_000  # the conic size beyond which thousands of convex problems take hours
 _ACCURACY = 1e-6  # a convex problem's value is trusted to this share, as in the exact backend
+_FLOORS = (
+    10  # and for a classifier, whose F may be tiny, to Clarabel's absolute 1e-8: this many times the floor
+)
 
 
 class _Branch(NamedTuple):
@@ -56,6 +59,11 @@ def _relaxed(objective: LinearObjective, kept: Array) -> tuple[float, Array]:
     return found.value * share, part.given("found", found)
 
 
+def _trusted(objective: LinearObjective, bound: float) -> float:
+    """A bound that rests on the convex solver, less what that may be off by."""
+    return bound * (1 - _ACCURACY) - _FLOORS * objective.floor
+
+
 def search(best: Incumbent) -> Generator[float, None, float]:
     objective = best.objective
     n, m = objective.range.n, objective.range.m
@@ -68,7 +76,7 @@ def search(best: Incumbent) -> Generator[float, None, float]:
         if aside.sum() == m:
             kept, grown = ~aside, True
         if grown:
-            yield min(best.cutoff, bound, *(branch.bound for branch in branches)) * (1 - _ACCURACY)
+            yield _trusted(objective, min(best.cutoff, bound, *(branch.bound for branch in branches)))
             bound, theta = _relaxed(objective, np.flatnonzero(kept))
             losses = objective.point(theta).losses
             best.work["convex problems"] += 1
@@ -77,4 +85,4 @@ def search(best: Incumbent) -> Generator[float, None, float]:
             row = np.arange(n) == np.where(kept | aside, -np.inf, losses).argmax()
             branches.append(_Branch(kept | row, aside, losses, bound, True))
             branches.append(_Branch(kept, aside | row, losses, bound, False))
-    return best.cutoff * (1 - _ACCURACY)
+    return _trusted(objective, best.cutoff)
