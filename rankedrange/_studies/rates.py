@@ -8,13 +8,12 @@ _NOISE = 1e-9  # a gap below this share of F shows the inner solver's accuracy, 
 
 
 def linear_rate(objective: Array) -> float:
-    """The factor by which F - (its lowest value) shrinks in a step, by least squares on the logarithms.
+    """The median factor by which a step shrinks F - (its lowest value).
 
-    NaN if fewer than two gaps are above the noise, as when one step does it all.
+    A fitted slope would be ruled by the last few steps, in which the rows set aside have settled and
+    the gap plunges. NaN if fewer than two gaps are above the noise, as when one step does it all.
     """
     lowest = int(np.argmin(objective))
     gaps = objective[:lowest] - objective[lowest]
-    steps = np.flatnonzero(gaps > _NOISE * abs(objective[lowest]))
-    if len(steps) < 2:
-        return np.nan
-    return float(np.exp(np.polyfit(steps, np.log(gaps[steps]), 1)[0]))
+    gaps = gaps[gaps > _NOISE * abs(objective[lowest])]
+    return float(np.median(gaps[1:] / gaps[:-1])) if len(gaps) > 1 else np.nan

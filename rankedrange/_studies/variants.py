@@ -76,7 +76,7 @@ class Study:
 
         `runs` finished, of which `converged` did; `best` is their lowest F. The rest are medians over
         the seeds: the final `objective`, outer `steps`, `passes` of inner work, `seconds`, and the
-        `rate`, the factor by which a step shrinks the gap to the run's own lowest F.
+        `rate`, the median factor by which a step shrinks the gap to the run's own lowest F.
         """
         table = frame([dict(zip(_SUMMARY, _figures(self.runs(name)), strict=True)) for name in self.variants])
         return table.set_axis(self.variants).rename_axis("variant")
