@@ -10,7 +10,7 @@ from .bounds import Bounds, Boxes, variables
 from .enclosure import first_box
 from .incumbent import Incumbent
 
-MOST_VARIABLES = 8  # each one more takes about ten times as long
+MOST_VARIABLES = 8  # each one more takes about five times as many boxes
 MOST_SIZE = 4_000_000  # rows times corners, at which a single box takes a tenth of a second
 _ROUND = 8  # a round cuts one in this many open boxes, so that choosing them costs little beside bounding
 _MOST_OPEN = 1_000_000  # about 100 MB. With more, the smallest boxes go first, which opens few new ones
