@@ -6,11 +6,12 @@ import platform
 import warnings
 from pathlib import Path
 
+import minima
 import quality
 import speed
 from sklearn.exceptions import ConvergenceWarning
 
-CASES = {**speed.CASES, **quality.CASES}
+CASES = {**speed.CASES, **quality.CASES, **minima.CASES}
 
 
 def main() -> None:

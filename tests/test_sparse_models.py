@@ -72,3 +72,10 @@ def test_sparse_least_trimmed_squares_finds_what_the_lasso_misses(seed, backend)
     assert model.outlier_mask_[:10].all() and np.count_nonzero(model.coef_) < 25
     assert set(np.argsort(-np.abs(model.coef_))[:5]) == set(range(5))
     assert np.count_nonzero(Lasso(0.3).fit(X, y).coef_[5:]) > 25
+
+
+def test_the_global_search_bounds_an_l1_penalty():
+    X, y = few_matter(14, 5)
+    problem = rr.AoRRProblem(X[:, :2], y, 1.0, 2, "squared", 3.0, l1_ratio=1)
+    boxes, rows = (rr.theory.global_minimum(problem, search=search, tol=1e-4) for search in ("boxes", "rows"))
+    assert boxes.lower_bound <= rows.objective <= boxes.lower_bound * 1.001

@@ -307,3 +307,14 @@ def test_what_has_no_classes_or_one_score_says_so():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_path_keeps_weights_and_limits_and_the_global_search_refuses_them():
+    (X, y), w = binary(d=2), np.random.default_rng(0).random(200)
+    problem = rr.AoRRProblem(X, y, 0.8, {1: 0.1}, alpha=0.01, sample_weight=w)
+    along = rr.path(problem, alphas=[0.1, 0.01], backend="newton", random_state=0).to_frame()
+    assert along.objective.iloc[-1] == pytest.approx(
+        rr.solve(problem, "newton", random_state=0).objective, rel=1e-3
+    )
+    with pytest.raises(ValueError, match="no sample_weight"):
+        rr.theory.global_minimum(problem)

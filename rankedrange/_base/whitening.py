@@ -107,7 +107,7 @@ def robust_units(sample: Array) -> tuple[Array, Array]:
     return centre, nonzero_medians(np.abs(sample - centre))
 
 
-def _bulk_weights(design: Design) -> Array:
+def bulk_weights(design: Design) -> Array:
     """A gross row may or may not shape the Hessian. Scaled halfway back, on a log scale, it does no harm either way."""
     centre, unit = robust_units(design.dense(slice(None, None, design.n // _MEDIAN_ROWS + 1)))
     scale = np.divide(1 / _GROSS, unit, out=np.zeros_like(unit), where=unit > 0)
@@ -116,6 +116,11 @@ def _bulk_weights(design: Design) -> Array:
         return np.abs((design.dense(rows) - centre) * scale).max(axis=1)
 
     return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e200) ** -1
+
+
+def is_diagonal(design: Design, penalty: Penalty) -> bool:
+    """An L1 penalty needs that, for a weight of 0 to be a variable of 0."""
+    return penalty.l1 > 0 or design.d > MOST_COLUMNS or design.n * design.d**2 > _MOST_WORK
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,14 +133,13 @@ class Whitening:
     stable: bool = True  # whether a Gram matrix may be formed first and whitened afterwards
 
     @classmethod
-    def of(cls, design: Design, weights: Array | None, penalty: Penalty, fit_intercept: bool) -> "Whitening":
-        """An L1 penalty gets a diagonal one, under which a weight of 0 is a variable of 0."""
-        counted, ridge = np.ones(design.n) if weights is None else 1.0 * (weights > 0), penalty.curvature
-        if penalty.l1 or design.d > MOST_COLUMNS or design.n * design.d**2 > _MOST_WORK:
+    def of(cls, design: Design, weights: Array, penalty: Penalty, fit_intercept: bool) -> "Whitening":
+        ridge = penalty.curvature
+        if is_diagonal(design, penalty):
             return cls(
-                *standardise(design, np.arange(design.n), counted, ridge, fit_intercept), fit_intercept
+                *standardise(design, np.arange(design.n), weights, ridge, fit_intercept), fit_intercept
             )
-        centre, root = decorrelate(design, counted * _bulk_weights(design), ridge, fit_intercept)
+        centre, root = decorrelate(design, weights, ridge, fit_intercept)
         return cls(centre, root.matrix, fit_intercept, root.stable)
 
     @property

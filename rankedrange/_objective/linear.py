@@ -21,7 +21,7 @@ from .._base.range import Range
 from .._base.threads import serial_blas
 from .._base.types import Array
 from .._base.whitened import Whitened
-from .._base.whitening import Whitening
+from .._base.whitening import Whitening, bulk_weights, is_diagonal
 from .._losses.base import Loss
 from . import conic, separation
 from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
@@ -101,10 +101,11 @@ class LinearObjective(Objective):
 
     @cached_property
     def whitened(self) -> Whitened:
+        weights = self.counted * (
+            1.0 if is_diagonal(self.design, self.penalty) else bulk_weights(self.design)
+        )
         with serial_blas():
-            return Whitened(
-                self.design, Whitening.of(self.design, self.range.weights, self.penalty, self.fit_intercept)
-            )
+            return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
 
     def rounding(self, theta: Array, scores: Array) -> float:
         """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""

@@ -109,6 +109,18 @@ class LinearProblem(Problem):
         """The features, as a read-only view."""
         return self._parts.design.matrix
 
+    def range_arguments(self) -> tuple[Any, Any]:
+        """The k and m that give this range over rows again: counts where they are whole, and otherwise shares."""
+        rows = self._parts.range
+        if checks.is_count(rows.k):
+            return rows.k, self.class_m or rows.m
+        if self.class_m is None:
+            return rows.k / rows.total, rows.trimmed_share
+        sizes = np.bincount(rows.classes, rows.weights)
+        return rows.k / rows.total, {
+            c: m / size for (c, m), size in zip(self.class_m.items(), sizes, strict=True) if m
+        }
+
     def _loss_on(self, y: Any, name: str) -> Loss:
         """This problem's loss on other targets."""
         raise NotImplementedError

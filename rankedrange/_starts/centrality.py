@@ -87,18 +87,19 @@ def _squared_distances(design: Design, rng: np.random.Generator) -> Array:
     return out
 
 
-def by_centrality(objective: LinearObjective, rng: np.random.Generator) -> Array:
-    """The rows, nearest the median first. A regression target counts as one more feature."""
+def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> Array:
+    """Of each row from the median. A regression target counts as one more feature."""
     distances, targets = _squared_distances(objective.design, rng), objective.loss.numeric_targets()
     if targets is not None:
         distances += _squared_distances(Design(targets), rng)
-    return np.argsort(distances, kind="stable")
+    return distances
 
 
-def nearest(objective: LinearObjective, order: Array, count: int) -> Array:
-    """Mask of the first `count` rows of `order`, and the nearest quarter of each class: one can lie far out whole."""
+def nearest(objective: LinearObjective, distances: Array, share: float) -> Array:
+    """Mask of the nearest `share` of the rows, and the nearest quarter of each class: one can lie far out whole."""
+    order = np.argsort(distances, kind="stable")
     mask, classes = np.zeros(len(order), dtype=bool), objective.loss.classes()
-    mask[order[:count]] = True
+    mask[order[: round(share * len(order))]] = True
     if classes is not None:
         for c in np.flatnonzero(np.bincount(classes)):
             members = order[classes[order] == c]

@@ -24,9 +24,8 @@ def _named(objective: LinearObjective, init: str, plan: Plan, rng: np.random.Gen
     if init == "random":
         return draws.random_point(objective, rng)
     if init == "central":
-        order = centrality.by_centrality(objective, rng)
-        kept = round(len(order) * (1 - objective.range.trimmed_share))
-        objective = objective.on_rows(np.flatnonzero(centrality.nearest(objective, order, kept)))
+        distances, kept = centrality.squared_distances(objective, rng), 1 - objective.range.trimmed_share
+        objective = objective.on_rows(np.flatnonzero(centrality.nearest(objective, distances, kept)))
     return _plain_model(objective, plan, rng)
 
 

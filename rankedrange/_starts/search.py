@@ -13,6 +13,7 @@ import numpy as np
 from .._base.threads import serial_blas
 from .._base.types import Array
 from .._base.whitened import Whitened
+from .._base.whitening import Whitening
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 from . import centrality, concentration, draws, guard
@@ -29,6 +30,7 @@ _SURVIVORS = (
 _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
 _GLANCE, _TRIALS = 6, 60  # for each start of a round, and for a survivor
 _ROUGH, _CLOSE, _CLOSER = 3e-2, 1e-3, 1e-4  # tolerances: for a plain fit, the first round, and later ones
+_BULK = 2  # times the median squared distance: no row shapes the variables more than one that far out
 _BETTER = 1e-4  # of F, for a start to take the lead
 
 
@@ -45,7 +47,13 @@ class Search:
         self._objective, self._rng, self._observe = objective, rng, observe
         self._gross: Array = np.empty(0, dtype=int)
         levels = _subsamples(objective, rng)
-        origin, features = levels[0].origin(), levels[0].whitened
+        origin = (
+            levels[0].point(levels[0].origin()).theta
+        )  # scoring it finds a NaN before the linear algebra does
+        self._distances = (
+            centrality.squared_distances(levels[0], rng) if objective.range.trims else np.empty(0)
+        )
+        features = _bulk_features(levels[0], self._distances)
         self._first = Landscape(levels[0], features, origin)
         self._later = [
             Landscape(level, Whitened(level.design, features.whitening), origin) for level in levels[1:]
@@ -99,11 +107,10 @@ class Search:
         n, kept = objective.design.n, 1 - objective.range.trimmed_share
         names, masks = ["average"], [np.ones(n, dtype=bool)]
         if objective.range.trims:
-            order = centrality.by_centrality(objective, self._rng)
             # A few outliers left among the n - m can still capture the fit, so half is tried too.
             for share in (kept, 0.5) if kept > 0.6 and objective.pass_work <= 10 * _SMALL else (kept,):
                 names.append("central")
-                masks.append(centrality.nearest(objective, order, round(share * n)))
+                masks.append(centrality.nearest(objective, self._distances, share))
         plain = Landscape(
             objective.averaged(), first.features, first.origin, objective.range.normalised(np.array(masks))
         )
@@ -117,7 +124,9 @@ class Search:
                 for name, x in zip(names, batch.x, strict=True)
                 if name == "central"
             )
-            self._gross = guard.gross_rows(objective, central, order[round(kept * n) :])
+            self._gross = guard.gross_rows(
+                objective, central, np.argsort(self._distances, kind="stable")[round(kept * n) :]
+            )
         return self._best(names, batch) or _Entry(names[0], batch.select(np.arange(1)), (True, np.inf))
 
     def _exact_fits_suffice(self) -> bool:
@@ -164,6 +173,16 @@ class Search:
             )
         batch.descend(first, _CLOSE if number == 1 else _CLOSER, _TRIALS, self._observe)
         return self._best(names, batch)
+
+
+def _bulk_features(objective: LinearObjective, distances: Array) -> Whitened:
+    """Whitened with the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
+    if len(distances) == 0:
+        return objective.whitened
+    weights = 1 / np.maximum(distances / (_BULK * (np.median(distances) or 1)), 1)
+    with serial_blas():
+        whitening = Whitening.of(objective.design, weights, objective.penalty, objective.fit_intercept)
+        return Whitened(objective.design, whitening)
 
 
 def _subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:

@@ -74,6 +74,9 @@ class Path:
 def _changed(problem: LinearProblem, parameter: str, value: Any) -> LinearProblem:
     """A problem keeps each of its arguments under the argument's name."""
     arguments = {name: getattr(problem, name) for name in inspect.signature(type(problem)).parameters}
+    arguments |= zip(
+        ("row_k", "row_m") if "row_m" in arguments else ("k", "m"), problem.range_arguments(), strict=True
+    )
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
         arguments["Y"] = problem.classes[problem.Y.argmax(axis=1)]
     return type(problem)(**{**arguments, parameter: value})

@@ -18,21 +18,29 @@ _FAR_APART = 50  # with lam_hat this many times lam, a linear axis hides the low
 
 
 def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
-    """The rows' losses from the largest down, with ranks m + 1 to k shaded."""
+    """The rows' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight."""
     ax, k, m = axes_or_new(ax), problem.parts.range.k, problem.parts.range.m
-    losses = np.sort(problem.losses(result.coef, result.intercept))[::-1]
+    point = problem.parts.point(problem.parts.given("result", result))
+    order = np.lexsort(
+        (-point.losses, ~point.aside)
+    )  # with an m for each class, those set aside are not the worst
+    losses, weights = (
+        point.losses[order],
+        np.ones(problem.n) if point.range.weights is None else point.range.weights[order],
+    )
+    edge = weights.mean() / 2
     if m:
         ax.axvspan(
-            0.5,
-            m + 0.5,
+            edge,
+            m + edge,
             facecolor="none",
             edgecolor=RED,
             hatch="//",
             alpha=0.4,
-            label=f"set aside (m = {m})",
+            label=f"set aside (m = {m:.7g})",
         )
-    ax.axvspan(m + 0.5, k + 0.5, color=BLUE, alpha=0.15, label=f"the range (to k = {k})")
-    ax.plot(np.arange(1, len(losses) + 1), losses, color="black", drawstyle="steps-mid")
+    ax.axvspan(m + edge, k + edge, color=BLUE, alpha=0.15, label=f"the range (to k = {k:.7g})")
+    ax.plot(weights.cumsum(), losses, color="black", drawstyle="steps-mid")
     ax.set(xlabel="rank", ylabel="loss")
     ax.legend()
     return ax

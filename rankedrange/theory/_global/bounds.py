@@ -84,8 +84,7 @@ class Bounds:
 
     def _penalty(self, weights: Array) -> tuple[Array, Array]:
         """Values and gradients. The bounds need it to be convex, and to grow with each weight's size."""
-        gradients = self._objective.penalty.gradient(weights)
-        return (weights * gradients).sum(axis=1) / 2, gradients
+        return self._objective.penalty.values(weights), self._objective.penalty.gradient(weights)
 
     def _losses(self, scores: Array) -> tuple[Array, Array]:
         """Values and slopes."""

@@ -129,6 +129,10 @@ def global_minimum(
     began = time.perf_counter()
     if not isinstance(problem, AoRRProblem):
         raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
+    if problem.parts.range.weights is not None:
+        raise ValueError(
+            "global_minimum takes no sample_weight and no m by class. Repeat the rows, and give one m."
+        )
     max_subsets, seconds = _limit("max_subsets", max_subsets), _limit("time_limit", time_limit)
     objective, shown = problem.parts, verbose is None or checks.flag("verbose", verbose)
     names = _usable(objective, checks.choice("search", search, ["auto", *_SEARCHES]), max_subsets)
