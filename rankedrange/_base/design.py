@@ -1,14 +1,19 @@
 """The feature matrix, dense or CSR, read in place and in blocks."""
 
 import copy
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from . import checks, kernels
-from .threads import map_blocks
+from .threads import map_blocks, serial_blas
 from .types import Array
+
+_BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
+_CACHED = 100_000  # entries
 
 
 def read_only(array: Array) -> Array:
@@ -46,7 +51,7 @@ class Design:
         self.sparse = sp.issparse(self.matrix)
         self.row_size = max(self.matrix.nnz / self.n, 1.0) if self.sparse else float(self.d)
         self._places: Array | None = None
-        self._name = name
+        self._name, self._precision = name, np.dtype(np.float64)
         self._columns: Array | None = None  # the user's number for each column, if some were left out
         self.scores(np.zeros((1, self.d + 1)))  # which finds any NaN
 
@@ -66,15 +71,29 @@ class Design:
         part._places, part.n = self.places(rows), len(rows)
         return part
 
-    def take(self, rows: Array | slice) -> Any:
-        """A few rows in float64, sparse if the matrix is. They may be a view."""
+    def rough(self) -> "Design":
+        """A copy that multiplies several scores in the matrix's own precision, which is enough for a start."""
+        part = copy.copy(self)
+        part._precision = self.matrix.dtype
+        return part
+
+    def take(self, rows: Array | slice, dtype: Any = np.float64) -> Any:
+        """A few rows, sparse if the matrix is. They may be a view."""
         return self.matrix[rows if self._places is None and not self.sparse else self.places(rows)].astype(
-            np.float64, copy=False
+            dtype, copy=False
         )
 
     def dense(self, rows: Array | slice) -> Array:
         """A few rows, dense and in float64."""
         return self.take(rows).toarray() if self.sparse else self.take(rows)
+
+    def _suits_blas(self, scores: int) -> bool:
+        return scores >= _BLAS_SCORES and not self.sparse
+
+    def _cached(self, block: slice, n: int) -> Iterator[slice]:
+        """Parts of a block that stay in cache once copied."""
+        step, stop = max(_CACHED // self.d, 16), min(block.stop, n)
+        return (slice(first, min(first + step, stop)) for first in range(block.start, stop, step))
 
     def scores(self, theta: Array) -> Array:
         """(n, L) scores in float64, whatever the matrix's precision."""
@@ -83,7 +102,16 @@ class Design:
         def task(block: slice) -> None:
             kernels.score_rows(*arrays, self.places(block), theta, out[block])
 
-        list(map_blocks(task, self.n, self.row_size * len(theta)))
+        def product(block: slice) -> None:
+            for part in self._cached(block, self.n):
+                np.add(self.take(part, self._precision) @ weights, theta[:, -1], out=out[part])
+
+        if self._suits_blas(len(theta)):
+            weights = np.ascontiguousarray(theta[:, :-1].T, dtype=self._precision)
+            with serial_blas(), np.errstate(all="ignore"):
+                list(map_blocks(product, self.n, self.row_size * len(theta) / _BLAS_SPEED))
+        else:
+            list(map_blocks(task, self.n, self.row_size * len(theta)))
         if not np.isfinite(out).all():
             self._refuse_broken(out if not theta.any() else self.scores(np.zeros((1, self.d + 1))))
         return out
@@ -110,7 +138,32 @@ class Design:
 
     def combine(self, rows: Array, weights: Array) -> Array:
         """The (L, d + 1) gradient in theta, given the gradient in the scores of `rows`."""
+        # A zero costs the kernel nothing, unless BLAS is in single precision and so needs no copy.
+        scores = (
+            weights.shape[1]
+            if self._precision == np.float32
+            else np.count_nonzero(weights) // max(len(rows), 1)
+        )
+        if self._suits_blas(scores) and len(rows):
+            return np.column_stack(
+                [self._product(rows, weights.astype(self._precision)), weights.sum(axis=0)]
+            )
+        if 2 * np.count_nonzero(weights) < weights.size:  # many rows need not even be fetched
+            live = np.flatnonzero(weights[:, 0] if weights.shape[1] == 1 else weights.any(axis=1))
+            rows, weights = rows[live], weights[live]
         return self._accumulate(kernels.add_rows, rows, weights, (weights.shape[1], self.d + 1))
+
+    def _product(self, rows: Array, weights: Array) -> Array:
+        in_order = np.array_equal(rows, np.arange(len(rows)))  # so that slices will do, which copy nothing
+
+        def task(block: slice) -> Array:
+            total = np.zeros((weights.shape[1], self.d))
+            for part in self._cached(block, len(rows)):
+                total += weights[part].T @ self.take(part if in_order else rows[part], self._precision)
+            return total
+
+        with serial_blas():
+            return reduce(np.add, map_blocks(task, len(rows), self.row_size * weights.shape[1] / _BLAS_SPEED))
 
     def moments(self, rows: Array, weights: Array) -> Array:
         """The weighted column sums of `rows`, and those of their squares."""

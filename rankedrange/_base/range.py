@@ -48,10 +48,9 @@ class TopSum:
 
     def of(self, losses: Array) -> tuple[float, float]:
         """The sum and Lemma 1's lam, from the losses of all rows."""
-        losses = losses[self.kept]
         if self.takes_all:
-            return float(losses.sum()), 0.0
-        total, lam, _ = select(losses, self.count, 0)
+            return float(losses[self.kept].sum()), 0.0
+        total, lam, _ = select(losses[self.kept], self.count, 0)
         return float(total), float(lam)
 
     def shares(self, losses: Array) -> Array:

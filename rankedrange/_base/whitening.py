@@ -173,6 +173,8 @@ class Whitening:
 
     @cached_property
     def _inverse_root(self) -> Array:
+        if self.stable:
+            return lapack.dtrtri(self.root)[0]
         size = np.linalg.norm(self.root, axis=1)  # with equal rows, the small ones are not lost to rounding
         scale = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
         return np.linalg.pinv(self.root * scale[:, None], rtol=0) * scale

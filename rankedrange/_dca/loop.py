@@ -34,16 +34,17 @@ class Ending(NamedTuple):
 
 def _extrapolate(objective: Objective, start: Point, end: Point) -> Point:
     """Double the step while F falls (boosted DCA)."""
-    best, t = end, 2.0
-    while t <= _LONGEST and best.objective > objective.floor:
+    theta, value, t = end.theta, end.objective, 2.0
+    while t <= _LONGEST and value > objective.floor:
         further = objective.along(start, end, t)
-        if not further.objective < best.objective:
+        if not further.objective < value:
             break
-        best, t = further, 2 * t
-    if best is end:
+        theta, value, t = further.theta, further.objective, 2 * t
+        del further  # its vectors of n losses
+    if theta is end.theta:
         return end
-    best = objective.point(best.theta)  # extrapolated scores drift from the coefficients' own
-    return best if best.objective < end.objective else end
+    further = objective.point(theta)  # extrapolated scores drift from the coefficients' own
+    return further if further.objective < end.objective else end
 
 
 def _solved(

@@ -20,6 +20,7 @@ from .._base.penalty import Penalty
 from .._base.range import Range
 from .._base.threads import serial_blas
 from .._base.types import Array
+from .._base.weighted import WeightedRange
 from .._base.whitened import Whitened
 from .._base.whitening import Whitening, bulk_weights, is_diagonal
 from .._losses.base import Loss
@@ -29,6 +30,7 @@ from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
 _ROUNDING, _ROUNDING_ROWS = 4 * np.finfo(float).eps, 500
 _FAR = 100  # whitened units, along a direction that is said to lose nothing
+_MANY_ROWS = 10_000  # from which a pass costs more than the Python that avoids it
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
 
 
@@ -228,7 +230,20 @@ class LinearObjective(Objective):
             np.zeros(self.loss.width),
             *(self.loss.constants(self.range) if self.fit_intercept else ()),
         ]
+        if self._least_by_class(candidates) * (1 - _FLAT) > near.objective + self.floor:
+            return
         yield min(map(self.flat, candidates), key=self.standing)
+
+    def _least_by_class(self, intercepts: list[Array]) -> float:
+        """The least F of these constants, from one row of each class; 0 where that shortcut does not apply."""
+        classes = self.loss.classes()
+        if classes is None or self.range.weights is not None or self.design.n < _MANY_ROWS:
+            return 0.0
+        sizes = np.bincount(classes)
+        present = np.flatnonzero(sizes)
+        one_each = self.loss.subset(np.array([(classes == c).argmax() for c in present]))
+        rows = WeightedRange(len(present), self.range.k, self.range.m, sizes[present] * 1.0)
+        return min(rows.rank(one_each.values(np.tile(b, (len(present), 1)))).mean for b in intercepts)
 
     def is_separated(self, point: Point) -> bool:
         if self.penalty or self.loss.numeric_targets() is not None:
@@ -268,6 +283,17 @@ class LinearSubproblem(Subproblem):
     def _evaluate(self, theta: Array) -> Evaluation:
         scores = self.anchor.scores if theta is self.anchor.theta else self.objective.design.scores(theta)
         unclipped = self.loss.unclipped(scores)
+        if theta is self.anchor.theta and (
+            self.tilt is None or self.loss is self.objective.loss
+        ):  # it touches F there
+            unclipped[self.top.dropped] = -np.inf
+            return Evaluation(
+                theta,
+                scores,
+                self.anchor.objective,
+                0.0 if self.top.takes_all else self.anchor.lam,
+                unclipped,
+            )
         total, lam = self.top.of(np.maximum(unclipped, 0))
         unclipped[self.top.dropped] = -np.inf
         if self.tilt is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from .._base.threads import serial_blas
 from .._base.types import Array
 from .._base.whitened import Whitened
-from .._base.whitening import Whitening
+from .._base.whitening import Whitening, is_diagonal
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 from . import centrality, concentration, draws, guard
@@ -22,7 +22,11 @@ from .polish import Batch, Landscape
 
 _SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
 _GROWTH = 4  # from one subsample to the next
-_LEAST_ROWS, _ROWS_PER_FEATURE = 3000, 15  # in a subsample that is to stand for all rows
+_LEAST_ROWS, _ROWS_PER_FEATURE, _ROWS_PER_VARIABLE = (
+    3000,
+    15,
+    4,
+)  # in a subsample that is to stand for all rows
 _ROUND = 8  # subset starts in a round, and as many restarts
 _SURVIVORS = (
     2  # of each kind in the first round, and as many more in each later one, which seeks rarer minima
@@ -31,6 +35,7 @@ _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local
 _GLANCE, _TRIALS = 6, 60  # for each start of a round, and for a survivor
 _ROUGH, _CLOSE, _CLOSER = 3e-2, 1e-3, 1e-4  # tolerances: for a plain fit, the first round, and later ones
 _BULK = 2  # times the median squared distance: no row shapes the variables more than one that far out
+_COARSE = 3e-3  # in place of _CLOSE where passes are dear, and only a few unlike starts are compared
 _BETTER = 1e-4  # of F, for a start to take the lead
 
 
@@ -56,7 +61,8 @@ class Search:
         features = _bulk_features(levels[0], self._distances)
         self._first = Landscape(levels[0], features, origin)
         self._later = [
-            Landscape(level, Whitened(level.design, features.whitening), origin) for level in levels[1:]
+            Landscape(level, Whitened(level.design.rough(), features.whitening), origin)
+            for level in levels[1:]
         ]
 
     def auto(self, plan: Plan) -> list[Start]:
@@ -84,9 +90,10 @@ class Search:
         """Through the subsamples, each solved no more finely than it represents the whole. All rows are left to DCA."""
         batch = batch.select(np.arange(1))
         for level in [self._first, *self._later][resume:-1]:
-            batch.descend(
-                level, min(batch.x.size / level.objective.design.n * _GROWTH, _ROUGH), _TRIALS, self._observe
-            )
+            rows = (
+                level.objective.design.n * level.objective.range.size / level.objective.range.total
+            )  # in the range
+            batch.descend(level, min(_GROWTH * batch.x.size / rows, _ROUGH), _TRIALS, self._observe)
         return self._first.theta(batch.x[0])
 
     def _best(self, names: list[str], batch: Batch) -> _Entry | None:
@@ -117,7 +124,9 @@ class Search:
         x = Batch.at(self._zeros(len(names))).descend(plain, _ROUGH, _TRIALS, self._observe).x
         names += [start.name for start in plan.known]
         batch = Batch.at(np.vstack([x, *(first.locate(start.theta) for start in plan.known)]))
-        batch.descend(first, _CLOSE, _TRIALS, self._observe)
+        batch.descend(
+            first, _CLOSE if objective.pass_work <= 10 * _SMALL else _COARSE, _TRIALS, self._observe
+        )
         if plan.guard and objective.range.trims:
             central = (
                 objective.point(first.theta(x))
@@ -177,12 +186,23 @@ class Search:
 
 def _bulk_features(objective: LinearObjective, distances: Array) -> Whitened:
     """Whitened with the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
-    if len(distances) == 0:
+    n = objective.design.n
+    if len(distances) == 0 and n <= _LEAST_ROWS:
         return objective.whitened
+    rows = np.arange(
+        0,
+        n,
+        1
+        if is_diagonal(objective.design, objective.penalty)
+        else max(n // max(_LEAST_ROWS, 5 * objective.design.d), 1),
+    )
+    distances = distances if len(distances) else np.ones(n)
     weights = 1 / np.maximum(distances / (_BULK * (np.median(distances) or 1)), 1)
     with serial_blas():
-        whitening = Whitening.of(objective.design, weights, objective.penalty, objective.fit_intercept)
-        return Whitened(objective.design, whitening)
+        whitening = Whitening.of(
+            objective.design.subset(rows), weights[rows], objective.penalty, objective.fit_intercept
+        )
+        return Whitened(objective.design.rough(), whitening)
 
 
 def _subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
@@ -191,7 +211,7 @@ def _subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[Li
     least = max(
         _LEAST_ROWS,
         _ROWS_PER_FEATURE * d,
-        2 * objective.variables,
+        _ROWS_PER_VARIABLE * objective.variables,
         2 * d * objective.range.total / objective.range.size,
     )
     sizes = [n // _GROWTH**i for i in range(1, 20) if n // _GROWTH**i >= least]

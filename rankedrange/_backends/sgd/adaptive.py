@@ -28,7 +28,7 @@ _OUTGROWN = 10  # times as extreme as when it was made: gross rows, since fitted
 
 class Adaptive:
     def __init__(self, run: Run) -> None:
-        self._run, self._patience = run, control.patience(run.objective.pass_work)
+        self._run, self._patience = run, control.patience(run.objective.pass_work, run.objective.variables)
         self._step, self._spare, self._length, self._idle = 0.0, control.LEAST_SPARE, 1.0, 0.0
         self._last_start = np.inf
         self._metric: Preconditioner | None = None

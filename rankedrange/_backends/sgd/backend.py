@@ -22,7 +22,7 @@ _SCHEDULES: dict[str, Callable[[int], float]] = {
 }
 _EPOCHS = 100
 _TOL_PER_WORK = (
-    6e-11  # DCA's last steps are many and small, so the default tolerance loosens as passes get dear
+    3e-10  # DCA's last steps are many and small, so the default tolerance loosens as passes get dear
 )
 
 
@@ -104,7 +104,7 @@ class SGD(BuiltIn):
 
     def default_tol(self, objective: Objective) -> float:
         work = self.require_linear(objective).pass_work
-        return float(np.clip(work * _TOL_PER_WORK, 1e-5, 3e-4 if objective.convex else 3e-3))
+        return float(np.clip(work * _TOL_PER_WORK, 1e-5, 3e-4 if objective.convex else 5e-3))
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
         if self.step is not None and self.steps is not None:

@@ -15,12 +15,14 @@ _MOSTLY = 0.8  # of the kept rows, from which skipping the rest saves less than 
 _MANY_MISSED = 0.02  # of the working set: skipped rows that rose above lam
 
 # The shortest stage, so that the Python around it and the pass that judges it cost little.
-_STAGE_ROWS, _STAGE_EPOCHS, _STAGE_BATCHES, _STAGE_SHARE = 10_000, 40, 60, 1 / 16
+_STAGE_ROWS, _STAGE_EPOCHS, _STAGE_BATCHES, _STAGE_SHARE = 10_000, 40, 30, 1 / 16
 _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade, so that slow progress is still seen
 
 _STEP_LIMITS = 0.25, 2.0  # on one stage's change in the step, which is estimated from noisy movements
 _AFTER_RISE = 0.7  # the most that the step keeps when a stage ends higher
 _DEAR = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
+
+_TELLING = 2000  # rows for each variable, from which one stage is long enough to tell
 
 
 class Outcome(NamedTuple):
@@ -85,9 +87,11 @@ def next_step(step: float, outcome: Outcome) -> float:
     return step * (factor if outcome.gain > 0 or outcome.missed else min(factor, _AFTER_RISE))
 
 
-def patience(pass_work: float) -> int:
+def patience(pass_work: float, variables: int) -> int:
     """Stages in a row without gain, after which a subproblem counts as solved."""
-    return 3 if pass_work < _DEAR else 2
+    if pass_work < _DEAR:
+        return 3
+    return 1 if pass_work > _TELLING * variables**2 else 2
 
 
 def next_idle(idle: float, start: Evaluation, outcome: Outcome, enough: float) -> float:

@@ -20,6 +20,7 @@ from ..._base.whitening import MOST_COLUMNS, Root, decorrelate, standardise
 _PROBES = 4  # random directions that estimate a row's leverage, to within about a half
 _SAMPLE = 2000, 4000  # the fewest and the most rows that estimate the covariance
 _ROWS_PER_COLUMN = 20  # between those limits
+_BLOCK = 100_000  # rows whose probes are held at once
 _LEAST_BATCH = 8
 _LEAST_DIAGONAL_BATCH = 32  # enough dense rows to hide the cost of a step
 _UNSEEN = 4  # times the sample's size: no row in it can have a leverage above that size, and probes are noisy
@@ -38,7 +39,7 @@ class Preconditioner:
     cost: float  # of making it, in rows' worth of work
 
     def __post_init__(self) -> None:
-        self._known = np.full(self.design.n, np.nan)
+        self._known = np.full(self.design.n, np.nan, dtype=np.float32)
 
     def leverage(self, rows: Array) -> Array:
         """An estimate of |root' x|^2 for each of these rows: their mean square along random directions."""
@@ -47,8 +48,9 @@ class Preconditioner:
             with serial_blas():
                 directions = self.signs * self.root if len(self.root) == 1 else self.signs @ self.root.T
             theta = np.column_stack([directions, -(directions * self.centre).sum(axis=1)])
-            scores = self.design.subset(new).scores(theta)
-            self._known[new] = np.einsum("ij,ij->i", scores, scores) / len(theta)
+            for part in np.array_split(new, len(new) // _BLOCK + 1):
+                scores = self.design.subset(part).scores(theta)
+                self._known[part] = np.minimum(np.einsum("ij,ij->i", scores, scores) / len(theta), 1e30)
         return self._known[rows]
 
 
