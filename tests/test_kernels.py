@@ -54,12 +54,13 @@ def test_a_loss_is_the_same_in_cvxpy_and_the_kernels(loss):
 
 
 @pytest.mark.parametrize("convert", [np.asarray, np.float32, sp.csr_array])
-def test_passes_match_matrix_products(convert):
+@pytest.mark.parametrize("scores", [3, 8])
+def test_passes_match_matrix_products(convert, scores):
     rng = np.random.default_rng(0)
     X = rng.integers(-3, 4, size=(60_000, 37)).astype(float)  # several blocks, and exact in float32
     part = rng.choice(len(X), 50_000)
     design, X = Design(convert(X)).subset(part), X[part]
-    theta, rows, weights = rng.normal(size=(3, 38)), np.arange(0, 50_000, 1), rng.normal(size=(50_000, 3))
+    theta, rows, weights = rng.normal(size=(scores, 38)), np.arange(50_000), rng.normal(size=(50_000, scores))
     np.testing.assert_allclose(design.scores(theta), X @ theta[:, :-1].T + theta[:, -1], atol=1e-10)
     np.testing.assert_allclose(
         design.combine(rows, weights), weights.T @ np.c_[X, np.ones(len(X))], atol=1e-8

@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 
 import rankedrange as rr
 
-# At alpha = 1e-3: convex optima from cvxpy with Clarabel, and the lowest values that 40 starts reached.
+# At alpha = 1e-3: convex optima from cvxpy with Clarabel, and the lowest values known.
 OPTIMA = [
     ("monk", True, "logistic", 302, 0.5306853),
     ("monk", True, "hinge", 302, 0.5836518),
@@ -26,13 +26,13 @@ OPTIMA = [
 BEST_KNOWN = [
     ("monk", "logistic", 259, 43, 0.2440254),
     ("monk", "hinge", 259, 43, 0.1145926),
-    ("australian_uci", "logistic", 414, 69, 0.0984568),
+    ("australian_uci", "logistic", 414, 69, 0.0982526),
     ("australian_uci", "hinge", 414, 69, 0.0672366),
     ("phoneme", "logistic", 3242, 540, 0.4936258),
     ("phoneme", "hinge", 3242, 540, 0.5479650),
     ("titanic", "logistic", 1320, 220, 0.5216602),
     ("titanic", "hinge", 1320, 220, 0.4966995),
-    ("splice", "logistic", 1905, 317, 0.1537053),
+    ("splice", "logistic", 1905, 317, 0.1513933),
     ("splice", "hinge", 1905, 317, 0.1229574),
 ]
 
@@ -54,7 +54,14 @@ def test_fifty_starts_reach_the_best_known_values(shared):
     for name, loss, k, m, best in BEST_KNOWN:
         problem = rr.AoRRProblem(*shared(name, True), k, m, loss, 1e-3)
         excess.append(rr.solve(problem, n_starts=50, random_state=0).objective / best - 1)
-    assert max(excess) < 0.03 and np.mean(np.array(excess) < 1e-3) > 0.5
+    assert max(excess) < 0.005 and np.mean(np.array(excess) < 1e-3) > 0.5
+
+
+def test_the_default_start_comes_near_the_best_known_values(shared):
+    problems = (
+        (rr.AoRRProblem(*shared(name, True), k, m, loss, 1e-3), best) for name, loss, k, m, best in BEST_KNOWN
+    )
+    assert sum(rr.solve(p, "newton", random_state=0).objective < 1.01 * best for p, best in problems) >= 9
 
 
 def monk_splits():

@@ -117,3 +117,17 @@ def test_empty_columns_cost_nothing_and_change_nothing(any_backend):
     assert peak < 5 * result.coef.nbytes and rr.verify(problem, result).ok
     held = rr.solve(problem, any_backend, **options | {"validation": (wide, y)})
     assert held.validation_score == np.mean((held.decision_function(wide) > 0) == y)
+
+
+def test_work_beyond_the_memory_is_refused_at_once():
+    X, ids = np.ones((1_000_000, 1)), np.arange(1_000_000)
+    labels = sp.eye_array(1_000_000, format="csr")
+    for call in (
+        lambda: rr.AoRRProblem(X, ids),
+        lambda: rr.TKMLProblem(X, labels),
+        lambda: rr.TKMLClassifier().fit(X, labels),
+    ):
+        with pytest.raises(
+            MemoryError, match="1,000,000 scores a row needs about [0-9,]+ GB.*drop the rare labels"
+        ):
+            call()

@@ -1,11 +1,12 @@
-"""The guard against captured starts, on its own and within `solve`."""
+"""The search for a start, and its guard against captured ones."""
 
 import numpy as np
 import pytest
-from helpers import binary
+from helpers import binary, multiclass, multilabel, regression
 
 import rankedrange as rr
 from rankedrange._starts import guard
+from rankedrange._starts.polish import Landscape
 
 HONEST, CAPTURED = (np.array([4.0, 0]), 0), (np.array([0, 4.0]), 0)
 
@@ -56,3 +57,31 @@ def test_the_option_decides_and_unset_follows_n_starts(n_starts, option, guarded
 def test_a_bad_option_is_named():
     with pytest.raises(ValueError, match="guard='yes'"):
         rr.solve(rr.AoRRProblem(*binary()), guard="yes")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_starts_never_give_a_higher_objective(seed):
+    problem = rr.AoRRProblem(*binary(150, 6, 1.0, seed), 0.7, 0.2, "hinge", 1e-3)
+    F = [rr.solve(problem, "sgd", n_starts=n, random_state=seed).objective for n in (0, 5, 16, None, 50)]
+    assert F[0] >= F[1] >= F[2] >= F[4] <= F[3] and F[4] < F[0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: rr.AoRRProblem(*multiclass(), 0.8, 0.1, l1_ratio=0.5),
+        lambda: rr.TKMLProblem(*multilabel(), 2),
+        lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "huber", sample_weight=np.arange(100)),
+    ],
+)
+def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
+    objective, rng = make().parts, np.random.default_rng(0)
+    landscape = Landscape(objective, objective.whitened, objective.origin())
+    x, move = rng.normal(size=(2, 3, objective.variables))
+    values, gradients = landscape.evaluate(x, np.arange(3))
+    ahead, here, behind = (
+        [objective.point(landscape.theta(row)).objective for row in x + h * move] for h in (1e-7, 0, -1e-7)
+    )
+    np.testing.assert_allclose(values, here)
+    np.testing.assert_allclose((gradients * move).sum(axis=1), np.subtract(ahead, behind) / 2e-7, rtol=1e-5)
+    np.testing.assert_allclose(landscape.locate(landscape.theta(x[0])), x[0])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from . import checks, kernels
+from . import checks, kernels, memory
 from .threads import map_blocks, serial_blas
 from .types import Array
 
@@ -70,6 +70,9 @@ class Design:
         part = copy.copy(self)
         part._places, part.n = self.places(rows), len(rows)
         return part
+
+    def check_fits(self, scores: int) -> None:
+        memory.check_fits(self.n, self.d, scores, min(self.matrix.nnz, self.d) if self.sparse else self.d)
 
     def rough(self) -> "Design":
         """A copy that multiplies several scores in the matrix's own precision, which is enough for a start."""

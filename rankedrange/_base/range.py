@@ -46,11 +46,13 @@ class TopSum:
         """Whether every kept row counts, so that there is no threshold to find."""
         return self.count == self.size
 
-    def of(self, losses: Array) -> tuple[float, float]:
-        """The sum and Lemma 1's lam, from the losses of all rows."""
+    def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
+        """The sum and Lemma 1's lam, from the losses of all rows, each taken as at least `least`."""
+        kept = losses[self.kept]
+        np.maximum(kept, least, out=kept)
         if self.takes_all:
-            return float(losses[self.kept].sum()), 0.0
-        total, lam, _ = select(losses[self.kept], self.count, 0)
+            return float(kept.sum()), 0.0
+        total, lam, _ = select(kept, self.count, 0)
         return float(total), float(lam)
 
     def shares(self, losses: Array) -> Array:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from . import checks
 from .types import Array
 
-_LONG = 5000
+_LONG = 5000  # values, from which bracketing beats a partition
+_BLOCK = 50_000
 
 
 def kth_largest(values: Array, k: int) -> float:
@@ -36,18 +37,24 @@ def kth_largest(values: Array, k: int) -> float:
     return float(np.partition(values, -k)[-k])
 
 
+def _clipped_sum(values: Array, low: float, high: float, inside: Array) -> float:
+    """Of the values that are `inside`, a block at a time so that no copy of all is made."""
+    blocks = (slice(first, first + _BLOCK) for first in range(0, len(values), _BLOCK))
+    return sum(np.einsum("i,i->", values[block].clip(low, high), inside[block]) for block in blocks)
+
+
 def _select_long(values: Array, k: int, m: int) -> tuple[float, float, float]:
     lam = kth_largest(values, k) if k < len(values) else values.min()
     inside = values > lam
     above = np.count_nonzero(inside)
     if m == 0:
-        return np.einsum("i,i->", np.maximum(values, lam), inside) + (k - above) * lam, lam, np.inf
+        return _clipped_sum(values, lam, np.inf, inside) + (k - above) * lam, lam, np.inf
     lam_hat = kth_largest(values, m)
     if not lam < lam_hat:
         return (k - m) * lam, lam, lam_hat
     inside &= values < lam_hat
     tied_high = above - np.count_nonzero(inside) - m
-    total = np.einsum("i,i->", values.clip(lam, lam_hat), inside) + (k - above) * lam
+    total = _clipped_sum(values, lam, lam_hat, inside) + (k - above) * lam
     return total + (tied_high * lam_hat if tied_high else 0), lam, lam_hat
 
 

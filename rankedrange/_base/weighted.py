@@ -65,7 +65,8 @@ class WeightedTopSum(TopSum):
     def takes_all(self) -> bool:
         return bool(self.count >= self.amounts.sum() * (1 - 10 * _SLIVER))
 
-    def of(self, losses: Array) -> tuple[float, float]:
+    def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
+        losses = np.maximum(losses, least)
         total, lam = _sum_and_least(losses, self.shares(losses))
         return total, 0.0 if self.takes_all else lam
 

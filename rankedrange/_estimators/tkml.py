@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._base import checks
+from .._base import checks, memory
 from .._base.ranking import largest, top_k_hits
 from .._base.types import Array, RankedRangeWarning
 from .._problems.tkml import TKMLProblem, is_label_matrix
@@ -133,6 +133,8 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
         y = y if y is None or sp.issparse(y) else np.asarray(y)
         self._label_type = y.dtype if is_label_matrix(y) else None
+        if self._label_type is not None:
+            memory.check_fits(*X.shape, y.shape[1], 0)  # before a sparse y is made dense
         if self._label_type is not None and self._label_type.kind == "O":
             self._label_type = np.dtype(int)
         return super()._fit(X, y, **arguments)

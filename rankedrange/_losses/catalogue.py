@@ -28,8 +28,10 @@ def _logistic(index: Array, classes: int) -> ConvexLoss:
 
 
 def _hinge(index: Array, classes: int) -> ConvexLoss:
+    if classes == 2:
+        return Hinge(signs(index, 2))
     own = index[:, None] == np.arange(classes)
-    return Hinge(signs(index, 2)) if classes == 2 else RivalHinge(own, own)
+    return RivalHinge(own, own)
 
 
 CLASSIFICATION: dict[str, OnClasses] = {

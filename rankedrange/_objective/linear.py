@@ -294,7 +294,7 @@ class LinearSubproblem(Subproblem):
                 0.0 if self.top.takes_all else self.anchor.lam,
                 unclipped,
             )
-        total, lam = self.top.of(np.maximum(unclipped, 0))
+        total, lam = self.top.of(unclipped, 0)
         unclipped[self.top.dropped] = -np.inf
         if self.tilt is not None:
             total -= self.tilt.offset + float((self.tilt.slopes * scores[self.tilt.rows]).sum())

@@ -77,6 +77,7 @@ class AoRRProblem(LinearProblem):
         design, y = Design(X), read_only(checks.vector("y", y).copy())
         checks.same_rows("y", len(y), design.n)
         classes = checks.class_labels("y", y) if classifies else None
+        design.check_fits(1 if classes is None or len(classes[0]) == 2 else len(classes[0]))
         if classes is None:
             individual = catalogue.on_numbers(loss)(_numbers(y, "y"), given)
         else:

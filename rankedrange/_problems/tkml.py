@@ -63,6 +63,7 @@ class TKMLProblem(LinearProblem):
     ) -> None:
         design, classes = Design(X), None
         if is_label_matrix(Y):
+            design.check_fits(np.shape(Y)[1])
             truth = checks.label_matrix("Y", Y).copy()
             checks.same_rows("Y", len(truth), design.n)
             if not truth.any():
@@ -70,6 +71,7 @@ class TKMLProblem(LinearProblem):
         else:
             checks.same_rows("Y", len(checks.vector("Y", Y)), design.n)
             classes = checks.class_labels("Y", Y)
+            design.check_fits(len(classes[0]))
             truth = classes[1][:, None] == np.arange(len(classes[0]))
         k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
         ranks, penalty = (row_k, row_m, sample_weight), (alpha, l1_ratio)
