@@ -119,7 +119,7 @@ def kernel(options: Namespace) -> None:
         subproblem = rr.AoRRProblem(X, y, loss=loss).subproblem((0 * w, 0))
         run = Run(subproblem.objective, np.random.default_rng(0))
         start = run.begin(subproblem)
-        stage = run.stage(start, rows, run.preconditioner(rows, run.extremeness(start, rows), 0.1), 0.1)
+        stage = run.stage(start, rows, run.preconditioner(start, rows, 0.1), 0.1)
         stage.advance(1, 0.1)
         contestants: dict[str, Contestant] = {
             loss: lambda _, stage=stage: stage.advance(len(y) // stage.batch, 0.1),

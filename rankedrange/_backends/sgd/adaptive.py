@@ -23,7 +23,6 @@ _PLAIN_STEP_RATIO = (
 _HEADROOM = 4  # a preconditioner is made for this many times the step, so that it lasts while the step grows
 _STEP_RANGE = 1 / 32, 1.5  # of the step that it was made for, within which it is stable and not too timid
 _AMORTISED = 8  # times its own cost, after which it is renewed for the rows that now matter
-_OUTGROWN = 10  # times as extreme as when it was made: gross rows, since fitted, are keeping the steps short
 
 
 class Adaptive:
@@ -32,7 +31,7 @@ class Adaptive:
         self._step, self._spare, self._length, self._idle = 0.0, control.LEAST_SPARE, 1.0, 0.0
         self._last_start = np.inf
         self._metric: Preconditioner | None = None
-        self._metric_step = self._metric_use = self._metric_extreme = 0.0
+        self._metric_step = self._metric_use = 0.0
 
     def minimize(self, subproblem: LinearSubproblem, tol: float) -> Solution:
         run = self._run
@@ -47,15 +46,11 @@ class Adaptive:
             self._spare = control.next_spare(self._spare, outcome)
             self._step = control.next_step(self._step, outcome)
             if outcome.diverged:
-                if not outcome.end.value <= 100 * best.value:
-                    run.fresh[:] = False
+                run.fresh[:] = False  # the cuts went with it
                 at = best
                 continue
-            if outcome.gain <= enough and self._metric_outgrown(outcome.end):
-                self._idle, self._metric = 0, None
-            else:
-                self._idle = control.next_idle(self._idle, at, outcome, enough)
-                self._length = control.next_length(self._length, outcome.gain > enough)
+            self._idle = control.next_idle(self._idle, at, outcome, enough)
+            self._length = control.next_length(self._length, outcome.gain > enough)
             at = outcome.end  # even if higher: the cuts have moved on with it
             if outcome.gain > 0:
                 best = at
@@ -90,15 +85,7 @@ class Adaptive:
             or (self._metric_use > _AMORTISED * self._metric.cost)
             or not _STEP_RANGE[0] < self._step / self._metric_step <= _STEP_RANGE[1]
         ):
-            extremeness = self._run.extremeness(at, rows)
-            self._metric_step, self._metric_use, self._metric_extreme = (
-                _HEADROOM * self._step,
-                0,
-                extremeness.max(),
-            )
-            self._metric = self._run.preconditioner(rows, extremeness, self._metric_step)
+            self._metric_step, self._metric_use = _HEADROOM * self._step, 0
+            self._metric = self._run.preconditioner(at, rows, self._metric_step)
         return self._metric
 
-    def _metric_outgrown(self, at: Evaluation) -> bool:
-        extreme = self._run.extremeness(at, np.flatnonzero(self._run.fresh)).max()
-        return bool(extreme > _OUTGROWN * self._metric_extreme)

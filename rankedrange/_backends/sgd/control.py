@@ -11,6 +11,7 @@ from ..._objective.base import Evaluation
 
 DIVERGED = 2  # times the best value, above which a stage is thrown away
 LEAST_SPARE = 0.25  # working rows below lam, for each row above it
+_RESERVE, _RESERVE_PER_VARIABLE = 400, 16  # more of them, for when few are above it
 _MOSTLY = 0.8  # of the kept rows, from which skipping the rest saves less than it risks
 _MANY_MISSED = 0.02  # of the working set: skipped rows that rose above lam
 
@@ -20,6 +21,7 @@ _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade, so that slow pr
 
 _STEP_LIMITS = 0.25, 2.0  # on one stage's change in the step, which is estimated from noisy movements
 _AFTER_RISE = 0.7  # the most that the step keeps when a stage ends higher
+_AT_REST = 0.34  # of a stage without gain: three that end higher, but no longer move, count as one
 _DEAR = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
 
 _TELLING = 2000  # rows for each variable, from which one stage is long enough to tell
@@ -38,9 +40,7 @@ class Outcome(NamedTuple):
 def working_rows(top: TopSum, at: Evaluation, spare: float, pulling: Array | None) -> Array:
     """The rows above lam, those nearest below it, and those whose cuts are still `pulling`."""
     active = np.count_nonzero(at.unclipped >= at.lam)
-    reserve = 400 + 16 * min(
-        at.theta.size, top.size / 10
-    )  # about one row a variable ends up on the threshold
+    reserve = _RESERVE + _RESERVE_PER_VARIABLE * min(at.theta.size, top.size / 10)  # about one row a variable ends up on the threshold
     wanted = int(active + spare * (active + reserve))
     if wanted >= _MOSTLY * top.size:
         return top.rows
@@ -52,11 +52,7 @@ def working_rows(top: TopSum, at: Evaluation, spare: float, pulling: Array | Non
 
 def next_spare(spare: float, outcome: Outcome) -> float:
     """Widen the working set when the rows that it skipped came to matter."""
-    if outcome.missed > _MANY_MISSED or (outcome.missed and outcome.gain < 0):
-        return 2 * spare
-    if not outcome.missed:
-        return max(0.8 * spare, LEAST_SPARE)
-    return spare
+    return 2 * spare if outcome.missed > _MANY_MISSED else spare
 
 
 def stage_batches(working: int, batch: int, n: int, length: float) -> int:
@@ -82,7 +78,7 @@ def balanced_step(score_change: Array, slope_change: Array, updates: float) -> f
 def next_step(step: float, outcome: Outcome) -> float:
     """Halfway to the balanced step, on a log scale. A rise that skipped rows explain is not the step's fault."""
     if outcome.diverged:
-        return step * (_AFTER_RISE if outcome.missed else _STEP_LIMITS[0])
+        return step * _STEP_LIMITS[0]
     factor = float(np.clip(np.sqrt(outcome.step_ratio), *_STEP_LIMITS))
     return step * (factor if outcome.gain > 0 or outcome.missed else min(factor, _AFTER_RISE))
 
@@ -100,4 +96,4 @@ def next_idle(idle: float, start: Evaluation, outcome: Outcome, enough: float) -
         return 0
     if outcome.gain >= -enough:
         return idle + 1
-    return idle + (abs(start.value - outcome.end.value) <= enough) / 3
+    return idle + _AT_REST * (abs(start.value - outcome.end.value) <= enough)

@@ -46,10 +46,7 @@ class Run:
         rows = rows[:: len(rows) // _STEP_SAMPLE + 1]
         return self.subproblem.loss.subset(rows).first_step(at.scores[rows])
 
-    def extremeness(self, at: Evaluation, rows: Array) -> Array:
-        return preconditioner.extremeness(self.objective.loss.confidence(at.scores.take(rows, axis=0)))
-
-    def preconditioner(self, rows: Array, extremeness: Array, step: float) -> Preconditioner:
+    def preconditioner(self, at: Evaluation, rows: Array, step: float) -> Preconditioner:
         """The penalty's part in it is stable for steps up to twice `step`."""
         objective = self.objective
         if not self._precondition:
@@ -57,6 +54,7 @@ class Run:
         amounts = self.subproblem.top.weights
         amounts = np.ones(len(rows)) if amounts is None else amounts[rows]
         ridge = min(step, 1e100) * objective.penalty.curvature * self.subproblem.divisor / amounts.sum()
+        extremeness = preconditioner.extremeness(objective.loss.confidence(at.scores.take(rows, axis=0)))
         options = objective.fit_intercept, objective.makes_zeros
         return preconditioner.fit(
             objective.design, rows, amounts / np.square(extremeness), ridge, *options, self.rng

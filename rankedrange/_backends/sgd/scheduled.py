@@ -15,7 +15,7 @@ def scheduled(
 ) -> Solution:
     start, rows, floor = run.begin(subproblem), subproblem.top.rows, subproblem.objective.floor
     step = float(step or run.first_step(start, rows))
-    stage = run.stage(start, rows, run.preconditioner(rows, run.extremeness(start, rows), step), step)
+    stage = run.stage(start, rows, run.preconditioner(start, rows, step), step)
     for factor in factors:
         run.advance(stage, stage.batches_per_epoch, step * factor)
         if not (np.isfinite(stage.lam) and np.isfinite(stage.last).all()):
