@@ -27,15 +27,16 @@ _LEAST_ROWS, _ROWS_PER_FEATURE, _ROWS_PER_VARIABLE = (
     15,
     4,
 )  # in a subsample that is to stand for all rows
-_ROUND = 8  # subset starts in a round, and as many restarts
+_ROUND = 8  # subset starts in a round, and as many restarts for each round so far
 _SURVIVORS = (
     2  # of each kind in the first round, and as many more in each later one, which seeks rarer minima
 )
 _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
 _GLANCE, _TRIALS = 6, 60  # for each start of a round, and for a survivor
-_ROUGH, _CLOSE, _CLOSER = 3e-2, 1e-3, 1e-4  # tolerances: for a plain fit, the first round, and later ones
+_ROUGH, _CLOSE, _CLOSER = 1e-2, 1e-3, 1e-4  # tolerances: for a plain fit, the first round, and later ones
 _BULK = 2  # times the median squared distance: no row shapes the variables more than one that far out
 _COARSE = 3e-3  # in place of _CLOSE where passes are dear, and only a few unlike starts are compared
+_LOOSEST = 3e-2  # for a subsample
 _BETTER = 1e-4  # of F, for a start to take the lead
 
 
@@ -93,7 +94,7 @@ class Search:
             rows = (
                 level.objective.design.n * level.objective.range.size / level.objective.range.total
             )  # in the range
-            batch.descend(level, min(_GROWTH * batch.x.size / rows, _ROUGH), _TRIALS, self._observe)
+            batch.descend(level, min(_GROWTH * batch.x.size / rows, _LOOSEST), _TRIALS, self._observe)
         return self._first.theta(batch.x[0])
 
     def _best(self, names: list[str], batch: Batch) -> _Entry | None:
@@ -123,20 +124,15 @@ class Search:
         )
         x = Batch.at(self._zeros(len(names))).descend(plain, _ROUGH, _TRIALS, self._observe).x
         names += [start.name for start in plan.known]
-        batch = Batch.at(np.vstack([x, *(first.locate(start.theta) for start in plan.known)]))
-        batch.descend(
-            first, _CLOSE if objective.pass_work <= 10 * _SMALL else _COARSE, _TRIALS, self._observe
-        )
+        x = np.vstack([x, *(first.locate(start.theta) for start in plan.known)])
+        tol = _CLOSE if objective.pass_work <= 10 * _SMALL else _COARSE
+        batch = Batch.at(x).descend(first, tol, _TRIALS, self._observe)
         if plan.guard and objective.range.trims:
-            central = (
-                objective.point(first.theta(x))
-                for name, x in zip(names, batch.x, strict=True)
-                if name == "central"
-            )
-            self._gross = guard.gross_rows(
-                objective, central, np.argsort(self._distances, kind="stable")[round(kept * n) :]
-            )
-        return self._best(names, batch) or _Entry(names[0], batch.select(np.arange(1)), (True, np.inf))
+            # A start can be captured on its way down, so the central fits testify from before it too.
+            central = [row for rows in (batch.x, x) for row, name in zip(rows, names, strict=True) if name == "central"]
+            far = np.argsort(self._distances, kind="stable")[round(kept * n) :]
+            self._gross = guard.gross_rows(objective, (objective.point(first.theta(row)) for row in central), far)
+        return self._best(names, batch) or self._best(names, Batch.at(x)) or _Entry(names[0], Batch.at(x[:1]), (True, np.inf))
 
     def _exact_fits_suffice(self) -> bool:
         kept, size = 1 - self._first.objective.range.trimmed_share, self._first.features.whitening.size
@@ -170,7 +166,7 @@ class Search:
         else:
             x = draws.subset_fits(first, _ROUND, rng, None if leader is None else leader.batch.x[0])
             if leader is not None:
-                x = np.vstack([x, draws.restarts(leader.batch.x[0], _ROUND, rng)])
+                x = np.vstack([x, draws.restarts(leader.batch.x[0], _ROUND * number, rng)])
             batch = Batch.at(x).descend(first, _CLOSE, _GLANCE, self._observe)
             order = np.argsort(
                 batch.values, kind="stable"
