@@ -28,11 +28,16 @@ def dense(n: int, d: int = 100, correlated: bool = False) -> tuple[Array, Array]
     return X, y
 
 
-def sparse(n: int, d: int, held_out: int) -> tuple[Any, Array, Any, Array]:
-    """50 standard normal non-zeros a row. The held-out labels are not flipped."""
+def sparse(n: int, d: int, held_out: int, per_row: int = 50) -> tuple[Any, Array, Any, Array]:
+    """Standard normal non-zeros. The held-out labels are not flipped."""
     rng, rows = np.random.default_rng(0), n + held_out
     X = sp.csr_matrix(
-        (rng.normal(size=50 * rows), rng.integers(d, size=50 * rows), 50 * np.arange(rows + 1)), (rows, d)
+        (
+            rng.normal(size=per_row * rows),
+            rng.integers(d, size=per_row * rows),
+            per_row * np.arange(rows + 1),
+        ),
+        (rows, d),
     )
     X.sum_duplicates()
     y, clean = _labels(X, rng)

@@ -1,42 +1,30 @@
-"""General-purpose ways to minimise the same objective."""
+"""Other ways to minimise the same objective."""
 
-import time
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from data import Array
-from scipy.optimize import OptimizeResult, minimize
-from scipy.special import expit
 
 import rankedrange as rr
 
 
-def lbfgs(problem: rr.AoRRProblem, start: Array, seconds: float) -> tuple[Array, Array]:
-    """SciPy's L-BFGS on F itself, from (coef, intercept) in one vector: each iteration's time and objective."""
-    X, signs, n, k, m = problem.X, 2.0 * problem.y - 1, problem.n, problem.k, problem.m
-    began, path = time.perf_counter(), [(0.0, problem.objective(start[:-1], start[-1]))]
-
-    def objective(theta: Array) -> tuple[float, Array]:
-        margins = signs * (X @ theta[:-1] + theta[-1])
-        # Both losses fall with the margin. At zero all tie, and every row takes an equal share.
-        low, high = np.partition(margins, [m, k - 1])[[m, k - 1]]
-        rows = np.flatnonzero((margins >= low) & (margins <= high))
-        t, slopes = margins[rows], np.zeros(n)
-        losses, falls = (
-            (np.maximum(1 - t, 0), t < 1) if problem.loss == "hinge" else (np.logaddexp(0, -t), expit(-t))
+def lts_reg() -> Iterator[tuple[Array, Array, int, float, float]]:
+    """For each set: X, y, and ltsReg's h, trimmed sum of squares and seconds. Without R, an OSError says so."""
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            ["Rscript", Path(__file__).with_name("lts.R"), folder], capture_output=True, text=True
         )
-        slopes[rows] = -signs[rows] * falls / len(rows)
-        penalty = problem.alpha / 2 * theta[:-1] @ theta[:-1]
-        return losses.mean() + penalty, np.append(slopes @ X + problem.alpha * theta[:-1], slopes.sum())
-
-    def record(intermediate_result: OptimizeResult) -> None:
-        path.append((time.perf_counter() - began, intermediate_result.fun))
-        if path[-1][0] > seconds:
-            raise StopIteration
-
-    minimize(objective, start, jac=True, method="L-BFGS-B", callback=record)
-    return tuple(np.transpose(path))
+        if done.returncode:
+            raise OSError(f"R with robustbase is needed: {done.stderr.strip()}")
+        for line in done.stdout.splitlines():
+            name, h, total, seconds = line.split()
+            table = np.loadtxt(Path(folder) / name)
+            yield table[:, 1:], table[:, 0], int(h), float(total), float(seconds)
 
 
 def dccp(problem: rr.AoRRProblem, start: rr.Result) -> tuple[Any, Any]:

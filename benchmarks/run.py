@@ -3,30 +3,22 @@
 import argparse
 import os
 import platform
-import warnings
-from pathlib import Path
 
+import backends
 import minima
 import quality
 import speed
-from sklearn.exceptions import ConvergenceWarning
 
-CASES = {**speed.CASES, **quality.CASES, **minima.CASES}
+CASES = {**speed.CASES, **backends.CASES, **quality.CASES, **minima.CASES}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}; default all")
     parser.add_argument("--repeats", type=int, default=3, help="turns for each contestant; default 3")
-    parser.add_argument(
-        "--out", type=Path, default=Path("results"), help="folder for figures; default results"
-    )
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"unknown cases {sorted(unknown)}: choose from {', '.join(CASES)}")
-    options.out.mkdir(parents=True, exist_ok=True)
-    # Peers run at their defaults, as a user would run them.
-    warnings.simplefilter("ignore", ConvergenceWarning)
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for name in options.cases or CASES:
         print(f"\n## {name}", flush=True)

@@ -129,10 +129,21 @@ class Search:
         batch = Batch.at(x).descend(first, tol, _TRIALS, self._observe)
         if plan.guard and objective.range.trims:
             # A start can be captured on its way down, so the central fits testify from before it too.
-            central = [row for rows in (batch.x, x) for row, name in zip(rows, names, strict=True) if name == "central"]
+            central = [
+                row
+                for rows in (batch.x, x)
+                for row, name in zip(rows, names, strict=True)
+                if name == "central"
+            ]
             far = np.argsort(self._distances, kind="stable")[round(kept * n) :]
-            self._gross = guard.gross_rows(objective, (objective.point(first.theta(row)) for row in central), far)
-        return self._best(names, batch) or self._best(names, Batch.at(x)) or _Entry(names[0], Batch.at(x[:1]), (True, np.inf))
+            self._gross = guard.gross_rows(
+                objective, (objective.point(first.theta(row)) for row in central), far
+            )
+        return (
+            self._best(names, batch)
+            or self._best(names, Batch.at(x))
+            or _Entry(names[0], Batch.at(x[:1]), (True, np.inf))
+        )
 
     def _exact_fits_suffice(self) -> bool:
         kept, size = 1 - self._first.objective.range.trimmed_share, self._first.features.whitening.size

@@ -88,4 +88,3 @@ class Adaptive:
             self._metric_step, self._metric_use = _HEADROOM * self._step, 0
             self._metric = self._run.preconditioner(at, rows, self._metric_step)
         return self._metric
-

@@ -40,7 +40,9 @@ class Outcome(NamedTuple):
 def working_rows(top: TopSum, at: Evaluation, spare: float, pulling: Array | None) -> Array:
     """The rows above lam, those nearest below it, and those whose cuts are still `pulling`."""
     active = np.count_nonzero(at.unclipped >= at.lam)
-    reserve = _RESERVE + _RESERVE_PER_VARIABLE * min(at.theta.size, top.size / 10)  # about one row a variable ends up on the threshold
+    reserve = _RESERVE + _RESERVE_PER_VARIABLE * min(
+        at.theta.size, top.size / 10
+    )  # about one row a variable ends up on the threshold
     wanted = int(active + spare * (active + reserve))
     if wanted >= _MOSTLY * top.size:
         return top.rows
