@@ -22,7 +22,9 @@ MOST_COLUMNS = 1024  # for a full whitening; wider data are only centred and sca
 _MOST_WORK = 3e10  # n d^2: a second or so
 _BLOCK = 400_000  # entries of X copied at a time
 _STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
-_ROUNDING = 1e-15  # of a column's size: the variation that storing it as floats can cause, and a margin
+_ROUNDING = (
+    2e-14  # of a column's size: a fit to less variation than this loses all but two digits in its scores
+)
 _MEDIAN_ROWS = 1000
 _GROSS = 100  # median deviations
 
@@ -107,15 +109,15 @@ def robust_units(sample: Array) -> tuple[Array, Array]:
     return centre, nonzero_medians(np.abs(sample - centre))
 
 
-def bulk_weights(design: Design) -> Array:
-    """A gross row may or may not shape the Hessian. Scaled halfway back, on a log scale, it does no harm either way."""
+def grossness(design: Design) -> Array:
+    """How many times too large each row is to shape a whitening, and at least 1."""
     centre, unit = robust_units(design.dense(slice(None, None, design.n // _MEDIAN_ROWS + 1)))
     scale = np.divide(1 / _GROSS, unit, out=np.zeros_like(unit), where=unit > 0)
 
     def task(rows: slice) -> Array:
         return np.abs((design.dense(rows) - centre) * scale).max(axis=1)
 
-    return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e200) ** -1
+    return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e100)
 
 
 def is_diagonal(design: Design, penalty: Penalty) -> bool:

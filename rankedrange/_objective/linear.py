@@ -22,7 +22,7 @@ from .._base.threads import serial_blas
 from .._base.types import Array
 from .._base.weighted import WeightedRange
 from .._base.whitened import Whitened
-from .._base.whitening import Whitening, bulk_weights, is_diagonal
+from .._base.whitening import Whitening, grossness, is_diagonal
 from .._losses.base import Loss
 from . import conic, separation
 from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
@@ -103,9 +103,9 @@ class LinearObjective(Objective):
 
     @cached_property
     def whitened(self) -> Whitened:
-        weights = self.counted * (
-            1.0 if is_diagonal(self.design, self.penalty) else bulk_weights(self.design)
-        )
+        # A gross row may or may not shape a Hessian, so it is scaled halfway back, on a log scale. Else, all the way.
+        gross = 1.0 if is_diagonal(self.design, self.penalty) else grossness(self.design)
+        weights = self.counted / gross ** (1 if self.loss.has_hessian else 2)
         with serial_blas():
             return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
 
