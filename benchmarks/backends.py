@@ -34,9 +34,8 @@ def backends(options: Namespace) -> None:
             gaps.append([answers["exact"][0].gap, answers["newton"][0].gap, proven])
     for i, backend in enumerate(BACKENDS):
         own, share = np.median(times, axis=0)[i], np.median([row[i] / row[0] for row in times])
-        print(
-            f"{backend}: median {own:.3f} s, {share:.3f} of exact; gap median {np.median(gaps, 0)[i]:.0e}, worst {np.max(gaps, 0)[i]:.0e}"
-        )
+        proven = f"gap median {np.median(gaps, 0)[i]:.0e}, worst {np.max(gaps, 0)[i]:.0e}"
+        print(f"{backend}: median {own:.3f} s, {share:.3f} of exact; {proven}")
 
 
 def verification(options: Namespace) -> None:

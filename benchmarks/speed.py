@@ -79,9 +79,7 @@ def lts(options: Namespace) -> None:
         ratios.append(np.median(seconds["ours"]) / their_seconds)
         sums.append([model.result_.objective * h / their_sum for model in answers["ours"]])
     print(f"ours / ltsReg: median {np.median(ratios):.2f} over {len(ratios)} sets")
-    print(
-        f"by seed, sets within 1.001 of its sum: {(np.array(sums) <= 1.001).sum(0)}; worst {np.max(sums, 0).round(4)}"
-    )
+    print(f"within 1.001 of its sum: {(np.array(sums) <= 1.001).sum(0)}; worst {np.max(sums, 0).round(4)}")
 
 
 def lasso(options: Namespace) -> None:
@@ -99,9 +97,8 @@ def lasso(options: Namespace) -> None:
     seconds, answers = race(contestants, options.repeats)
     print(ratio(seconds, *contestants))
     for name, (model, *_) in answers.items():
-        print(
-            f"  {name}: F = {problem.objective(model.coef_, model.intercept_):.7f}, {np.count_nonzero(model.coef_)} weights"
-        )
+        value = problem.objective(model.coef_, model.intercept_)
+        print(f"  {name}: F = {value:.7f}, {np.count_nonzero(model.coef_)} weights")
 
 
 def sparse(options: Namespace) -> None:

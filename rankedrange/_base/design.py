@@ -145,7 +145,7 @@ class Design:
         scores = (
             weights.shape[1]
             if self._precision == np.float32
-            else np.count_nonzero(weights) // max(len(rows), 1)
+            else int(np.count_nonzero(weights)) // max(len(rows), 1)
         )
         if self._suits_blas(scores) and len(rows):
             return np.column_stack(

@@ -33,7 +33,7 @@ def _threshold(values: Array, weights: Array, amount: float) -> float:
         else:
             values, weights, amount = values[lower], weights[lower], amount - through
     order = np.argsort(-values)
-    return float(values[order[min(np.searchsorted(weights[order].cumsum(), amount), len(order) - 1)]])
+    return float(values[order[min(int(np.searchsorted(weights[order].cumsum(), amount)), len(order) - 1)]])
 
 
 def top_amounts(values: Array, weights: Array, amount: float) -> Array:

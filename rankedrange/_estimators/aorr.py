@@ -123,7 +123,7 @@ class AoRRClassifier(Predictions, SingleFit):
 
     def make_problem(self, rows: Rows, k: Any, m: Any) -> AoRRProblem:
         catalogue.on_classes(self.loss)
-        extras = {"l1_ratio": self.l1_ratio, "sample_weight": rows.weights}
+        extras: dict[str, Any] = {"l1_ratio": self.l1_ratio, "sample_weight": rows.weights}
         return AoRRProblem(rows.X, rows.y, k, m, self.loss, self.alpha, self.fit_intercept, **extras)
 
 
@@ -190,7 +190,7 @@ class AoRRRegressor(RegressorMixin, SingleFit):
 
     def make_problem(self, rows: Rows, k: Any, m: Any) -> AoRRProblem:
         catalogue.on_numbers(self.loss)
-        extras = {
+        extras: dict[str, Any] = {
             "delta": self.delta,
             "quantile": self.quantile,
             "l1_ratio": self.l1_ratio,

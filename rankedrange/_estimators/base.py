@@ -135,7 +135,7 @@ class SingleFit(LinearEstimator):
 
     def _range(self, rows: Rows) -> tuple[Any, Any, list[RankedRangeWarning]]:
         """k and m over the rows, with "auto" resolved."""
-        k, m = self.k, self.m  # type: ignore[attr-defined]
+        k, m = self.k, self.m
         if not isinstance(m, str):
             return k, m, []
         return k, *auto_m(m, k, Census.of(rows.y, rows.weights, is_classifier(self)))

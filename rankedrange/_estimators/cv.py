@@ -112,7 +112,7 @@ class AoRRClassifierCV(Predictions):
         `validation=(X_val, y_val)` is the same, except that a pipeline cannot transform it. `groups` go
         to the splitter. Weights count in the fits and in the scores.
         """
-        held_out = X_val, y_val, sample_weight_val
+        held_out: tuple[Any, ...] = X_val, y_val, sample_weight_val
         if validation is not None:
             checks.validation_pair(validation)
             if any(part is not None for part in held_out):

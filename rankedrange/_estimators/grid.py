@@ -34,6 +34,7 @@ class Cell(NamedTuple):
 
     def arguments(self, whole: Census, part: Census) -> tuple[Any, Any]:
         """k and m for a problem on a `part` of the rows, which takes the same shares."""
+        m: Any
         if isinstance(self.m, dict):
             shares = {c: m / whole.sizes[c] for c, m in self.m.items() if c in part.sizes}
             amounts = {

@@ -134,7 +134,7 @@ class TKMLClassifier(ClassifierMixin, SingleFit):
         y = y if y is None or sp.issparse(y) else np.asarray(y)
         self._label_type = y.dtype if is_label_matrix(y) else None
         if self._label_type is not None:
-            memory.check_fits(*X.shape, y.shape[1], 0)  # before a sparse y is made dense
+            memory.check_fits(X.shape[0], X.shape[1], y.shape[1], 0)  # before a sparse y is made dense
         if self._label_type is not None and self._label_type.kind == "O":
             self._label_type = np.dtype(int)
         return super()._fit(X, y, **arguments)

@@ -76,7 +76,7 @@ class CustomProblem(Problem):
                 raise ValueError(
                     "The problem's data hold NaN: losses, penalty and constraints must hold none."
                 )
-        rows = Range.checked(losses.size, k, m)
+        rows = Range(losses.size, *checks.rank_range(k, m, losses.size))
         objective = CustomObjective(losses, rows, penalty, constraints, variables, whole.parameters())
         self._freeze(
             objective, k=rows.k, m=rows.m, penalty=penalty, constraints=constraints, variables=variables

@@ -5,12 +5,14 @@ import numpy as np
 from .._base.design import Design
 from .._base.threads import serial_blas
 from .._base.types import Array
-from .._base.whitening import robust_units
+from .._base.whitened import Whitened
+from .._base.whitening import Whitening, is_diagonal, robust_units
 from .._objective.linear import LinearObjective
 
 _BLOCK = 500_000  # entries of X copied at a time
 _MEDIAN_ROWS = 3000  # fix a median to about 2% of the spread
 _MOST_DECORRELATED = 256  # features; beyond that, a covariance costs more than the fit
+_BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
 _SHRINKAGE = 0.05  # added to each variance, so that a rare category is not infinitely far
 
 
@@ -105,3 +107,15 @@ def nearest(objective: LinearObjective, distances: Array, share: float) -> Array
             members = order[classes[order] == c]
             mask[members[: (len(members) + 3) // 4]] = True
     return mask
+
+
+def whitened_by_bulk(objective: LinearObjective, distances: Array) -> Whitened:
+    """With the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
+    design = objective.design
+    stride = 1 if is_diagonal(design, objective.penalty) else design.n // max(_MEDIAN_ROWS, 5 * design.d) or 1
+    rows, weights = (
+        np.arange(0, design.n, stride),
+        1 / np.maximum(distances / (_BULK * np.median(distances) or 1), 1),
+    )
+    whitening = Whitening.of(design.subset(rows), weights[rows], objective.penalty, objective.fit_intercept)
+    return Whitened(design.rough(), whitening)

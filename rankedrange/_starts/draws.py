@@ -8,12 +8,14 @@ from .._objective.linear import LinearObjective
 from . import concentration
 from .polish import Landscape
 
+_GROWTH = 4  # from one subsample to the next
+_LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
 _RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
 _NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
 
 
-def sample_order(objective: LinearObjective, rng: np.random.Generator, size: int) -> Array:
+def _sample_order(objective: LinearObjective, rng: np.random.Generator, size: int) -> Array:
     """`size` random rows, a few of each rare class first, so that every long prefix has each class."""
     classes, order = objective.loss.classes(), rng.choice(objective.design.n, size, replace=False)
     if classes is None:
@@ -23,6 +25,20 @@ def sample_order(objective: LinearObjective, rng: np.random.Generator, size: int
         return order
     first = np.concatenate([rng.permutation(np.flatnonzero(classes == c))[:_OF_EACH] for c in rare])
     return np.concatenate([first, order[~np.isin(order, first)]])[:size]
+
+
+def subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
+    """Nested, each `_GROWTH` times the last, ending with `objective` itself."""
+    n, d, rows = objective.design.n, objective.design.d, objective.range
+    least = max(
+        _LEAST_ROWS,
+        _LEAST_PER_FEATURE * d,
+        _LEAST_PER_VARIABLE * objective.variables,
+        2 * d * rows.total / rows.size,
+    )
+    sizes = [n // _GROWTH**i for i in range(1, n.bit_length()) if n // _GROWTH**i >= least]
+    order = _sample_order(objective, rng, sizes[0]) if sizes else np.empty(0)
+    return [*(objective.on_rows(np.sort(order[:size])) for size in reversed(sizes)), objective]
 
 
 def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:
@@ -35,12 +51,10 @@ def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:
     return np.column_stack([W, -(W * centre).sum(axis=1)])
 
 
-def has_exact_fits(landscape: Landscape) -> bool:
+def has_exact_fits(objective: LinearObjective) -> bool:
     """Whether this is regression on few enough features for a random handful of rows to miss every outlier."""
-    objective, size = landscape.objective, landscape.features.whitening.size
-    return objective.loss.numeric_targets() is not None and 0 < size <= min(
-        concentration.MOST_VARIABLES, objective.design.n - 1
-    )
+    few = objective.variables <= min(concentration.MOST_VARIABLES, objective.design.n - 1)
+    return few and objective.loss.numeric_targets() is not None and objective.whitened.whitening.size > 0
 
 
 def exact_fits(landscape: Landscape, count: int, rng: np.random.Generator) -> Array:
@@ -60,8 +74,9 @@ def subset_fits(landscape: Landscape, count: int, rng: np.random.Generator, lead
     objective, features = landscape.objective, landscape.features
     n, size = objective.design.n, features.whitening.size
     response = objective.loss.response() - landscape.origin[:, -1]
+    low, high = _ROWS_PER_VARIABLE
     # In whitened variables, a subset's covariance is near the identity and need not be solved for.
-    rows = np.minimum(size * np.exp(rng.uniform(*np.log(_ROWS_PER_VARIABLE), count)), n / 2)
+    rows = np.minimum(size * low * (high / low) ** rng.random(count), n / 2)
     shares = (rng.random((n, count)) < rows / n) / rows
     x = features.combine((shares[:, :, None] * response[:, None, :]).reshape(n, -1)).reshape(count, -1)
     if leader is not None and objective.loss.numeric_targets() is None:

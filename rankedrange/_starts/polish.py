@@ -27,6 +27,9 @@ class Landscape:
     origin: Array
     shares: Array | None = None  # (starts, n): fixed weights on the rows, in place of the range
 
+    def zeros(self, starts: int) -> Array:
+        return np.zeros((starts, len(self.origin) * self.features.whitening.size))
+
     def theta(self, x: Array) -> Array:
         return self.origin + self.features.whitening.theta(x.reshape(len(self.origin), -1))
 
@@ -73,17 +76,10 @@ class Batch:
     @classmethod
     def at(cls, x: Array) -> "Batch":
         starts, size = x.shape
-        pairs = np.zeros((2, starts, _MEMORY, size))
+        steps, changes = np.zeros((2, starts, _MEMORY, size))
+        pairs, length = np.zeros(starts, dtype=np.int64), np.ones(starts)
         return cls(
-            kernels.QuasiNewton(
-                x.copy(),
-                np.zeros(starts),
-                0 * x,
-                x.copy(),
-                *pairs,
-                np.zeros(starts, dtype=np.int64),
-                np.ones(starts),
-            )
+            kernels.QuasiNewton(x.copy(), np.zeros(starts), 0 * x, x.copy(), steps, changes, pairs, length)
         )
 
     @property
