@@ -27,7 +27,7 @@ def backends(options: Namespace) -> None:
             arguments = scale(X) if standardised else X, y, int(0.7 * len(y)), 0, loss, 1e-3
             problem = rr.AoRRProblem(*arguments)
             fits = {b: lambda seed, b=b, p=problem: rr.solve(p, b, random_state=seed) for b in BACKENDS}
-            race(fits, not times)
+            race(fits, 0 if times else 1)  # compiles and imports
             seconds, answers = race(fits, options.repeats)
             times.append([np.median(seconds[b]) for b in BACKENDS])
             proven = rr.verify(problem, answers["sgd"][0])["critical"].residual

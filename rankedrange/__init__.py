@@ -25,7 +25,7 @@ if _typing.TYPE_CHECKING:
     from . import plot as plot
     from ._estimators import AoRRClassifier, AoRRClassifierCV, AoRRRegressor, TKMLClassifier, top_k_scorer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "SGD",
     "AoRRClassifier",

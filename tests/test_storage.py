@@ -1,4 +1,4 @@
-"""The files in `fixtures` were written by version 0.1.0. Never regenerate them: add new ones."""
+"""The files in `fixtures` were written by the version that they name. Never regenerate them: add new ones."""
 
 import pickle
 from dataclasses import asdict

@@ -99,8 +99,8 @@ class Loss(ABC):
         """The loss whose average gives the `average` start."""
 
     @abstractmethod
-    def constants(self, rows: Range) -> list[Array]:
-        """Intercepts among which is the best for zero weights."""
+    def constants(self, rows: Range, rival: float) -> list[Array]:
+        """Intercepts among which is the best for zero weights. A search may give up once it cannot beat `rival`."""
 
     def thresholds(self, scores: Array) -> tuple[Array, Array] | None:
         """Each row's lam and lam_hat, where the loss is itself a ranked range."""

@@ -61,7 +61,7 @@ class Softmax(_Labels):
         total = cp.multiply(self.y.any(axis=1).astype(float), cp.log_sum_exp(scores, axis=1))
         return total - cp.sum(cp.multiply(self._shares(), scores), axis=1)
 
-    def constants(self, rows: Range) -> list[Array]:
+    def constants(self, rows: Range, rival: float) -> list[Array]:
         return [log_shares(rows.kept_by_class(self.classes(), self.width), rows.size)]
 
 
@@ -106,5 +106,5 @@ class RivalHinge(_Labels):
         top = self.count * lam[:, 0] + cp.sum(cp.pos(1 + rivals - worst - lam), axis=1)
         return cp.multiply(labelled, top if self.summed else cp.pos(top / self.count))
 
-    def constants(self, rows: Range) -> list[Array]:
+    def constants(self, rows: Range, rival: float) -> list[Array]:
         return [largest(rows.kept_by_class(self.classes(), self.width), 1).astype(float)]

@@ -44,7 +44,7 @@ class Margin(ConvexLoss):
     def correct(self, scores: Array) -> Array:
         return ((scores > 0) == (self.y > 0))[:, 0] if self.width == 1 else super().correct(scores)
 
-    def constants(self, rows: Range) -> list[Array]:
+    def constants(self, rows: Range, rival: float) -> list[Array]:
         """A constant gives each class one loss, so the search needs only one row of each."""
         present, firsts = np.unique(self.classes(), return_index=True)
         one_each, sizes = self.subset(firsts), rows.kept_by_class(self.classes(), max(self.width, 2))[present]
@@ -68,7 +68,7 @@ class Hinge(Margin):
 
         return cp.pos(1 - margins)
 
-    def constants(self, rows: Range) -> list[Array]:
+    def constants(self, rows: Range, rival: float) -> list[Array]:
         return [np.array([1.0 if rows.kept_by_class(self.classes(), 2).argmax() else -1.0])]
 
 
@@ -91,5 +91,5 @@ class Logistic(Margin):
 
         return cp.logistic(-margins)
 
-    def constants(self, rows: Range) -> list[Array]:
+    def constants(self, rows: Range, rival: float) -> list[Array]:
         return [np.diff(log_shares(rows.kept_by_class(self.classes(), 2), rows.size))]

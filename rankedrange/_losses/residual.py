@@ -81,7 +81,7 @@ class Residual(ConvexLoss):
     def numeric_targets(self) -> Array:
         return self.y
 
-    def constants(self, rows: Range) -> list[Array]:
+    def constants(self, rows: Range, rival: float) -> list[Array]:
         order = np.argsort(self.y[:, 0])
         order = order if rows.weights is None else order[rows.weights[order] > 0]
         size = min(len(order), _QUANTILES)
@@ -90,14 +90,17 @@ class Residual(ConvexLoss):
 
         grid = np.unique(part.y[np.linspace(0, size - 1, _GRID).round().astype(int)])
         found = []
-        for _ in range(_ZOOMS):
+        for zoom in range(_ZOOMS):
             losses = part.of_many(np.tile(grid[:, None], (size, 1, 1)))
-            best = int(np.einsum("ij,ij->i", ranks.shares(losses), losses).argmin())
+            values = np.einsum("ij,ij->i", ranks.shares(losses), losses)
+            best = int(values.argmin())
+            beside = [max(best - 1, 0), min(best + 1, len(grid) - 1)]
             found.append(grid[[best]])
-            grid = (
-                grid[max(best - 1, 0)]
-                + (grid[min(best + 1, len(grid) - 1)] - grid[max(best - 1, 0)]) * _SPACING
-            )
+            if (
+                zoom and 2 * values[best] - values[beside].max() > 2 * rival
+            ):  # on an even grid, it falls no further
+                break
+            grid = grid[beside[0]] + (grid[beside[1]] - grid[beside[0]]) * _SPACING
         return [found[0], found[-1]]  # the first is one of the targets, and so fits equal ones exactly
 
 

@@ -54,7 +54,7 @@ class TKML(Loss):
     def correct(self, scores: Array) -> Array:
         return top_k_hits(self.y, scores, self.k)
 
-    def constants(self, rows: Range) -> list[Array]:
+    def constants(self, rows: Range, rival: float) -> list[Array]:
         """Raise k labels by 1. A row costs 0 if they cover its own, and no constant gets it below 1 if not.
 
         The best k labels are found by enumeration where that is cheap, and by swaps otherwise.

@@ -228,7 +228,7 @@ class LinearObjective(Objective):
             yield self.flat(near.scores.mean(axis=0))
         candidates = [
             np.zeros(self.loss.width),
-            *(self.loss.constants(self.range) if self.fit_intercept else ()),
+            *(self.loss.constants(self.range, near.objective) if self.fit_intercept else ()),
         ]
         if self._least_by_class(candidates) * (1 - _FLAT) > near.objective + self.floor:
             return
