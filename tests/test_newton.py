@@ -100,3 +100,10 @@ def test_a_squared_loss_takes_one_step_and_a_warm_start_few():
 def test_hinges_over_several_scores_are_sent_elsewhere(name):
     with pytest.raises(ValueError, match="backend='sgd' or backend='exact'"):
         rr.solve(PROBLEMS[name](), "newton")
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-4])
+def test_a_loose_tolerance_is_proved_too(alpha):
+    problem = rr.AoRRProblem(*binary(20_000, 20, noise=0.1), 0.5, 0.02, "hinge", alpha)
+    found = rr.Newton().solve(problem.subproblem((np.linspace(10, 20, 20), -14)), tol=3e-3)
+    assert found.settled and found.lower_bound >= found.value * (1 - 3e-3) > 0

@@ -8,9 +8,18 @@ right: a poor one only gives a poor bound, or none.
 
 import numpy as np
 
+from ..._base.types import Array
 from .smoothed import State, Step
 
 _ROUNDING = 1e-12  # of the sizes of its terms: a sum this small counts as 0
+
+
+def _balanced(shares: Array, slopes: Array, target: float) -> Array:
+    """The intercept has no penalty, so the slopes must sum to `target`. The heavier side shrinks until they do."""
+    excess = shares @ slopes - target
+    heavier = slopes * excess > 0
+    weight = abs(shares @ (slopes * heavier))
+    return shares * (1 - heavier * abs(excess) / weight) if weight > abs(excess) else shares
 
 
 def lower_bound(state: State, step: Step, accuracy: float) -> float:
@@ -22,6 +31,8 @@ def lower_bound(state: State, step: Step, accuracy: float) -> float:
         state.slopes + slope_change, shares[:, None], out=state.rows.slope.copy(), where=shares[:, None] > 0
     )
     heights, slopes = f.loss.minorant(state.scores + step.scores, wanted, accuracy)
+    if f.whitening.fit_intercept and f.shape[0] == 1:
+        shares = _balanced(shares, slopes[:, 0], f.tilt[0, -1])
     slopes *= shares[:, None]
 
     # The lower function's value and gradient, at the end of the step.

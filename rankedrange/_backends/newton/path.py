@@ -18,6 +18,7 @@ _NUDGE = 1e-3  # the relative change in mu from which the path's direction is es
 _PARTIAL = 0.1  # of the gain so far: what may be left when the rows are about to be ranked again
 _REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
 _ARMIJO, _FLATTENED, _TRIALS = 1e-4, 0.5, 40  # the usual conditions on a step's gain and its final slope
+_FINEST = 1e-8  # of the value: however loose tol is, a proof can need steps that gain only this much
 _MOST_IDLE = 8  # steps in a row that do not get anywhere, before giving up on a proof
 
 
@@ -65,7 +66,7 @@ def _follow(function: Smoothed, scale: float, tol: float, noise: float, max_step
             step = solve(-state.gradient, system.FINE)
             bound = max(bound, lower_bound(state, step, enough / 10))
         moved = _line_search(state, step)
-        idle = 0 if state.value - moved.value > enough / 100 else idle + 1
+        idle = 0 if state.value - moved.value > min(enough, _FINEST * state.value + noise) / 100 else idle + 1
         if moved.smoothing > enough / 2 and (idle or decrement <= _NEAR * state.smoothing):
             moved, idle = _sharpened(moved, solve), 0
         state, lowest = moved, min(lowest, moved, key=lambda at: at.sharp)
