@@ -318,3 +318,14 @@ def test_a_path_keeps_weights_and_limits_and_the_global_search_refuses_them():
     )
     with pytest.raises(ValueError, match="no sample_weight"):
         rr.theory.global_minimum(problem)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_starts_heed_weights_where_outliers_are_most_rows_but_little_weight(seed):
+    rng = np.random.default_rng(seed)
+    X, w = rng.normal(size=(300, 3)), np.repeat([1, 10], [180, 120])
+    y = X @ [1, 2, 0] + 0.1 * rng.normal(size=300)
+    labels = (y > 0) & (w > 1)
+    X[:180], y[:180] = X[:180] + 5, rng.normal(size=180) - 20
+    for model, target in ((rr.AoRRRegressor(m=0.15), y), (rr.AoRRClassifier(m=0.15), labels)):
+        assert model.set_params(random_state=seed).fit(X, target, w).outlier_mask_[:180].all()

@@ -111,6 +111,11 @@ class Range:
         """Each row's weight in the mean, for several models: one in each row of `losses`. Ties share theirs."""
         return (top_shares(losses, self.k) - top_shares(losses, self.m)) / self.size
 
+    def representatives(self, size: int) -> Array:
+        """`size` evenly spaced rows, in which a row appears in proportion to its weight."""
+        places = (np.arange(size) + 0.5) * (self.total / size)
+        return places.astype(int) if self.weights is None else np.searchsorted(self.weights.cumsum(), places)
+
     def normalised(self, masks: Array) -> Array:
         """Each row's weight in the plain mean over each of these sets of rows."""
         masks = masks if self.weights is None else masks * self.weights

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._base.design import Design
+from .._base.range import Range
 from .._base.threads import serial_blas
 from .._base.types import Array
 from .._base.whitened import Whitened
@@ -62,10 +63,14 @@ def _whitener(sample: Array) -> tuple[Array, Array]:
     return mean, matrix
 
 
-def _squared_distances(design: Design, rng: np.random.Generator) -> Array:
+def _squared_distances(design: Design, rows: Range, rng: np.random.Generator) -> Array:
     """From the feature-wise median, each feature in its own robust unit; decorrelated if they are few."""
     size = min(design.n, max(_MEDIAN_ROWS, int(_BLOCK / 2 / design.row_size)))
-    sample = np.sort(rng.choice(design.n, size, replace=False))
+    sample = (
+        np.sort(rng.choice(design.n, size, replace=False))
+        if rows.weights is None
+        else rows.representatives(size)
+    )
     narrow = design.d <= min(_MOST_DECORRELATED, size / 4)
     read = design.dense if narrow else design.take
     centre, unit = _robust_units(read(sample))
@@ -91,17 +96,33 @@ def _squared_distances(design: Design, rng: np.random.Generator) -> Array:
 
 def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> Array:
     """Of each row from the median. A regression target counts as one more feature."""
-    distances, targets = _squared_distances(objective.design, rng), objective.loss.numeric_targets()
+    distances, targets = (
+        _squared_distances(objective.design, objective.range, rng),
+        objective.loss.numeric_targets(),
+    )
     if targets is not None:
-        distances += _squared_distances(Design(targets), rng)
+        distances += _squared_distances(Design(targets), objective.range, rng)
     return distances
+
+
+def _count(rows: Range, order: Array, share: float) -> int:
+    """How many of the rows in this order make up a `share` of the weight."""
+    if rows.weights is None:
+        return round(share * len(order))
+    return max(int(np.searchsorted(rows.weights[order].cumsum(), share * rows.total, side="right")), 1)
+
+
+def farthest(objective: LinearObjective, distances: Array) -> Array:
+    """As many rows as are set aside."""
+    order = np.argsort(distances, kind="stable")
+    return order[_count(objective.range, order, 1 - objective.range.trimmed_share) :]
 
 
 def nearest(objective: LinearObjective, distances: Array, share: float) -> Array:
     """Mask of the nearest `share` of the rows, and the nearest quarter of each class: one can lie far out whole."""
     order = np.argsort(distances, kind="stable")
     mask, classes = np.zeros(len(order), dtype=bool), objective.loss.classes()
-    mask[order[: round(share * len(order))]] = True
+    mask[order[: _count(objective.range, order, share)]] = True
     if classes is not None:
         for c in np.flatnonzero(np.bincount(classes)):
             members = order[classes[order] == c]
@@ -111,11 +132,11 @@ def nearest(objective: LinearObjective, distances: Array, share: float) -> Array
 
 def whitened_by_bulk(objective: LinearObjective, distances: Array) -> Whitened:
     """With the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
-    design = objective.design
+    design, usual = objective.design, np.median(distances[objective.range.representatives(len(distances))])
     stride = 1 if is_diagonal(design, objective.penalty) else design.n // max(_MEDIAN_ROWS, 5 * design.d) or 1
     rows, weights = (
         np.arange(0, design.n, stride),
-        1 / np.maximum(distances / (_BULK * np.median(distances) or 1), 1),
+        1 / np.maximum(distances / (_BULK * usual or 1), 1),
     )
     whitening = Whitening.of(design.subset(rows), weights[rows], objective.penalty, objective.fit_intercept)
     return Whitened(design.rough(), whitening)

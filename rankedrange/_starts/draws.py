@@ -10,6 +10,7 @@ from .polish import Landscape
 
 _GROWTH = 4  # from one subsample to the next
 _LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
+_REPRESENTATIVES = 200  # at least, for weights to show in how often a row appears
 _RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
 _NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
@@ -63,7 +64,10 @@ def exact_fits(landscape: Landscape, count: int, rng: np.random.Generator) -> Ar
         features.whitening.features(features.design, slice(None)),
         objective.loss.response()[:, 0] - landscape.origin[0, -1],
     )
-    return concentration.trimmed_fits(Z, y, 1 - objective.range.trimmed_share, count, rng)
+    rows = objective.range.representatives(
+        len(y) if objective.range.weights is None else max(len(y), _REPRESENTATIVES)
+    )
+    return concentration.trimmed_fits(Z[rows], y[rows], 1 - objective.range.trimmed_share, count, rng)
 
 
 def subset_fits(landscape: Landscape, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
@@ -77,7 +81,10 @@ def subset_fits(landscape: Landscape, count: int, rng: np.random.Generator, lead
     low, high = _ROWS_PER_VARIABLE
     # In whitened variables, a subset's covariance is near the identity and need not be solved for.
     rows = np.minimum(size * low * (high / low) ** rng.random(count), n / 2)
-    shares = (rng.random((n, count)) < rows / n) / rows
+    chances = (
+        1 / n if objective.range.weights is None else objective.range.weights[:, None] / objective.range.total
+    )
+    shares = (rng.random((n, count)) < rows * chances) / rows
     x = features.combine((shares[:, :, None] * response[:, None, :]).reshape(n, -1)).reshape(count, -1)
     if leader is not None and objective.loss.numeric_targets() is None:
         x *= max(np.linalg.norm(leader), 1) / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)

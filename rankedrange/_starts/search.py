@@ -143,7 +143,7 @@ class Search:
         if plan.guard and objective.range.trims:
             # A start can be captured on its way down, so the central fits testify from before it too.
             central = np.vstack([batch.x, x])[np.array(2 * names) == "central"]
-            far = np.argsort(distances, kind="stable")[round(kept * len(distances)) :]
+            far = centrality.farthest(objective, distances)
             self._gross = guard.gross_rows(
                 objective, (objective.point(bulk.theta(row)) for row in central), far
             )
