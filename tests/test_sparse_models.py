@@ -79,3 +79,13 @@ def test_the_global_search_bounds_an_l1_penalty():
     problem = rr.AoRRProblem(X[:, :2], y, 1.0, 2, "squared", 3.0, l1_ratio=1)
     boxes, rows = (rr.theory.global_minimum(problem, search=search, tol=1e-4) for search in ("boxes", "rows"))
     assert boxes.lower_bound <= rows.objective <= boxes.lower_bound * 1.001
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n", "backend"), [(40_000, "auto"), (40_000, "sgd"), (2000, "sgd")])
+def test_correlated_columns_are_not_left_to_a_diagonal_preconditioner(n, backend):
+    rng = np.random.default_rng(0)
+    start, duration = rng.uniform(0, 1e4, n), rng.uniform(0, 100, n)
+    X, y = np.c_[start, start + duration], duration / 10 + rng.normal(size=n)
+    model = rr.AoRRRegressor(m=0, l1_ratio=0.5, backend=backend, random_state=0).fit(X, y)
+    np.testing.assert_allclose(model.coef_, [-0.1, 0.1], rtol=0.03)

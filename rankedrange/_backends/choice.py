@@ -1,5 +1,8 @@
 """Which backend a name means for an objective."""
 
+import numpy as np
+
+from .._base.threads import serial_blas
 from .._objective.base import Objective
 from .._objective.linear import LinearObjective
 from .base import Backend
@@ -10,13 +13,40 @@ from .sgd import SGD
 _EXACT_SIZE = 40_000  # at which an exact solve takes about a second
 _NEWTON_WORK = 1e8  # n times the square of the variables: a Hessian of a few milliseconds
 _NEWTON_ROWS = 30_000  # beyond that, SGD's looser tolerance and short stages win
+_NARROW, _BEARABLE = (
+    300,
+    1e10,
+)  # variables and work, up to which looking for correlation and then Newton are affordable
+_SAMPLE, _CORRELATED = 10, 0.1  # rows for each column, and the singular value below which SGD crawls
+
+
+def _is_correlated(objective: LinearObjective) -> bool:
+    """Judged on a sample. Columns that do not vary in it are passed over."""
+    sample = objective.design.dense(
+        slice(None, None, objective.design.n // (_SAMPLE * objective.design.d) + 1)
+    )
+    sample = sample - sample.mean(axis=0) * objective.fit_intercept
+    sizes = np.linalg.norm(sample, axis=0)
+    with serial_blas():
+        return bool(
+            np.linalg.svd(sample[:, sizes > 0] / sizes[sizes > 0], compute_uv=False).min(initial=1)
+            < _CORRELATED
+        )
 
 
 def newton_is_cheap(objective: Objective) -> bool:
+    """Or cheaper than SGD, which under an L1 penalty has only a diagonal preconditioner against correlated columns."""
     if not (isinstance(objective, LinearObjective) and objective.loss.has_hessian):
         return False
-    n = objective.design.n
-    return n <= _NEWTON_ROWS and max(n, objective.variables) * objective.variables**2 <= _NEWTON_WORK
+    n, work = objective.design.n, max(objective.design.n, objective.variables) * objective.variables**2
+    if n <= _NEWTON_ROWS and work <= _NEWTON_WORK:
+        return True
+    return (
+        objective.makes_zeros
+        and objective.variables <= _NARROW
+        and work <= _BEARABLE
+        and _is_correlated(objective)
+    )
 
 
 def exact_or_sgd(objective: Objective) -> Backend:

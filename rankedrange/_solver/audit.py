@@ -14,6 +14,7 @@ from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 
 _CHEAP_CONIC = 200_000  # a few seconds. Only for convex problems, where nothing but the minimum will do
+_MANY_STEPS = 100  # a lower max_iter is a budget that the user set, and running out of it is no stall
 _MARGIN = 10  # times tol: a run may stop this far short, since tol bounds its last gain and not what is left
 
 
@@ -42,7 +43,13 @@ def audited(
     behaviour is what they are studying.
     """
     point, allowed = ending.point, max(backend.accuracy, _MARGIN * rules.tol)
-    if ending.status != "converged" or ending.proof is not None or point.objective <= objective.floor:
+    gave_up = ending.status in ("solver_failed", "max_iter") and objective.makes_zeros and backend.self_tuning
+    crawled = gave_up and rules.monotone and (ending.failure is not None or rules.max_iter >= _MANY_STEPS)
+    if (
+        not (ending.status == "converged" or crawled)
+        or ending.proof is not None
+        or point.objective <= objective.floor
+    ):
         return ending, ""
     auditor = _auditor(objective, backend)
     if auditor is None or auditor.name == backend.name != "sgd":

@@ -16,6 +16,7 @@ from .preconditioner import Preconditioner
 from .run import Run
 
 _MOST_STAGES = 1000
+_MOST_PROXIMAL_STAGES = 100  # ten times what uncorrelated columns need
 _WATCHED = 20_000  # rows whose movement sets the step
 _PLAIN_STEP_RATIO = (
     1.7  # without cuts there is nothing to balance, so the step grows until a stage ends higher
@@ -39,7 +40,8 @@ class Adaptive:
         if self._last_start - best.value > tol * best.value:
             self._idle, self._length = 0, control.shortened(self._length)
         self._last_start = best.value
-        for _ in range(_MOST_STAGES):
+        proximal = subproblem.objective.makes_zeros
+        for _ in range(_MOST_PROXIMAL_STAGES if proximal else _MOST_STAGES):
             if best.value <= subproblem.objective.floor:
                 return run.solution(best, settled=True)
             outcome, enough = self._stage(at, best), tol * best.value
@@ -56,6 +58,11 @@ class Adaptive:
                 best = at
             if self._idle >= self._patience or (outcome.gain > 0 and subproblem.descent.partial):
                 break
+        else:
+            if proximal:
+                return run.solution(
+                    best, failure="SGD crawls, as under an L1 penalty it does on correlated columns"
+                )
         return run.solution(best, settled=self._idle >= self._patience)
 
     def _stage(self, at: Evaluation, best: Evaluation) -> Outcome:
