@@ -329,3 +329,22 @@ def test_the_starts_heed_weights_where_outliers_are_most_rows_but_little_weight(
     X[:180], y[:180] = X[:180] + 5, rng.normal(size=180) - 20
     for model, target in ((rr.AoRRRegressor(m=0.15), y), (rr.AoRRClassifier(m=0.15), labels)):
         assert model.set_params(random_state=seed).fit(X, target, w).outlier_mask_[:180].all()
+
+
+def test_the_best_parameters_refit_under_fractional_weights():
+    (X, y), w = binary(), np.random.default_rng(0).random(200) / 300
+    search = rr.AoRRClassifierCV([0.8], [0.1], [1e-2], cv=2, random_state=0).fit(X, y, sample_weight=w)
+    again = rr.AoRRClassifier(**search.best_params_, random_state=0).fit(X, y, w)
+    assert (again.k_, again.m_) == pytest.approx((search.k_, search.m_)) == (0.8 * w.sum(), 0.1 * w.sum())
+    with pytest.raises(ValueError, match="takes no sample_weight"):
+        search.set_params(scoring=lambda model, X, y: model.score(X, y)).fit(X, y, sample_weight=w)
+
+
+def test_rows_and_classes_without_weight_do_not_upset_a_split():
+    X, y = binary()
+    for seed in range(6):
+        rr.AoRRRegressor(early_stopping=True, random_state=seed).fit(X, X[:, 0], np.arange(200) < 15)
+    y[0] = 2
+    search = rr.AoRRClassifierCV([1.0], [{0: 0.1, 2: 0.1}], [1e-2], cv=2).fit(X, y, sample_weight=y < 2)
+    assert search.score(X, y) > 0.75 and search.m_[2] == 0
+    assert rr.AoRRClassifier(m=0, class_weight={0: 1, 1: 2, 2: 5}).fit(X[1:], y[1:]).score(X, y) > 0.75

@@ -168,7 +168,11 @@ class SingleFit(LinearEstimator):
         rows = self._rows(X, y, arguments["weights"])
         held, options, train = self._held_out(*arguments["held_out"]), self._warm_start(rows), None
         if checks.flag("early_stopping", self.early_stopping) and held is None:
-            train, test = self._split(rows.y, is_classifier(self) and rows.y.ndim == 1)
+            counted = rows.counted()
+            train, test = (
+                counted[part]
+                for part in self._split(rows.y[counted], is_classifier(self) and rows.y.ndim == 1)
+            )
             held = rows.take(test)
         notes = self.fit_checked(rows if train is None else rows.take(train), validation=held, **options)
         if train is not None:  # so that both line up with the rows that the user passed

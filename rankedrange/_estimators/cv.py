@@ -123,13 +123,17 @@ class AoRRClassifierCV(Predictions):
     def _folds(self, rows: Rows, rng: np.random.Generator, groups: Any) -> list[Any]:
         splitter = self.cv
         if checks.is_count(splitter):
-            sizes = np.unique(rows.y, return_counts=True)[1]
+            counted = rows.counted()
+            sizes = np.unique(rows.y[counted], return_counts=True)[1]
             if sizes.min() < 2:
                 raise ValueError(
                     "A class has only 1 sample, too few to cross-validate: pass X_val and y_val."
                 )
             folds = min(checks.integer("cv", splitter, 2), sizes.min())
             splitter = StratifiedKFold(folds, shuffle=True, random_state=int(rng.integers(2**31)))
+            return [
+                (counted[train], counted[test]) for train, test in splitter.split(counted, rows.y[counted])
+            ]
         return list(check_cv(splitter, rows.y, classifier=True).split(rows.X, rows.y, groups))
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
@@ -143,7 +147,7 @@ class AoRRClassifierCV(Predictions):
             model, rows, [held] if held else self._folds(rows, rng, arguments["groups"]), cells, rng
         )
 
-        self.cv_results_ = grid.tabulate(cells, fits)
+        self.cv_results_ = grid.tabulate(cells, fits, census)
         if np.isnan(self.cv_results_["mean_test_score"]).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN for every cell: none can be chosen.")
         if self.cv_results_["collapsed"].all():
@@ -153,7 +157,7 @@ class AoRRClassifierCV(Predictions):
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
         self.k_, self.m_, self.alpha_ = best = cells[self.best_index_]
         self.best_params_, self.best_score_ = (
-            best._asdict(),
+            self.cv_results_["params"][self.best_index_],
             float(self.cv_results_["mean_test_score"][self.best_index_]),
         )
 

@@ -1,5 +1,6 @@
 """The grid of `AoRRClassifierCV`: its cells, one fold's path along them, and the table of their scores."""
 
+import inspect
 import itertools
 import time
 from collections.abc import Mapping
@@ -36,7 +37,7 @@ class Cell(NamedTuple):
         """k and m for a problem on a `part` of the rows, which takes the same shares."""
         m: Any
         if isinstance(self.m, dict):
-            shares = {c: m / whole.sizes[c] for c, m in self.m.items() if c in part.sizes}
+            shares = {c: m / whole.sizes[c] for c, m in self.m.items() if part.sizes.get(c)}
             amounts = {
                 c: min(part.of_class(c).amount("m", share), part.of_class(c).below(part.sizes[c]))
                 for c, share in shares.items()
@@ -68,7 +69,10 @@ def _listed(name: str, values: Any) -> list[Any]:
 
 def _limits(ms: Any, census: Census) -> tuple[list[Any], list[RankedRangeWarning]]:
     if not isinstance(ms, str):
-        return [census.amounts("ms", auto_m(m, 1.0, census)[0]) for m in _listed("ms", ms)], []
+        resolved = [auto_m(m, 1.0, census) for m in _listed("ms", ms)]
+        return [census.amounts("ms", m) for m, _ in resolved], [
+            note for _, notes in resolved for note in notes
+        ]
     checks.choice("ms", ms, ["auto"], "a sequence of counts or shares")
     notes = census.tiny_class_warning(
         'which would keep one m near 0. So ms="auto" gives each class its own share.'
@@ -98,6 +102,14 @@ def cells(ks: Any, ms: Any, alphas: Any, census: Census) -> tuple[list[Cell], li
     return found, notes
 
 
+def _takes_weights(scorer: Any) -> bool:
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(
+        parameter.name == "sample_weight" or parameter.kind == parameter.VAR_KEYWORD
+        for parameter in parameters
+    )
+
+
 def fit_path(
     model: AoRRClassifier, rows: Rows, split: Any, path: list[Cell], scoring: Any, seed: int
 ) -> list[Fit]:
@@ -111,6 +123,10 @@ def fit_path(
         check_scoring(model, scoring),
         {} if test.weights is None else {"sample_weight": test.weights},
     )
+    if weighted and not _takes_weights(scorer):
+        raise ValueError(
+            f"scoring={scoring!r} takes no sample_weight: give it that argument, or use make_scorer."
+        )
     sound: list[Result] = []
     fits, searched = [], [0]
     for cell in path:
@@ -144,13 +160,13 @@ def fit_path(
     return fits
 
 
-def tabulate(grid: list[Cell], fits: list[Fit]) -> dict[str, Any]:
+def tabulate(grid: list[Cell], fits: list[Fit], census: Census) -> dict[str, Any]:
     """As `cv_results_`. A cell that collapsed ranks after all that did not."""
     scores, collapsed, seconds = (np.array([fit[i] for fit in fits]).reshape(-1, len(grid)) for i in range(3))
     means = scores.mean(axis=0)
     by_score = rankdata(-np.nan_to_num(means, nan=-np.inf).round(12), method="min")
     return {
-        "params": [cell._asdict() for cell in grid],
+        "params": [Cell(*cell.arguments(census, census), cell.alpha)._asdict() for cell in grid],
         "param_k": np.array([cell.k for cell in grid]),
         "param_m": np.array([cell.total_m for cell in grid]),
         "param_alpha": np.array([cell.alpha for cell in grid]),

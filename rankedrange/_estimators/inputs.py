@@ -18,6 +18,10 @@ class Rows(NamedTuple):
     y: Array
     weights: Array | None = None
 
+    def counted(self) -> Array:
+        """The rows whose weight is not 0. Only those are worth splitting."""
+        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+
     def take(self, rows: Array) -> "Rows":
         return Rows(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
 

@@ -30,7 +30,7 @@ class Fitted(NamedTuple):
 
 
 class Census(NamedTuple):
-    """The rows' total weight, and that of each class that has any."""
+    """The rows' total weight, and that of each class."""
 
     total: float
     whole: bool
@@ -41,11 +41,7 @@ class Census(NamedTuple):
         sizes: dict[Any, float] = {}
         if classify:
             labels, index = checks.class_labels("y", y)
-            sizes = {
-                c: size
-                for c, size in zip(labels.tolist(), np.bincount(index, weights).tolist(), strict=True)
-                if size
-            }
+            sizes = dict(zip(labels.tolist(), np.bincount(index, weights).tolist(), strict=True))
         return (
             cls(len(y), True, sizes)
             if weights is None
@@ -71,7 +67,7 @@ class Census(NamedTuple):
         return max(amount - 1, 0) if self.whole else amount * 0.99
 
     def of_rarest(self, divisor: int) -> float:
-        part = min(self.sizes.values(), default=self.total * divisor) / divisor
+        part = min(filter(None, self.sizes.values()), default=self.total * divisor) / divisor
         return int(part) if self.whole else part
 
     def argument(self, amount: float) -> float:
@@ -81,7 +77,7 @@ class Census(NamedTuple):
     def tiny_class_warning(self, consequence: str) -> list[RankedRangeWarning]:
         if self.of_rarest(_OF_RAREST) >= _NEAR_ZERO * self.amount("m", AUTO_SHARE):
             return []
-        label, size = min(self.sizes.items(), key=lambda item: item[1])
+        label, size = min(self.sizes.items(), key=lambda item: item[1] or np.inf)
         return [
             ClassSetAsideWarning(f"The class {label!r} is tiny ({size:g} of {self.total:g}), {consequence}")
         ]
@@ -102,13 +98,18 @@ def auto_m(m: Any, k: Any, census: Census) -> tuple[Any, list[RankedRangeWarning
 def _factors(class_weight: Any, labels: Array, kept: Array) -> Array:
     """Each class's weight. "balanced" evens out what is `kept` of the classes."""
     if isinstance(class_weight, Mapping):
-        for label, weight in class_weight.items():
-            checks.number(f"class_weight[{label!r}]", weight)
-            if label not in labels.tolist():
-                raise ValueError(
-                    f"class_weight names the unknown class {label!r}: the classes are {labels.tolist()}."
-                )
-        return np.array([float(class_weight.get(label, 1)) for label in labels.tolist()])
+        given = {
+            label: checks.number(f"class_weight[{label!r}]", weight) for label, weight in class_weight.items()
+        }
+        unknown, unnamed = given.keys() - set(labels.tolist()), set(labels.tolist()) - given.keys()
+        if unknown and unnamed:  # otherwise these rows merely lack a class, as a fold may
+            raise ValueError(
+                f"class_weight names the unknown class {unknown.pop()!r}: the classes are {labels.tolist()}."
+            )
+        factors = np.array([given.get(label, 1.0) for label in labels.tolist()])
+        if np.count_nonzero(factors) < 2:
+            raise ValueError(f"class_weight={class_weight!r} leaves fewer than two classes with any weight.")
+        return factors
     checks.choice("class_weight", class_weight, ["balanced"], "a dict by class, or None")
     return compute_class_weight(
         "balanced", classes=labels, y=labels, sample_weight=np.where(kept > 0, kept, kept.max())
@@ -165,6 +166,6 @@ def _weighted_validation(options: dict[str, Any], labels: Array, factors: Array)
         "validation": (
             X,
             y,
-            (np.asarray(y)[:, None] == labels) @ factors * (1 if weights is None else weights),
+            (y if y.ndim == 2 else y[:, None] == labels) @ factors * (1 if weights is None else weights),
         )
     }
