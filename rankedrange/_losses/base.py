@@ -50,6 +50,10 @@ class Loss(ABC):
         """L, the number of scores in a row."""
         return self.y.shape[1]
 
+    @property
+    def has_kinks(self) -> bool:
+        return not self.has_hessian or len(self.kernel().kinks) > 0
+
     def subset(self, rows: Array) -> Self:
         part = copy.copy(self)
         part.y = self.y[rows]
@@ -160,10 +164,6 @@ class ConvexLoss(Loss):
         values, amounts = part.values(f), 1 if weights is None else weights[rows]
         slopes = part.gradient(f) * (amounts * (values > 0))[:, None]
         return Tilt(rows, slopes, float((amounts * values).sum() - (slopes * f).sum()))
-
-    @property
-    def has_kinks(self) -> bool:
-        return len(self.kernel().kinks) > 0
 
     @property
     def slope_rounding(self) -> float:

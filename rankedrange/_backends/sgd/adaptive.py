@@ -28,7 +28,12 @@ _AMORTISED = 8  # times its own cost, after which it is renewed for the rows tha
 
 class Adaptive:
     def __init__(self, run: Run) -> None:
-        self._run, self._patience = run, control.patience(run.objective.pass_work, run.objective.variables)
+        self._run, self._patience = (
+            run,
+            control.patience(
+                run.objective.pass_work, run.objective.variables, not run.objective.loss.has_kinks
+            ),
+        )
         self._step, self._spare, self._length, self._idle = 0.0, control.LEAST_SPARE, 1.0, 0.0
         self._last_start = np.inf
         self._metric: Preconditioner | None = None

@@ -24,7 +24,9 @@ _AFTER_RISE = 0.7  # the most that the step keeps when a stage ends higher
 _AT_REST = 0.34  # of a stage without gain: three that end higher, but no longer move, count as one
 _DEAR = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
 
-_TELLING = 2000  # rows for each variable, from which one stage is long enough to tell
+_TELLING = (
+    2000  # rows for each variable, from which one stage is long enough to tell, unless the loss has kinks
+)
 
 
 class Outcome(NamedTuple):
@@ -85,11 +87,11 @@ def next_step(step: float, outcome: Outcome) -> float:
     return step * (factor if outcome.gain > 0 or outcome.missed else min(factor, _AFTER_RISE))
 
 
-def patience(pass_work: float, variables: int) -> int:
+def patience(pass_work: float, variables: int, smooth: bool) -> int:
     """Stages in a row without gain, after which a subproblem counts as solved."""
     if pass_work < _DEAR:
         return 3
-    return 1 if pass_work > _TELLING * variables**2 else 2
+    return 1 if smooth and pass_work > _TELLING * variables**2 else 2
 
 
 def next_idle(idle: float, start: Evaluation, outcome: Outcome, enough: float) -> float:
