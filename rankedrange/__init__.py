@@ -24,6 +24,7 @@ if _typing.TYPE_CHECKING:
     from . import datasets as datasets
     from . import plot as plot
     from ._estimators import AoRRClassifier, AoRRClassifierCV, AoRRRegressor, TKMLClassifier, top_k_scorer
+    from ._robust import RobustClassifier, RobustRegressor
 
 __version__ = "0.2.0"
 __all__ = [
@@ -46,6 +47,8 @@ __all__ = [
     "RankedRangeWarning",
     "ResidualLoss",
     "Result",
+    "RobustClassifier",
+    "RobustRegressor",
     "Solution",
     "Step",
     "Study",
@@ -94,7 +97,8 @@ def __getattr__(name: str) -> _typing.Any:
     if name in ("datasets", "plot"):
         return _importlib.import_module(f".{name}", __name__)
     if name in __all__:
-        return getattr(_importlib.import_module("._estimators", __name__), name)
+        module = "._robust" if name.startswith("Robust") else "._estimators"
+        return getattr(_importlib.import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
