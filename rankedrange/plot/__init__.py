@@ -12,12 +12,15 @@ from ._descent import convergence, thresholds
 from ._models import boundary, clipped_loss, sorted_losses
 from ._rows import set_aside
 from ._settings import path, validation_map
+from ._suspects import flips, residuals
 
 __all__ = [
     "boundary",
     "clipped_loss",
     "convergence",
+    "flips",
     "path",
+    "residuals",
     "set_aside",
     "sorted_losses",
     "thresholds",
