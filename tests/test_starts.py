@@ -5,7 +5,7 @@ import pytest
 from helpers import binary, multiclass, multilabel, regression
 
 import rankedrange as rr
-from rankedrange._starts import draws, guard
+from rankedrange._starts import guard
 from rankedrange._starts.polish import Landscape
 
 HONEST, CAPTURED = (np.array([4.0, 0]), 0), (np.array([0, 4.0]), 0)
@@ -88,14 +88,3 @@ def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
     np.testing.assert_allclose(values, here)
     np.testing.assert_allclose((gradients * move).sum(axis=1), np.subtract(ahead, behind) / 2e-7, rtol=1e-5)
     np.testing.assert_allclose(landscape.locate(landscape.theta(x[0])), x[0])
-
-
-@pytest.mark.parametrize("loss", ["hinge", "logistic"])
-def test_the_rows_near_the_range_stand_for_all(loss):
-    X, y = binary(30_000, noise=0)
-    objective = rr.AoRRProblem(X, y ^ (np.arange(30_000) % 10 == 0), 0.5, 0.12, loss).parts
-    theta = 15 * np.append(np.linspace(1, 2, 4) / 2, -0.2)[None]
-    part = draws.near_the_range(objective, theta)
-    assert part.design.n < 6000
-    for nearby in (theta, 1.01 * theta):
-        assert part.point(nearby).objective == pytest.approx(objective.point(nearby).objective, rel=1e-3)

@@ -160,14 +160,3 @@ class Range:
         sizes = np.bincount(classes, self.weights, count).astype(float)
         sizes[sizes.argmin()] = max(sizes.min() - self.m, 0)
         return sizes
-
-
-@dataclass(frozen=True, eq=False)
-class Part(Range):
-    """The rows that matter in a longer range, of which the others count as 0."""
-
-    places: int
-
-    @property
-    def size(self) -> int:
-        return self.places

@@ -162,7 +162,7 @@ def solve(
         Double each step while F falls. False gives plain DCA.
     tol : float, optional
         Stop once a step gains less than this share of F. By default 1e-7 for the exact backend, 1e-8
-        for Newton, and for SGD from 1e-5 on small problems to 3e-3 on the largest.
+        for Newton, and for SGD from 1e-5 on small problems to 5e-3 on the largest.
     max_iter : int
         The most outer steps.
     validation : (X, y) or (X, y, weights), optional

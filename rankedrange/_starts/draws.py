@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from .._base.range import Part
-from .._base.ranking import kth_largest
 from .._base.types import Array
 from .._base.whitening import standardise
 from .._objective.linear import LinearObjective
@@ -13,10 +11,6 @@ from .polish import Landscape
 _GROWTH = 4  # from one subsample to the next
 _LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
 _REPRESENTATIVES = 200  # at least, for weights to show in how often a row appears
-_SOLVED, _SPARE_PER_VARIABLE = (
-    2e-3,
-    10,
-)  # of lam_hat: a loss that no longer pulls; and rows kept on each side, at least
 _RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
 _NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
@@ -46,26 +40,6 @@ def subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[Lin
     sizes = [n // _GROWTH**i for i in range(1, n.bit_length()) if n // _GROWTH**i >= least]
     order = _sample_order(objective, rng, sizes[0]) if sizes else np.empty(0)
     return [*(objective.on_rows(np.sort(order[:size])) for size in reversed(sizes)), objective]
-
-
-def near_the_range(objective: LinearObjective, theta: Array) -> LinearObjective:
-    """An objective that is all but equal to this one near theta, without the rows far above the range or solved."""
-    rows, unclipped = objective.range, objective.loss.unclipped(objective.design.scores(theta))
-    lam_hat = kth_largest(unclipped, rows.m)
-    active = min(int(np.count_nonzero(unclipped > _SOLVED * lam_hat)), rows.k) - rows.m
-    spare = active // 2 + _SPARE_PER_VARIABLE * objective.variables
-    if active <= 0 or active + 2 * spare > rows.n / 2:
-        return objective
-    high = kth_largest(unclipped, rows.m - spare) if rows.m > spare else np.inf
-    near = np.flatnonzero(
-        (unclipped < high) & (unclipped >= kth_largest(unclipped, min(rows.m + active + spare, rows.n)))
-    )
-    above = int(np.count_nonzero(unclipped >= high))
-    if not above <= rows.m < above + len(near):  # ties
-        return objective
-    return objective.on_rows(near).replace(
-        range=Part(len(near), min(rows.k - above, len(near)), rows.m - above, rows.size)
-    )
 
 
 def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:

@@ -38,10 +38,9 @@ _OVERFIT, _LOOSEST = (
     4,
     3e-2,
 )  # a subsample is solved to this many variables per row in its range, at the loosest
-_MANY, _FEW = (
-    20_000,
-    0.15,
-)  # rows from which those near the range are picked out; a share of them worth a search on all
+_LEVEL_ROWS = (
+    2_000_000  # rows scored in all the trials on one subsample; more are better spent by DCA on all rows
+)
 _REMOTE = 3  # times the median squared distance
 _BETTER = 1e-4  # of F, for a start to take the lead
 
@@ -79,12 +78,12 @@ class Search:
                 finalists = [leader, *self._leaders(leader, min(self._default_starts, plan.screened))][-1:]
             else:
                 finalists = [leader, *self._leaders(leader, plan.n_starts)]
-            return [Start(entry.name, self._carried(entry, self._levels[1:])) for entry in finalists]
+            return [Start(entry.name, self._carried(entry, self._levels[1:-1])) for entry in finalists]
 
     def random(self, n_starts: int) -> list[Start]:
         with serial_blas(), np.errstate(all="ignore"):
             return [
-                Start(entry.name, self._carried(entry, self._levels[1:]))
+                Start(entry.name, self._carried(entry, self._levels[1:-1]))
                 for entry in self._leaders(None, n_starts)
             ]
 
@@ -101,17 +100,14 @@ class Search:
     def _carried(self, entry: _Entry, levels: list[LinearObjective]) -> Array:
         """Through the subsamples, each solved no more finely than it represents the whole."""
         batch, whitening = entry.batch.select(np.arange(1)), entry.landscape.features.whitening
-        share = 1.0  # of the rows that mattered on the last level
         for level in levels:
-            is_last = level is self._levels[-1]
-            if is_last and share > _FEW:
-                break  # DCA's own steps cost no more
-            in_range, part = level.design.n * level.range.size / level.range.total, level
-            if level.design.n > _MANY and level.range.trims and level.range.weights is None:
-                part = draws.near_the_range(level, entry.landscape.theta(batch.x[0]))
-            share, tol = part.design.n / level.design.n, min(_OVERFIT * batch.x.size / in_range, _LOOSEST)
-            landscape = Landscape(part, Whitened(part.design.rough(), whitening), self._origin)
-            batch.descend(landscape, _CLOSE if is_last else tol, _TRIALS, self._observe)
+            in_range, trials = (
+                level.design.n * level.range.size / level.range.total,
+                _LEVEL_ROWS // level.design.n,
+            )
+            landscape = Landscape(level, Whitened(level.design.rough(), whitening), self._origin)
+            tol = min(_OVERFIT * batch.x.size / in_range, _LOOSEST)
+            batch.descend(landscape, tol, int(np.clip(trials, _GLANCE, _TRIALS)), self._observe)
         return entry.landscape.theta(batch.x[0])
 
     def _best(self, names: list[str], landscape: Landscape, batch: Batch) -> _Entry | None:

@@ -21,6 +21,8 @@ _SCHEDULES: dict[str, Callable[[int], float]] = {
     "inverse": lambda epoch: 1 / epoch,
 }
 _EPOCHS = 100
+_TIGHTEST, _LOOSEST_CONVEX = 1e-5, 3e-4
+_LOOSEST_KINKED, _LOOSEST_SMOOTH = 3e-3, 5e-3  # each leaves F within about 1% of a long run
 _TOL_PER_WORK = (
     3e-10  # DCA's last steps are many and small, so the default tolerance loosens as passes get dear
 )
@@ -103,8 +105,15 @@ class SGD(BuiltIn):
         self.require_linear(objective)
 
     def default_tol(self, objective: Objective) -> float:
-        work = self.require_linear(objective).pass_work
-        return float(np.clip(work * _TOL_PER_WORK, 1e-5, 3e-4 if objective.convex else 5e-3))
+        linear = self.require_linear(objective)
+        loosest = (
+            _LOOSEST_CONVEX
+            if linear.convex
+            else _LOOSEST_KINKED
+            if linear.loss.has_kinks
+            else _LOOSEST_SMOOTH
+        )
+        return float(np.clip(linear.pass_work * _TOL_PER_WORK, _TIGHTEST, loosest))
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
         if self.step is not None and self.steps is not None:
