@@ -22,7 +22,7 @@ from .weights import Census, auto_m, solve_with_class_weights
 
 # The remedies that warnings may name.
 WORDS = {
-    "validate": "set early_stopping=True or pass X_val and y_val, to keep the best model on the way",
+    "validate": "keep the best model on the way, with early_stopping=True or with X_val and y_val",
     "resume": "set warm_start=True and fit again",
 }
 
