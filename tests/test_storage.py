@@ -77,3 +77,12 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         result.save(path)
     assert rr.load_result(path).objective == result.objective and list(tmp_path.iterdir()) == [path]
+
+
+def test_the_files_of_version_0_2_still_open():
+    (X, y), result = rr.datasets.load("monk"), rr.load_result(FIXTURES / "result-v2.npz")
+    report = rr.verify(rr.AoRRProblem(X, y, 259, 43, "hinge", 1e-3), result)
+    assert report.ok and report["history"].outcome == "holds" and result.gap < 1e-7
+    for model, predictions in pickle.loads((FIXTURES / "estimators-0.2.0.pickle").read_bytes()):
+        np.testing.assert_allclose(model.predict(X), predictions)
+        assert "random_state=0" in repr(model) and model.fit(X, y).n_features_in_ == 6
