@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -45,29 +46,31 @@ def _controller() -> ThreadpoolController:
 
 
 class _SerialBlas:
-    """The limit is global, so the first caller in sets it and the last one out lifts it."""
+    """The limit is global, and threadpoolctl lets only the thread that set it lift it. So threads take turns."""
 
     def __init__(self) -> None:
-        self._lock, self._callers, self._limit = threading.Lock(), 0, None
+        self._lock, self._held = threading.RLock(), False
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
         with self._lock:
-            self._limit = self._limit or _controller().limit(limits=1)
-            self._callers += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if self._callers == 0 and self._limit is not None:
-                self._limit = self._limit.restore_original_limits()
+            if self._held:
+                yield
+                return
+            self._held = True
+            try:
+                with _controller().limit(limits=1):
+                    yield
+            finally:
+                self._held = False
 
 
 _serial = _SerialBlas()
 
 
-def serial_blas() -> _SerialBlas:
-    """Threaded BLAS and LAPACK round differently for each thread count."""
-    return _serial
+def serial_blas() -> AbstractContextManager[None]:
+    """Threaded BLAS and LAPACK round differently for each thread count. The tasks of `map_blocks` must not ask again."""
+    return _serial()
 
 
 def _renew() -> None:
