@@ -69,7 +69,10 @@ _serial = _SerialBlas()
 
 
 def serial_blas() -> AbstractContextManager[None]:
-    """Threaded BLAS and LAPACK round differently for each thread count. The tasks of `map_blocks` must not ask again."""
+    """Threaded BLAS and LAPACK round differently for each thread count.
+
+    It covers the tasks of a `map_blocks` inside it. They must not ask again, or they would wait for ever.
+    """
     return _serial()
 
 
