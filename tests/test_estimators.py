@@ -187,3 +187,14 @@ def test_pickle_and_clone(kind):
     assert b"rankedrange._" not in stored
     for twin in (pickle.loads(stored), clone(model).fit(X, y)):
         np.testing.assert_array_equal(twin.predict(X), model.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
+@pytest.mark.parametrize("backend", ["exact", "newton", "sgd"])
+def test_softmax_intercepts_sum_to_zero_from_any_start(backend):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(3, 1, size=(60, 2)), rng.integers(3, size=60)
+    problem = rr.AoRRProblem(X, y, loss="logistic", alpha=0.1)
+    result = rr.solve(problem, backend, init=(np.zeros((3, 2)), np.full(3, 5.0)), random_state=0)
+    assert result.intercept.sum() == pytest.approx(0, abs=1e-12)
+    assert problem.objective(result.coef, result.intercept) == pytest.approx(result.objective, rel=1e-12)

@@ -281,6 +281,10 @@ class Objective(ABC):
     @abstractmethod
     def unpack(self, theta: Array) -> tuple[Array, Any]: ...
 
+    def reported(self, theta: Array) -> tuple[Array, Any]:
+        """`unpack` for users: of several parameters that are the same model, always the same one."""
+        return self.unpack(theta)
+
     @abstractmethod
     def point(self, theta: Array, scores: Array | None = None) -> Point: ...
 

@@ -155,6 +155,11 @@ class LinearObjective(Objective):
             W[:, self.columns] = theta[:, :-1]
         return (W[0], float(theta[0, -1])) if len(theta) == 1 else (W, theta[:, -1].copy())
 
+    def reported(self, theta: Array) -> tuple[Array, Any]:
+        """Where a common shift of the intercepts changes no loss, they sum to 0."""
+        coef, intercept = self.unpack(theta)
+        return coef, intercept - np.mean(intercept) if self.loss.shift_invariant else intercept
+
     def point(self, theta: Array, scores: Array | None = None) -> Point:
         scores = self.design.scores(theta) if scores is None else scores
         losses = self.loss.values(scores)

@@ -36,7 +36,7 @@ class Recorder:
         seconds = time.perf_counter() - self._began
         self._rows.append((after.objective, surrogate, lam, lam_hat, length, entered, float(work), seconds))
         if self._iterates is not None:
-            self._iterates.append((*self._objective.unpack(after.theta), np.packbits(after.aside)))
+            self._iterates.append((*self._objective.reported(after.theta), np.packbits(after.aside)))
         if self._observe is not None:
             self._observe(after.theta)
 
@@ -50,7 +50,7 @@ class Recorder:
             self._bar.update()
         if self._callback is None:
             return False
-        step: list[Any] = [*self._rows[-1], iteration, *self._objective.unpack(after.theta)]
+        step: list[Any] = [*self._rows[-1], iteration, *self._objective.reported(after.theta)]
         return bool(self._callback(Step(*step)))
 
     def end_at(self, last: Point, answer: Point) -> None:
@@ -64,7 +64,7 @@ class Recorder:
     def result(self, point: Point, **report: Any) -> Result:
         """The `Result` at `point`, with this history. `report` holds its other fields."""
         (coef, intercept), (lam, lam_hat) = (
-            self._objective.unpack(point.theta),
+            self._objective.reported(point.theta),
             self._objective.thresholds(point),
         )
         history, trace = (
