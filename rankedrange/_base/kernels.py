@@ -48,6 +48,18 @@ class RowTerms(NamedTuple):
     share_rate: Array  # its weight times P''
 
 
+class Fused(NamedTuple):
+    """What one pass over the rows fills in."""
+
+    low: float
+    high: float
+    values: Array
+    slopes: Array
+    gradient: Array  # the sum over the rows whose losses lie strictly between `low` and `high`
+    scores: Array  # this and the next are scratch
+    slope: Array
+
+
 class QuasiNewton(NamedTuple):
     """L-BFGS for several starts, one along the first axis of each array."""
 
@@ -372,6 +384,31 @@ def many_losses(loss: KernelLoss, first: int, stop: int, scores: Array, values: 
             values[model, i] = 0.0 if value < 0 else value
             for label in range(len(slope)):
                 scores[i, model, label] = slope[label] if value > 0 else 0.0
+
+
+@_compiled
+def fused_rows(
+    data: Array,
+    indices: Any,
+    indptr: Any,
+    rows: Array,
+    loss: KernelLoss,
+    first: int,
+    theta: Array,
+    out: Fused,
+) -> None:
+    """Each row's loss and slopes, and while it is still in cache, its gradient if the loss lies within the limits."""
+    for r in range(len(rows)):
+        if r + 4 < len(rows):
+            _fetch_row(data, indices, indptr, theta.shape[1] - 1, rows[r + 4])
+        i, only = first + r, r & 0  # a literal 0 would compile each callee a second time
+        _score_row(data, indices, indptr, rows[r], theta, out.scores, only)
+        value = _row_loss(loss, i, out.scores, only, out.slope)
+        out.values[i] = 0.0 if value < 0 else value
+        for label in range(len(theta)):
+            out.slopes[i, label] = out.slope[label] if value > 0 else 0.0
+            if out.low < value < out.high and out.slopes[i, label] != 0:
+                _add_row(data, indices, indptr, rows[r], out.slope[label], out.gradient, label)
 
 
 @_inner

@@ -32,8 +32,8 @@ class Ending(NamedTuple):
     failure: str | None = None
 
 
-def _extrapolate(objective: Objective, start: Point, end: Point) -> Point:
-    """Double the step while F falls (boosted DCA)."""
+def _extrapolate(objective: Objective, start: Point, end: Point, enough: float) -> Point:
+    """Double the step while F falls (boosted DCA), if that makes the gain `enough` to go on."""
     theta, value, t = end.theta, end.objective, 2.0
     while t <= _LONGEST and value > objective.floor:
         further = objective.along(start, end, t)
@@ -41,7 +41,7 @@ def _extrapolate(objective: Objective, start: Point, end: Point) -> Point:
             break
         theta, value, t = further.theta, further.objective, 2 * t
         del further  # its vectors of n losses
-    if theta is end.theta:
+    if theta is end.theta or start.objective - value <= enough:
         return end
     further = objective.point(theta)  # extrapolated scores drift from the coefficients' own
     return further if further.objective < end.objective else end
@@ -78,13 +78,12 @@ def descend(
     for _ in range(rules.max_iter):
         before, subproblem = point, objective.subproblem(point, rules.surrogate, descent)
         inner, found = _solved(subproblem, backend, rules, rng)
+        enough, bounded = rules.tol * abs(before.objective), inner.lower_bound > -np.inf
         if not rules.monotone:
             point = found
         elif found.objective < point.objective:
-            point = (
-                _extrapolate(objective, point, found) if rules.extrapolate and not objective.convex else found
-            )
-        enough, bounded = rules.tol * abs(before.objective), inner.lower_bound > -np.inf
+            boosted = rules.extrapolate and not objective.convex
+            point = _extrapolate(objective, point, found, enough) if boosted else found
         stalled = (
             rules.monotone and inner.settled is not False and before.objective - point.objective <= enough
         )

@@ -286,11 +286,11 @@ class LinearSubproblem(Subproblem):
         return self.objective.design.combine(self.tilt.rows, self.tilt.slopes)
 
     def _evaluate(self, theta: Array) -> Evaluation:
-        scores = self.anchor.scores if theta is self.anchor.theta else self.objective.design.scores(theta)
-        unclipped = self.loss.unclipped(scores)
-        if theta is self.anchor.theta and (
-            self.tilt is None or self.loss is self.objective.loss
-        ):  # it touches F there
+        at_anchor, same_loss = theta is self.anchor.theta, self.loss is self.objective.loss
+        scores = self.anchor.scores if at_anchor else self.objective.design.scores(theta)
+        known = at_anchor and same_loss and self.anchor.losses.all()  # nothing was clipped
+        unclipped = self.anchor.losses.copy() if known else self.loss.unclipped(scores)
+        if at_anchor and (self.tilt is None or same_loss):  # it touches F there
             unclipped[self.top.dropped] = -np.inf
             return Evaluation(
                 theta,

@@ -10,26 +10,25 @@ from .polish import Landscape
 
 _GROWTH = 4  # from one subsample to the next
 _LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
+_LONGEST_RUN, _LEAST_RUNS = 16, 10_000  # neighbouring rows are read twice as fast, but may be alike
 _REPRESENTATIVES = 200  # at least, for weights to show in how often a row appears
 _RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
 _NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
 
 
-def _sample_order(objective: LinearObjective, rng: np.random.Generator, size: int) -> Array:
-    """`size` random rows, a few of each rare class first, so that every long prefix has each class."""
-    classes, order = objective.loss.classes(), rng.choice(objective.design.n, size, replace=False)
-    if classes is None:
-        return order
-    rare = np.flatnonzero(np.bincount(classes) < _RARE * len(classes))
-    if len(rare) == 0:
-        return order
-    first = np.concatenate([rng.permutation(np.flatnonzero(classes == c))[:_OF_EACH] for c in rare])
-    return np.concatenate([first, order[~np.isin(order, first)]])[:size]
+def _sample(objective: LinearObjective, rng: np.random.Generator, size: int, rare: list[Array]) -> Array:
+    """About `size` random rows, with a few of each `rare` class."""
+    n, run = objective.design.n, int(np.clip(size // _LEAST_RUNS, 1, _LONGEST_RUN))
+    runs = np.sort(rng.choice(n // run, size // run, replace=False))
+    rows = (runs[:, None] * run + np.arange(run)).ravel()
+    if not rare:
+        return rows
+    return np.union1d(rows, np.concatenate([rng.permutation(members)[:_OF_EACH] for members in rare]))
 
 
 def subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
-    """Nested, each `_GROWTH` times the last, ending with `objective` itself."""
+    """Each `_GROWTH` times the last, ending with `objective` itself."""
     n, d, rows = objective.design.n, objective.design.d, objective.range
     least = max(
         _LEAST_ROWS,
@@ -38,8 +37,10 @@ def subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[Lin
         2 * d * rows.total / rows.size,
     )
     sizes = [n // _GROWTH**i for i in range(1, n.bit_length()) if n // _GROWTH**i >= least]
-    order = _sample_order(objective, rng, sizes[0]) if sizes else np.empty(0)
-    return [*(objective.on_rows(np.sort(order[:size])) for size in reversed(sizes)), objective]
+    classes, rare = objective.loss.classes() if sizes else None, []
+    if classes is not None:
+        rare = [np.flatnonzero(classes == c) for c in np.flatnonzero(np.bincount(classes) < _RARE * n)]
+    return [*(objective.on_rows(_sample(objective, rng, size, rare)) for size in reversed(sizes)), objective]
 
 
 def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:

@@ -5,16 +5,19 @@ one pass, ranks the rows afresh, and shares that pass with every other start.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .._base import kernels
 from .._base.types import Array
 from .._base.whitened import Whitened
+from .._base.whitening import Whitening
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 
 _MEMORY = 10  # pairs of a step and its change in the gradient; the usual choice
+_SAMPLE = 2000  # rows, which place a threshold to about 1% of the ranks
 _PATIENCE = 3  # trials over which the gain is judged, since one may be cut short by a kink
 
 
@@ -36,23 +39,22 @@ class Landscape:
     def locate(self, theta: Array) -> Array:
         return self.features.whitening.locate(theta - self.origin).ravel()
 
-    def evaluate(self, x: Array, which: Array) -> tuple[Array, Array]:
-        """F and its gradient, for the starts numbered `which`."""
-        objective, whitening, (starts, labels) = (
-            self.objective,
-            self.features.whitening,
-            (len(x), len(self.origin)),
-        )
-        V = x.reshape(starts * labels, -1)
-        scores = self.features.scores(V).reshape(-1, starts, labels)
+    def _losses(self, V: Array, which: Array) -> tuple[Array, Array]:
+        """The range's mean for each start, and its gradient."""
+        scores = self.features.scores(V).reshape(-1, len(which), len(self.origin))
         if self.origin.any():
             scores += self.origin[:, -1]
-        losses = objective.loss.of_many(scores)  # which leaves the slopes in `scores`
-        shares = objective.range.shares(losses) if self.shares is None else self.shares[which]
-        W = whitening.weights(V)
-        values = np.einsum("ij,ij->i", shares, losses) + objective.penalty.values(W.reshape(starts, -1))
+        losses = self.objective.loss.of_many(scores)  # which leaves the slopes in `scores`
+        shares = self.objective.range.shares(losses) if self.shares is None else self.shares[which]
         scores *= shares.T[:, :, None]
-        gradients = self.features.combine(scores.reshape(len(scores), -1))
+        return np.einsum("ij,ij->i", shares, losses), self.features.combine(scores.reshape(len(scores), -1))
+
+    def evaluate(self, x: Array, which: Array) -> tuple[Array, Array]:
+        """F and its gradient, for the starts numbered `which`."""
+        objective, whitening, starts = self.objective, self.features.whitening, len(x)
+        V = x.reshape(starts * len(self.origin), -1)
+        W, (values, gradients) = whitening.weights(V), self._losses(V, which)
+        values += objective.penalty.values(W.reshape(starts, -1))
         gradients[:, : whitening.rank] += whitening.whiten(objective.penalty.gradient(W))
         if objective.makes_zeros:  # at 0, the least of the subgradients, as in OWL-QN
             part, pull = gradients[:, : whitening.rank], objective.penalty.l1 * whitening.root
@@ -65,6 +67,37 @@ class Landscape:
             whitening = self.features.whitening
             penalised = np.tile(np.arange(whitening.size) < whitening.rank, len(self.origin))
             trial[(trial * np.where(x == 0, -gradient, x) <= 0) & penalised] = 0
+
+
+class OnePass(Landscape):
+    """For one start on many rows, where reading X is the cost.
+
+    The pass sums the gradients of the rows between thresholds that a sample gives. Only the few that
+    those misjudge are read again.
+    """
+
+    @cached_property
+    def _sample(self) -> LinearObjective:
+        n = self.objective.design.n
+        return self.objective.on_rows(np.arange(0, n, n // _SAMPLE + 1))
+
+    def _losses(self, V: Array, which: Array) -> tuple[Array, Array]:
+        objective, theta = self.objective, self.theta(V)
+        guess, rows = self._sample.point(theta), objective.range
+        low = -np.inf if rows.k == rows.n else guess.lam
+        losses, slopes, gradient = objective.design.fused(objective.loss.kernel(), theta, low, guess.lam_hat)
+        shares = rows.shares(losses[None])[0]
+        errors = shares - ((low < losses) & (losses < guess.lam_hat)) / rows.size
+        misjudged = np.flatnonzero((errors != 0) & (losses > 0))
+        gradient /= rows.size
+        gradient += objective.design.combine(misjudged, slopes[misjudged] * errors[misjudged, None])
+        return np.array([shares @ losses]), self.features.whitening.gradient(gradient)
+
+
+def for_one_start(objective: LinearObjective, whitening: Whitening, origin: Array) -> Landscape:
+    """With several scores a row, products of matrices are faster than one pass."""
+    fused = objective.design.n > 10 * _SAMPLE and len(origin) == 1 and objective.range.weights is None
+    return (OnePass if fused else Landscape)(objective, Whitened(objective.design.rough(), whitening), origin)
 
 
 class Batch:

@@ -13,12 +13,11 @@ import numpy as np
 
 from .._base.threads import serial_blas
 from .._base.types import Array
-from .._base.whitened import Whitened
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 from . import centrality, concentration, draws, guard
 from .base import Plan, Start
-from .polish import Batch, Landscape
+from .polish import Batch, Landscape, for_one_start
 
 _SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
 _DEAR = 10 * _SMALL  # and from which it tries only two, to the tolerance _COARSE
@@ -38,9 +37,8 @@ _OVERFIT, _LOOSEST = (
     4,
     3e-2,
 )  # a subsample is solved to this many variables per row in its range, at the loosest
-_LEVEL_ROWS = (
-    2_000_000  # rows scored in all the trials on one subsample; more are better spent by DCA on all rows
-)
+_LEVEL_ROWS = 1_000_000  # scored in all the trials on one subsample; DCA spends more better, on all rows
+_LEAST_TRIALS = 3  # on one subsample
 _REMOTE = 3  # times the median squared distance
 _BETTER = 1e-4  # of F, for a start to take the lead
 
@@ -105,9 +103,9 @@ class Search:
                 level.design.n * level.range.size / level.range.total,
                 _LEVEL_ROWS // level.design.n,
             )
-            landscape = Landscape(level, Whitened(level.design.rough(), whitening), self._origin)
+            landscape = for_one_start(level, whitening, self._origin)
             tol = min(_OVERFIT * batch.x.size / in_range, _LOOSEST)
-            batch.descend(landscape, tol, int(np.clip(trials, _GLANCE, _TRIALS)), self._observe)
+            batch.descend(landscape, tol, int(np.clip(trials, _LEAST_TRIALS, _TRIALS)), self._observe)
         return entry.landscape.theta(batch.x[0])
 
     def _best(self, names: list[str], landscape: Landscape, batch: Batch) -> _Entry | None:

@@ -7,6 +7,7 @@ nearly orthogonal. Wide data get the diagonal only, and batches with as many non
 columns. Either way a row costs, on average, a small multiple of its non-zeros.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,15 +44,17 @@ class Preconditioner:
 
     def leverage(self, rows: Array) -> Array:
         """An estimate of |root' x|^2 for each of these rows: their mean square along random directions."""
-        new = rows[np.isnan(self._known[rows])]
-        if len(new):
+        known = self._known[rows]
+        if (missing := np.isnan(known)).any():
+            new = np.flatnonzero(missing)
             with serial_blas():
                 directions = self.signs * self.root if len(self.root) == 1 else self.signs @ self.root.T
             theta = np.column_stack([directions, -(directions * self.centre).sum(axis=1)])
             for part in np.array_split(new, len(new) // _BLOCK + 1):
-                scores = self.design.subset(part).scores(theta)
-                self._known[part] = np.minimum(np.einsum("ij,ij->i", scores, scores) / len(theta), 1e30)
-        return self._known[rows]
+                scores = self.design.subset(rows[part]).scores(theta)
+                known[part] = np.minimum(np.einsum("ij,ij->i", scores, scores) / _PROBES, 1e30)
+            self._known[rows] = known
+        return known
 
 
 def _signs(c: int, rng: np.random.Generator) -> Array:
@@ -73,21 +76,24 @@ def _triangular(root: Root) -> Array:
         return np.ascontiguousarray(rq(square, mode="r"))
 
 
-def extremeness(confidence: Array) -> Array:
+def usual_confidence(sample: Array) -> float:
+    """Sizes below 1 count as 1, unless a few gross rows are holding all the others near 0."""
+    sample = np.sort(sample)
+    return max(sample[len(sample) // 2], min(10 * sample[len(sample) * 9 // 10], 1)) or 1
+
+
+def extremeness(confidence: Array, usual: float) -> Array:
     """How many times too confident each row is to shape the steps, and at least 1.
 
     Where a classifier's score is extreme its loss is straight, so the row should not shorten them.
     """
-    sample = np.sort(confidence[:: len(confidence) // _SAMPLE[0] + 1])
-    # Sizes below 1 count as 1, unless a few gross rows are holding all the others near 0.
-    usual = max(sample[len(sample) // 2], min(10 * sample[len(sample) * 9 // 10], 1)) or 1
     return np.clip(confidence / (_EXTREME * usual), 1, 1e100)
 
 
 def fit(
     design: Design,
     rows: Array,
-    weights: Array,
+    weights: Callable[[Array], Array],
     ridge: float,
     centred: bool,
     diagonal: bool,
@@ -97,7 +103,7 @@ def fit(
     c, signs = design.d, _signs(design.d, rng)
     batch = max(int(c * c / design.row_size), _LEAST_BATCH)
     if diagonal or c > MOST_COLUMNS or (design.sparse and batch > max(len(rows) / 4, 4 * c)):
-        centre, scale = standardise(design, rows, weights, ridge, centred)
+        centre, scale = standardise(design, rows, weights(rows), ridge, centred)
         batch = max(int(c / design.row_size), min(int(design.row_size), _LEAST_DIAGONAL_BATCH))
         return Preconditioner(design, centre, scale[None], signs, batch, 6 * len(rows))
 
@@ -111,12 +117,12 @@ def fit(
     size = int(np.clip(_ROWS_PER_COLUMN * c, *_SAMPLE))
     if size < len(rows):
         sample = np.sort(rng.choice(len(rows), size, replace=False))
-        fitted, full_rank = on(sample, weights[sample])
+        fitted, full_rank = on(sample, weights(rows[sample]))
         if full_rank:
             # Some rows may point where the sample has nothing, as rare categories do. Add them, each as one row.
             leverage = fitted.leverage(rows)
             unseen = np.flatnonzero(leverage > _UNSEEN * size)
             unseen = unseen[np.argsort(-leverage[unseen], kind="stable")[: max(size // 4, c)]]
-            shares = np.append(weights[sample], weights[unseen] * size / len(rows))
+            shares = np.append(weights(rows[sample]), weights(rows[unseen]) * size / len(rows))
             return on(np.append(sample, unseen), shares)[0] if len(unseen) else fitted
-    return on(np.arange(len(rows)), weights)[0]
+    return on(np.arange(len(rows)), weights(rows))[0]

@@ -13,8 +13,12 @@ from . import preconditioner
 from .preconditioner import Preconditioner
 from .stage import Stage
 
-_STEP_SAMPLE = 2000  # rows that set the first step
+_SAMPLE = 2000  # rows that set the first step and the usual confidence
 _LOOKS = 4  # at the iterate in each stage, for validation
+
+
+def _few(rows: Array) -> Array:
+    return rows[:: len(rows) // _SAMPLE + 1]
 
 
 class Run:
@@ -43,7 +47,7 @@ class Run:
         return subproblem.evaluate(subproblem.first)
 
     def first_step(self, at: Evaluation, rows: Array) -> float:
-        rows = rows[:: len(rows) // _STEP_SAMPLE + 1]
+        rows = _few(rows)
         return self.subproblem.loss.subset(rows).first_step(at.scores[rows])
 
     def preconditioner(self, at: Evaluation, rows: Array, step: float) -> Preconditioner:
@@ -52,13 +56,16 @@ class Run:
         if not self._precondition:
             return preconditioner.identity(objective.design, self.rng)
         amounts = self.subproblem.top.weights
-        amounts = np.ones(len(rows)) if amounts is None else amounts[rows]
-        ridge = min(step, 1e100) * objective.penalty.curvature * self.subproblem.divisor / amounts.sum()
-        extremeness = preconditioner.extremeness(objective.loss.confidence(at.scores.take(rows, axis=0)))
+        total = len(rows) if amounts is None else amounts[rows].sum()
+        ridge = min(step, 1e100) * objective.penalty.curvature * self.subproblem.divisor / total
+        usual = preconditioner.usual_confidence(objective.loss.confidence(at.scores[_few(rows)]))
+
+        def weights(chosen: Array) -> Array:
+            extremeness = preconditioner.extremeness(objective.loss.confidence(at.scores[chosen]), usual)
+            return (1 if amounts is None else amounts[chosen]) / np.square(extremeness)
+
         options = objective.fit_intercept, objective.makes_zeros
-        return preconditioner.fit(
-            objective.design, rows, amounts / np.square(extremeness), ridge, *options, self.rng
-        )
+        return preconditioner.fit(objective.design, rows, weights, ridge, *options, self.rng)
 
     def stage(self, at: Evaluation, rows: Array, metric: Preconditioner, step: float) -> Stage:
         batch = int(self._batch_size or min(metric.batch, len(rows)))

@@ -85,23 +85,26 @@ class Stage:
     def use_cuts(self, cuts: Array, stale: Array, step: float) -> None:
         """Reduce variance with these (n, L + 2) cuts, updated in place. `stale` rows get new ones."""
         rows, labels, start = self._working.rows, cuts.shape[1] - 2, self._start
-        leverage = self._leverage(rows)  # the intercept and lam add 1 each
-        self._working.reach[:] = (np.maximum(leverage, min(leverage.mean(), self.batch)) + 2) / self.batch
-        weights = self._working.weights if len(self._working.weights) else np.ones(1)
-        self._working.reach[:] *= weights
-        # All cuts now move at once, with no answer from theta in between, so only half as far.
-        reach, lam_scale = np.where(stale, 0, 2 * step * self._working.reach), self._settings.lam_scale
+        leverage, reach, weights = self._leverage(rows), self._working.reach, self._working.weights
+        np.maximum(leverage, min(leverage.mean(), self.batch), out=reach)
+        reach += 2  # the intercept and lam add 1 each
+        reach *= weights / self.batch if len(weights) else 1 / self.batch
+        slopes, lam_scale = np.empty((len(rows), labels)), self._settings.lam_scale
 
-        def task(part: slice) -> None:
-            scratch = np.empty(labels)
+        def task(part: slice) -> float:
+            # All cuts now move at once, with no answer from theta in between, so only half as far.
+            far = np.where(stale[part], 0, 2 * step * reach[part])
             kernels.move_cuts(
-                self._loss, rows[part], start.scores, start.lam, lam_scale, reach[part], cuts, scratch
+                self._loss, rows[part], start.scores, start.lam, lam_scale, far, cuts, np.empty(labels)
             )
+            own = cuts.take(rows[part], axis=0)
+            if len(weights):
+                own *= weights[part, None]
+            slopes[part] = own[:, :labels]
+            return own[:, labels].sum()
 
-        list(map_blocks(task, len(rows), _ROW_WORK * labels))
-        own = cuts[rows, : labels + 1] * weights[:, None]
-        self._state.total_slope[:] += self._design.combine(rows, own[:, :labels])
-        self._state.total_mass[0] = own[:, labels].sum()
+        self._state.total_mass[0] = sum(map_blocks(task, len(rows), _ROW_WORK * labels))
+        self._state.total_slope[:] += self._design.combine(rows, slopes)
         self._state = self._state._replace(cuts=cuts)
         self._settings = self._settings._replace(variance_reduction=True)
 
