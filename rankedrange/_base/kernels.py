@@ -27,12 +27,12 @@ TRUE, SKIPPED = 1, 2  # bits of a label's mark
 
 
 class KernelLoss(NamedTuple):
-    """Every loss has this one type, so each kernel compiles once. A user's functions are called by address."""
+    """Each kernel compiles at most twice: with `marks` and without. A user's functions are called by address."""
 
     code: int
     parameter: float = 0.0
     y: Array = np.empty((0, 0))  # (n, L) signs or targets
-    marks: Array = np.empty((0, 0), dtype=np.int8)  # (n, L), for the losses of a row's labels
+    marks: Any = None  # (n, L), for the losses of a row's labels
     value_address: int = 0
     slope_address: int = 0
     curvature_address: int = 0
@@ -348,12 +348,12 @@ def _rival_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int
 
 
 @_inner
-def _row_loss(loss: KernelLoss, i: int, f: Array, at: int, slope: Array) -> float:
+def _row_loss(loss: KernelLoss, marks: Any, i: int, f: Array, at: int, slope: Array) -> float:
     """Row i's loss before clipping at 0, at the scores f[at]. Its gradient goes into `slope`."""
-    if loss.code == SOFTMAX:
-        return _softmax_loss(loss.marks, i, f, at, slope)[0]
-    if loss.code > SOFTMAX:
-        return _rival_loss(loss.code, loss.parameter, loss.marks, i, f, at, slope)
+    if marks is not None:  # an argument, so that Numba drops the branch
+        if loss.code == SOFTMAX:
+            return _softmax_loss(marks, i, f, at, slope)[0]
+        return _rival_loss(loss.code, loss.parameter, marks, i, f, at, slope)
     total = 0.0
     for j in range(len(slope)):
         sign, target = _argument(loss, i, j)
@@ -369,7 +369,7 @@ def row_losses(
 ) -> None:
     """The unclipped losses of the rows from `first` on, and their slopes unless `slopes` is empty."""
     for r in range(len(values)):
-        values[r] = _row_loss(loss, first + r, scores, r, slope)
+        values[r] = _row_loss(loss, loss.marks, first + r, scores, r, slope)
         if len(slopes):
             for label in range(len(slope)):
                 slopes[r, label] = slope[label]
@@ -380,7 +380,7 @@ def many_losses(loss: KernelLoss, first: int, stop: int, scores: Array, values: 
     """For (n, models, L) scores, which become their slopes: the (models, n) losses of these rows."""
     for i in range(first, stop):
         for model in range(scores.shape[1]):
-            value = _row_loss(loss, i, scores[i], model, slope)
+            value = _row_loss(loss, loss.marks, i, scores[i], model, slope)
             values[model, i] = 0.0 if value < 0 else value
             for label in range(len(slope)):
                 scores[i, model, label] = slope[label] if value > 0 else 0.0
@@ -403,7 +403,7 @@ def fused_rows(
             _fetch_row(data, indices, indptr, theta.shape[1] - 1, rows[r + 4])
         i, only = first + r, r & 0  # a literal 0 would compile each callee a second time
         _score_row(data, indices, indptr, rows[r], theta, out.scores, only)
-        value = _row_loss(loss, i, out.scores, only, out.slope)
+        value = _row_loss(loss, loss.marks, i, out.scores, only, out.slope)
         out.values[i] = 0.0 if value < 0 else value
         for label in range(len(theta)):
             out.slopes[i, label] = out.slope[label] if value > 0 else 0.0
@@ -518,6 +518,26 @@ def _smoothed_scalar(loss: KernelLoss, z: float, mu: float) -> tuple[float, floa
     return value, added, slope, curvature, gap
 
 
+@_inner
+def _smoothed_row(
+    loss: KernelLoss, marks: Any, i: int, scores: Array, mu: float, out: RowTerms, slope: Array
+) -> tuple[float, float, float]:
+    """The loss, what smoothing adds to it, and the smoothing's gap. Its derivatives go into `out`."""
+    value, added, gap = 0.0, 0.0, 0.0
+    if marks is not None:
+        value, true = _softmax_loss(marks, i, scores, i, slope)
+        for j in range(len(slope)):
+            out.slope[i, j] = slope[j]
+            out.curvature[i, j] = slope[j] + (1 / true if marks[i, j] & TRUE else 0.0)
+        return value, added, gap
+    for j in range(len(slope)):
+        sign, target = _argument(loss, i, j)
+        terms = _smoothed_scalar(loss, sign * scores[i, j] - target, mu)
+        value, added, gap = value + terms[0], added + terms[1], gap + terms[4]
+        out.slope[i, j], out.curvature[i, j] = sign * terms[2], terms[3]
+    return value, added, gap
+
+
 @_compiled
 def smoothed_rows(
     loss: KernelLoss,
@@ -538,18 +558,7 @@ def smoothed_rows(
     """
     smooth, sharp, gaps = 0.0, 0.0, 0.0
     for i in range(first, stop):
-        value, added, gap = 0.0, 0.0, 0.0
-        if loss.code == SOFTMAX:
-            value, true = _softmax_loss(loss.marks, i, scores, i, slope)
-            for j in range(len(slope)):
-                out.slope[i, j] = slope[j]
-                out.curvature[i, j] = slope[j] + (1 / true if loss.marks[i, j] & TRUE else 0.0)
-        else:
-            for j in range(len(slope)):
-                sign, target = _argument(loss, i, j)
-                terms = _smoothed_scalar(loss, sign * scores[i, j] - target, mu)
-                value, added, gap = value + terms[0], added + terms[1], gap + terms[4]
-                out.slope[i, j], out.curvature[i, j] = sign * terms[2], terms[3]
+        value, added, gap = _smoothed_row(loss, loss.marks, i, scores, mu, out, slope)
         t, share, rate = value + added - lam, 1.0, 0.0
         if ranked:
             height, tail, rate = _rounded(t, mu)
@@ -663,7 +672,7 @@ def move_cuts(
 ) -> None:
     """`_move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
     for r in range(len(rows)):
-        value = _row_loss(loss, rows[r], scores, rows[r], slope)
+        value = _row_loss(loss, loss.marks, rows[r], scores, rows[r], slope)
         _move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])
 
 
@@ -771,7 +780,7 @@ def sgd(
         r, only = order[t], t & 0  # a literal 0 would compile each callee a second time
         slot = rows[r] if settings.variance_reduction else only
         _score_row(data, indices, indptr, places[r], state.theta, state.scores, only)
-        value, reach = _row_loss(loss, rows[r], state.scores, only, slope), step * working.reach[r]
+        value, reach = _row_loss(loss, loss.marks, rows[r], state.scores, only, slope), step * working.reach[r]
         weight = working.weights[r] if len(working.weights) else 1.0
         mass += weight * _move_cut(
             value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
