@@ -63,9 +63,14 @@ def _whitener(sample: Array) -> tuple[Array, Array]:
     return mean, matrix
 
 
+def _sample_size(row_size: float) -> int:
+    """More rows where they are cheap, and fewer where they are so long that the medians' errors average out."""
+    return int(np.clip(_MEDIAN_ROWS, _BLOCK / 2 / row_size, max(2 * _BLOCK / row_size, _MEDIAN_ROWS / 10)))
+
+
 def _squared_distances(design: Design, rows: Range, rng: np.random.Generator) -> Array:
     """From the feature-wise median, each feature in its own robust unit; decorrelated if they are few."""
-    size = min(design.n, max(_MEDIAN_ROWS, int(_BLOCK / 2 / design.row_size)))
+    size = min(design.n, _sample_size(design.row_size))
     sample = (
         np.sort(rng.choice(design.n, size, replace=False))
         if rows.weights is None

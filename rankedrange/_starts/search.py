@@ -20,7 +20,7 @@ from .base import Plan, Start
 from .polish import Batch, Landscape, for_one_start
 
 _SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
-_DEAR = 10 * _SMALL  # and from which it tries only two, to the tolerance _COARSE
+_DEAR = 10 * _SMALL  # and from which it tries only two, and less finely
 _ROUND = 8  # subset starts in a round, and as many restarts for each round so far
 _SURVIVORS = (
     2  # of each kind in the first round, and as many more in each later one, which seeks rarer minima
@@ -123,6 +123,8 @@ class Search:
     def _seeded(self, plan: Plan) -> _Entry:
         """The best of the known models and the plain fits: to all rows, and to the most central."""
         objective, kept = self._first, 1 - self._first.range.trimmed_share
+        dear = objective.pass_work > _DEAR
+        wide = dear and objective.variables > objective.range.size  # DCA then swaps a row or so a step
         names, masks, distances = (
             ["average"],
             [np.ones(objective.design.n, dtype=bool)],
@@ -131,18 +133,18 @@ class Search:
         if objective.range.trims:
             distances = centrality.squared_distances(objective, self._rng)
             # A few outliers left among the n - m can still capture the fit, so half is tried too.
-            for share in (kept, 0.5) if kept > 0.6 and objective.pass_work <= _DEAR else (kept,):
+            for share in (kept, 0.5) if kept > 0.6 and not dear else (kept,):
                 names.append("central")
                 masks.append(centrality.nearest(objective, distances, share))
         bulk = Landscape(objective, centrality.whitened_by_bulk(objective, distances), self._origin)
         plain = Landscape(
             objective.averaged(), bulk.features, bulk.origin, objective.range.normalised(np.array(masks))
         )
-        x = Batch.at(plain.zeros(len(names))).descend(plain, _ROUGH, _TRIALS, self._observe).x
+        x = Batch.at(plain.zeros(len(names))).descend(plain, _ROUGH, 2 * _GLANCE if dear else _TRIALS, self._observe).x
         names += [start.name for start in plan.known]
         x = np.vstack([x, *(bulk.locate(start.theta) for start in plan.known)])
         batch = Batch.at(x).descend(
-            bulk, _CLOSE if objective.pass_work <= _DEAR else _COARSE, _TRIALS, self._observe
+            bulk, _CLOSER if wide else _COARSE if dear else _CLOSE, _TRIALS, self._observe
         )
         if plan.guard and objective.range.trims:
             central, far = np.array(names) == "central", centrality.farthest(objective, distances)

@@ -28,12 +28,7 @@ _AMORTISED = 8  # times its own cost, after which it is renewed for the rows tha
 
 class Adaptive:
     def __init__(self, run: Run) -> None:
-        self._run, self._patience = (
-            run,
-            control.patience(
-                run.objective.pass_work, run.objective.variables, not run.objective.loss.has_kinks
-            ),
-        )
+        self._run, self._patience = run, control.patience(run.objective)
         self._step, self._spare, self._length, self._idle = 0.0, control.LEAST_SPARE, 1.0, 0.0
         self._last_start = np.inf
         self._metric: Preconditioner | None = None
@@ -82,11 +77,13 @@ class Adaptive:
         run.advance(stage, batches, self._step)
         self._metric_use += (batches * stage.batch + n) * run.objective.loss.width
 
-        end, ratio = run.subproblem.evaluate(stage.average), _PLAIN_STEP_RATIO
+        average, updates = stage.average, min(stage.size / stage.batch, batches)
+        del stage  # its vectors, before the pass makes more
+        end, ratio = run.subproblem.evaluate(average), _PLAIN_STEP_RATIO
         diverged = not end.value <= control.DIVERGED * best.value
         if cuts is not None and not diverged:
             changes = end.scores[watched] - at.scores[watched], cuts[watched, :-2] - slopes
-            balanced = control.balanced_step(*changes, min(stage.size / stage.batch, batches))
+            balanced = control.balanced_step(*changes, updates)
             ratio = 1.0 if np.isnan(balanced) else balanced / self._step
         missed = np.count_nonzero((end.unclipped > end.lam) & ~run.fresh) / len(rows)
         return Outcome(end, best.value - end.value, diverged, missed * np.isfinite(end.value), ratio)

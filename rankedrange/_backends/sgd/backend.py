@@ -10,6 +10,7 @@ from ..._base import checks
 from ..._objective.base import Objective
 from ..._objective.linear import LinearSubproblem
 from ..base import BuiltIn, Solution
+from . import control
 from .adaptive import Adaptive
 from .published import published
 from .run import Run
@@ -113,7 +114,7 @@ class SGD(BuiltIn):
             if linear.loss.has_kinks
             else _LOOSEST_SMOOTH
         )
-        return float(np.clip(linear.pass_work * _TOL_PER_WORK, _TIGHTEST, loosest))
+        return float(np.clip(control.step_work(linear) * _TOL_PER_WORK, _TIGHTEST, loosest))
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
         if self.step is not None and self.steps is not None:

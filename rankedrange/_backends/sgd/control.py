@@ -8,6 +8,8 @@ from ..._base.range import TopSum
 from ..._base.ranking import kth_largest
 from ..._base.types import Array
 from ..._objective.base import Evaluation
+from ..._objective.linear import LinearObjective
+from ..._base.whitening import is_diagonal
 
 DIVERGED = 2  # times the best value, above which a stage is thrown away
 LEAST_SPARE = 0.25  # working rows below lam, for each row above it
@@ -22,6 +24,7 @@ _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade, so that slow pr
 _STEP_LIMITS = 0.25, 2.0  # on one stage's change in the step, which is estimated from noisy movements
 _AFTER_RISE = 0.7  # the most that the step keeps when a stage ends higher
 _AT_REST = 0.34  # of a stage without gain: three that end higher, but no longer move, count as one
+_FACTORING_SPEED = 50  # BLAS's over a pass's, times the steps that a preconditioner lasts
 _DEAR = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
 
 _TELLING = (
@@ -87,11 +90,17 @@ def next_step(step: float, outcome: Outcome) -> float:
     return step * (factor if outcome.gain > 0 or outcome.missed else min(factor, _AFTER_RISE))
 
 
-def patience(pass_work: float, variables: int, smooth: bool) -> int:
+def step_work(objective: LinearObjective) -> float:
+    """What an outer step costs, in the multiplications of a pass: the pass, and renewing a full preconditioner."""
+    full = not is_diagonal(objective.design, objective.penalty)
+    return objective.pass_work + full * objective.design.d**3 / _FACTORING_SPEED
+
+
+def patience(objective: LinearObjective) -> int:
     """Stages in a row without gain, after which a subproblem counts as solved."""
-    if pass_work < _DEAR:
+    if step_work(objective) < _DEAR:
         return 3
-    return 1 if smooth and pass_work > _TELLING * variables**2 else 2
+    return 1 if not objective.loss.has_kinks and objective.pass_work > _TELLING * objective.variables**2 else 2
 
 
 def next_idle(idle: float, start: Evaluation, outcome: Outcome, enough: float) -> float:
