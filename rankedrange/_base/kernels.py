@@ -780,7 +780,10 @@ def sgd(
         r, only = order[t], t & 0  # a literal 0 would compile each callee a second time
         slot = rows[r] if settings.variance_reduction else only
         _score_row(data, indices, indptr, places[r], state.theta, state.scores, only)
-        value, reach = _row_loss(loss, loss.marks, rows[r], state.scores, only, slope), step * working.reach[r]
+        value, reach = (
+            _row_loss(loss, loss.marks, rows[r], state.scores, only, slope),
+            step * working.reach[r],
+        )
         weight = working.weights[r] if len(working.weights) else 1.0
         mass += weight * _move_cut(
             value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot

@@ -36,4 +36,4 @@ def checked(subproblem: Subproblem, answer: Any, tol: float, monotone: bool) -> 
     if found.value == np.inf or (monotone and found.value > anchor.objective + slack):
         values = f"the surrogate is {found.value:.6g} there, and {anchor.objective:.6g} at the start"
         return refused(answer.failure or f"it returned a worse point: {values}")
-    return replace(answer, value=found.value), objective.point(theta, found.scores)
+    return replace(answer, value=found.value), objective.point(found.theta, found.scores)

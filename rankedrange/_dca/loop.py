@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -36,15 +37,14 @@ def _extrapolate(objective: Objective, start: Point, end: Point, enough: float) 
     """Double the step while F falls (boosted DCA), if that makes the gain `enough` to go on."""
     theta, value, t = end.theta, end.objective, 2.0
     while t <= _LONGEST and value > objective.floor:
-        further = objective.along(start, end, t)
-        if not further.objective < value:
+        further, lower = attrgetter("theta", "objective")(objective.along(start, end, t))  # not its n losses
+        if not lower < value:
             break
-        theta, value, t = further.theta, further.objective, 2 * t
-        del further  # its vectors of n losses
+        theta, value, t = further, lower, 2 * t
     if theta is end.theta or start.objective - value <= enough:
         return end
-    further = objective.point(theta)  # extrapolated scores drift from the coefficients' own
-    return further if further.objective < end.objective else end
+    point = objective.point(theta)  # extrapolated scores drift from the coefficients' own
+    return point if point.objective < end.objective else end
 
 
 def _solved(
@@ -62,6 +62,7 @@ def _solved(
         if inner.settled or inner.failure or not start - inner.value > tol * abs(start):
             break
         subproblem.first = found.theta
+    subproblem.forget()
     return replace(inner, work=work, trace=Trace.from_rows(traces) if traces else None), found
 
 
@@ -84,6 +85,7 @@ def descend(
         elif found.objective < point.objective:
             boosted = rules.extrapolate and not objective.convex
             point = _extrapolate(objective, point, found, enough) if boosted else found
+        del found  # its vectors of n losses
         stalled = (
             rules.monotone and inner.settled is not False and before.objective - point.objective <= enough
         )

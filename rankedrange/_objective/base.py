@@ -154,11 +154,17 @@ class Subproblem(ABC):
             return True
         return self.surrogate == "trim" and not self.objective.entered(self.anchor, point).any()
 
+    def forget(self) -> None:
+        """Free the vectors of the lowest point."""
+        self._lowest = None
+
     def evaluate(self, theta: Array) -> Evaluation:
         """The value is infinite at a point that has diverged.
 
         The lowest point is remembered, so that checking a backend's answer costs no second pass.
         """
+        with np.errstate(all="ignore"):
+            theta = self.objective.canonical(theta)
         if self._lowest is not None and np.array_equal(theta, self._lowest.theta):
             return self._lowest
         with np.errstate(all="ignore"):
@@ -281,9 +287,9 @@ class Objective(ABC):
     @abstractmethod
     def unpack(self, theta: Array) -> tuple[Array, Any]: ...
 
-    def reported(self, theta: Array) -> tuple[Array, Any]:
-        """`unpack` for users: of several parameters that are the same model, always the same one."""
-        return self.unpack(theta)
+    def canonical(self, theta: Array) -> Array:
+        """Of several values that are the same model, always the same one."""
+        return theta
 
     @abstractmethod
     def point(self, theta: Array, scores: Array | None = None) -> Point: ...

@@ -155,13 +155,19 @@ class LinearObjective(Objective):
             W[:, self.columns] = theta[:, :-1]
         return (W[0], float(theta[0, -1])) if len(theta) == 1 else (W, theta[:, -1].copy())
 
-    def reported(self, theta: Array) -> tuple[Array, Any]:
+    def canonical(self, theta: Array) -> Array:
         """Where a common shift of the intercepts changes no loss, they sum to 0."""
-        coef, intercept = self.unpack(theta)
-        return coef, intercept - np.mean(intercept) if self.loss.shift_invariant else intercept
+        shift = theta[:, -1].mean() if self.loss.shift_invariant else 0
+        if not abs(shift) > len(theta) * _ROUNDING * np.abs(theta[:, -1]).max():
+            return theta
+        centred = theta.copy()
+        centred[:, -1] -= shift
+        return self.canonical(centred)
 
     def point(self, theta: Array, scores: Array | None = None) -> Point:
-        scores = self.design.scores(theta) if scores is None else scores
+        if scores is None:
+            theta = self.canonical(theta)
+            scores = self.design.scores(theta)
         losses = self.loss.values(scores)
         mean, lam, lam_hat = self.range.rank(losses)
         return Point(
@@ -221,6 +227,7 @@ class LinearObjective(Objective):
         """The model with zero weights."""
         theta = self.zeros()
         theta[:, -1] = intercept
+        theta = self.canonical(theta)
         return self.point(theta, np.tile(theta[:, -1], (self.design.n, 1)))
 
     def constants(self, near: Point) -> Iterator[Point]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.base import Solution, Trace
+from .._base.types import Array
 from .._objective.base import Objective, Observer, Point
 from .result import History, Iterates, Result, Step
 
@@ -15,7 +16,6 @@ class Recorder:
     def __init__(
         self,
         objective: Objective,
-        start: Point,
         began: float,
         callback: Callable[[Step], Any] | None = None,
         observe: Observer | None = None,
@@ -27,7 +27,13 @@ class Recorder:
         self._rows: list[tuple[Any, ...]] = []
         self._epochs: list[tuple[float, ...]] = []
         self._iterates: list[tuple[Any, ...]] | None = [] if keep_iterates else None
-        self.add(start, start, start.objective, 0.0)
+
+    def start(self, theta: Array) -> Point:
+        point = self._objective.point(theta)
+        if not np.isfinite(point.objective):
+            raise ValueError(f"init is not a usable start: the objective there is {point.objective}.")
+        self.add(point, point, point.objective, 0.0)
+        return point
 
     def add(self, before: Point, after: Point, surrogate: float, work: float) -> None:
         lam, lam_hat = (float(np.mean(value)) for value in self._objective.thresholds(after))
@@ -36,7 +42,7 @@ class Recorder:
         seconds = time.perf_counter() - self._began
         self._rows.append((after.objective, surrogate, lam, lam_hat, length, entered, float(work), seconds))
         if self._iterates is not None:
-            self._iterates.append((*self._objective.reported(after.theta), np.packbits(after.aside)))
+            self._iterates.append((*self._objective.unpack(after.theta), np.packbits(after.aside)))
         if self._observe is not None:
             self._observe(after.theta)
 
@@ -50,7 +56,7 @@ class Recorder:
             self._bar.update()
         if self._callback is None:
             return False
-        step: list[Any] = [*self._rows[-1], iteration, *self._objective.reported(after.theta)]
+        step: list[Any] = [*self._rows[-1], iteration, *self._objective.unpack(after.theta)]
         return bool(self._callback(Step(*step)))
 
     def end_at(self, last: Point, answer: Point) -> None:
@@ -64,7 +70,7 @@ class Recorder:
     def result(self, point: Point, **report: Any) -> Result:
         """The `Result` at `point`, with this history. `report` holds its other fields."""
         (coef, intercept), (lam, lam_hat) = (
-            self._objective.reported(point.theta),
+            self._objective.unpack(point.theta),
             self._objective.thresholds(point),
         )
         history, trace = (

@@ -87,11 +87,8 @@ def quiet_solve(
         best, seed = None, rng.bit_generator.state
         for name, theta in _starts(objective, plan, backend, rng, keeper):
             rng.bit_generator.state = seed  # so that no descent depends on how many starts there were
-            point = objective.point(theta)
-            if not np.isfinite(point.objective):
-                raise ValueError(f"init is not a usable start: the objective there is {point.objective}.")
-            record = Recorder(objective, point, began, options.callback, keeper, bar, options.keep_iterates)
-            ending = descend(objective, point, backend, rules, rng, record, keeper)
+            record = Recorder(objective, began, options.callback, keeper, bar, options.keep_iterates)
+            ending = descend(objective, record.start(theta), backend, rules, rng, record, keeper)
             ending, remark = audited(objective, ending, backend, rules, rng, record, keeper)
             if best is None or objective.standing(ending.point) < objective.standing(best.ending.point):
                 best = _Run(name, ending, record, remark)

@@ -140,7 +140,11 @@ class Search:
         plain = Landscape(
             objective.averaged(), bulk.features, bulk.origin, objective.range.normalised(np.array(masks))
         )
-        x = Batch.at(plain.zeros(len(names))).descend(plain, _ROUGH, 2 * _GLANCE if dear else _TRIALS, self._observe).x
+        x = (
+            Batch.at(plain.zeros(len(names)))
+            .descend(plain, _ROUGH, 2 * _GLANCE if dear else _TRIALS, self._observe)
+            .x
+        )
         names += [start.name for start in plan.known]
         x = np.vstack([x, *(bulk.locate(start.theta) for start in plan.known)])
         batch = Batch.at(x).descend(

@@ -245,11 +245,11 @@ def _coefficients(problem: Any, model: Any) -> Any:
 
 def _as_result(problem: Problem, theta: Array, source: Any) -> Result:
     """What the solver would report of these coefficients. If they come from its own `source`, as that says."""
-    parts, point = problem.parts, problem.parts.point(theta)
+    record = Recorder(problem.parts, 0.0)
     report = {"status": "converged", "message": "", "backend": "", "surrogate": "trim", "start": "given"}
     if isinstance(source, Result):
         report |= {"backend": source.backend, "validation_score": source.validation_score}  # type: ignore[dict-item]
-    return Recorder(parts, point, 0.0).result(point, **report)
+    return record.result(record.start(theta), **report)
 
 
 def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: float | None = None) -> Report:

@@ -7,9 +7,9 @@ import numpy as np
 from ..._base.range import TopSum
 from ..._base.ranking import kth_largest
 from ..._base.types import Array
+from ..._base.whitening import is_diagonal
 from ..._objective.base import Evaluation
 from ..._objective.linear import LinearObjective
-from ..._base.whitening import is_diagonal
 
 DIVERGED = 2  # times the best value, above which a stage is thrown away
 LEAST_SPARE = 0.25  # working rows below lam, for each row above it
@@ -100,7 +100,9 @@ def patience(objective: LinearObjective) -> int:
     """Stages in a row without gain, after which a subproblem counts as solved."""
     if step_work(objective) < _DEAR:
         return 3
-    return 1 if not objective.loss.has_kinks and objective.pass_work > _TELLING * objective.variables**2 else 2
+    return (
+        1 if not objective.loss.has_kinks and objective.pass_work > _TELLING * objective.variables**2 else 2
+    )
 
 
 def next_idle(idle: float, start: Evaluation, outcome: Outcome, enough: float) -> float:

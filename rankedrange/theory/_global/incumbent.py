@@ -30,12 +30,10 @@ class Incumbent:
     def __init__(
         self, objective: LinearObjective, start: Array, tol: float, began: float, time_limit: float
     ) -> None:
-        self.objective, self.tol, self.point = objective, tol, objective.point(start)
-        if not np.isfinite(self.point.objective):
-            raise ValueError(f"init is not a usable start: the objective there is {self.point.objective}.")
+        self._deadline, self._record = began + time_limit, Recorder(objective, began)
+        self.objective, self.tol, self.point = objective, tol, self._record.start(start)
         self.work: Counter[str] = Counter()
         self._recorded = 0
-        self._deadline, self._record = began + time_limit, Recorder(objective, self.point, began)
         self._negligible = max(objective.floor, _ROUNDING * objective.point(objective.origin()).objective)
         self._rng = np.random.default_rng(0)
 
