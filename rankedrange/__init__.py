@@ -6,9 +6,10 @@ import typing as _typing
 from . import theory
 from ._backends.base import Backend, Solution, Trace
 from ._backends.exact import Exact
+from ._backends.lbfgs import LBFGS
 from ._backends.newton import Newton
 from ._backends.sgd import SGD
-from ._base.ranking import aorr, sorr, tkml_loss, top_k_accuracy
+from ._base.ranking import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
 from ._base.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
 from ._losses.user import MarginLoss, ResidualLoss
 from ._objective.base import Subproblem
@@ -23,11 +24,20 @@ from .theory import verify
 if _typing.TYPE_CHECKING:
     from . import datasets as datasets
     from . import plot as plot
-    from ._estimators import AoRRClassifier, AoRRClassifierCV, AoRRRegressor, TKMLClassifier, top_k_scorer
+    from ._estimators import (
+        AoRRClassifier,
+        AoRRClassifierCV,
+        AoRRRegressor,
+        TKMLClassifier,
+        precision_at_k_scorer,
+        top_k_scorer,
+    )
     from ._robust import RobustClassifier, RobustRegressor
+    from ._topk import TopKClassifier
 
 __version__ = "0.2.0"
 __all__ = [
+    "LBFGS",
     "SGD",
     "AoRRClassifier",
     "AoRRClassifierCV",
@@ -55,10 +65,13 @@ __all__ = [
     "Subproblem",
     "TKMLClassifier",
     "TKMLProblem",
+    "TopKClassifier",
     "Trace",
     "aorr",
     "load_result",
     "path",
+    "precision_at_k",
+    "precision_at_k_scorer",
     "solve",
     "sorr",
     "study",
@@ -71,6 +84,7 @@ __all__ = [
 
 # Pickles name a class by its module. Give them the public one, so that they outlive any reshuffle inside.
 for _public in (
+    LBFGS,
     SGD,
     Exact,
     Newton,
@@ -97,7 +111,13 @@ def __getattr__(name: str) -> _typing.Any:
     if name in ("datasets", "plot"):
         return _importlib.import_module(f".{name}", __name__)
     if name in __all__:
-        module = "._robust" if name.startswith("Robust") else "._estimators"
+        module = (
+            "._robust"
+            if name.startswith("Robust")
+            else "._topk"
+            if name == "TopKClassifier"
+            else "._estimators"
+        )
         return getattr(_importlib.import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

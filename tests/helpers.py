@@ -2,6 +2,7 @@
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 import rankedrange as rr
 
@@ -26,6 +27,15 @@ def multilabel(n=80, d=5, labels=4, seed=0):
     return X, (X[:, :labels] + 0.4 * rng.normal(size=(n, labels)) > 0.4).astype(int)
 
 
+def tags(n, d, labels, seed=0):
+    """Sparse rows with up to three labels, each of which brings a few words of its own."""
+    rng = np.random.default_rng(seed)
+    Y, words = np.zeros((n, labels)), rng.random((labels, d)) < 3 / d
+    np.put_along_axis(Y, rng.integers(labels, size=(n, 3)), 1, axis=1)
+    X = (Y @ words > 0) & (rng.random((n, d)) < 0.9) | (rng.random((n, d)) < 1 / d)
+    return sp.csr_array(X.astype(float)), sp.csr_array(Y)
+
+
 def regression(n=100, d=3, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d))
@@ -39,6 +49,7 @@ PROBLEMS = {
     "softmax": lambda: rr.AoRRProblem(*multiclass(), 0.8, 0.05, "logistic", 1e-2),
     "crammer_singer": lambda: rr.AoRRProblem(*multiclass(), 0.8, 0.05, "hinge", 1e-2),
     "tkml": lambda: rr.TKMLProblem(*multilabel(), 2, 1e-2),
+    "tkml_smooth": lambda: rr.TKMLProblem(*multilabel(), 2, 1e-2, loss="smooth"),
     "tkml_one_label": lambda: rr.TKMLProblem(*multiclass(), 1, 1e-2),
     "squared": lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "squared", 1e-2),
     "absolute": lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "absolute", 1e-2),

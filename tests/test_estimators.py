@@ -136,7 +136,7 @@ def test_tkml_on_a_label_matrix():
     X, Y = multilabel(200)
     Y[0], Y[1] = 0, 1
     model = rr.TKMLClassifier(alpha=1e-2, random_state=0).fit(X, Y)
-    assert model.k_ == round(Y.sum(axis=1).mean())
+    assert model.k_ == round(Y[Y.any(axis=1)].sum(axis=1).mean())
     model.set_params(k=2).fit(X, Y)
     scores, top = model.decision_function(X), model.predict_top_k(X)
     np.testing.assert_array_equal(top, np.argsort(-scores)[:, :2])

@@ -11,7 +11,7 @@ from rankedrange._backends.sgd import preconditioner
 from rankedrange._backends.sgd.stage import Stage
 from rankedrange._base import kernels
 from rankedrange._base.design import Design
-from rankedrange._losses.labels import RivalHinge, Softmax
+from rankedrange._losses.labels import Binary, Pairs, RivalHinge, Softmax
 from rankedrange._losses.margin import Hinge, Logistic, SquaredHinge
 from rankedrange._losses.residual import Absolute, Huber, Pinball
 
@@ -28,6 +28,8 @@ LOSSES = {
     "huber": Huber(SIGNS, 0.8),
     "squared": Huber(SIGNS, np.inf),
     "softmax": Softmax(Y),
+    "pairs": Pairs(Y, ONE & ~Y),
+    "binary": Binary(Y),
     "crammer_singer": RivalHinge(ONE, ONE),
     "top_k_svm": RivalHinge(ONE, ONE, 3),
     "tkml_trim": RivalHinge(Y, ONE),
@@ -54,7 +56,7 @@ def test_a_loss_is_the_same_in_cvxpy_and_the_kernels(loss):
 
 
 @pytest.mark.parametrize("convert", [np.asarray, np.float32, sp.csr_array])
-@pytest.mark.parametrize("scores", [3, 8])
+@pytest.mark.parametrize("scores", [3, 8, 20])
 def test_passes_match_matrix_products(convert, scores):
     rng = np.random.default_rng(0)
     X = rng.integers(-3, 4, size=(60_000, 37)).astype(float)  # several blocks, and exact in float32

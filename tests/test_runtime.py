@@ -122,12 +122,14 @@ def test_empty_columns_cost_nothing_and_change_nothing(any_backend):
 def test_work_beyond_the_memory_is_refused_at_once():
     X, ids = np.ones((1_000_000, 1)), np.arange(1_000_000)
     labels = sp.eye_array(1_000_000, format="csr")
-    for call in (
-        lambda: rr.AoRRProblem(X, ids),
-        lambda: rr.TKMLProblem(X, labels),
-        lambda: rr.TKMLClassifier().fit(X, labels),
+    with pytest.raises(
+        MemoryError, match="1,000,000 scores a row needs about [0-9,]+ GB.*drop the rare labels"
     ):
+        rr.AoRRProblem(X, ids)
+    for call in (rr.TKMLProblem, rr.TKMLClassifier().fit, rr.TopKClassifier().fit):
         with pytest.raises(
-            MemoryError, match="1,000,000 scores a row needs about [0-9,]+ GB.*drop the rare labels"
+            MemoryError, match="1,000,000 scores a row would take hours.*drop the rare labels"
         ):
-            call()
+            call(X, labels)
+        with pytest.raises(MemoryError, match="coefficients take 8,000.0 GB.*drop the rare labels"):
+            call(labels[:100], labels[:100])

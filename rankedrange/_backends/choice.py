@@ -7,6 +7,7 @@ from .._objective.base import Objective
 from .._objective.linear import LinearObjective
 from .base import Backend
 from .exact import Exact
+from .lbfgs import LBFGS
 from .newton import Newton
 from .sgd import SGD
 
@@ -49,13 +50,22 @@ def newton_is_cheap(objective: Objective) -> bool:
     )
 
 
+def _is_smooth_tagging(objective: Objective) -> bool:
+    return isinstance(objective, LinearObjective) and LBFGS.takes(objective) and not objective.loss.convex
+
+
 def exact_or_sgd(objective: Objective) -> Backend:
-    """What "auto" means to `solve`."""
-    return Exact() if objective.has_conic_form and objective.conic_size <= _EXACT_SIZE else SGD()
+    """What "auto" means to `solve`. SGD would hold a cut for every score of a smooth loss, which can be too many."""
+    if objective.has_conic_form and objective.conic_size <= _EXACT_SIZE:
+        return Exact()
+    many = isinstance(objective, LinearObjective) and objective.loss.in_blocks
+    return LBFGS() if many and _is_smooth_tagging(objective) else SGD()
 
 
 def fastest(objective: Objective) -> Backend:
     """What "auto" means to the estimators."""
     if not isinstance(objective, LinearObjective):
         return Exact()
+    if _is_smooth_tagging(objective):
+        return LBFGS()
     return Newton() if newton_is_cheap(objective) else SGD()

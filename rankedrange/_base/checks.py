@@ -207,6 +207,25 @@ def class_labels(name: str, y: Any) -> tuple[Array, Array]:
     return classes, np.searchsorted(classes, labels)
 
 
+def sparse_labels(name: str, Y: Any) -> Any:
+    """A dense or sparse 0/1 matrix as a CSR mask, a copy with sorted indices."""
+    if not sp.issparse(Y):
+        return sp.csr_array(label_matrix(name, Y))
+    matrix = sp.csr_array(Y, copy=True)
+    matrix.sum_duplicates()
+    if not np.isfinite(matrix.data).all():
+        raise ValueError(f"{name} holds NaN or infinity: a label matrix may hold only 0 and 1.")
+    matrix = sp.csr_array((label_matrix(name, matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def one_hot(index: Array, classes: int) -> Any:
+    return sp.csr_array(
+        (np.ones(len(index), dtype=bool), index, np.arange(len(index) + 1)), (len(index), classes)
+    )
+
+
 def label_matrix(name: str, Y: Any) -> Array:
     """A dense or sparse 0/1 array as booleans."""
     array = np.asarray(Y.toarray() if sp.issparse(Y) else Y)

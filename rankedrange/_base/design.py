@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from .threads import map_blocks, serial_blas
 from .types import Array
 
 _BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
+_MANY_SCORES = 16  # from which a sparse row's scores are made together
 _CACHED = 100_000  # entries
 
 
@@ -66,17 +67,22 @@ class Design:
             return self._places[rows]
         return np.arange(*rows.indices(self.n)) if isinstance(rows, slice) else rows
 
-    def subset(self, rows: Array) -> "Design":
-        part = copy.copy(self)
-        part._places, part.n = self.places(rows), len(rows)
+    def subset(self, rows: Array | slice) -> "Design":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        part = self._copy()
+        part._places = self.places(rows)
+        part.n = len(part._places)
         return part
 
-    def check_fits(self, scores: int) -> None:
-        memory.check_fits(self.n, self.d, scores, min(self.matrix.nnz, self.d) if self.sparse else self.d)
+    def check_fits(self, scores: int, held: bool = True) -> None:
+        """Unless the scores are `held`, they are made in blocks."""
+        used = min(self.matrix.nnz, self.d) if self.sparse else self.d
+        memory.check_fits(self.n, self.d, scores, used, held)
 
     def rough(self) -> "Design":
         """A copy that multiplies several scores in the matrix's own precision, which is enough for a start."""
-        part = copy.copy(self)
+        part = self._copy()
         part._precision = self.matrix.dtype
         return part
 
@@ -93,6 +99,26 @@ class Design:
     def _suits_blas(self, scores: int) -> bool:
         return scores >= _BLAS_SCORES and not self.sparse
 
+    def _suits_products(self, scores: int) -> bool:
+        return scores >= _MANY_SCORES and self.sparse
+
+    @cached_property
+    def _transposed(self) -> "Design":
+        return Design(self.take(slice(None)).T)
+
+    def add_product(self, dense: Array, out: Array) -> None:
+        """out += these sparse rows times `dense`, which has many columns."""
+
+        def task(block: slice) -> None:
+            kernels.add_product(*self.arrays, self.places(block), dense, out[block])
+
+        list(map_blocks(task, self.n, self.row_size * dense.shape[1] / _BLAS_SPEED))
+
+    def _copy(self) -> "Design":
+        part = copy.copy(self)
+        part.__dict__.pop("_transposed", None)
+        return part
+
     def _cached(self, block: slice, n: int) -> Iterator[slice]:
         """Parts of a block that stay in cache once copied."""
         step, stop = max(_CACHED // self.d, 16), min(block.stop, n)
@@ -103,19 +129,23 @@ class Design:
         out, arrays = np.empty((self.n, len(theta))), self.arrays
 
         def task(block: slice) -> None:
-            kernels.score_rows(*arrays, self.places(block), theta, out[block])
+            kernels.score_rows(*arrays, self.places(block), np.ascontiguousarray(theta), out[block])
 
         def product(block: slice) -> None:
             for part in self._cached(block, self.n):
                 np.add(self.take(part, self._precision) @ weights, theta[:, -1], out=out[part])
 
-        if self._suits_blas(len(theta)):
+        if self._suits_products(len(theta)):
+            out[:] = theta[:, -1]
+            self.add_product(np.ascontiguousarray(theta.T), out)
+        elif self._suits_blas(len(theta)):
             weights = np.ascontiguousarray(theta[:, :-1].T, dtype=self._precision)
             with serial_blas(), np.errstate(all="ignore"):
                 list(map_blocks(product, self.n, self.row_size * len(theta) / _BLAS_SPEED))
         else:
             list(map_blocks(task, self.n, self.row_size * len(theta)))
-        if not np.isfinite(out).all():
+        # Among many scores, a NaN in the row shows in all.
+        if not np.isfinite(out[:, :1] if self._suits_products(len(theta)) else out).all():
             self._refuse_broken(out if not theta.any() else self.scores(np.zeros((1, self.d + 1))))
         return out
 
@@ -156,6 +186,26 @@ class Design:
             rows, weights = rows[live], weights[live]
         return self._accumulate(kernels.add_rows, rows, weights, (weights.shape[1], self.d + 1))
 
+    def add_to(self, gradient: Array, weights: Array) -> None:
+        """`combine` of all rows, added to a Fortran-ordered array. It suits weights that are seldom 0."""
+        if self._suits_products(len(gradient)):
+            self._transposed.add_product(weights, gradient.T[:-1])
+            gradient[:, -1] += weights.sum(axis=0)
+        else:
+            gradient += self.combine(np.arange(self.n), weights)
+
+    def combine_sparse(self, weights: Any) -> Array:
+        """`combine` of all rows, at the cost of the entries of a CSR matrix."""
+        out, entries = np.zeros((weights.shape[1], self.d + 1)), weights.tocoo()
+        kernels.add_entries(
+            *self.arrays,
+            self.places(entries.row.astype(np.int64)),
+            entries.col.astype(np.int64),
+            entries.data,
+            out,
+        )
+        return out
+
     def _product(self, rows: Array, weights: Array) -> Array:
         in_order = np.array_equal(rows, np.arange(len(rows)))  # so that slices will do, which copy nothing
 
@@ -190,6 +240,11 @@ class Design:
         """The weighted column sums of `rows`, and those of their squares."""
         return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
 
+    def densities(self) -> Array:
+        """The share of the rows in which each column is not 0."""
+        parts = np.array_split(np.arange(self.n), int(self.n * self.row_size / (10 * _CACHED)) + 1)
+        return sum((self.take(part) != 0).sum(axis=0) for part in parts) / self.n
+
     def used_columns(self) -> Array | None:
         """The columns that hold anything, if most are empty: fewer are not worth a copy of the matrix."""
         if not self.sparse:
@@ -200,7 +255,7 @@ class Design:
         return (used if len(used) else np.arange(1)) if 2 * len(used) < self.d else None
 
     def on_columns(self, columns: Array) -> "Design":
-        part = copy.copy(self)
+        part = self._copy()
         part.matrix, part.d, part._columns = (
             _matrix(self._name, self.matrix[:, columns]),
             len(columns),

@@ -22,7 +22,7 @@ from .types import Array
 # A loss's code. The order matters: functions of the margin, then of the residual, then of a row's labels.
 HINGE, SQUARED_HINGE, LOGISTIC, USER_MARGIN = range(4)
 USER_RESIDUAL, PINBALL, ABSOLUTE, HUBER = range(10, 14)
-SOFTMAX, TOP_MEAN, TOP_SUM, TOP_LAST = range(20, 24)
+SOFTMAX, PAIRS, BINARY, TOP_MEAN, TOP_SUM, TOP_LAST = range(20, 26)
 TRUE, SKIPPED = 1, 2  # bits of a label's mark
 
 
@@ -43,7 +43,7 @@ class RowTerms(NamedTuple):
     """The derivatives of each row's P(s - lam), where P is the smoothed [t]+."""
 
     slope: Array  # (n, L), of s in the scores
-    curvature: Array  # (n, L): the diagonal of its Hessian, or for softmax the probabilities
+    curvature: Array  # (n, L): its Hessian's diagonal part; a loss's `low_rank` has the rest
     share: Array  # the row's weight times P', which runs from 0 to 1
     share_rate: Array  # its weight times P''
 
@@ -103,6 +103,26 @@ class SGDState(NamedTuple):
     whitened: Array
     scores: Array
     slope: Array
+
+
+class ActiveLabels(NamedTuple):
+    """For each row, the few labels that can matter to its hinge, in CSR form."""
+
+    indptr: Array
+    labels: Array
+    marks: Array
+    slopes: Array  # of the row's cut
+
+
+class ProximalSteps(NamedTuple):
+    """A row's change of slope moves each weight by its `step`, times the row's share, times its centred feature."""
+
+    theta: Array  # before the L1 penalty's shrinkage, and for centred features
+    step: Array
+    shrinkage: Array  # of each weight; empty without an L1 penalty
+    centre: Array
+    shares: Array
+    reach: Array  # how far that moves the row's own score
 
 
 class SGDSettings(NamedTuple):
@@ -221,6 +241,50 @@ def add_rows(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array
 
 
 @_compiled
+def add_entries(
+    data: Array, indices: Any, indptr: Any, rows: Array, labels: Array, weights: Array, out: Array
+) -> None:
+    """`add_rows`, for weights given one by one with their rows and labels."""
+    for r in range(len(rows)):
+        if weights[r] != 0:
+            _add_row(data, indices, indptr, rows[r], weights[r], out, labels[r])
+
+
+@_compiled
+def add_product(data: Array, indices: Array, indptr: Array, rows: Array, dense: Array, out: Array) -> None:
+    """out += these rows of a CSR matrix, times a dense one. Four entries at a time spare most writes."""
+    for first in range(0, dense.shape[1], 512):  # so that the part of `dense` in use stays in cache
+        stop = min(first + 512, dense.shape[1])
+        for r in range(len(rows)):
+            total, p, end = out[r, first:stop], indptr[rows[r]], indptr[rows[r] + 1]
+            while p + 4 <= end:
+                a, b = dense[indices[p], first:stop], dense[indices[p + 1], first:stop]
+                c, e = dense[indices[p + 2], first:stop], dense[indices[p + 3], first:stop]
+                w, x, y, z = data[p], data[p + 1], data[p + 2], data[p + 3]
+                for j in range(uint64(len(total))):
+                    total[j] += w * a[j] + x * b[j] + y * c[j] + z * e[j]
+                p += 4
+            for q in range(p, end):
+                _add(total, data[q], dense[indices[q], first:stop])
+
+
+@_compiled
+def leading_labels(scores: Array, labels: Array, best: Array) -> None:
+    """Each row's highest scores, in order, and their labels. Ties go to the lower index."""
+    count = best.shape[1]
+    for r in range(len(scores)):
+        bar = -math.inf
+        for j in range(scores.shape[1]):
+            if j < count or scores[r, j] > bar:
+                place = min(j, count - 1)
+                while place and best[r, place - 1] < scores[r, j]:
+                    labels[r, place], best[r, place] = labels[r, place - 1], best[r, place - 1]
+                    place -= 1
+                labels[r, place], best[r, place] = j, scores[r, j]
+                bar = best[r, min(j, count - 1)]
+
+
+@_compiled
 def add_moments(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array, out: Array) -> None:
     """out[0] += the weighted column sums of the rows, and out[1] += those of their squares."""
     d = out.shape[1]
@@ -298,14 +362,29 @@ def _scalar_curvature(loss: KernelLoss, z: float, slope: float) -> float:
 
 
 @_inner
+def _decay(x: float) -> float:
+    """exp(x) for x <= 0, to 13 digits, and 0 below e^-64. Unlike the library's, it is vectorised."""
+    t = max(x, -64.0) / 128
+    e = 1 / 40320 + t * (
+        1 / 362880 + t * (1 / 3628800 + t * (1 / 39916800 + t * (1 / 479001600 + t / 6227020800)))
+    )
+    e = 1 + t * (
+        1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * e))))))
+    )
+    for _ in range(7):  # each turn doubles t
+        e *= e
+    return 0.0 if x < -64 else e
+
+
+@_inner
 def _softmax_loss(marks: Array, i: int, f: Array, at: int, slope: Array) -> tuple[float, int]:
     """The loss, and the number of true labels."""
     true, peak, total = 0, -math.inf, 0.0
     for j in range(len(slope)):
         peak = max(peak, f[at, j])
         true += marks[i, j] & TRUE
-    for j in range(len(slope)):
-        slope[j] = math.exp(f[at, j] - peak) if true else 0.0
+    for j in range(uint64(len(slope))):
+        slope[j] = _decay(f[at, j] - peak) if true else 0.0
         total += slope[j]
     if true == 0:
         return 0.0, true
@@ -316,6 +395,76 @@ def _softmax_loss(marks: Array, i: int, f: Array, at: int, slope: Array) -> tupl
             slope[j] -= 1 / true
             value += (peak - f[at, j]) / true
     return value, true
+
+
+@_inner
+def _binary_loss(marks: Array, f: Array, slope: Array) -> float:
+    """The sum of each label's logistic loss. Its logarithms are taken of products, which cannot overflow."""
+    value = 0.0
+    for first in range(0, len(f), 512):
+        product = 1.0
+        for j in range(uint64(first), uint64(min(first + 512, len(f)))):
+            sign = -1.0 if marks[j] & TRUE else 1.0
+            wrong, small = sign * f[j], _decay(-abs(f[j]))
+            product *= 1 + small
+            value += wrong if wrong > 0 else 0.0
+            slope[j] = sign * (1.0 if wrong > 0 else small) / (1 + small)
+        value += math.log(product)
+    return value
+
+
+@_inner
+def _best_of_kind(mark: int, count: int, marks: Array, f: Array, best: Array) -> tuple[float, int, float]:
+    """Of the scores with this mark: the count-th highest, how many of the best `count` equal it, and the next."""
+    found, bar = 0, -math.inf
+    for j in range(uint64(len(f))):
+        if (f[j] > bar) & (marks[j] == mark):
+            place = min(found, count)
+            while place and best[place - 1] < f[j]:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place], found = f[j], found + 1
+            bar = best[count] if found > count else bar
+    edge, tied = best[min(count, found) - 1] if count and found else math.inf, 0
+    for place in range(min(count, found)):
+        tied += best[place] == edge
+    return edge, tied, bar
+
+
+@_inner
+def _pairs_loss(k: int, marks: Array, f: Array, slope: Array) -> float:
+    """log(1 + the sum of exp(f_j - f_y) over true y and rivals j), the rivals being the labels with no mark.
+
+    Unless k is 0, only the k best true labels count, and the best rivals fill up the k places for free.
+    """
+    labels, true = uint64(len(f)), 0
+    for j in range(labels):
+        true += marks[j] == TRUE
+    wanted, zero = min(k if k else true, true, len(f) - 1), true & 0  # a literal would compile a callee again
+    least, tied_true, _ = _best_of_kind(zero + TRUE, wanted, marks, f, slope)
+    free, tied_free, peak = _best_of_kind(zero, max(k - true, 0), marks, f, slope)
+    rivals, trues = 0.0, 0.0
+    for j in range(labels):
+        term = _decay(f[j] - peak)
+        slope[j] = term if (marks[j] == 0) & (f[j] <= peak) & (true > 0) else 0.0
+        rivals += slope[j]
+    if true == 0 or peak == -math.inf:
+        return 0.0
+    for j in range(labels if free == peak else labels - labels):
+        if tied_free and marks[j] == 0 and f[j] == peak:
+            rivals, slope[j], tied_free = rivals - 1, 0.0, tied_free - 1
+    for j in range(labels):
+        if (marks[j] == TRUE) & (f[j] >= least) and (f[j] > least or tied_true):
+            tied_true -= f[j] == least
+            slope[j] = -math.exp(least - f[j])
+            trues -= slope[j]
+    z = peak - least + math.log(rivals * trues)
+    small = math.exp(-abs(z))
+    chance = (1.0 if z > 0 else small) / (1 + small)
+    up, down = chance / rivals, chance / trues
+    for j in range(labels):
+        slope[j] *= up if slope[j] > 0 else down
+    return max(z, 0.0) + math.log1p(small)
 
 
 @_inner
@@ -353,6 +502,10 @@ def _row_loss(loss: KernelLoss, marks: Any, i: int, f: Array, at: int, slope: Ar
     if marks is not None:  # an argument, so that Numba drops the branch
         if loss.code == SOFTMAX:
             return _softmax_loss(marks, i, f, at, slope)[0]
+        if loss.code == PAIRS:
+            return _pairs_loss(int(loss.parameter), marks[i], f[at], slope)
+        if loss.code == BINARY:
+            return _binary_loss(marks[i], f[at], slope)
         return _rival_loss(loss.code, loss.parameter, marks, i, f, at, slope)
     total = 0.0
     for j in range(len(slope)):
@@ -525,10 +678,13 @@ def _smoothed_row(
     """The loss, what smoothing adds to it, and the smoothing's gap. Its derivatives go into `out`."""
     value, added, gap = 0.0, 0.0, 0.0
     if marks is not None:
-        value, true = _softmax_loss(marks, i, scores, i, slope)
+        if loss.code == PAIRS:
+            value, true = _pairs_loss(i & 0, marks[i], scores[i], slope), 0
+        else:
+            value, true = _softmax_loss(marks, i, scores, i, slope)
         for j in range(len(slope)):
             out.slope[i, j] = slope[j]
-            out.curvature[i, j] = slope[j] + (1 / true if marks[i, j] & TRUE else 0.0)
+            out.curvature[i, j] = abs(slope[j] + (1 / true if true and marks[i, j] & TRUE else 0.0))
         return value, added, gap
     for j in range(len(slope)):
         sign, target = _argument(loss, i, j)
@@ -802,3 +958,92 @@ def sgd(
             if settings.variance_reduction:
                 state.total_mass[0] += mass
             mass, seen = 0.0, 0
+
+
+@_inner
+def _water_level(active: ActiveLabels, i: int, z: Array, true: bool, mass: float) -> float:
+    """The level above which the rivals' z have this mass; for the `true` labels, minus that below which theirs do."""
+    first, sign, level = active.indptr[i], -1.0 if true else 1.0, -math.inf
+    while True:
+        total, count = 0.0, 0
+        for q in range(first, active.indptr[i + 1]):
+            if (active.marks[q] & TRUE > 0 if true else active.marks[q] < SKIPPED) and sign * z[
+                q - first
+            ] > level:
+                total, count = total + sign * z[q - first], count + 1
+        if not (count and (total - mass) / count > level):
+            return level
+        level = (total - mass) / count
+
+
+@_inner
+def _hinge_levels(active: ActiveLabels, i: int, z: Array, reach: float) -> tuple[float, float]:
+    """The proximal step of a row's hinge lowers its rivals to one level, and raises its true labels to another.
+
+    Each side moves by `reach` in all, unless less opens the margin. A true label that is also a rival allows none.
+    """
+    first, stop, margin = active.indptr[i], active.indptr[i + 1], 1.0
+    for q in range(first, stop):
+        margin = 0.0 if active.marks[q] == TRUE else margin
+    low, high = _water_level(active, i, z, i < 0, reach), -_water_level(active, i, z, i >= 0, reach) - margin
+    if high <= low:
+        return low, high + margin
+    level = (low + high) / 2
+    for _ in range(60):  # Newton's method on a broken line, kept within a bracket
+        excess, moved = 0.0, 0
+        for q in range(first, stop):
+            if active.marks[q] < SKIPPED and z[q - first] > level:
+                excess, moved = excess + z[q - first] - level, moved + 1
+            if active.marks[q] & TRUE and z[q - first] < level + margin:
+                excess, moved = excess + z[q - first] - level - margin, moved + 1
+        if not abs(excess) > 1e-12 * reach:
+            break
+        low, high = (level, high) if excess > 0 else (low, level)
+        level = level + excess / moved if low < level + excess / moved < high else (low + high) / 2
+    return level, level + margin
+
+
+@_compiled
+def sweep_labels(
+    data: Array,
+    indices: Any,
+    indptr: Any,
+    rows: Array,
+    places: Array,
+    active: ActiveLabels,
+    steps: ProximalSteps,
+    z: Array,
+) -> None:
+    """A proximal step on each row's hinge in turn. It reads and writes only the weights of its active labels."""
+    theta, d = steps.theta, steps.theta.shape[1] - 1
+    for r in range(len(rows)):
+        i, first = rows[r], active.indptr[rows[r]]
+        if indptr is None:
+            start, stop = uint64(places[r] * d), uint64((places[r] + 1) * d)
+        else:
+            start, stop = uint64(indptr[places[r]]), uint64(indptr[places[r] + 1])
+        for q in range(first, active.indptr[i + 1]):
+            label, score = uint64(active.labels[q]), 0.0
+            for p in range(start, stop):
+                j = p - start if indices is None else uint64(indices[p])
+                weight = theta[label, j]
+                if len(steps.shrinkage):
+                    weight -= min(max(weight, -steps.shrinkage[j]), steps.shrinkage[j])
+                score += weight * (data[p] - steps.centre[j] if indices is None else data[p])
+            z[q - first] = score + theta[label, d] + steps.reach[i] * active.slopes[q]
+        low, high = _hinge_levels(active, i, z, steps.reach[i])
+        for q in range(first, active.indptr[i + 1]):
+            slope = max(z[q - first] - low, 0.0) if active.marks[q] < SKIPPED else 0.0
+            slope -= max(high - z[q - first], 0.0) if active.marks[q] & TRUE else 0.0
+            label, change = (
+                uint64(active.labels[q]),
+                (slope / steps.reach[i] - active.slopes[q]) * steps.shares[i],
+            )
+            if change != 0:
+                active.slopes[q] = slope / steps.reach[i]
+                for p in range(start, stop):
+                    j = p - start if indices is None else uint64(indices[p])
+                    theta[label, j] -= (
+                        change * steps.step[j] * (data[p] - steps.centre[j] if indices is None else data[p])
+                    )
+                theta[label, d] -= change * steps.step[d]

@@ -2,22 +2,30 @@
 
 import psutil
 
-_SCORE_COPIES, _WEIGHT_COPIES = (
-    10,
-    30,
-)  # of the (n, L) scores and the (L, d) weights: cuts, iterates, L-BFGS's memory
+_SCORE_COPIES = 10  # of the (n, L) scores, where they are held: with cuts, slopes and curvatures
+_WEIGHT_COPIES = {
+    True: 30,
+    False: 16,
+}  # of the (L, d) weights, if they are and if not: iterates, L-BFGS's memory
+_MOST_SCORES = 5e11  # in a pass, at about 1e8 a second
 
 
 class TooLargeError(MemoryError, ValueError):
     """Either kind of handler catches it."""
 
 
-def check_fits(n: int, d: int, scores: int, used: int) -> None:
+def check_fits(n: int, d: int, scores: int, used: int, held: bool = True, advice: str = "") -> None:
     """`used` is at least the number of columns that hold anything."""
-    needed = 8 * scores * (_SCORE_COPIES * n + _WEIGHT_COPIES * used + 3 * d)
+    if n * scores > _MOST_SCORES and not held:
+        raise TooLargeError(
+            f"A fit to {n:,} rows with {scores:,} scores a row would take hours for each pass over them. "
+            "Use fewer rows, or merge or drop the rare labels."
+        )
+    needed = 8 * scores * (_SCORE_COPIES * n * held + _WEIGHT_COPIES[held] * used + 3 * d)
     if needed > (available := psutil.virtual_memory().total):
-        way_out = "Use fewer rows or features" + ", or merge or drop the rare labels" * (scores > 2)
+        way_out = advice or "Use fewer rows or features" + ", or merge or drop the rare labels" * (scores > 2)
         raise TooLargeError(
             f"A fit to {n:,} rows and {d:,} features with {scores:,} scores a row needs about {needed / 1e9:,.0f} GB, "
+            f"of which the coefficients take {8 * scores * d / 1e9:,.1f} GB, "
             f"and this machine has {available / 1e9:,.0f} GB. {way_out}."
         )

@@ -31,10 +31,10 @@ class Penalty:
         return bool(self.curvature or self.l1)
 
     def value(self, W: Array) -> float:
-        return float(self.values(W.reshape(1, -1))[0])
+        return float(self.values(W).sum())
 
     def values(self, W: Array) -> Array:
-        """Of several models, one in each row."""
+        """Of each row of W."""
         ridge = self.curvature / 2 * np.einsum("ij,ij->i", W, W)
         return ridge + self.l1 * np.abs(W).sum(axis=1) if self.l1 else ridge
 

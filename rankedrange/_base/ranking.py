@@ -227,3 +227,17 @@ def top_k_accuracy(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> float:
     """
     truth, f = labels_and_scores(Y, scores, axis)
     return float(top_k_hits(truth, f, checks.label_count(k, f.shape[-1], f.shape[-1])).mean())
+
+
+def precision_at_k(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> float:
+    """The share of the rows' top k labels that are true. Arguments and ties are as for `top_k_accuracy`.
+
+    Examples
+    --------
+    >>> precision_at_k([[1, 0, 1], [0, 0, 1]], [[3.0, 1.0, 2.0], [3.0, 1.0, 2.0]], k=2)
+    0.75
+    """
+    truth, f = labels_and_scores(Y, scores, axis)
+    return float(
+        (largest(f, checks.label_count(k, f.shape[-1], f.shape[-1])) & truth).sum(axis=-1).mean() / k
+    )

@@ -64,8 +64,8 @@ class LinearEstimator(BaseEstimator):
     def _rows(self, X: Any, y: Any, weights: Any, suffix: str = "") -> Rows:
         """X has been checked already."""
         y = self._targets(y, "y" + suffix)
-        checks.same_rows("y" + suffix, len(y), X.shape[0])
-        return Rows(X, y, checks.row_weights("sample_weight" + suffix, weights, len(y)))
+        checks.same_rows("y" + suffix, y.shape[0], X.shape[0])
+        return Rows(X, y, checks.row_weights("sample_weight" + suffix, weights, X.shape[0]))
 
     def _targets(self, y: Any, name: str) -> Array:
         return inputs.labels(self, y, name) if is_classifier(self) else inputs.target(self, y, name)
@@ -177,7 +177,7 @@ class SingleFit(LinearEstimator):
         notes = self.fit_checked(rows if train is None else rows.take(train), validation=held, **options)
         if train is not None:  # so that both line up with the rows that the user passed
             self.losses_ = self.make_problem(rows, 1.0, 0).losses(self.result_.coef, self.result_.intercept)
-            self.outlier_mask_ = np.zeros(len(rows.y), dtype=bool)
+            self.outlier_mask_ = np.zeros(X.shape[0], dtype=bool)
             self.outlier_mask_[train] = self.result_.set_aside
         return notes
 
@@ -199,7 +199,7 @@ class SingleFit(LinearEstimator):
         seed = int(checks.generator(self.random_state).integers(2**31))
         try:
             parts = train_test_split(
-                np.arange(len(y)), test_size=share, stratify=y if stratify else None, random_state=seed
+                np.arange(y.shape[0]), test_size=share, stratify=y if stratify else None, random_state=seed
             )
         except ValueError as error:
             raise ValueError(

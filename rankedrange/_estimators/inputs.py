@@ -15,12 +15,12 @@ class Rows(NamedTuple):
     """Checked data."""
 
     X: Any
-    y: Array
+    y: Any
     weights: Array | None = None
 
     def counted(self) -> Array:
         """The rows whose weight is not 0. Only those are worth splitting."""
-        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+        return np.arange(self.y.shape[0]) if self.weights is None else np.flatnonzero(self.weights)
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])

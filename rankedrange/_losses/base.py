@@ -12,6 +12,7 @@ import numpy as np
 
 from .._base import kernels
 from .._base.range import Range
+from .._base.scores import spread
 from .._base.threads import map_blocks
 from .._base.types import Array
 
@@ -46,15 +47,24 @@ class Loss(ABC):
     negligible = 1e-9  # a mean loss this low counts as solved; the logistic loss only ever nears 0
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.y.shape
+
+    @property
     def width(self) -> int:
         """L, the number of scores in a row."""
-        return self.y.shape[1]
+        return self.shape[1]
+
+    @property
+    def in_blocks(self) -> bool:
+        """Whether its scores are too many to hold, and come as `Scores`."""
+        return False
 
     @property
     def has_kinks(self) -> bool:
-        return not self.has_hessian or len(self.kernel().kinks) > 0
+        return not self.has_hessian or (not self.shift_invariant and len(self.kernel().kinks) > 0)
 
-    def subset(self, rows: Array) -> Self:
+    def subset(self, rows: Array | slice) -> Self:
         part = copy.copy(self)
         part.y = self.y[rows]
         return part
@@ -110,8 +120,8 @@ class Loss(ABC):
         """Each row's lam and lam_hat, where the loss is itself a ranked range."""
         return None
 
-    def ignored(self, scores: Array) -> Array | None:
-        """(n, L) mask of the labels that the loss sets aside within each row, if it does."""
+    def regrouped(self, before: Array, after: Array) -> Array | None:
+        """Mask of the rows in which other labels are set aside than before, if the loss sets any aside."""
         return None
 
     def classes(self) -> Array | None:
@@ -128,11 +138,15 @@ class Loss(ABC):
 
     def is_constant(self, scores: Array) -> bool:
         """Whether the scores differ by no more than a solver's rounding, so that predictions are noise."""
-        return bool(np.ptp(scores, axis=0).max() <= 1e-6)
+        return bool(spread(scores) <= 1e-6)
 
     def confidence(self, scores: Array) -> Array:
         """How sure the model is of each row. Where that is extreme, the loss is straight."""
         return np.abs(scores[:, 0]) if self.width == 1 else np.ptp(scores, axis=1)
+
+    def curvatures(self, rows: Range) -> Array:
+        """(L,) rough means of the loss's curvature in each score. Only their ratios to the penalty's matter much."""
+        return np.full(self.width, 0.1)
 
     def neutral(self) -> Array:
         """The intercepts from which a fit sets out."""
@@ -169,6 +183,10 @@ class ConvexLoss(Loss):
     def slope_rounding(self) -> float:
         """The size of the terms that cancel in a slope near 0."""
         return float(self.kernel().kinks[:, 1].sum())
+
+    def low_rank(self, rows: kernels.RowTerms) -> list[tuple[int, Array]]:
+        """A row's Hessian in its scores is diag(curvature), plus sign * v v' for each of these (sign, v)."""
+        return []
 
     def relative_to(self, scores: Array) -> tuple["ConvexLoss", Array]:
         """A loss and scores that give the same values, and to which small changes can be added without rounding."""

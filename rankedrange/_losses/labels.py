@@ -1,6 +1,6 @@
-"""Convex losses that compare a row's scores with each other: softmax, and the hinges of rival labels."""
+"""Convex losses that compare a row's scores with each other: softmax, and true labels against their rivals."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import entr
@@ -10,6 +10,7 @@ from .._base.range import Range
 from .._base.ranking import largest
 from .._base.types import Array
 from .base import ConvexLoss
+from .marked import Marked
 
 
 def log_shares(kept: Array, places: float) -> Array:
@@ -24,19 +25,28 @@ def log_shares(kept: Array, places: float) -> Array:
     return np.log(taken) - np.log(taken).mean()
 
 
-class _Labels(ConvexLoss):
-    """y is an (n, L) boolean matrix. A row with no true label has loss 0."""
+def _marked(scores: Any, mask: Array) -> Any:
+    """Each row's marked scores in a cvxpy expression, the last repeated so that all rows are as long."""
+    import cvxpy as cp
 
-    shift_invariant = True
-
-    def __init__(self, y: Array) -> None:
-        self.y = np.ascontiguousarray(y)
-
-    def classes(self) -> Array:
-        return self.y.argmax(axis=1)
+    sizes = np.maximum(mask.sum(axis=1, keepdims=True), 1)
+    marked = np.argsort(~mask, axis=1, kind="stable")
+    labels = np.take_along_axis(marked, np.minimum(np.arange(sizes.max()), sizes - 1), axis=1)
+    flat = (labels + mask.shape[1] * np.arange(len(mask))[:, None]).ravel()
+    return cp.reshape(cp.vec(scores, order="C")[flat], labels.shape, order="C")
 
 
-class Softmax(_Labels):
+def _log_sum_exp(scores: Any, mask: Array) -> Any:
+    """Over each row's marked scores. Rows that have equally many share one atom."""
+    import cvxpy as cp
+
+    sizes = mask.sum(axis=1)
+    groups = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
+    sums = [cp.log_sum_exp(_marked(scores[rows], mask[rows]), axis=1) for rows in groups]
+    return cp.hstack(sums)[np.argsort(np.concatenate(groups))]
+
+
+class Softmax(Marked, ConvexLoss):
     """Cross-entropy, averaged over a row's true labels."""
 
     has_hessian = True
@@ -53,7 +63,10 @@ class Softmax(_Labels):
         return (slopes * (scores - scores.max(axis=1, keepdims=True)) + entr(p)).sum(axis=1), slopes
 
     def kernel(self) -> kernels.KernelLoss:
-        return kernels.KernelLoss(kernels.SOFTMAX, marks=self.y.view(np.int8))
+        return kernels.KernelLoss(kernels.SOFTMAX, marks=self.dense_marks)
+
+    def low_rank(self, rows: kernels.RowTerms) -> list[tuple[int, Array]]:
+        return [(-1, rows.curvature)]
 
     def expression(self, scores: Any) -> Any:
         import cvxpy as cp
@@ -65,7 +78,7 @@ class Softmax(_Labels):
         return [log_shares(rows.kept_by_class(self.classes(), self.width), rows.size)]
 
 
-class RivalHinge(_Labels):
+class RivalHinge(Marked, ConvexLoss):
     """Hinges 1 + f_j - min over true y of f_y, for the `count` best-scoring labels not `skipped`.
 
     The loss is their mean, clipped at 0; or, when `summed`, the sum of each one clipped. Skipping
@@ -73,31 +86,20 @@ class RivalHinge(_Labels):
     """
 
     def __init__(self, y: Array, skipped: Array, count: int = 1, summed: bool = False) -> None:
-        super().__init__(y)
+        super().__init__(y, skipped)
         self.count, self.summed = count, summed
-        self.marks = np.ascontiguousarray(self.y * np.int8(kernels.TRUE) + skipped * np.int8(kernels.SKIPPED))
-
-    def subset(self, rows: Array) -> Self:
-        part = super().subset(rows)
-        part.marks = self.marks[rows]
-        return part
 
     def kernel(self) -> kernels.KernelLoss:
         code = kernels.TOP_SUM if self.summed else kernels.TOP_MEAN
-        return kernels.KernelLoss(code, float(self.count), marks=self.marks)
+        return kernels.KernelLoss(code, float(self.count), marks=self.dense_marks)
 
     def expression(self, scores: Any) -> Any:
         import cvxpy as cp
 
-        def rows_of(mask: Array) -> Any:
-            """Each row's marked scores, the last repeated so that all rows are as long."""
-            sizes = np.maximum(mask.sum(axis=1, keepdims=True), 1)
-            marked = np.argsort(~mask, axis=1, kind="stable")
-            labels = np.take_along_axis(marked, np.minimum(np.arange(sizes.max()), sizes - 1), axis=1)
-            flat = (labels + self.width * np.arange(len(mask))[:, None]).ravel()
-            return cp.reshape(cp.vec(scores, order="C")[flat], labels.shape, order="C")
-
-        rivals, worst = rows_of(self.marks < kernels.SKIPPED), cp.min(rows_of(self.y), axis=1, keepdims=True)
+        rivals, worst = (
+            _marked(scores, self.dense_marks < kernels.SKIPPED),
+            cp.min(_marked(scores, self.y), axis=1, keepdims=True),
+        )
         labelled = self.y.any(axis=1).astype(float)
         if self.count == 1:
             return cp.multiply(labelled, cp.pos(1 + cp.max(rivals, axis=1) - worst[:, 0]))
@@ -108,3 +110,56 @@ class RivalHinge(_Labels):
 
     def constants(self, rows: Range, rival: float) -> list[Array]:
         return [largest(rows.kept_by_class(self.classes(), self.width), 1).astype(float)]
+
+
+class Pairs(Marked, ConvexLoss):
+    """log(1 + the sum of exp(f_j - f_y)), over true labels y and the labels j that are neither true nor skipped."""
+
+    has_hessian = True
+    slope_rounding = 1.0
+
+    def kernel(self) -> kernels.KernelLoss:
+        return kernels.KernelLoss(kernels.PAIRS, marks=self.dense_marks)
+
+    def low_rank(self, rows: kernels.RowTerms) -> list[tuple[int, Array]]:
+        total = rows.curvature.sum(axis=1, keepdims=True)
+        scale = np.divide(1, np.sqrt(total), out=np.zeros_like(total), where=total > 0)
+        return [(-1, rows.curvature * scale), (1, rows.slope * scale), (-1, rows.slope)]
+
+    def minorant(self, scores: Array, slopes: Array, accuracy: float) -> tuple[Array, Array]:
+        """As for softmax, with a probability t p_j q_y on each pair, and 1 - t on none."""
+        p, q = np.maximum(slopes, 0) * (self.dense_marks == 0), np.maximum(-slopes, 0) * self.y
+        sums = np.array([side.sum(axis=1, keepdims=True) for side in (p, q)])
+        t, (p, q) = np.minimum(sums.mean(axis=0), 1) * sums.all(axis=0), (p, q) / np.maximum(sums, 1e-300)
+        centred = scores - scores.max(axis=1, keepdims=True)
+        heights = (
+            (t * ((p - q) * centred + entr(p) + entr(q))).sum(axis=1, keepdims=True) + entr(t) + entr(1 - t)
+        )
+        return heights[:, 0], t * (p - q)
+
+    def expression(self, scores: Any) -> Any:
+        import cvxpy as cp
+
+        rivals = self.dense_marks == 0
+        pairs = _log_sum_exp(scores, rivals) + _log_sum_exp(-scores, self.y)
+        return cp.multiply((rivals.any(axis=1) & self.y.any(axis=1)).astype(float), cp.logistic(pairs))
+
+    def constants(self, rows: Range, rival: float) -> list[Array]:
+        return []
+
+
+class Binary(Marked, ConvexLoss):
+    """One logistic regression for each label."""
+
+    shift_invariant = False
+
+    def kernel(self) -> kernels.KernelLoss:
+        return kernels.KernelLoss(kernels.BINARY, marks=self.dense_marks)
+
+    def expression(self, scores: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.sum(cp.logistic(cp.multiply(1.0 - 2 * self.y, scores)), axis=1)
+
+    def constants(self, rows: Range, rival: float) -> list[Array]:
+        return []

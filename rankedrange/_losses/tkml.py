@@ -1,84 +1,157 @@
-"""The top-k multi-label loss: a ranked range over each row's labels, so not convex."""
+"""The top-k multi-label losses. Each ranks a row's labels and sets some aside, so neither is convex."""
 
-import itertools
-import math
+from abc import abstractmethod
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._base import kernels
 from .._base.range import Range
-from .._base.ranking import label_losses, largest, select, top_k_hits
 from .._base.types import Array
-from .base import ConvexLoss, Loss, Tilt
-from .labels import RivalHinge, Softmax
+from .base import ConvexLoss, Tilt
+from .cover import best_cover
+from .labels import Pairs, RivalHinge, Softmax
+from .leaders import Leaders, are_right, leaders, looked_up, mask_of
+from .marked import Marked, entry_rows
 
-_ENUMERATION_WORK = 2e7
+MANY_LABELS = 17  # from which labels stay sparse, and scores are made in blocks
+_RIVALS = 24  # followed in each row, beyond its top k
+_UNSURE = 0.3  # the mean of 1 - p, where a label's probability p is not negligible
+_HAIR = 1e-10  # by which a constant's scores differ, to order the labels
 
 
-class TKML(Loss):
+class TopK(Marked):
     convex = False
-    shift_invariant = True
 
-    def __init__(self, y: Array, k: int, single: bool = False) -> None:
-        """`single` means that each row has a class, rather than a set of labels."""
-        self.y, self.k, self.single = np.ascontiguousarray(y), k, single
+    def __init__(self, y: Any, k: int, single: bool = False) -> None:
+        """y is a mask, dense or CSR. `single` means that each row has a class, rather than a set of labels."""
+        super().__init__(
+            sp.csr_array(y) if y.shape[1] >= MANY_LABELS else y.toarray() if sp.issparse(y) else y
+        )
+        self.k, self.single = k, single
+
+    @property
+    def in_blocks(self) -> bool:
+        return sp.issparse(self.marks)
+
+    def leaders(self, scores: Array) -> Leaders:
+        return leaders(self.true, scores, self.k + 1 + _RIVALS * self.in_blocks)
+
+    def classes(self) -> Array | None:
+        return super().classes() if self.single else None
+
+    @abstractmethod
+    def trimmed(self, scores: Array) -> Any:
+        """The convex loss that is left when the labels are ranked as at `scores`."""
+
+    def majorize(
+        self, scores: Array, surrogate: str, weights: Array | None
+    ) -> tuple[ConvexLoss, Tilt | None]:
+        return self.trimmed(scores), None
+
+    def regrouped(self, before: Array, after: Array) -> Array:
+        return (self.trimmed(before).marks != self.trimmed(after).marks).sum(axis=1) > 0
+
+    def plain(self) -> ConvexLoss:
+        # The hinge counterpart often has W = 0 as its minimiser on multi-label data; softmax does not.
+        return Softmax(self.marks)
+
+    def correct(self, scores: Array) -> Array:
+        return are_right(self.true, self.leaders(scores).labels[:, : self.k])
+
+    def frequencies(self, rows: Range) -> Array:
+        """The share of the rows that have each label."""
+        return (np.ones(rows.n) if rows.weights is None else rows.weights) @ self.true / rows.total
+
+    def curvatures(self, rows: Range) -> Array:
+        shares = self.frequencies(rows) + 1 / rows.n
+        return _UNSURE * (shares / shares.sum() + 1 / self.width) / 2  # a rare label's grows as it is learnt
+
+    def _like_marks(self, mask: Any) -> Any:
+        return mask if self.in_blocks else mask.toarray()
+
+
+class TrimmedHinge(RivalHinge):
+    """TKML's hinge with each row's top labels fixed."""
+
+    def __init__(self, whole: "TKML", skipped: Any, top: Array) -> None:
+        super().__init__(whole.marks, skipped)
+        self._whole, self._top = whole, top
+
+    def unclipped(self, scores: Array) -> Array:
+        if isinstance(scores, np.ndarray):
+            return super().unclipped(scores)
+        found = self._whole.leaders(scores)  # one of the best k + 1 is not skipped
+        skipped = (found.labels[:, : self._whole.k + 1, None] == self._top[:, None]).any(axis=2)
+        return _hinge(found, skipped.argmin(axis=1))
+
+
+def _hinge(found: Leaders, places: Any) -> Array:
+    """Of the label at this place in each row's ranking, before clipping."""
+    return np.where(
+        found.worst == np.inf, 0, 1 + (found.scores[np.arange(len(found.worst)), places] - found.worst)
+    )
+
+
+class TKML(TopK):
+    """The paper's loss: the (k+1)-th largest of [1 + f_j - min over true y of f_y]+."""
+
+    def kernel(self) -> kernels.KernelLoss:
+        return kernels.KernelLoss(kernels.TOP_LAST, self.k + 1.0, marks=self.dense_marks)
+
+    def unclipped(self, scores: Array) -> Array:
+        return _hinge(self.leaders(scores), self.k) if self.in_blocks else super().unclipped(scores)
 
     def thresholds(self, scores: Array) -> tuple[Array, Array]:
         """Each row's lam = s[k+1], which is its loss, and lam_hat = s[k]."""
-        return select(label_losses(self.y, scores), self.k + 1, self.k)[1:]
+        found = self.leaders(scores)
+        return _hinge(found, self.k).clip(0), _hinge(found, self.k - 1).clip(0)
 
-    def kernel(self) -> kernels.KernelLoss:
-        return kernels.KernelLoss(kernels.TOP_LAST, self.k + 1.0, marks=self.y.view(np.int8))
-
-    def classes(self) -> Array | None:
-        return self.y.argmax(axis=1) if self.single else None
-
-    def ignored(self, scores: Array) -> Array:
-        return largest(scores, self.k)
+    def trimmed(self, scores: Array) -> TrimmedHinge:
+        top = self.leaders(scores).labels[:, : self.k]
+        return TrimmedHinge(self, self._like_marks(mask_of(top, True, self.width)), top)
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
     ) -> tuple[ConvexLoss, Tilt | None]:
         if surrogate == "trim":
-            return RivalHinge(self.y, self.ignored(scores)), None
-        none = np.zeros_like(self.y)
-        top = RivalHinge(self.y, none, self.k, summed=True).tangent(
-            scores, np.arange(len(scores)) if weights is None else np.flatnonzero(weights), weights
-        )
-        return RivalHinge(self.y, none, self.k + 1, summed=True), top
-
-    def plain(self) -> ConvexLoss:
-        # The hinge counterpart often has W = 0 as its minimiser on multi-label data; softmax does not.
-        return Softmax(self.y)
-
-    def correct(self, scores: Array) -> Array:
-        return top_k_hits(self.y, scores, self.k)
+            return self.trimmed(scores), None
+        rows = np.arange(len(scores)) if weights is None else np.flatnonzero(weights)
+        top = RivalHinge(self.y, None, self.k, summed=True).tangent(scores, rows, weights)
+        return RivalHinge(self.y, None, self.k + 1, summed=True), top
 
     def constants(self, rows: Range, rival: float) -> list[Array]:
         """Raise k labels by 1. A row costs 0 if they cover its own, and no constant gets it below 1 if not.
 
-        The best k labels are found by enumeration where that is cheap, and by swaps otherwise.
+        Both groups are then ordered by frequency, by so little that F stays as it is.
         """
-        few = self.y.sum(axis=1) <= self.k
-        coverable, weights = self.y[few], (np.ones(rows.n) if rows.weights is None else rows.weights)[few]
-        best = largest(weights @ coverable, self.k)
-        if coverable.sum(axis=1).max(initial=0) <= 1:
-            return [best.astype(float)]
-        sets, which = np.unique(coverable, axis=0, return_inverse=True)
-        counts = np.bincount(which.ravel(), weights)
-        if math.comb(self.width, self.k) * (sets.size + 2000) <= _ENUMERATION_WORK:
-            choices = np.eye(self.width, dtype=bool)[list(itertools.combinations(range(self.width), self.k))]
-            masks = choices.max(axis=1)
-            return [masks[(~(~masks @ sets.T) @ counts).argmax()].astype(float)]
-        covered = counts[~sets[:, ~best].any(axis=1)].sum()
-        while True:
-            before = covered
-            for dropped in np.flatnonzero(best):
-                rest = best & (np.arange(self.width) != dropped)
-                missing = (sets & ~rest).sum(axis=1)
-                gains = np.where(rest, -1, counts[missing == 1] @ sets[missing == 1])
-                if counts[missing == 0].sum() + gains.max() > covered:
-                    covered = counts[missing == 0].sum() + gains.max()
-                    best = rest | (np.arange(self.width) == gains.argmax())
-            if covered == before:
-                return [best.astype(float)]
+        best = best_cover(self.true, np.ones(rows.n) if rows.weights is None else rows.weights, self.k)
+        rarity = np.argsort(np.argsort(-self.frequencies(rows), kind="stable")) / self.width
+        return [best * (1 + _HAIR) - _HAIR * rarity]
+
+
+class SmoothTKML(TopK):
+    """With r = min(k, |Y|): `Pairs` of the r best true labels, and the false ones below their best k - r."""
+
+    has_hessian = True
+
+    def kernel(self) -> kernels.KernelLoss:
+        return kernels.KernelLoss(kernels.PAIRS, float(self.k), marks=self.dense_marks)
+
+    def trimmed(self, scores: Array) -> Pairs:
+        found, true, rows = self.leaders(scores), self.true, entry_rows(self.true)
+        wanted = true.copy()
+        wanted.data[np.lexsort((-found.true, rows))] = np.arange(true.nnz) - true.indptr[rows] < self.k
+        top = found.labels[:, : self.k]
+        false = looked_up(true, top) == 0
+        free = false & (false.cumsum(axis=1) <= self.k - np.diff(true.indptr)[:, None])
+        return Pairs(
+            self._like_marks(wanted), self._like_marks(true - wanted + mask_of(top, free, self.width))
+        )
+
+    def constants(self, rows: Range, rival: float) -> list[Array]:
+        return [np.log(self.frequencies(rows) + 0.1 / rows.n)]
+
+
+LOSSES: dict[str, type[TopK]] = {"hinge": TKML, "smooth": SmoothTKML}

@@ -7,17 +7,18 @@ classes and for regression.
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._base import checks
+from .._base import checks, memory
 from .._base.design import Design
 from .._base.penalty import Penalty
 from .._base.range import Range
+from .._base.scores import Scores, blocks, spread
 from .._base.threads import serial_blas
 from .._base.types import Array
 from .._base.weighted import WeightedRange
@@ -29,6 +30,7 @@ from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
 _ROUNDING, _ROUNDING_ROWS = 4 * np.finfo(float).eps, 500
+_ROUNDING_SCORES = 50_000
 _FAR = 100  # whitened units, along a direction that is said to lose nothing
 _MANY_ROWS = 10_000  # from which a pass costs more than the Python that avoids it
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
@@ -62,6 +64,24 @@ class LinearObjective(Objective):
         return dataclasses.replace(
             self, design=self.design.on_columns(used), columns=used, all_columns=self.design.d
         )
+
+    def gradient(
+        self, loss: Loss, theta: Array, shares: Array | Callable[[Array], Array]
+    ) -> tuple[float, Array]:
+        """The value and gradient of the rows' losses times their `shares`, plus the penalty, block by block.
+
+        Shares that are a function of the losses cost one more pass.
+        """
+        scores, gradient = Scores(self.design, theta), np.zeros(theta.shape, order="F")
+        shares = shares(loss.values(scores)) if callable(shares) else shares  # type: ignore[arg-type]
+        value = self.penalty.value(theta[:, :-1])
+        for rows, f in blocks(scores):
+            value += shares[rows] @ loss.subset(rows).of_many(f[:, None])[0]  # which leaves the slopes in f
+            f *= shares[rows, None]
+            self.design.subset(rows).add_to(gradient, f)
+        gradient[:, :-1] += self.penalty.gradient(theta[:, :-1])
+        gradient[:, -1] *= self.fit_intercept
+        return value, gradient
 
     def averaged(self) -> "LinearObjective":
         """The ordinary convex model of the same rows."""
@@ -112,7 +132,7 @@ class LinearObjective(Objective):
     def rounding(self, theta: Array, scores: Array) -> float:
         """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
         rows = np.flatnonzero(self.counted)
-        rows = rows[:: len(rows) // _ROUNDING_ROWS + 1].copy()
+        rows = rows[:: len(rows) // min(_ROUNDING_ROWS, _ROUNDING_SCORES // self.loss.width + 1) + 1].copy()
         terms = abs(self.design.take(rows)) @ np.abs(theta[:, :-1].T) + np.abs(theta[:, -1])
         loss, f, error = self.loss.subset(rows), scores[rows], _ROUNDING * terms
         values = loss.values(f)
@@ -121,7 +141,7 @@ class LinearObjective(Objective):
         return float(np.nan_to_num(change) @ self.range.subset(rows).shares(values[None])[0])
 
     def zeros(self) -> Array:
-        return np.zeros((self.loss.width, self.design.d + 1))
+        return np.zeros((self.loss.width, self.design.d + 1), order="F" if self.loss.in_blocks else "C")
 
     def origin(self) -> Array:
         """Zero weights, with intercepts in the midst of the targets."""
@@ -164,10 +184,22 @@ class LinearObjective(Objective):
         centred[:, -1] -= shift
         return self.canonical(centred)
 
+    def scores(self, theta: Array) -> Any:
+        return Scores(self.design, theta) if self.loss.in_blocks else self.design.scores(theta)
+
+    def check_scores_fit(self, backend: str) -> None:
+        """For a backend that holds every score, whatever the loss does."""
+        advice = (
+            f"backend={backend!r} holds every score for this problem. With backend='fastest' they are made in blocks, "
+            "unless the smooth loss has an L1 penalty, or the hinge a row_k or surrogate='linearize'"
+        )
+        if self.loss.in_blocks:
+            memory.check_fits(self.design.n, self.design.d, self.loss.width, self.design.d, advice=advice)
+
     def point(self, theta: Array, scores: Array | None = None) -> Point:
         if scores is None:
             theta = self.canonical(theta)
-            scores = self.design.scores(theta)
+            scores = self.scores(theta)
         losses = self.loss.values(scores)
         mean, lam, lam_hat = self.range.rank(losses)
         return Point(
@@ -177,6 +209,8 @@ class LinearObjective(Objective):
     def along(self, start: Point, end: Point, t: float) -> Point:
         if self.penalty.l1:  # a weight that has reached 0 stays there
             return self.point(np.where(end.theta == 0, 0, start.theta + t * (end.theta - start.theta)))
+        if self.loss.in_blocks:
+            return self.point(start.theta + t * (end.theta - start.theta))
         scores = end.scores - start.scores  # scores are linear, so no pass over X is needed
         scores *= t
         scores += start.scores
@@ -191,10 +225,8 @@ class LinearObjective(Objective):
         return self.loss.thresholds(point.scores) or super().thresholds(point)
 
     def entered(self, before: Point, after: Point) -> Array:
-        entered, labels = super().entered(before, after), self.loss.ignored(before.scores)
-        return (
-            entered if labels is None else entered | (labels != self.loss.ignored(after.scores)).any(axis=1)
-        )
+        entered, regrouped = super().entered(before, after), self.loss.regrouped(before.scores, after.scores)
+        return entered if regrouped is None else entered | regrouped
 
     @cached_property
     def _small_classes(self) -> dict[int, Array]:
@@ -228,20 +260,15 @@ class LinearObjective(Objective):
         theta = self.zeros()
         theta[:, -1] = intercept
         theta = self.canonical(theta)
-        return self.point(theta, np.tile(theta[:, -1], (self.design.n, 1)))
+        return self.point(theta, None if self.loss.in_blocks else np.tile(theta[:, -1], (self.design.n, 1)))
 
     def constants(self, near: Point) -> Iterator[Point]:
         # A constant that sets a class aside never displaces a real model. But the answer may be one itself.
-        if (
-            self.fit_intercept
-            and self.class_aside(near) is not None
-            and np.ptp(near.scores, axis=0).max() < _FLAT
-        ):
-            yield self.flat(near.scores.mean(axis=0))
-        candidates = [
-            np.zeros(self.loss.width),
-            *(self.loss.constants(self.range, near.objective) if self.fit_intercept else ()),
-        ]
+        if self.fit_intercept and self.class_aside(near) is not None and spread(near.scores) < _FLAT:
+            yield self.flat(sum(f.sum(axis=0) for _, f in blocks(near.scores)) / self.design.n)
+        candidates = self.loss.constants(self.range, near.objective) if self.fit_intercept else []
+        if self.loss.convex or not candidates:  # a top-k loss's own is never worse, and orders the labels
+            candidates = [np.zeros(self.loss.width), *candidates]
         if self._least_by_class(candidates) * (1 - _FLAT) > near.objective + self.floor:
             return
         yield min(map(self.flat, candidates), key=self.standing)
@@ -249,7 +276,12 @@ class LinearObjective(Objective):
     def _least_by_class(self, intercepts: list[Array]) -> float:
         """The least F of these constants, from one row of each class; 0 where that shortcut does not apply."""
         classes = self.loss.classes()
-        if classes is None or self.range.weights is not None or self.design.n < _MANY_ROWS:
+        if (
+            classes is None
+            or self.range.weights is not None
+            or self.design.n < _MANY_ROWS
+            or self.loss.in_blocks
+        ):
             return 0.0
         sizes = np.bincount(classes)
         present = np.flatnonzero(sizes)
@@ -294,7 +326,7 @@ class LinearSubproblem(Subproblem):
 
     def _evaluate(self, theta: Array) -> Evaluation:
         at_anchor, same_loss = theta is self.anchor.theta, self.loss is self.objective.loss
-        scores = self.anchor.scores if at_anchor else self.objective.design.scores(theta)
+        scores = self.anchor.scores if at_anchor else self.objective.scores(theta)
         known = at_anchor and same_loss and self.anchor.losses.all()  # nothing was clipped
         unclipped = self.anchor.losses.copy() if known else self.loss.unclipped(scores)
         if at_anchor and (self.tilt is None or same_loss):  # it touches F there

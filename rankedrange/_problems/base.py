@@ -128,18 +128,18 @@ class LinearProblem(Problem):
     def _class_indices(self, y: Any, name: str) -> Array:
         assert self.classes is not None
         labels = checks.vector(name, y)
-        matches = labels[:, None] == self.classes
-        if not matches.any(axis=1).all():
-            stranger = labels[~matches.any(axis=1)].tolist()[0]
-            raise ValueError(f"{name} holds {stranger!r}: the classes are {self.classes.tolist()}.")
-        return matches.argmax(axis=1)
+        places = {label: place for place, label in enumerate(self.classes.tolist())}
+        try:
+            return np.array([places[label] for label in labels.tolist()], dtype=int)
+        except KeyError as stranger:
+            raise ValueError(f"{name} holds {stranger}: the classes are {self.classes.tolist()}.") from None
 
     def held_out(self, X: Any, y: Any, weights: Any = None) -> LinearObjective:
         design = Design(X, "validation X")
         if design.d != self.d:
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
-        checks.same_rows("validation y", len(loss.y), design.n)
+        checks.same_rows("validation y", loss.shape[0], design.n)
         rows, weights = self._parts.range, checks.row_weights("validation weights", weights, design.n)
         rows = rows.resized(design.n) if weights is None else same_shares(rows, weights)
         return self._parts.replace(design=design, loss=loss, range=rows)

@@ -9,7 +9,7 @@ from .._base import checks
 from .._base.design import Design, read_only
 from .._base.types import Array
 from .._losses.base import Loss
-from .._losses.tkml import TKML
+from .._losses.tkml import LOSSES, MANY_LABELS
 from .base import LinearProblem
 
 
@@ -33,17 +33,22 @@ class TKMLProblem(LinearProblem):
     row_k, row_m : int or float
         A range over rows, as k and m of `AoRRProblem`: the `row_m` worst rows are set aside.
         Any range but the default needs the "trim" surrogate.
+    loss : {"hinge", "smooth"}
+        The paper's loss, or one that ranks a row's true and false labels apart. Only the second suits rows
+        with more than k labels.
     l1_ratio, sample_weight
         As for `AoRRProblem`.
 
     Attributes
     ----------
     n, d, k, row_k, row_m : int
-    Y : ndarray of bool, shape (n, L)
+    labels : CSR matrix of bool, shape (n, L)
+        `Y` is the same as a dense array, made on first use.
     classes : ndarray or None
     """
 
-    Y: Array
+    labels: Any
+    loss: str
     k: int
     row_k: int
     row_m: int
@@ -58,34 +63,36 @@ class TKMLProblem(LinearProblem):
         *,
         row_k: float = 1.0,
         row_m: Any = 0,
+        loss: str = "hinge",
         l1_ratio: float = 0.0,
         sample_weight: Any = None,
     ) -> None:
-        design, classes = Design(X), None
+        kind, design, classes = LOSSES[checks.choice("loss", loss, LOSSES)], Design(X), None
         if is_label_matrix(Y):
-            design.check_fits(np.shape(Y)[1])
-            truth = checks.label_matrix("Y", Y).copy()
-            checks.same_rows("Y", len(truth), design.n)
-            if not truth.any():
+            design.check_fits(np.shape(Y)[1], held=np.shape(Y)[1] < MANY_LABELS)
+            truth = checks.sparse_labels("Y", Y)
+            checks.same_rows("Y", truth.shape[0], design.n)
+            if not truth.nnz:
                 raise ValueError("Y holds only zeros: at least one row must have a label.")
         else:
             checks.same_rows("Y", len(checks.vector("Y", Y)), design.n)
             classes = checks.class_labels("Y", Y)
-            design.check_fits(len(classes[0]))
-            truth = classes[1][:, None] == np.arange(len(classes[0]))
+            design.check_fits(len(classes[0]), held=len(classes[0]) < MANY_LABELS)
+            truth = checks.one_hot(classes[1], len(classes[0]))
         k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
-        ranks, penalty = (row_k, row_m, sample_weight), (alpha, l1_ratio)
-        self._assemble(
-            design,
-            TKML(truth, k, classes is not None),
-            ranks,
-            penalty,
-            fit_intercept,
-            classes,
-            "row_",
-            Y=read_only(truth),
-            k=k,
+        ranks, penalty, individual = (
+            (row_k, row_m, sample_weight),
+            (alpha, l1_ratio),
+            kind(truth, k, classes is not None),
         )
+        self._assemble(
+            design, individual, ranks, penalty, fit_intercept, classes, "row_", labels=truth, k=k, loss=loss
+        )
+
+    @property
+    def Y(self) -> Array:
+        """`labels`, as a dense array."""
+        return read_only(self._parts.loss.y)
 
     def check_surrogate(self, surrogate: str) -> None:
         super().check_surrogate(surrogate)
@@ -96,21 +103,27 @@ class TKMLProblem(LinearProblem):
             )
 
     def collapse_remedy(self, words: Mapping[str, str]) -> str:
-        crowded = (self.Y.sum(axis=1) > self.k).mean()
+        if self.loss == "smooth":
+            return "Check that the features say something about the labels"
+        crowded = (np.diff(self.labels.indptr) > self.k).mean()
         cause = f"{crowded:.0%} of the rows have more than k true labels and can never cost less than 1. "
-        return (cause if crowded else "") + f"Raise k (now {self.k})"
+        return (
+            cause if crowded else ""
+        ) + f'Use loss="smooth", which does not collapse. Raise k (now {self.k})'
 
     def _loss_on(self, y: Any, name: str) -> Loss:
-        labels = self.Y.shape[1]
+        labels, kind = self.labels.shape[1], LOSSES[self.loss]
         if self.classes is not None and not is_label_matrix(y):
-            return TKML(self._class_indices(y, name)[:, None] == np.arange(labels), self.k)
+            return kind(checks.one_hot(self._class_indices(y, name), labels), self.k)
         if np.shape(y)[1:] != (labels,):
             raise ValueError(
                 f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns."
             )
-        return TKML(checks.label_matrix(name, y), self.k)
+        return kind(checks.sparse_labels(name, y), self.k)
 
     def __repr__(self) -> str:
         rows = "" if self._parts.range.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
-        sizes = f"n={self.n}, d={self.d}, L={self.Y.shape[1]}, k={self.k}"
+        sizes = f"n={self.n}, d={self.d}, L={self.labels.shape[1]}, k={self.k}" + ", loss='smooth'" * (
+            self.loss == "smooth"
+        )
         return f"TKMLProblem({sizes}, alpha={self.alpha:g}{rows}{self._extras()})"

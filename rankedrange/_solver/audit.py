@@ -7,11 +7,13 @@ import numpy as np
 from .._backends.base import Backend
 from .._backends.choice import newton_is_cheap
 from .._backends.exact import Exact
+from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
-from .._dca.loop import Ending, Rules, Watcher, descend
+from .._dca.loop import Ending, Rules, descend
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
+from .record import Recorder
 
 _CHEAP_CONIC = 200_000  # a few seconds. Only for convex problems, where nothing but the minimum will do
 _MANY_STEPS = 100  # a lower max_iter is a budget that the user set, and running out of it is no stall
@@ -21,6 +23,8 @@ _MARGIN = 10  # times tol: a run may stop this far short, since tol bounds its l
 def _auditor(objective: Any, backend: Backend) -> Backend | None:
     if not isinstance(objective, LinearObjective):
         return None if backend.self_tuning else Exact()
+    if backend == LBFGS() and not objective.loss.convex:  # Newton would cost many times the fit
+        return None
     if newton_is_cheap(objective):
         return Newton()
     if objective.convex and not objective.loss.has_hessian and objective.conic_size <= _CHEAP_CONIC:
@@ -34,7 +38,7 @@ def audited(
     backend: Backend,
     rules: Rules,
     rng: np.random.Generator,
-    watch: Watcher,
+    record: Recorder,
     observe: Observer | None,
 ) -> tuple[Ending, str]:
     """The ending that stands, and a remark on it.
@@ -63,7 +67,18 @@ def audited(
     values = f"at {point.objective:.4g}, where the surrogate can reach {reachable:.4g}"
     if not backend.self_tuning:
         return Ending(point, "solver_failed", failure=backend.stall_report(values)), ""
+    if record.steps >= rules.max_iter:  # the crawl has used them all
+        record.shorten(rules.max_iter // 2)
+        values += f" (the history omits its steps past {record.steps})"
     remark = (
         f"The {backend.name} backend stalled {values}, so the {auditor.name} backend took the last steps."
     )
-    return descend(objective, point, auditor, rules, rng, watch, observe), remark
+    return descend(
+        objective,
+        point,
+        auditor,
+        rules._replace(max_iter=rules.max_iter - record.steps),
+        rng,
+        record,
+        observe,
+    ), remark

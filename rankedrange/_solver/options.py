@@ -7,6 +7,7 @@ from typing import Any
 from .._backends.base import Backend
 from .._backends.choice import exact_or_sgd, fastest
 from .._backends.exact import Exact
+from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
 from .._base import checks
@@ -21,6 +22,7 @@ _BACKENDS: dict[str, Callable[[Objective], Backend]] = {
     "exact": lambda _: Exact(),
     "newton": lambda _: Newton(),
     "sgd": lambda _: SGD(),
+    "lbfgs": lambda _: LBFGS(),
 }
 
 

@@ -59,11 +59,21 @@ class Recorder:
         step: list[Any] = [*self._rows[-1], iteration, *self._objective.unpack(after.theta)]
         return bool(self._callback(Step(*step)))
 
-    def end_at(self, last: Point, answer: Point) -> None:
-        """Make the history end at a constant that replaces the last point. Steps that beat it by a hair go."""
+    @property
+    def steps(self) -> int:
+        return len(self._rows) - 1
+
+    def shorten(self, steps: int) -> None:
+        self._rows = self._rows[: steps + 1]
+        self._iterates = self._iterates and self._iterates[: steps + 1]
+
+    def end_at(self, last: Point, answer: Point, max_iter: int) -> None:
+        """Make the history end at a constant that replaces the last point.
+
+        Steps that beat it by a hair go, and so does the last if there is no room for one more.
+        """
         if answer is not last:
-            self._rows = [row for row in self._rows if row[0] >= answer.objective]
-            self._iterates = self._iterates and self._iterates[: len(self._rows)]
+            self.shorten(min(sum(row[0] >= answer.objective for row in self._rows), max_iter) - 1)
             if not self._rows or self._rows[-1][0] > answer.objective:
                 self.add(last if self._rows else answer, answer, answer.objective, 0.0)
 

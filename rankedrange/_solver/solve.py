@@ -102,7 +102,7 @@ def quiet_solve(
             objective, best.ending, rules, kept, keeper is not None, endings.WORDS | dict(words or {})
         )
     if chosen is None:
-        best.record.end_at(best.ending.point, verdict.point)
+        best.record.end_at(best.ending.point, verdict.point, rules.max_iter)
     objective.publish(verdict.point.theta)
     result = best.record.result(
         verdict.point,

@@ -17,11 +17,11 @@ class Keeper:
         self.score, self.informative = -np.inf, False
 
     def __call__(self, theta: Array) -> None:
-        loss, scores = self._held_out.loss, self._held_out.design.scores(theta)
-        if not np.isfinite(scores).all():
+        loss, scores = self._held_out.loss, self._held_out.scores(theta)
+        if not np.isfinite(theta if loss.in_blocks else scores).all():
             return
         with np.errstate(all="ignore"):
             score = loss.merit(scores, self._held_out.range)
-        informative = not (loss.is_constant(scores) and loss.is_constant(self._training.design.scores(theta)))
+        informative = not (loss.is_constant(scores) and loss.is_constant(self._training.scores(theta)))
         if self.theta is None or (informative, score) > (self.informative, self.score):
             self.theta, self.score, self.informative = theta, score, informative

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._backends.choice import fastest
+from .._backends.lbfgs import LBFGS
 from .._base.types import Array
 from .._dca.loop import Rules, descend
 from .._objective.base import Observer
@@ -10,9 +11,14 @@ from .._objective.linear import LinearObjective
 from . import centrality, draws
 from .base import Plan, Start
 from .search import Search
+from .tagging import TagSearch, plain_walk
+
+_PLAIN_TOL, _PLAIN_PASSES = 1e-5, 300
 
 
 def _plain_model(objective: LinearObjective, plan: Plan, rng: np.random.Generator) -> Array:
+    if objective.loss.in_blocks:
+        return plain_walk(objective).advance(_PLAIN_TOL, _PLAIN_PASSES)
     plain = objective.averaged()
     backend, near = fastest(plain), plain.point(Search(plain, rng, None).auto(plan)[0].theta)
     return descend(plain, near, backend, Rules(backend.default_tol(plain), 1), rng).point.theta
@@ -34,13 +40,17 @@ def linear_starts(
 ) -> list[Start]:
     if not objective.counted.all():
         objective = objective.on_rows(np.flatnonzero(objective.counted))
-    if plan.init == "auto":
-        return Search(objective, rng, observe).auto(plan)
-    first = (
-        plan.init
-        if isinstance(plan.init, Start)
-        else Start(plan.init, _named(objective, plan.init, plan, rng))
+    tagging = objective.loss.in_blocks or (
+        not objective.loss.convex and LBFGS.takes(objective) and not objective.range.trims
     )
+    if plan.init == "auto" and not tagging:
+        return Search(objective, rng, observe).auto(plan)
+    if plan.init == "auto":
+        first = TagSearch(objective, rng, observe).auto(list(plan.known))
+    elif isinstance(plan.init, Start):
+        first = plan.init
+    else:
+        first = Start(plan.init, _named(objective, plan.init, plan, rng))
     if not plan.n_starts or objective.convex:
         return [first]
-    return [first, *Search(objective, rng, observe).random(plan.n_starts)]
+    return [first, *(TagSearch if tagging else Search)(objective, rng, observe).random(plan.n_starts)]

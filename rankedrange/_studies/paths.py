@@ -73,12 +73,15 @@ class Path:
 
 def _changed(problem: LinearProblem, parameter: str, value: Any) -> LinearProblem:
     """A problem keeps each of its arguments under the argument's name."""
-    arguments = {name: getattr(problem, name) for name in inspect.signature(type(problem)).parameters}
+    arguments = {
+        name: getattr(problem, "labels" if name == "Y" else name)
+        for name in inspect.signature(type(problem)).parameters
+    }
     arguments |= zip(
         ("row_k", "row_m") if "row_m" in arguments else ("k", "m"), problem.range_arguments(), strict=True
     )
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
-        arguments["Y"] = problem.classes[problem.Y.argmax(axis=1)]
+        arguments["Y"] = problem.classes[problem.labels.indices]
     return type(problem)(**{**arguments, parameter: value})
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from .._backends.base import Backend
+from .._backends.choice import fastest
 from .._backends.exact import Exact
+from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
 from .._base.types import Array
@@ -14,18 +16,26 @@ from ._reference import Reference, evaluate
 from ._report import Check, judged, skipped
 
 _CHEAP = 1e6  # the work of a pass, up to which the gap is found closely and not just to the tolerance
+_NEWTON_SIZE = 1e7  # variables times labels: Newton's proof holds a column of the Hessian for each intercept
 _MARGIN = 4  # a search must resolve this much finer than the tolerance, for its answer to decide
 
 
 def tolerance_for(objective: Objective, backend: str) -> float:
     """What a backend promises, at its default `tol`. Any other model is held to what a user's backend is."""
-    for built_in in (Exact(), Newton(), SGD()):
+    for built_in in (Exact(), Newton(), SGD(), LBFGS()):
         if built_in.name == backend and (isinstance(objective, LinearObjective) or backend == "exact"):
             return max(built_in.accuracy, 2 * built_in.default_tol(objective))
     return Backend.accuracy
 
 
 def _searchers(objective: Objective, max_size: float) -> list[Backend]:
+    if (
+        isinstance(objective, LinearObjective)
+        and objective.loss.in_blocks
+        and objective.conic_size > max_size
+    ):
+        affordable = Newton.takes(objective) and objective.variables * objective.loss.width <= _NEWTON_SIZE
+        return [Newton() if affordable else fastest(objective)]
     searchers: list[Backend] = [Newton()] if Newton.takes(objective) else []
     if objective.has_conic_form and objective.conic_size <= max_size:
         searchers.append(Exact(max_size=np.inf))

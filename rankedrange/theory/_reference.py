@@ -13,11 +13,13 @@ from .._problems.custom import CustomProblem
 from .._problems.tkml import TKMLProblem
 from ._weighted import is_weighted, layout
 
+_LABELS_KEPT = 32  # of a row's label losses past the k-th. Smaller ones play no part in any check
+
 
 class Reference(NamedTuple):
     losses: Array
     objective: float
-    label_losses: Array | None  # for TKML, (n, L)
+    label_losses: Array | None  # for TKML's hinge, each row's largest
     rounding: Array  # for each row, how far two correct computations of its loss may differ
     noise: float  # the same for the objective
 
@@ -27,10 +29,17 @@ def descending(values: Array) -> Array:
 
 
 def label_losses(Y: Array, f: Array) -> Array:
-    s = np.zeros(f.shape)
-    for y in range(f.shape[-1]):
-        s = np.where(Y[..., [y]], np.maximum(s, 1 + f - f[..., [y]]), s)
-    return s
+    return np.maximum(0, 1 + f - np.where(Y, f, np.inf).min(axis=-1, keepdims=True))
+
+
+def smooth_losses(Y: Array, f: Array, k: int) -> Array:
+    ranks, r = np.arange(f.shape[1]), np.minimum(Y.sum(axis=1, keepdims=True), k)
+    true, false = descending(np.where(Y, f, -np.inf)), descending(np.where(Y, -np.inf, f))
+    with np.errstate(divide="ignore"):
+        pairs = logsumexp(np.where(ranks < r, -true, -np.inf), axis=1) + logsumexp(
+            np.where(ranks >= k - r, false, -np.inf), axis=1
+        )
+    return np.logaddexp(0, pairs)
 
 
 MARGIN_LOSSES: dict[str, Callable[[Array], Array]] = {
@@ -54,13 +63,13 @@ def scalar_loss(problem: AoRRProblem) -> Callable[[Array], Array]:
     return (MARGIN_LOSSES | residual_losses)[problem.loss]
 
 
-def _aorr_losses(problem: AoRRProblem, f: Array) -> Array:
+def _aorr_losses(problem: AoRRProblem, y: Array, f: Array) -> Array:
     loss = scalar_loss(problem)
     if problem.classes is None:
-        return loss(f - problem.y.astype(float))
+        return loss(f - y.astype(float))
     if len(problem.classes) == 2:
-        return loss(np.where(problem.y == problem.classes[1], f, -f))
-    own = problem.y[:, None] == problem.classes
+        return loss(np.where(y == problem.classes[1], f, -f))
+    own = y[:, None] == problem.classes
     margins = f - f[own][:, None]
     if problem.loss == "hinge":
         return (margins + ~own).max(axis=1)
@@ -69,13 +78,28 @@ def _aorr_losses(problem: AoRRProblem, f: Array) -> Array:
     )
 
 
-def _rounding(problem: AoRRProblem | TKMLProblem, f: Array, terms: Array) -> Array:
+def _rounding(problem: AoRRProblem | TKMLProblem, rows: slice, f: Array, terms: Array) -> Array:
     """A score's rounding error is in proportion to the `terms` that it sums, however they cancel."""
-    error = 16 * np.finfo(float).eps * terms.reshape(problem.n, -1).max(axis=1)
+    error = 16 * np.finfo(float).eps * terms.reshape(len(f), -1).max(axis=1)
     if isinstance(problem, TKMLProblem) or problem.classes is not None:
         return 2 * error + 2e-9  # the solver takes so low an F for 0
-    loss, r = scalar_loss(problem), f - problem.y.astype(float)
+    loss, r = scalar_loss(problem), f - problem.y[rows].astype(float)
     return np.maximum(loss(r - error), loss(r + error)) - loss(r)
+
+
+def block_losses(
+    problem: AoRRProblem | TKMLProblem, rows: slice, W: Array, b: Any
+) -> tuple[Array, Array, Any]:
+    """The losses of these rows, how far rounding can move them, and for TKML's hinge the largest label losses."""
+    X = problem.X[rows]
+    f = X @ W.T + b
+    rounding = _rounding(problem, rows, f, abs(X) @ np.abs(W.T) + np.abs(b))
+    if isinstance(problem, AoRRProblem):
+        return _aorr_losses(problem, problem.y[rows], f), rounding, None
+    if problem.loss == "smooth":
+        return smooth_losses(problem.labels[rows].toarray(), f, problem.k), rounding, None
+    labels = descending(label_losses(problem.labels[rows].toarray(), f))[:, : problem.k + _LABELS_KEPT].copy()
+    return labels[:, problem.k], rounding, labels
 
 
 def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
@@ -85,20 +109,15 @@ def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
         rounding = np.full(problem.n, 1e-9 * np.clip(np.median(np.abs(losses)), 1e-6, 1))
     else:
         assert isinstance(problem, AoRRProblem | TKMLProblem)
-        step = max(1, int(4e6 / problem.parts.design.row_size))
-        blocks = [slice(start, start + step) for start in range(0, problem.n, step)]
-        f = np.concatenate([problem.X[rows] @ W.T for rows in blocks]) + intercept
-        terms = np.concatenate([abs(problem.X[rows]) @ np.abs(W.T) for rows in blocks]) + np.abs(intercept)
+        step = max(1, int(4e6 / max(problem.parts.design.row_size, np.size(intercept))))
+        blocks = [
+            block_losses(problem, slice(first, first + step), W, intercept)
+            for first in range(0, problem.n, step)
+        ]
+        losses, rounding = (np.concatenate([block[part] for block in blocks]) for part in (0, 1))
+        labels = None if blocks[0][2] is None else np.concatenate([block[2] for block in blocks])
         ratio = problem.l1_ratio
-        penalty, rounding = (
-            problem.alpha * (ratio * np.abs(W).sum() + (1 - ratio) / 2 * np.square(W).sum()),
-            _rounding(problem, f, terms),
-        )
-        if isinstance(problem, TKMLProblem):
-            labels = label_losses(problem.Y, f)
-            losses = descending(labels)[:, problem.k]
-        else:
-            losses = _aorr_losses(problem, f)
+        penalty = problem.alpha * (ratio * np.abs(W).sum() + (1 - ratio) / 2 * np.square(W).sum())
     if is_weighted(problem):
         taken = layout(problem, losses).range.taken(losses)
         ranged, weights = np.flatnonzero(taken), taken[taken > 0]

@@ -19,7 +19,7 @@ _LEAST_SCALE = 1e-4  # of F: with less smoothing, one row that changes sides cos
 class Newton(BuiltIn):
     """Solve each subproblem by Newton's method on a smoothed form, and prove the answer with a dual point.
 
-    It takes every loss of a linear model but the hinges over several scores: Crammer-Singer and TKML.
+    It takes every loss of a linear model but the hinges over several scores: Crammer-Singer's and the paper's TKML.
 
     Parameters
     ----------
@@ -41,9 +41,10 @@ class Newton(BuiltIn):
     def check_objective(self, objective: Objective) -> None:
         if not self.takes(self.require_linear(objective)):
             raise ValueError(
-                "backend='newton' cannot solve a hinge over several scores (TKML, or 'hinge' with more than two "
-                "classes). Use backend='sgd' or backend='exact'."
+                "backend='newton' cannot solve a hinge over several scores ('hinge' in TKML, or with more than "
+                "two classes). Use backend='sgd' or backend='exact'."
             )
+        self.require_linear(objective).check_scores_fit(self.name)
 
     def default_tol(self, objective: Objective) -> float:
         return 1e-8 if system.is_factored(self.require_linear(objective)) else 1e-5

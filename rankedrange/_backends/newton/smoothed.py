@@ -140,6 +140,10 @@ class State:
         return self.rows.slope * self.rows.share[:, None]
 
     @cached_property
+    def low_rank(self) -> list[tuple[int, Array]]:
+        return self.function.loss.low_rank(self.rows)
+
+    @cached_property
     def _without_rows(self) -> Array:
         """The gradient, less what flows through the scores."""
         f = self.function
@@ -159,8 +163,8 @@ class State:
         """To first order, how a step changes each row's share and its slopes."""
         rows, f = self.rows, self.function
         curved = rows.curvature * step.scores
-        if f.loss.shift_invariant:  # softmax: the Hessian is diag(p) - p p'
-            curved -= rows.curvature * curved.sum(axis=1, keepdims=True)
+        for sign, v in self.low_rank:
+            curved += sign * v * np.einsum("ij,ij->i", v, step.scores)[:, None]
         shares = rows.share_rate * (np.einsum("ij,ij->i", rows.slope, step.scores) - f.split(step.x)[1])
         return shares, rows.share[:, None] * curved + shares[:, None] * rows.slope
 

@@ -31,9 +31,7 @@ def solver(state: State) -> Solver:
 def _own_curvature(state: State) -> Array:
     """(n, L): the diagonal of each row's Hessian in its scores."""
     rows = state.rows
-    curvature = (
-        rows.curvature * (1 - rows.curvature) if state.function.loss.shift_invariant else rows.curvature
-    )
+    curvature = sum((sign * np.square(v) for sign, v in state.low_rank), start=rows.curvature)
     return rows.share[:, None] * curvature + rows.share_rate[:, None] * np.square(rows.slope)
 
 
@@ -52,8 +50,8 @@ def _hessian(state: State) -> Array:
         total = np.zeros((labels * size, labels * size))
         if labels > 1 and f.ranked:
             total += _gram(Z, np.sqrt(rows.share_rate[part, None]) * rows.slope[part])
-        if f.loss.shift_invariant:
-            total -= _gram(Z, np.sqrt(rows.share[part, None]) * rows.curvature[part])
+        for sign, v in state.low_rank:
+            total += sign * _gram(Z, np.sqrt(rows.share[part, None]) * v[part])
         for j, block in enumerate(blocks):  # formed directly, since a difference would cancel
             total[block, block] = _gram(Z, own[part, j : j + 1])
         return total

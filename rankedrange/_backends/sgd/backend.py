@@ -10,7 +10,7 @@ from ..._base import checks
 from ..._objective.base import Objective
 from ..._objective.linear import LinearSubproblem
 from ..base import BuiltIn, Solution
-from . import control
+from . import control, labels
 from .adaptive import Adaptive
 from .published import published
 from .run import Run
@@ -23,6 +23,7 @@ _SCHEDULES: dict[str, Callable[[int], float]] = {
 }
 _EPOCHS = 100
 _TIGHTEST, _LOOSEST_CONVEX = 1e-5, 3e-4
+_TIGHTEST_TOP_K = 3e-4  # some row changes its top labels at every step, for gains that do not matter
 _LOOSEST_KINKED, _LOOSEST_SMOOTH = 3e-3, 5e-3  # each leaves F within about 1% of a long run
 _TOL_PER_WORK = (
     3e-10  # DCA's last steps are many and small, so the default tolerance loosens as passes get dear
@@ -114,13 +115,25 @@ class SGD(BuiltIn):
             if linear.loss.has_kinks
             else _LOOSEST_SMOOTH
         )
-        return float(np.clip(control.step_work(linear) * _TOL_PER_WORK, _TIGHTEST, loosest))
+        loosest = min(loosest, labels.LOOSEST) if labels.suit(linear) else loosest
+        return float(
+            np.clip(
+                control.step_work(linear) * _TOL_PER_WORK,
+                _TIGHTEST if linear.loss.convex else _TIGHTEST_TOP_K,
+                loosest,
+            )
+        )
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
         if self.step is not None and self.steps is not None:
             return published(subproblem, self.step, self.steps, rng)
         memory = subproblem.descent.memory
+        if self == SGD() and subproblem.surrogate == "trim" and labels.suit(subproblem.objective):
+            if "labels" not in memory:
+                memory["labels"] = labels.ActiveLabels(subproblem.objective, rng)
+            return memory["labels"].minimize(subproblem, tol)
         if repr(self) not in memory:
+            subproblem.objective.check_scores_fit(self.name)
             run = Run(
                 subproblem.objective,
                 rng,

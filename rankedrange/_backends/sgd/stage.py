@@ -89,13 +89,17 @@ class Stage:
         np.maximum(leverage, min(leverage.mean(), self.batch), out=reach)
         reach += 2  # the intercept and lam add 1 each
         reach *= weights / self.batch if len(weights) else 1 / self.batch
-        slopes, lam_scale = np.empty((len(rows), labels)), self._settings.lam_scale
+        slopes, lam_scale, scores = (
+            np.empty((len(rows), labels)),
+            self._settings.lam_scale,
+            np.asarray(start.scores),
+        )
 
         def task(part: slice) -> float:
             # All cuts now move at once, with no answer from theta in between, so only half as far.
             far = np.where(stale[part], 0, 2 * step * reach[part])
             kernels.move_cuts(
-                self._loss, rows[part], start.scores, start.lam, lam_scale, far, cuts, np.empty(labels)
+                self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, np.empty(labels)
             )
             own = cuts.take(rows[part], axis=0)
             if len(weights):

@@ -1,0 +1,83 @@
+"""The L-BFGS backend's settings."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..._base import checks
+from ..._base.types import Array
+from ..._objective.base import Objective
+from ..._objective.linear import LinearObjective, LinearSubproblem
+from ..base import BuiltIn, Solution, solution_at
+from .search import search_for
+
+_PARTIAL = 12  # passes, after which the labels are ranked again
+_TOL_PER_WORK, _TOLS = 1e-9, (1e-4, 2e-3)  # the default tolerance loosens as passes get dear
+
+
+@dataclass(frozen=True)
+class LBFGS(BuiltIn):
+    """Solve each subproblem by preconditioned L-BFGS, in blocks of rows. It proves nothing.
+
+    It takes the smooth losses without an L1 penalty, and holds no scores: it is the backend for
+    `TKMLProblem(loss="smooth")` with many labels.
+
+    Parameters
+    ----------
+    max_passes : int
+        The most passes over the rows for one subproblem.
+
+    Examples
+    --------
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), m=0.1)
+    >>> rr.solve(problem, rr.LBFGS(), random_state=0).backend
+    'lbfgs'
+    """
+
+    name: ClassVar[str] = "lbfgs"
+    max_passes: int = 1000
+
+    def __post_init__(self) -> None:
+        checks.integer("max_passes", self.max_passes, 2)
+
+    @staticmethod
+    def takes(objective: Objective) -> bool:
+        return isinstance(objective, LinearObjective) and not (
+            objective.loss.has_kinks or objective.makes_zeros
+        )
+
+    def check_objective(self, objective: Objective) -> None:
+        if not self.takes(self.require_linear(objective)):
+            raise ValueError(
+                "backend='lbfgs' takes neither a loss with kinks nor an L1 penalty. Use backend='sgd'."
+            )
+
+    def default_tol(self, objective: Objective) -> float:
+        return float(np.clip(self.require_linear(objective).pass_work * _TOL_PER_WORK, *_TOLS))
+
+    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+        objective, descent, top = subproblem.objective, subproblem.descent, subproblem.top
+        if self.name not in descent.memory:
+            descent.memory[self.name] = search_for(objective)
+        fixed = subproblem.weights / subproblem.divisor
+
+        def function(theta: Array) -> tuple[float, Array]:
+            shares = fixed if top.takes_all else lambda losses: top.shares(losses) / subproblem.divisor
+            value, gradient = objective.gradient(subproblem.loss, theta, shares)
+            if subproblem.tilt is None:
+                return value, gradient
+            linear = subproblem.linear_term / subproblem.divisor
+            linear[:, -1] *= objective.fit_intercept
+            gradient -= linear
+            return value - subproblem.tilt.offset / subproblem.divisor - float(
+                (linear * theta).sum()
+            ), gradient
+
+        passes = min(_PARTIAL, self.max_passes) if descent.partial else self.max_passes
+        found = descent.memory[self.name].minimize(
+            function, subproblem.first, tol, passes, objective.floor, descent.observe
+        )
+        return solution_at(
+            subproblem, subproblem.evaluate(found.theta), work=found.passes, settled=found.settled
+        )

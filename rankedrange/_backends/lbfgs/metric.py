@@ -1,0 +1,65 @@
+"""A guess at the inverse Hessian: for each label, that of ridge regression with rows as curved as it is frequent."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._base.types import Array
+from ..._objective.linear import LinearObjective
+
+_MOST_ROTATED = 1024  # features; more are only centred and scaled
+_BLAS_SPEED = 8  # so that rotating a gradient costs no more than the pass that found it
+_SAMPLE = 5000  # rows that estimate a covariance
+_LEAST_VARIANCE = 1e-10  # of a unit variance: any less is rounding
+
+
+class Metric:
+    """Callers hold `serial_blas`."""
+
+    def __init__(self, objective: LinearObjective, curvatures: Array) -> None:
+        design, ridge = objective.design, objective.penalty.curvature
+        rows = np.flatnonzero(objective.counted)
+        mean, square = design.moments(rows, np.full(len(rows), 1 / len(rows)))
+        self._centre, self._axes = mean * objective.fit_intercept, None
+        variances, penalties = np.maximum(square - self._centre**2, 1e-14 * square), np.full(design.d, ridge)
+        if (
+            design.d <= min(_MOST_ROTATED, len(rows))
+            and design.d**2 <= _BLAS_SPEED * design.n * design.row_size
+        ):
+            sample = design.dense(rows[:: len(rows) // _SAMPLE + 1]) - self._centre
+            variances, penalties, self._axes = _diagonalised(sample, variances, ridge / curvatures.mean())
+            penalties *= ridge
+        diagonal = np.outer(np.append(variances, 1), curvatures) + np.append(penalties, 0)[:, None]
+        self._inverse = np.divide(1, diagonal, out=diagonal, where=diagonal > 0).astype(np.float32).T
+        self._inverse[:, -1] *= objective.fit_intercept
+
+    def apply(self, gradient: Array) -> None:
+        """In place."""
+        W, b = gradient[:, :-1], gradient[:, -1]
+        for columns in _chunks(W.shape):
+            W[:, columns] -= np.outer(self._centre[columns], b).T
+        if self._axes is None:
+            gradient *= self._inverse
+        else:
+            W[:] = ((W @ self._axes) * self._inverse[:, :-1]) @ self._axes.T
+            b *= self._inverse[:, -1]
+        b -= W @ self._centre
+
+
+def _chunks(shape: tuple[int, ...]) -> list[slice]:
+    step = max(100_000 // shape[0], 1)
+    return [slice(first, first + step) for first in range(0, shape[1], step)]
+
+
+def _diagonalised(sample: Array, variances: Array, ridge: float) -> tuple[Array, Array, Any]:
+    """Axes along which both the covariance and the penalty are diagonal, and those diagonals."""
+    scale = np.divide(
+        1, np.sqrt(variances + ridge), out=np.zeros(len(variances)), where=variances + ridge > 0
+    )
+    covariance = (sample * scale).T @ (sample * scale) / len(sample)
+    np.fill_diagonal(covariance, variances * scale**2)  # of all rows, since a sample may lack a rare feature
+    values, axes = np.linalg.eigh(covariance + np.diag(ridge * scale**2))
+    root = scale[:, None] * axes / np.sqrt(np.maximum(values, _LEAST_VARIANCE))
+    penalties, rotation = np.linalg.eigh(root.T @ root)
+    penalties = penalties.clip(0)
+    return np.maximum(1 - ridge * penalties, _LEAST_VARIANCE), penalties, root @ rotation

@@ -1,0 +1,153 @@
+"""SGD on TKML's hinge at the cost of each row's few active labels. docs/backends.md derives the step.
+
+A row's cut has slopes only on its true labels and its best rivals, so it is sparse, and a step on one
+row reads and writes only those labels' weights. All labels are scored once a stage, to find new rivals.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..._base import kernels
+from ..._base.scores import row_blocks
+from ..._base.threads import serial_blas
+from ..._base.types import Array
+from ..._base.whitening import MOST_COLUMNS
+from ..._losses.leaders import mask_of
+from ..._losses.marked import entry_rows
+from ..._losses.tkml import TKML
+from ..._objective.base import Evaluation
+from ..._objective.linear import LinearObjective, LinearSubproblem
+from ..base import Solution, solution_at
+
+LOOSEST = 1e-3  # default tolerance, which leaves F within 1% of a long run
+_EPOCHS = 4  # in a stage; the last half are averaged
+_FIRST_REACH = 10.0  # how far a typical row's full slope moves its own scores, at first: several margins
+_GROWTH, _SHRINKAGE = 1.5, 0.5  # of the step, after a stage that ends lower and one that ends higher
+_NEAR = 0.3  # of the margin: a rival this far from violating it is followed too
+_PATIENCE, _MOST_STAGES = 3, 300
+_CALL_WORK = 1e8  # multiplications in one kernel call, so that Python sees Ctrl-C
+
+
+def suit(objective: LinearObjective) -> bool:
+    """Dense features are often correlated, so they keep the full preconditioner for as long as it is affordable."""
+    design, loss = objective.design, objective.loss
+    dear = design.sparse or design.d > MOST_COLUMNS or len(row_blocks(*loss.shape)) > 1
+    return isinstance(loss, TKML) and loss.in_blocks and dear and objective.range.k >= objective.range.total
+
+
+class ActiveLabels:
+    """An epoch is a sweep of dual ascent on the subproblem plus a proximal term, whose centre then follows."""
+
+    def __init__(self, objective: LinearObjective, rng: np.random.Generator) -> None:
+        design, self._objective, self._rng = objective.design, objective, rng
+        self._centre, self._scale = _units(objective)
+        self._cuts = sp.csr_array((design.n, objective.loss.width))
+        self._step = _FIRST_REACH / (np.mean(self._lengths(self._scale)) or 1)
+        self._theta: Array | None = None  # the kernel's own point, which goes on from stage to stage
+        self._last_start, self._idle = np.inf, 0
+
+    def minimize(self, subproblem: LinearSubproblem, tol: float) -> Solution:
+        best = at = subproblem.evaluate(subproblem.first)
+        if self._last_start - best.value > tol * best.value:
+            self._idle = 0
+        self._last_start, stages, work = best.value, 0, 0
+        while stages < _MOST_STAGES and best.value > self._objective.floor:
+            epochs = _EPOCHS * 2 ** min(self._idle, _PATIENCE)  # so that slow progress is still seen
+            before, at = at.value, subproblem.evaluate(self._stage(subproblem, at, epochs))
+            stages, work = stages + 1, work + epochs
+            if subproblem.descent.observe is not None:
+                subproblem.descent.observe(at.theta)
+            gain, enough = best.value - at.value, tol * best.value
+            self._step *= _GROWTH if gain > 0 else _SHRINKAGE if at.value >= before else 1
+            self._idle = 0 if gain > enough else self._idle + (abs(before - at.value) <= enough or gain > 0)
+            best = at if gain > 0 else best
+            if self._idle >= _PATIENCE or (gain > 0 and subproblem.descent.partial):
+                break
+        settled = self._idle >= _PATIENCE or best.value <= self._objective.floor
+        return solution_at(subproblem, best, work=work, settled=settled)
+
+    def _active(self, subproblem: Any, at: Evaluation) -> kernels.ActiveLabels:
+        """The true labels, those with a slope, and the rivals that violate the margin or nearly do."""
+        loss: TKML = subproblem.objective.loss
+        found = loss.leaders(at.scores)
+        near = found.scores > found.worst[:, None] - 1 - _NEAR
+        near[:, : loss.k + 1] = True
+        pattern = (mask_of(found.labels, near, loss.width) + loss.true + (self._cuts != 0)).tocsr()
+        where = entry_rows(pattern), pattern.indices
+        marks, indices = sp.csr_array(subproblem.loss.marks)[where], (pattern.indptr, pattern.indices)
+        return kernels.ActiveLabels(*(each.astype(np.int64) for each in indices), marks, self._cuts[where])
+
+    def _stage(self, subproblem: LinearSubproblem, at: Evaluation, epochs: int) -> Array:
+        objective, design, active = self._objective, self._objective.design, self._active(subproblem, at)
+        penalty, shares = objective.penalty, subproblem.weights / subproblem.divisor
+        rows = np.flatnonzero((shares > 0) & (np.diff(objective.loss.true.indptr) > 0))
+        penalised = np.append(np.ones(design.d), 0)
+        self._step = min(self._step, 1e6)
+        free = self._step * len(rows) * self._scale
+        inertia = 1 / (1 + free * penalty.curvature * penalised)
+        step, shrinkage = (
+            free * inertia,
+            (free * inertia * penalty.l1 * penalised)[: (design.d + 1) * (penalty.l1 > 0)],
+        )
+
+        def shrunk(theta: Array) -> Array:
+            return theta - theta.clip(-shrinkage, shrinkage) if penalty.l1 else theta
+
+        centre = self._centred(at.theta, 1) if self._theta is None else self._theta
+        theta = inertia * centre - step * self._pull(active, shares, rows)
+        reach = np.maximum(self._lengths(step) * shares, 1e-100)
+        steps = kernels.ProximalSteps(theta, step, shrinkage, self._centre, shares, reach)
+        average, scratch = np.zeros_like(theta), np.empty(objective.loss.width)
+        calls = int(len(active.labels) * design.row_size / _CALL_WORK) + 1
+        for epoch in range(epochs):
+            for part in np.array_split(self._rng.permutation(rows), calls):
+                kernels.sweep_labels(*design.arrays, part, design.places(part), active, steps, scratch)
+            moved = shrunk(theta).copy()
+            if epoch >= epochs // 2:
+                average += moved
+            centre -= moved
+            centre *= inertia
+            theta -= centre
+            centre = moved
+        self._theta = centre
+        self._cuts = sp.csr_array((active.slopes, active.labels, active.indptr), self._cuts.shape)
+        average /= epochs // 2
+        return self._centred(average, -1)
+
+    def _lengths(self, step: Array) -> Array:
+        """How far a unit slope moves each row's own score, under these steps."""
+        design = self._objective.design
+        blocks = (design.take(rows) for rows in row_blocks(design.n, int(design.row_size)))
+        squares = (X.multiply(X) if design.sparse else np.square(X - self._centre) for X in blocks)
+        with serial_blas():
+            return np.concatenate([X @ step[:-1] for X in squares]) + step[-1]
+
+    def _pull(self, active: kernels.ActiveLabels, shares: Array, rows: Array) -> Array:
+        """The gradient of the cuts of these rows, for centred features. The other rows lose theirs."""
+        owners = np.repeat(np.arange(len(shares)), np.diff(active.indptr))
+        active.slopes[~np.isin(np.arange(len(shares)), rows)[owners]] = 0
+        cuts = sp.csr_array((active.slopes * shares[owners], active.labels, active.indptr), self._cuts.shape)
+        gradient = self._objective.design.combine_sparse(cuts)
+        if self._centre.any():
+            gradient[:, :-1] -= gradient[:, -1:] * self._centre
+        return gradient
+
+    def _centred(self, theta: Array, way: int) -> Array:
+        theta = theta.copy(order="C")
+        theta[:, -1] += way * (theta[:, :-1] * self._centre).sum(axis=1) if self._centre.any() else 0
+        return theta
+
+
+def _units(objective: LinearObjective) -> tuple[Array, Array]:
+    """The centre of dense features, and the ratios of the steps for each feature and the intercept.
+
+    A feature's unit is the size that it has where it is not 0. Rare words then get no longer steps than common ones.
+    """
+    design = objective.design
+    mean, square = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))
+    centre = mean * (objective.fit_intercept and not design.sparse)
+    variances = np.maximum(square - centre**2, 1e-14 * square)
+    scale = np.divide(design.densities(), variances, out=np.zeros_like(mean), where=variances > 0)
+    return centre, np.append(scale, objective.fit_intercept)

@@ -1,0 +1,45 @@
+"""The best constant prediction of k labels: the set that covers the most rows' labels whole."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from .._base.ranking import largest
+from .._base.types import Array
+
+_ENUMERATION_WORK = 2e7
+
+
+def best_cover(true: Any, weights: Array, k: int) -> Array:
+    """A mask of k labels, by enumeration where that is cheap and by swaps otherwise. Of equals, the more frequent."""
+    labels, sizes = true.shape[1], np.diff(true.indptr)
+    few = np.flatnonzero((sizes > 0) & (sizes <= k) & (weights > 0))
+    preference = (
+        weights @ true * (1e-9 * weights[weights > 0].min() / (k * weights.sum()))
+    )  # less than any row
+    sets, weights = true[few].astype(float), weights[few]
+    best = largest(weights @ sets + preference, k)
+    if sizes[few].max(initial=0) <= 1:
+        return best
+    if math.comb(labels, k) * (min(len(few), 2**labels) * labels + 2000) <= _ENUMERATION_WORK:
+        distinct, which = np.unique(sets.toarray() > 0, axis=0, return_inverse=True)
+        masks = np.eye(labels, dtype=bool)[list(itertools.combinations(range(labels), k))].max(axis=1)
+        return masks[
+            (~(~masks @ distinct.T) @ np.bincount(which.ravel(), weights) + masks @ preference).argmax()
+        ]
+    merit = weights @ (sets @ ~best == 0) + preference @ best
+    while True:
+        before = merit
+        for dropped in np.flatnonzero(best):
+            rest = best & (np.arange(labels) != dropped)
+            missing = sets @ ~rest
+            merits = (
+                weights @ (missing == 0) + preference @ rest + (weights * (missing == 1)) @ sets + preference
+            )
+            added = np.where(rest, -1, merits).argmax()
+            if merits[added] > merit and added != dropped:
+                merit, best = merits[added], rest | (np.arange(labels) == added)
+        if merit == before:
+            return best

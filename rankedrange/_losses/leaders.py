@@ -1,0 +1,66 @@
+"""All that a top-k loss needs of a row's scores: its few highest, and those of its true labels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base import kernels
+from .._base.scores import blocks
+from .._base.threads import map_blocks
+from .._base.types import Array
+from .marked import entry_rows
+
+
+class Leaders(NamedTuple):
+    labels: Array  # (n, count), the best first. Ties go to the lower index
+    scores: Array  # (n, count)
+    true: Array  # the score of each stored entry of the labels
+    worst: Array  # (n,): the least of those in each row, or infinity
+
+
+def best_labels(scores: Array, count: int) -> tuple[Array, Array]:
+    """The labels of each row's `count` highest scores, and those scores."""
+    scores = np.ascontiguousarray(scores, dtype=np.float64)
+    labels, best = np.empty((len(scores), count), dtype=np.int32), np.empty((len(scores), count))
+
+    def task(rows: slice) -> None:
+        kernels.leading_labels(scores[rows], labels[rows], best[rows])
+
+    list(map_blocks(task, len(scores), 4 * scores.shape[1] + 10 * count**2))
+    return labels, best
+
+
+def leaders(true: Any, scores: Any, count: int) -> Leaders:
+    """`true` is a CSR mask. Scores made in blocks are passed over only once."""
+    memo, count = getattr(scores, "memo", {}), min(count, true.shape[1])
+    if count not in memo:
+        parts, rows = [], entry_rows(true)
+        for block, f in blocks(scores):
+            first, stop, _ = block.indices(true.shape[0])
+            entries = slice(true.indptr[first], true.indptr[stop])
+            parts.append((*best_labels(f, count), f[rows[entries] - first, true.indices[entries]]))
+        labels, best, own = map(np.concatenate, zip(*parts, strict=True))
+        worst = np.full(true.shape[0], np.inf)
+        np.minimum.at(worst, rows, own)
+        memo[count] = Leaders(labels, best, own, worst)
+    return memo[count]
+
+
+def mask_of(labels: Array, chosen: Array | bool, width: int) -> Any:
+    """The `chosen` entries of an (n, count) array of labels, as a CSR mask."""
+    chosen = np.broadcast_to(chosen, labels.shape)
+    indptr = np.append(0, chosen.sum(axis=1).cumsum())
+    mask = sp.csr_array((np.ones(indptr[-1], dtype=np.int8), labels[chosen], indptr), (len(labels), width))
+    mask.sort_indices()
+    return mask
+
+
+def looked_up(matrix: Any, labels: Array) -> Array:
+    """The entries of a CSR matrix at each row's (n, count) labels."""
+    return matrix[np.repeat(np.arange(len(labels)), labels.shape[1]), labels.ravel()].reshape(labels.shape)
+
+
+def are_right(true: Any, top: Array) -> Array:
+    """Mask of the rows whose `top` labels are all true, or include all the true ones."""
+    return np.count_nonzero(looked_up(true, top), axis=1) == np.minimum(np.diff(true.indptr), top.shape[1])

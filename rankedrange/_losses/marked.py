@@ -1,0 +1,69 @@
+"""Losses that compare a row's scores with each other. Each marks a row's labels as true, as skipped, or both."""
+
+import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base import kernels
+from .._base.scores import blocks
+from .._base.types import Array
+from .base import Loss
+
+
+def marks_of(true: Any, skipped: Any = None) -> Any:
+    """From masks, which are both dense or both CSR."""
+    marks = true.astype(np.int8)
+    return marks if skipped is None else marks + skipped.astype(np.int8) * np.int8(kernels.SKIPPED)
+
+
+def entry_rows(matrix: Any) -> Array:
+    """The row of each stored entry of a CSR matrix."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+class Marked(Loss):
+    """`marks` is (n, L), and stays sparse if it is. A row with no true label has loss 0."""
+
+    shift_invariant = True
+
+    def __init__(self, true: Any, skipped: Any = None) -> None:
+        self.marks = marks_of(true, skipped)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.marks.shape
+
+    @cached_property
+    def dense_marks(self) -> Array:
+        return np.ascontiguousarray(self.marks.toarray() if sp.issparse(self.marks) else self.marks)
+
+    @cached_property
+    def y(self) -> Array:  # type: ignore[override]
+        return (self.dense_marks & kernels.TRUE).view(bool)
+
+    @cached_property
+    def true(self) -> Any:
+        """`y`, as a CSR matrix."""
+        true = sp.csr_array(self.marks, copy=True)
+        true.data &= kernels.TRUE
+        true.eliminate_zeros()
+        return true
+
+    def subset(self, rows: Array | slice) -> Self:
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        part = copy.copy(self)
+        part.__dict__ = {
+            name: v for name, v in vars(self).items() if name not in ("dense_marks", "y", "true")
+        }
+        part.marks = self.marks[rows]
+        return part
+
+    def unclipped(self, scores: Array) -> Array:
+        return np.concatenate([Loss.unclipped(self.subset(rows), f) for rows, f in blocks(scores)])
+
+    def classes(self) -> Array | None:
+        return self.marks.argmax(axis=1) if sp.issparse(self.marks) else self.y.argmax(axis=1)

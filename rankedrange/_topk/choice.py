@@ -1,0 +1,111 @@
+"""Choosing a recipe on held-out rows. Another loss must win by more than chance, row for row."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.types import Array
+from .._losses.leaders import are_right, leaders, looked_up
+from .._objective.linear import LinearObjective
+from .folds import Fold
+from .recipe import Recipe, Trainer
+
+_FIRST_RIDGE, _FACTOR, _MOST_MOVES = 3.0, 3.0, 8  # in the features' units; scikit-learn's C is 1 / ridge
+_DEPTH = 20  # labels past k whose order is judged too
+_CLEARLY, _SOMEWHAT = 1.0, 0.3  # standard errors by which another loss must lead, and another penalty
+
+
+class Trial(NamedTuple):
+    recipe: Recipe
+    merits: Array  # of each held-out row
+    right: Array
+    models: list[Array]  # of each fold, if they may serve as starts
+
+
+def _judged(rows: LinearObjective, theta: Array) -> tuple[Array, Array]:
+    """Each row's merit, and whether its top k are right. The merit adds the average precision of its ranking."""
+    true, k = rows.loss.true, rows.loss.k
+    ranking = leaders(true, rows.scores(theta), k + _DEPTH).labels
+    hits, right = looked_up(true, ranking) > 0, are_right(true, ranking[:, :k])
+    precisions = hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
+    return right + precisions.sum(axis=1) / np.minimum(np.diff(true.indptr), hits.shape[1]), right
+
+
+def _unit(objective: LinearObjective) -> float:
+    """A typical feature's variance where it is not 0: about 1 for words, and for standardised columns."""
+    design = objective.design
+    mean, square = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))
+    varied = square - mean**2 > 1e-12 * square
+    return float(np.median((square - mean**2)[varied] / design.densities()[varied])) if varied.any() else 1.0
+
+
+class Choice:
+    """Its `recipe` is the one that won, with this top-k `accuracy`."""
+
+    def __init__(self, objective: LinearObjective, folds: list[Fold]) -> None:
+        self._folds, self._trainers = folds, [Trainer(fold.training) for fold in folds]
+        self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
+        self._weights /= self._weights.sum()
+        sizes, ridge = np.diff(objective.loss.true.indptr), _FIRST_RIDGE * _unit(objective)
+        logistic, softmax = partial(self._plain, "logistic"), partial(self._plain, "softmax")
+        best = self._climb(logistic, logistic(ridge))
+        ridge = best.recipe.ridge / np.sqrt(
+            sizes.mean()
+        )  # in the other losses, a row's labels share one slope
+        start = best = self._winner(best, self._climb(softmax, softmax(ridge)))
+        ridge = ridge if start.recipe.loss == "logistic" else start.recipe.ridge
+        smooth, hinge = partial(self._own, "smooth", start), partial(self._own, "hinge", start)
+        best = self._winner(best, self._climb(smooth, smooth(ridge)))
+        suits_hinge = np.mean(sizes > objective.loss.k) < 0.5  # or else it collapses
+        if suits_hinge and self._beats(first := hinge(ridge), best, 0):
+            best = self._winner(best, self._climb(hinge, first))
+        self.recipe, self.accuracy = best.recipe, float(self._weights @ best.right)
+
+    def _trial(self, recipe: Recipe, models: list[Array]) -> Trial:
+        judged = [_judged(fold.held_out, theta) for fold, theta in zip(self._folds, models, strict=True)]
+        merits, right = map(np.concatenate, zip(*judged, strict=True))
+        return Trial(recipe, merits, right, models if recipe.start is None else [])
+
+    def _plain(self, loss: str, ridge: float) -> Trial:
+        return self._trial(
+            Recipe(loss, ridge), [trainer.follow(Recipe(loss, ridge)) for trainer in self._trainers]
+        )
+
+    def _own(self, loss: str, start: Trial, ridge: float) -> Trial:
+        """The stopping point before the merit first falls."""
+        walks = [
+            trainer.stops(loss, ridge, theta)
+            for trainer, theta in zip(self._trainers, start.models, strict=True)
+        ]
+        best = None
+        for stops in zip(*walks, strict=True):
+            trial = self._trial(Recipe(loss, ridge, stops[0][0], start.recipe), [theta for _, theta in stops])
+            if best is not None and not self._beats(trial, best, 0):
+                break
+            best = trial
+        assert best is not None
+        return best
+
+    def _beats(self, challenger: Trial, holder: Trial, errors: float) -> bool:
+        """By this many standard errors of the difference."""
+        differences = challenger.merits - holder.merits
+        lead = self._weights @ differences
+        return bool(lead > errors * np.sqrt(np.square(self._weights * (differences - lead)).sum()))
+
+    def _winner(self, holder: Trial, challenger: Trial) -> Trial:
+        return challenger if self._beats(challenger, holder, _CLEARLY) else holder
+
+    def _climb(self, attempt: Callable[[float], Trial], best: Trial) -> Trial:
+        """Weaken the penalty for as long as that helps; if it never does, strengthen it."""
+        first = best.recipe.ridge
+        for factor in (1 / _FACTOR, _FACTOR):
+            for _ in range(_MOST_MOVES):
+                if not self._beats(trial := attempt(best.recipe.ridge * factor), best, _SOMEWHAT):
+                    break
+                best = trial
+            del trial  # its models
+            if best.recipe.ridge != first:
+                break
+        return best

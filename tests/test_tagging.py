@@ -1,0 +1,158 @@
+"""The two top-k losses, with few labels and with many."""
+
+import itertools
+import tracemalloc
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import multilabel, tags
+
+import rankedrange as rr
+from rankedrange._base import scores as blockwise
+
+
+def sets_of(y, f, k):
+    """The smooth loss's true and false labels, by sorting."""
+    order, r = np.argsort(-f, kind="stable"), min(k, y.sum())
+    return order[y[order]][:r], order[~y[order]][k - r :]
+
+
+def by_definition(loss, Y, F, k):
+    if loss == "hinge":
+        return np.array(
+            [max(1 + np.sort(f)[-k - 1] - f[y].min(), 0) if y.any() else 0 for y, f in zip(Y, F, strict=True)]
+        )
+    pairs = [(f, *sets_of(y, f, k)) for y, f in zip(Y, F, strict=True)]
+    return np.array([np.log1p(np.exp(f[R]).sum() * np.exp(-f[T]).sum()) for f, T, R in pairs])
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(blockwise, "_BLOCK", 700)
+
+
+@pytest.mark.parametrize(
+    ("loss", "labels", "k"), list(itertools.product(["hinge", "smooth"], [6, 40], [1, 3, 5]))
+)
+@pytest.mark.parametrize("ties", [False, True])
+def test_losses_and_majorants_match_the_definition(loss, labels, k, ties, small_blocks):
+    rng = np.random.default_rng(0)
+    X, Y = rng.integers(2, size=(60, 4)), rng.random((60, labels)) < rng.random((60, 1)) * 6 / labels
+    Y[0], Y[1] = False, True
+    W, b = (
+        np.round(each, 0 if ties else 9) for each in (rng.normal(size=(labels, 4)), rng.normal(size=labels))
+    )
+    problem = rr.TKMLProblem(sp.csr_array(X), sp.csr_array(Y), k, loss=loss)
+    np.testing.assert_allclose(problem.losses(W, b), by_definition(loss, Y, X @ W.T + b, k), atol=1e-11)
+    subproblem = problem.subproblem((W, b))
+    assert subproblem.value(W, b) == pytest.approx(problem.objective(W, b), rel=1e-11)
+    for other in W + rng.normal(size=(5, labels, 4)):
+        assert subproblem.value(other, b) >= problem.objective(other, b) - 1e-11
+
+
+@pytest.mark.parametrize("backend", ["exact", "newton", "sgd", "lbfgs"])
+@pytest.mark.parametrize(("labels", "row_k", "row_m"), [(4, 50, 0), (4, 40, 5), (18, 50, 5)])
+def test_a_smooth_subproblem_matches_a_cvxpy_model(backend, labels, row_k, row_m):
+    X, Y = tags(50, 8, labels)
+    X, Y, W = X.toarray(), Y.toarray() > 0, np.random.default_rng(0).normal(size=(labels, 8))
+    problem, V = (
+        rr.TKMLProblem(X, Y, 2, 0.1, False, loss="smooth", row_k=row_k, row_m=row_m),
+        cp.Variable(W.shape),
+    )
+    subproblem, losses = problem.subproblem((W, 0)), []
+    for x, y in zip(X[subproblem.kept], Y[subproblem.kept], strict=True):
+        T, R = sets_of(y, W @ x, 2)
+        losses.append(cp.logistic(cp.log_sum_exp(V[R] @ x) + cp.log_sum_exp(-V[T] @ x)) if len(R) else 0)
+    count = row_k - row_m
+    total = cp.sum(cp.hstack(losses)) if row_k == 50 else cp.sum_largest(cp.hstack(losses), count)
+    least = cp.Problem(cp.Minimize(total / count + 0.05 * cp.sum_squares(V))).solve("CLARABEL")
+    solver = {"exact": rr.Exact(), "newton": rr.Newton(), "sgd": rr.SGD(), "lbfgs": rr.LBFGS()}[backend]
+    found = solver.solve(subproblem, tol=1e-7, random_state=0)
+    proved = backend in ("exact", "newton")
+    assert found.value == pytest.approx(least, rel=1e-6 if proved else 1e-3)
+    assert found.lower_bound == (pytest.approx(least, rel=1e-6) if proved else -np.inf)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"row_m": 6}, {"l1_ratio": 0.5}, {"fit_intercept": False}, {"sample_weight": np.arange(60) % 3}],
+    ids=lambda options: "".join(options),
+)
+def test_steps_on_active_labels_reach_the_exact_minimum(options, small_blocks):
+    X, Y = tags(60, 12, 18)
+    start = np.random.default_rng(0).normal(size=(18, 12)), 0
+    for features in (X, X.toarray() + 2 * options.get("fit_intercept", True)):
+        subproblem = rr.TKMLProblem(features, Y, 3, 1e-2, **options).subproblem(start)
+        found = rr.SGD().solve(subproblem, tol=1e-5, random_state=0)
+        assert found.value == pytest.approx(rr.Exact().solve(subproblem).value, rel=2e-3)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
+    X, Y = tags(200, 40, 20)
+    problem = rr.TKMLProblem(X, Y, 3, 1e-2, loss=loss, row_m=10)
+    result = rr.solve(problem, "fastest", random_state=0)
+    assert result.status == "converged" and rr.verify(problem, result).ok
+    assert rr.top_k_accuracy(Y, result.decision_function(X), 3) > 0.5 and result.set_aside.sum() == 10
+    assert rr.solve(problem, "fastest", n_starts=1, random_state=0).objective <= result.objective
+
+
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+def test_memory_is_that_of_the_coefficients_and_not_of_the_scores(loss, monkeypatch):
+    monkeypatch.setattr(blockwise, "_BLOCK", 100_000)
+    X, Y = tags(4000, 30, 1500)
+    model = rr.TKMLClassifier(loss=loss, tol=0.2, random_state=0)
+    model.fit(X[:100], Y[:100])
+    tracemalloc.start()
+    top = model.fit(X, Y).predict_top_k(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert top.shape == (4000, 3) and peak < 0.4 * 8 * 4000 * 1500
+
+
+def test_the_smooth_loss_does_not_collapse_where_the_hinge_does():
+    X, Y = multilabel(150, 8, 7)
+    Y[:, 5], Y[:, 6] = np.arange(150) % 3 > 0, np.arange(150) % 7 > 0
+    X, Y = X[Y.sum(axis=1) > 1], Y[Y.sum(axis=1) > 1]
+    with pytest.warns(rr.CollapseWarning, match='loss="smooth"'):
+        hinge = rr.TKMLClassifier(1, 1e-2, random_state=0).fit(X, Y)
+    assert (np.diff(Y.sum(axis=0)[hinge.predict_top_k(X[:1], 7)[0]]) <= 0).all()
+    assert hinge.result_.objective == pytest.approx(1, abs=1e-9)
+    assert (
+        rr.TKMLClassifier(1, 1e-2, loss="smooth", random_state=0).fit(X, Y).score(X, Y)
+        > hinge.score(X, Y) + 0.03
+    )
+
+
+@pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
+@pytest.mark.parametrize("max_iter", [1, 2])
+def test_a_collapse_takes_no_step_beyond_max_iter(max_iter):
+    X, Y = np.random.default_rng(0).normal(size=(100, 3)), np.random.default_rng(1).random((100, 6)) < 0.7
+    model = rr.TKMLClassifier(1, init="random", max_iter=max_iter, random_state=0).fit(X, Y)
+    assert model.result_.status == "collapsed" and model.n_iter_ <= max_iter
+    assert model.result_.history.objective[-1] == model.result_.objective
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_the_best_constant_covers_as_many_rows_as_any(k):
+    X, Y = tags(80, 5, 7)
+    Y = Y.toarray() > 0
+    with pytest.warns(rr.CollapseWarning):
+        result = rr.solve(rr.TKMLProblem(0 * X, Y, k), "sgd", random_state=0)
+    best = max(np.mean(~np.delete(Y, top, axis=1).any(axis=1)) for top in itertools.combinations(range(7), k))
+    assert result.objective == pytest.approx(1 - best, abs=1e-9)
+
+
+def test_the_smooth_risks_match_a_grid():
+    distribution, grid = (
+        {(0, 1): 0.5, (2,): 0.3, (1,): 0.2},
+        np.mgrid[-4:4:81j, -4:4:81j, 0:0:1j].reshape(3, -1).T,
+    )
+    risks = sum(
+        p * by_definition("smooth", np.tile(np.isin(range(3), Y), (len(grid), 1)), grid, 1)
+        for Y, p in distribution.items()
+    )
+    for (top,), risk in rr.theory.consistency(distribution, 1, loss="smooth").risks.items():
+        assert risk <= risks[grid[:, top] == grid.max(axis=1)].min() + 1e-9 < risk + 0.01

@@ -1,0 +1,96 @@
+"""The tagging estimators and their measures."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import multilabel, tags
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import rankedrange as rr
+from rankedrange._starts.tagging import plain_walk
+
+
+@parametrize_with_checks([rr.TopKClassifier()])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_the_logistic_start_is_one_regression_for_each_label():
+    X, Y = tags(200, 15, 20)
+    theta = plain_walk(rr.TKMLProblem(X, Y, alpha=1 / 200).parts, binary=True).advance(1e-12, 300)
+    peers = [LogisticRegression(tol=1e-10).fit(X, y) for y in Y.toarray().T]
+    np.testing.assert_allclose(theta, [np.append(peer.coef_, peer.intercept_) for peer in peers], atol=1e-3)
+
+
+def test_it_ranks_as_well_as_a_regression_for_each_label_in_any_unit():
+    X, Y = tags(2500, 150, 30)
+    peer = (
+        OneVsRestClassifier(LogisticRegression()).fit(X[:800], Y[:800].toarray()).decision_function(X[800:])
+    )
+    for unit in (1, 1e4):
+        model = rr.TopKClassifier(random_state=0).fit(unit * X[:800], Y[:800])
+        ours = pickle.loads(pickle.dumps(model)).decision_function(unit * X[800:])
+        for measure, k in ((rr.top_k_accuracy, 3), (rr.precision_at_k, 1), (rr.precision_at_k, 6)):
+            assert model.k_ == 3 and measure(Y[800:], ours, k) > measure(Y[800:], peer, k) - 0.02
+
+
+def test_it_picks_the_hinge_against_look_alike_labels():
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=8000)
+    X = 3 * np.eye(6)[y] + rng.normal(size=(8000, 6))
+    model = rr.TopKClassifier(random_state=0).fit(X, np.where((y < 3) & (rng.random(8000) < 0.42), y + 3, y))
+    assert model.loss_ == "hinge" and model.score(X, y) > 0.88
+
+
+@pytest.mark.parametrize("kind", [rr.TKMLClassifier, rr.TopKClassifier])
+def test_rows_without_labels_and_labels_without_rows(kind):
+    X, Y = tags(150, 20, 8)
+    Y = np.insert(Y.toarray() * (np.arange(150) >= 90)[:, None], [0, 4], 0, axis=1)
+    model = kind(random_state=0).fit(X, Y)
+    assert model.k_ == round(Y[90:].sum(axis=1).mean())
+    ranking = model.predict_top_k(1e3 * np.random.default_rng(0).normal(size=(50, 20)), 10)
+    assert (np.sort(ranking[:, -2:]) == [0, 5]).all()
+
+
+def test_precision_and_its_scorer():
+    X, Y = multilabel(100)
+    model = rr.TKMLClassifier(2, loss="smooth").fit(X, Y)
+    scores = model.decision_function(X)
+    expected = np.take_along_axis(Y, np.argsort(-scores)[:, :3], axis=1).mean()
+    for labels in (Y, sp.csr_array(Y)):
+        assert rr.precision_at_k(labels, scores, 3) == pytest.approx(expected)
+        assert rr.precision_at_k_scorer(3)(model, X, labels) == pytest.approx(expected)
+    assert rr.precision_at_k([0, 1], np.zeros((2, 3)), 1) == 0.5
+    with pytest.raises(ValueError, match="k=5"):
+        rr.precision_at_k(Y, scores, 5)
+
+
+@pytest.mark.parametrize("constant", [0, 1])
+def test_scorers_read_a_label_that_never_varies(constant):
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    Y = np.c_[np.full(100, constant), X[:, 0] > 0, X[:, 0] <= 0]
+    forest = RandomForestClassifier(10, bootstrap=False, random_state=0).fit(X, Y)
+    assert (
+        rr.top_k_scorer(1 + constant)(forest, X, Y)
+        == rr.precision_at_k_scorer(1 + constant)(forest, X, Y)
+        == 1
+    )
+
+
+def test_bad_input_is_named():
+    X, Y = multilabel()
+    for call, message in [
+        (lambda: rr.TKMLClassifier(loss="soft").fit(X, Y), "loss='soft'.*'hinge', 'smooth'"),
+        (lambda: rr.TopKClassifier(4).fit(X, Y), "k=4"),
+        (lambda: rr.TopKClassifier().fit(X, 0 * Y), "only zeros"),
+        (lambda: rr.TopKClassifier().fit(X, sp.csr_array(2 * Y)), "the value 2"),
+        (lambda: rr.TopKClassifier().fit(X, Y, ~Y.any(axis=1)), "no row that has a label"),
+        (lambda: rr.solve(rr.TKMLProblem(X, Y), "lbfgs"), "kinks.*'sgd'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
