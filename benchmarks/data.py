@@ -44,6 +44,21 @@ def sparse(n: int, d: int, held_out: int, per_row: int = 50) -> tuple[Any, Array
     return X[:n], y[:n], X[n:], clean[n:]
 
 
+def tags(n: int, d: int, labels: int) -> tuple[Any, Any]:
+    """Three labels a row, with a long tail. Each brings 4 of its own 10 words, and 8 more words are random."""
+    rng, rows = np.random.default_rng(0), np.arange(n)[:, None]
+    chances = 1 / (10 + np.arange(labels))
+    chosen, own = rng.choice(labels, (n, 3), p=chances / chances.sum()), rng.integers(d, size=(labels, 10))
+    words = np.hstack(
+        [own[chosen.repeat(4, axis=1), rng.integers(10, size=(n, 12))], rng.integers(d, size=(n, 8))]
+    )
+    X, Y = (
+        sp.csr_array((np.ones(each.size), ((rows + 0 * each).ravel(), each.ravel())), (n, width)).sign()
+        for each, width in ((words, d), (chosen, labels))
+    )
+    return X, Y
+
+
 def noisy_mnist() -> tuple[Array, Array, Array, Array]:
     """float32, with 40% asymmetric noise in the training labels."""
     X, y = rr.datasets.load("mnist")

@@ -8,8 +8,9 @@ import backends
 import minima
 import quality
 import speed
+import tags
 
-CASES = {**speed.CASES, **backends.CASES, **quality.CASES, **minima.CASES}
+CASES = {**speed.CASES, **backends.CASES, **quality.CASES, **minima.CASES, **tags.CASES}
 
 
 def main() -> None:

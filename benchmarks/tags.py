@@ -1,0 +1,135 @@
+"""Top-k tagging on real label sets, against one logistic regression for each label."""
+
+import os
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import data
+import numpy as np
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from timing import SEED, race, ratio
+
+import rankedrange as rr
+
+SETS, KS = ("bibtex", "corel5k", "delicious"), (1, 3, 5)
+
+
+def load(name: str) -> list[Any]:
+    """X and Y for training, then for testing. "name:333" keeps that many training rows, and 45 labels."""
+    name, _, rows = name.partition(":")
+    with np.load(Path(os.environ.get("RANKEDRANGE_DATA", ".")) / "tags" / f"{name}.npz") as file:
+        X, Y, X_test, Y_test = (
+            sp.csr_array(
+                tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr")), file[f"{key}_shape"]
+            )
+            for key in ("X_train", "Y_train", "X_test", "Y_test")
+        )
+    if rows:
+        labels = np.argsort(-Y.sum(axis=0), kind="stable")[:45]
+        Y, Y_test = Y[:, labels], Y_test[:, labels]
+        few, test = (
+            np.random.default_rng(SEED).permutation(np.flatnonzero(Y.sum(axis=1)))[: int(rows)],
+            Y_test.sum(axis=1) > 0,
+        )
+        X, Y, X_test, Y_test = X[few], Y[few], X_test[test], Y_test[test]
+    return [X.astype(float), Y, X_test.astype(float), Y_test]
+
+
+def per_label(X: Any, Y: Any, C: float = 1.0) -> Any:
+    """The peer, as a function from rows to scores."""
+    coef, intercept = np.zeros((X.shape[1], Y.shape[1])), np.full(Y.shape[1], -1e9)
+    for j, y in enumerate(Y.toarray().T):
+        if y.any():
+            model = LogisticRegression(C=C, max_iter=1000).fit(X, y)
+            coef[:, j], intercept[j] = model.coef_[0], model.intercept_[0]
+    return lambda rows: rows @ coef + intercept
+
+
+def _timed(run: Any, *arguments: Any) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return run(*arguments), time.perf_counter() - began
+
+
+def _tuned_peer(X: Any, Y: Any) -> dict[int, tuple[Any, float]]:
+    """For each k: the peer with the best C on a quarter of the rows, and the seconds that search and refit take."""
+    X_fit, X_held, Y_fit, Y_held = train_test_split(X, Y, test_size=0.25, random_state=SEED)
+    scores, search = _timed(lambda: {C: per_label(X_fit, Y_fit, C)(X_held) for C in (0.1, 1, 10)})
+    chosen = {k: max(scores, key=lambda C: rr.top_k_accuracy(Y_held, scores[C], k)) for k in KS}
+    refits = {C: _timed(per_label, X, Y, C) for C in set(chosen.values())}
+    return {k: (refits[C][0], search + refits[C][1]) for k, C in chosen.items()}
+
+
+def tags(options: Namespace) -> None:
+    rr.TopKClassifier().fit(*load("bibtex:333")[:2])  # compiles
+    print("| data | k | accuracy | peer's | precision | peer's | seconds | peer's | loss chosen |")
+    for name in (*SETS, "bibtex:333", "corel5k:1000"):
+        X, Y, X_test, Y_test = load(name)
+        for k, (peer, peer_seconds) in _tuned_peer(X, Y).items():
+            model, seconds = _timed(rr.TopKClassifier(k, random_state=SEED).fit, X, Y)
+            both = model.decision_function(X_test), peer(X_test)
+            figures = [
+                100 * measure(Y_test, f, k)
+                for measure in (rr.top_k_accuracy, rr.precision_at_k)
+                for f in both
+            ]
+            cells = " | ".join(f"{figure:.1f}" for figure in (*figures, seconds, peer_seconds))
+            print(f"| {name} | {k} | {cells} | {model.loss_} |", flush=True)
+
+
+def tag_fits(options: Namespace) -> None:
+    """One fit at the defaults, against one fit of the peer."""
+    for name in ("bibtex:333", *SETS):
+        X, Y, X_test, Y_test = load(name)
+        fits = {
+            loss: lambda seed, loss=loss, X=X, Y=Y: rr.TKMLClassifier(loss=loss, random_state=seed).fit(X, Y)
+            for loss in ("smooth", "hinge")
+        }
+        race(fits, int(":" in name))  # compiles
+        seconds, answers = race({**fits, "peer": lambda _, X=X, Y=Y: per_label(X, Y)}, 1)
+        for loss in fits:
+            model = answers[loss][0]
+            problem, result = rr.TKMLProblem(X, Y, model.k_, loss=loss), model.result_
+            long = rr.solve(problem, "fastest", init=result, tol=1e-5, max_iter=50, random_state=0)
+            accuracy = (
+                model.score(X_test, Y_test),
+                rr.top_k_accuracy(Y_test, answers["peer"][0](X_test), model.k_),
+            )
+            print(
+                f"{name}, k = {model.k_}: {ratio(seconds, loss, 'peer')}; {result.status}, "
+                f"F {result.objective / long.objective - 1:.2%} above a long run; "
+                f"accuracy {accuracy[0]:.1%} against {accuracy[1]:.1%}",
+                flush=True,
+            )
+
+
+def many_labels(options: Namespace) -> None:
+    """Each fit in a process of its own, whose peak memory includes Python and the data."""
+    for estimator in ("TKMLClassifier()", "TKMLClassifier(loss='smooth')", "TopKClassifier()"):
+        for labels in (500, 5000):
+            code = (
+                f"import resource, time, data, rankedrange as rr; X, Y = data.tags(50_000, 2000, {labels}); "
+                f"began = time.perf_counter(); model = rr.{estimator}.set_params(random_state={SEED}).fit(X, Y); "
+                "print(f'{time.perf_counter() - began:.0f} s, training accuracy {model.score(X, Y):.1%},', "
+                "f'{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB')"
+            )
+            print(f"{estimator}, {labels} labels: ", end="", flush=True)
+            subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+
+
+def look_alikes(options: Namespace) -> None:
+    X, y, X_test, y_test = data.noisy_mnist()
+    for turn in range(options.repeats):
+        model, seconds = _timed(rr.TopKClassifier(1, random_state=SEED + turn).fit, X, y)
+        print(
+            f"{model.loss_}, {model.n_iter_} passes: {model.score(X_test, y_test):.2%} in {seconds:.0f} s",
+            flush=True,
+        )
+
+
+CASES = {case.__name__: case for case in (tags, tag_fits, many_labels, look_alikes)}
