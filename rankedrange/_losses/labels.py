@@ -75,7 +75,7 @@ class Softmax(Marked, ConvexLoss):
         return total - cp.sum(cp.multiply(self._shares(), scores), axis=1)
 
     def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [log_shares(rows.kept_by_class(self.classes(), self.width), rows.size)]
+        return [log_shares(rows.kept_by_class(self.y.argmax(axis=1), self.width), rows.size)]
 
 
 class RivalHinge(Marked, ConvexLoss):
@@ -85,7 +85,7 @@ class RivalHinge(Marked, ConvexLoss):
     the true label gives Crammer-Singer (count 1) and the top-k SVM. TKML's surrogates are the others.
     """
 
-    def __init__(self, y: Array, skipped: Array, count: int = 1, summed: bool = False) -> None:
+    def __init__(self, y: Any, skipped: Any, count: int = 1, summed: bool = False) -> None:
         super().__init__(y, skipped)
         self.count, self.summed = count, summed
 
@@ -109,7 +109,7 @@ class RivalHinge(Marked, ConvexLoss):
         return cp.multiply(labelled, top if self.summed else cp.pos(top / self.count))
 
     def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [largest(rows.kept_by_class(self.classes(), self.width), 1).astype(float)]
+        return [largest(rows.kept_by_class(self.y.argmax(axis=1), self.width), 1).astype(float)]
 
 
 class Pairs(Marked, ConvexLoss):

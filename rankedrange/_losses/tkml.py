@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from .._base import kernels
 from .._base.range import Range
 from .._base.types import Array
-from .base import ConvexLoss, Tilt
+from .base import ConvexLoss, Loss, Tilt
 from .cover import best_cover
 from .labels import Pairs, RivalHinge, Softmax
 from .leaders import Leaders, are_right, leaders, looked_up, mask_of
@@ -47,7 +47,7 @@ class TopK(Marked):
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Tilt | None]:
+    ) -> tuple[ConvexLoss, Loss, Tilt | None]:
         return self.trimmed(scores), None
 
     def regrouped(self, before: Array, after: Array) -> Array:
@@ -114,7 +114,7 @@ class TKML(TopK):
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Tilt | None]:
+    ) -> tuple[ConvexLoss, Loss, Tilt | None]:
         if surrogate == "trim":
             return self.trimmed(scores), None
         rows = np.arange(len(scores)) if weights is None else np.flatnonzero(weights)
@@ -155,3 +155,8 @@ class SmoothTKML(TopK):
 
 
 LOSSES: dict[str, type[TopK]] = {"hinge": TKML, "smooth": SmoothTKML}
+
+
+def top_k(loss: Loss) -> TopK:
+    assert isinstance(loss, TopK)
+    return loss

@@ -9,6 +9,7 @@ from .._backends.lbfgs.search import Search, search_for
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.labels import Binary, Softmax
+from .._losses.tkml import top_k
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 from . import centrality
@@ -49,10 +50,10 @@ class Walk:
 
 def plain_walk(objective: LinearObjective, binary: bool = False, mask: Array | None = None) -> Walk:
     """Softmax regression, or a logistic regression for each label, from what the labels' frequencies say."""
-    shares, theta = objective.loss.frequencies(objective.range), objective.zeros()
+    shares, theta = top_k(objective.loss).frequencies(objective.range), objective.zeros()
     rare = 0.1 / objective.range.n  # as if a label that no row has had a tenth of one
     theta[:, -1] = np.log((shares + rare) / (1 - binary * shares + rare)) * objective.fit_intercept
-    loss = (Binary if binary else Softmax)(objective.loss.marks)
+    loss = (Binary if binary else Softmax)(top_k(objective.loss).marks)
     return Walk(objective, loss, theta, search_for(objective, shares.sum() if binary else 1), mask)
 
 

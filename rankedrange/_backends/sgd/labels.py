@@ -16,7 +16,7 @@ from ..._base.types import Array
 from ..._base.whitening import MOST_COLUMNS
 from ..._losses.leaders import mask_of
 from ..._losses.marked import entry_rows
-from ..._losses.tkml import TKML
+from ..._losses.tkml import TKML, top_k
 from ..._objective.base import Evaluation
 from ..._objective.linear import LinearObjective, LinearSubproblem
 from ..base import Solution, solution_at
@@ -76,13 +76,13 @@ class ActiveLabels:
         near[:, : loss.k + 1] = True
         pattern = (mask_of(found.labels, near, loss.width) + loss.true + (self._cuts != 0)).tocsr()
         where = entry_rows(pattern), pattern.indices
-        marks, indices = sp.csr_array(subproblem.loss.marks)[where], (pattern.indptr, pattern.indices)
-        return kernels.ActiveLabels(*(each.astype(np.int64) for each in indices), marks, self._cuts[where])
+        indptr, labels = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int64)
+        return kernels.ActiveLabels(indptr, labels, subproblem.loss.marks[where], self._cuts[where])
 
     def _stage(self, subproblem: LinearSubproblem, at: Evaluation, epochs: int) -> Array:
         objective, design, active = self._objective, self._objective.design, self._active(subproblem, at)
         penalty, shares = objective.penalty, subproblem.weights / subproblem.divisor
-        rows = np.flatnonzero((shares > 0) & (np.diff(objective.loss.true.indptr) > 0))
+        rows = np.flatnonzero((shares > 0) & (np.diff(top_k(objective.loss).true.indptr) > 0))
         penalised = np.append(np.ones(design.d), 0)
         self._step = min(self._step, 1e6)
         free = self._step * len(rows) * self._scale
