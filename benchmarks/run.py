@@ -5,12 +5,13 @@ import os
 import platform
 
 import backends
+import cluster
 import minima
 import quality
 import speed
 import tags
 
-CASES = {**speed.CASES, **backends.CASES, **quality.CASES, **minima.CASES, **tags.CASES}
+CASES = {**speed.CASES, **backends.CASES, **quality.CASES, **minima.CASES, **tags.CASES, **cluster.CASES}
 
 
 def main() -> None:

@@ -94,8 +94,9 @@ class Backend(ABC):
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Any = None) -> Solution:
         """Minimise a subproblem, from `subproblem.start`, to the relative tolerance `tol`."""
 
-    def check_objective(self, objective: Objective) -> None:  # noqa: B027
+    def check_objective(self, objective: Objective) -> None:
         """Raise `ValueError` if this backend cannot take the objective."""
+        self.require_memory(objective)
 
     def default_tol(self, objective: Objective) -> float:
         return 1e-6
@@ -108,7 +109,15 @@ class Backend(ABC):
     def stall_report(self, values: str) -> str:
         return f"{self.name} stalled {values}"
 
+    def require_memory(self, objective: Objective) -> None:
+        if objective.distributed:
+            raise ValueError(
+                f"backend={self.name!r} cannot take Dask data. Use backend='newton' or 'auto', or call .compute() on "
+                "data that fit in memory."
+            )
+
     def require_linear(self, objective: Objective) -> LinearObjective:
+        self.require_memory(objective)
         if not isinstance(objective, LinearObjective):
             raise ValueError(
                 f"backend={self.name!r} cannot solve a CustomProblem: it takes only linear models, whose loss "

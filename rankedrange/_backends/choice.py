@@ -56,6 +56,8 @@ def _is_smooth_tagging(objective: Objective) -> bool:
 
 def exact_or_sgd(objective: Objective) -> Backend:
     """What "auto" means to `solve`. SGD would hold a cut for every score of a smooth loss, which can be too many."""
+    if objective.distributed:
+        return Newton()
     if objective.has_conic_form and objective.conic_size <= _EXACT_SIZE:
         return Exact()
     many = isinstance(objective, LinearObjective) and objective.loss.in_blocks
@@ -65,7 +67,7 @@ def exact_or_sgd(objective: Objective) -> Backend:
 def fastest(objective: Objective) -> Backend:
     """What "auto" means to the estimators."""
     if not isinstance(objective, LinearObjective):
-        return Exact()
+        return Newton() if objective.distributed else Exact()
     if _is_smooth_tagging(objective):
         return LBFGS()
     return Newton() if newton_is_cheap(objective) else SGD()

@@ -53,6 +53,7 @@ class Exact(BuiltIn):
                 checks.choice("solvers", solver, cp.installed_solvers())
 
     def check_objective(self, objective: Objective) -> None:
+        self.require_memory(objective)
         if not objective.has_conic_form:
             raise ValueError(
                 "backend='exact' needs your loss as a cvxpy expression: give it one with expression=..., "

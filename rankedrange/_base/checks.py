@@ -136,8 +136,21 @@ def label_count(k: Any, labels: int, most: int) -> int:
     return int(k)
 
 
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
+
+
+def in_memory(name: str, values: Any) -> None:
+    if is_dask(values):
+        raise ValueError(
+            f"{name} is a Dask collection, and would have to be loaded whole here. Only AoRRProblem, AoRRClassifier "
+            "and AoRRRegressor take those, as training data with a Dask X. If it fits in memory, call .compute() first."
+        )
+
+
 def numeric(name: str, values: Any) -> Array:
     """`values` as a float array. float32 and float64 arrays are not copied."""
+    in_memory(name, values)
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
@@ -170,6 +183,7 @@ def same_rows(name: str, rows: int, n: int) -> None:
 
 
 def vector(name: str, values: Any) -> Array:
+    in_memory(name, values)
     array = np.asarray(values.toarray() if sp.issparse(values) and values.shape[1:] in ((), (1,)) else values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -228,6 +242,7 @@ def one_hot(index: Array, classes: int) -> Any:
 
 def label_matrix(name: str, Y: Any) -> Array:
     """A dense or sparse 0/1 array as booleans."""
+    in_memory(name, Y)
     array = np.asarray(Y.toarray() if sp.issparse(Y) else Y)
     if array.dtype == bool:
         return array

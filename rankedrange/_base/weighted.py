@@ -8,7 +8,7 @@ own largest losses, and the range is the k - m largest of all that are left.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from .range import Range, Ranking, TopSum
 from .types import Array
 
 _SORTED = 2000  # rows, below which sorting is faster than halving
-_SLIVER = 1e-13  # of the total: what is left of a sum of weights by rounding
+SLIVER = 1e-13  # of the total: what is left of a sum of weights by rounding
 
 
 def _threshold(values: Array, weights: Array, amount: float) -> float:
@@ -38,7 +38,7 @@ def _threshold(values: Array, weights: Array, amount: float) -> float:
 
 def top_amounts(values: Array, weights: Array, amount: float) -> Array:
     """How much of each row's weight is within the top `amount`. Ties go to the lower index."""
-    sliver = _SLIVER * weights.sum()
+    sliver = SLIVER * weights.sum()
     if amount <= sliver or amount >= weights.sum() - sliver:
         return weights * (amount > sliver)
     edge = _threshold(values, weights, amount - sliver)
@@ -63,7 +63,7 @@ class WeightedTopSum(TopSum):
 
     @cached_property
     def takes_all(self) -> bool:
-        return bool(self.count >= self.amounts.sum() * (1 - 10 * _SLIVER))
+        return bool(self.count >= self.amounts.sum() * (1 - 10 * SLIVER))
 
     def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
         losses = np.maximum(losses, least)
@@ -104,7 +104,7 @@ class WeightedRange(Range):
         return (trimmed == self.row_weights) & (trimmed > 0)
 
     def entered(self, before: Array, after: Array) -> Array:
-        return after > before + _SLIVER * self.total
+        return after > before + SLIVER * self.total
 
     def rank(self, losses: Array) -> Ranking:
         trimmed = self.trimmed(losses)
@@ -177,6 +177,34 @@ def _class_limits(name: str, m: Mapping[Any, Any], labels: list[Any], sizes: Arr
     return limits
 
 
+class Amounts(NamedTuple):
+    k: Any
+    m: Any
+    limits: Array | None  # each class's m, if they have their own
+
+
+def checked_amounts(
+    k: Any, m: Any, total: float, whole: bool, classes: tuple[Array, Array] | None, prefix: str = ""
+) -> Amounts:
+    """From a user's k and m, for rows of this `total` weight. `classes` is the labels and the weight of each."""
+    limits = None
+    if isinstance(m, Mapping):
+        if classes is None:
+            raise ValueError(
+                f"{prefix}m={m!r} is not allowed: a limit for each class needs one class for each row."
+            )
+        limits = _class_limits(prefix + "m", m, classes[0].tolist(), classes[1], whole)
+    top = checks.amount(prefix + "k", k, total, whole)
+    aside = checks.amount(prefix + "m", m, total, whole) if limits is None else float(limits.sum())
+    if not aside < top <= total * (1 + SLIVER):
+        raise ValueError(
+            f"{prefix}k={k} and {prefix}m={m} are {top:g} and {aside:g} of a total weight of {total:g}: "
+            f"the range needs 0 <= {prefix}m < {prefix}k <= that total. "
+            "An integer is an amount of weight, and a float a share of it."
+        )
+    return Amounts(int(top), int(aside), limits) if whole else Amounts(min(top, total), aside, limits)
+
+
 def checked_range(
     n: int, k: Any, m: Any, weights: Array | None, classes: tuple[Array, Array] | None, prefix: str = ""
 ) -> Range:
@@ -184,21 +212,8 @@ def checked_range(
     if weights is None and not isinstance(m, Mapping):
         return Range(n, *checks.rank_range(k, m, n, prefix))
     weights = np.ones(n) if weights is None else weights
-    total, whole, index, limits = float(weights.sum()), checks.are_whole(weights), None, None
-    if isinstance(m, Mapping):
-        if classes is None:
-            raise ValueError(
-                f"{prefix}m={m!r} is not allowed: a limit for each class needs one class for each row."
-            )
-        index = classes[1]
-        limits = _class_limits(prefix + "m", m, classes[0].tolist(), np.bincount(index, weights), whole)
-    top = checks.amount(prefix + "k", k, total, whole)
-    aside = checks.amount(prefix + "m", m, total, whole) if limits is None else float(limits.sum())
-    if not aside < top <= total * (1 + _SLIVER):
-        raise ValueError(
-            f"{prefix}k={k} and {prefix}m={m} are {top:g} and {aside:g} of a total weight of {total:g}: "
-            f"the range needs 0 <= {prefix}m < {prefix}k <= that total. "
-            "An integer is an amount of weight, and a float a share of it."
-        )
-    top, aside = (int(top), int(aside)) if whole else (min(top, total), aside)
-    return WeightedRange(n, top, aside, weights, index, limits)
+    sizes = None if classes is None else (classes[0], np.bincount(classes[1], weights))
+    top, aside, limits = checked_amounts(k, m, float(weights.sum()), checks.are_whole(weights), sizes, prefix)
+    return WeightedRange(
+        n, top, aside, weights, None if limits is None or classes is None else classes[1], limits
+    )

@@ -90,7 +90,7 @@ def descend(
             rules.monotone and inner.settled is not False and before.objective - point.objective <= enough
         )
         same = subproblem.is_same_at(point)
-        if stalled and not same and (bounded or objective.entered(before, point).any()):
+        if stalled and not same and (bounded or objective.entered(before, point)):
             point, same = before, True  # a negligible move would lead to a subproblem that nobody has solved
         proof = inner if bounded and same else None
         stop = watch is not None and watch(before, point, inner)

@@ -1,16 +1,20 @@
 """Robust linear classification and regression."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from .._base.types import Array
 from .._losses import catalogue
 from .._problems.aorr import AoRRProblem
 from .base import LinearEstimator, SingleFit
+from .distributed import TakesDask
 from .inputs import Rows
 
 
@@ -18,24 +22,37 @@ def _is_logistic(estimator: Any) -> bool:
     return bool(estimator.loss == "logistic")
 
 
+def _decisions(scores: Array) -> Array:
+    return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _classes(classes: Array, scores: Array) -> Array:
+    return classes[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)]
+
+
+def _log_chances(scores: Array) -> Array:
+    return log_softmax(np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores, axis=1)
+
+
 class Predictions(ClassifierMixin, LinearEstimator):
     classes_: Array
 
+    def _predicted(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        return finish(self._scores(X))
+
     def decision_function(self, X: Any) -> Array:
         """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._predicted(X, _decisions)
 
     def predict(self, X: Any) -> Array:
         """The class with the highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        check_is_fitted(self)
+        return self._predicted(X, partial(_classes, self.classes_))
 
     @available_if(_is_logistic)
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
-        scores = self.decision_function(X)
-        return log_softmax(np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores, axis=1)
+        return self._predicted(X, _log_chances)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: Any) -> Array:
@@ -47,7 +64,7 @@ class Predictions(ClassifierMixin, LinearEstimator):
         return np.exp(self.predict_log_proba(X))
 
 
-class AoRRClassifier(Predictions, SingleFit):
+class AoRRClassifier(TakesDask, Predictions, SingleFit):
     """A linear classifier that sets its m worst rows aside and minimises the mean loss up to rank k.
 
     Parameters
@@ -127,7 +144,7 @@ class AoRRClassifier(Predictions, SingleFit):
         return AoRRProblem(rows.X, rows.y, k, m, self.loss, self.alpha, self.fit_intercept, **extras)
 
 
-class AoRRRegressor(RegressorMixin, SingleFit):
+class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
     """Linear regression that sets its m worst rows aside and minimises the mean loss up to rank k.
 
     With the squared loss, k = 1.0 is least trimmed squares, and k = m + 1 at the middle rank is
@@ -186,7 +203,7 @@ class AoRRRegressor(RegressorMixin, SingleFit):
 
     def predict(self, X: Any) -> Array:
         """The fitted values."""
-        return self._scores(X)
+        return self._predicted(X, np.ravel)
 
     def make_problem(self, rows: Rows, k: Any, m: Any) -> AoRRProblem:
         catalogue.on_numbers(self.loss)

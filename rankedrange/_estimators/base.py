@@ -41,11 +41,14 @@ class LinearEstimator(BaseEstimator):
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
         raise NotImplementedError
 
+    def _training_features(self, X: Any) -> Any:
+        return inputs.features(self, X, reset=True, finite=False)
+
     def _fit_whole(self, X: Any, y: Any, **arguments: Any) -> Self:
         """Fit a copy, and take over its state only if nothing goes wrong."""
         draft = copy.copy(self)
         try:  # a problem reads all of X anyway, so the search for NaN is left to it
-            notes = draft._fit(inputs.features(draft, X, reset=True, finite=False), y, **arguments)
+            notes = draft._fit(draft._training_features(X), y, **arguments)
         except checks.NotFinite:
             inputs.features(draft, X, reset=True)  # names the column
             raise
@@ -151,13 +154,7 @@ class SingleFit(LinearEstimator):
         k, m, notes = self._range(rows)
         options = self._solver_options() | {"words": self._words} | options
         problem, result, said = solve_with_class_weights(
-            lambda k, m, weights: self.make_problem(rows._replace(weights=weights), k, m),
-            k,
-            m,
-            rows.y,
-            rows.weights,
-            getattr(self, "class_weight", None),
-            options,
+            self.make_problem, rows, k, m, getattr(self, "class_weight", None), options
         )
         self._store(result)
         self._describe(problem)

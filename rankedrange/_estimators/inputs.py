@@ -12,7 +12,7 @@ from .._base.types import Array
 
 
 class Rows(NamedTuple):
-    """Checked data."""
+    """Checked data. If X is Dask's, y is the table that holds the targets and the weights."""
 
     X: Any
     y: Any
@@ -21,6 +21,13 @@ class Rows(NamedTuple):
     def counted(self) -> Array:
         """The rows whose weight is not 0. Only those are worth splitting."""
         return np.arange(self.y.shape[0]) if self.weights is None else np.flatnonzero(self.weights)
+
+    def reweighted(self, classes: Array, factors: Array) -> "Rows":
+        if checks.is_dask(self.X):
+            return self._replace(y=self.y.reweighted(factors))
+        return self._replace(
+            weights=factors[np.searchsorted(classes, self.y)] * (1 if self.weights is None else self.weights)
+        )
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
@@ -79,6 +86,7 @@ def _blame(X: Any) -> str | None:
 
 def features(estimator: Any, X: Any, reset: bool, finite: bool = True) -> Any:
     """Unless `finite`, NaN is let through, for a caller that finds it itself and then asks again."""
+    checks.in_memory("X", X)
     try:
         if hasattr(X, "columns") and any(
             str(kind).lower().startswith(("date", "time", "dur")) for kind in X.dtypes
@@ -100,6 +108,7 @@ def features(estimator: Any, X: Any, reset: bool, finite: bool = True) -> Any:
 
 def target(estimator: Any, y: Any, name: str = "y") -> Array:
     """A 1-D target with nothing missing."""
+    checks.in_memory(name, y)
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     y = y.toarray() if sp.issparse(y) and y.shape[1:] in ((), (1,)) else y

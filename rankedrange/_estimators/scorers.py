@@ -17,6 +17,7 @@ Measure = Callable[[Any, Array], Array]  # of CSR labels and each row's top k: o
 
 def indicators(y: Any) -> Any:
     """A label matrix of 0 and 1, or of -1 and 1, as a CSR mask."""
+    checks.in_memory("y", y)
     array = y if sp.issparse(y) else np.asarray(y)
     signed = not sp.issparse(y) and array.dtype.kind in "if" and (np.abs(array) == 1).all()
     return checks.sparse_labels("y", array > 0 if signed else array)

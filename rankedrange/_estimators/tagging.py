@@ -24,6 +24,7 @@ class Tagger(ClassifierMixin, LinearEstimator):
     _unseen: Array = np.empty(0, dtype=int)  # the labels that no training row has
 
     def _targets(self, y: Any, name: str) -> Any:
+        checks.in_memory(name, y)
         y = y if y is None or sp.issparse(y) else np.asarray(y)
         if name == "y":
             self._label_type = (

@@ -15,12 +15,13 @@ from .._base import checks
 from .._base.types import Array, ClassSetAsideWarning, RankedRangeWarning
 from .._solver.result import Result
 from .._solver.solve import quiet_solve
+from .inputs import Rows
 
 AUTO_SHARE, _OF_RAREST = 0.05, 4  # m="auto" is this share of the rows, and at most the rarest class over this
 _NEAR_ZERO = 0.1  # of that share
 _ROUNDS = 4  # of sharing m out again under the weighted model; it seldom moves after two
 
-Maker = Callable[[Any, Any, Array | None], Any]  # a problem, from k, m and the rows' weights
+Maker = Callable[[Rows, Any, Any], Any]  # a problem, from rows, k and m
 
 
 class Fitted(NamedTuple):
@@ -37,7 +38,10 @@ class Census(NamedTuple):
     sizes: dict[Any, float]
 
     @classmethod
-    def of(cls, y: Array, weights: Array | None, classify: bool) -> "Census":
+    def of(cls, y: Any, weights: Array | None, classify: bool) -> "Census":
+        if hasattr(y, "class_sizes"):  # a table of Dask's blocks has counted already
+            labels = y.classes.tolist() if classify else []
+            return cls(y.total, y.whole, dict(zip(labels, y.class_sizes.tolist(), strict=False)))
         sizes: dict[Any, float] = {}
         if classify:
             labels, index = checks.class_labels("y", y)
@@ -117,19 +121,18 @@ def _factors(class_weight: Any, labels: Array, kept: Array) -> Array:
 
 
 def solve_with_class_weights(
-    make: Maker, k: Any, m: Any, y: Array, weights: Array | None, class_weight: Any, options: dict[str, Any]
+    make: Maker, data: Rows, k: Any, m: Any, class_weight: Any, options: dict[str, Any]
 ) -> Fitted:
-    plain = make(k, m, weights)
+    plain = make(data, k, m)
     if class_weight is None:
         return Fitted(plain, *quiet_solve(plain, **options))
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
-    rows, labels, index = plain.parts.range, plain.classes, np.searchsorted(plain.classes, y)
-    sizes = np.bincount(index, weights)
+    rows, labels, sizes = plain.parts.range, plain.classes, plain.class_sizes
     _factors(class_weight, labels, sizes)  # its faults, before any work
 
     def shared_out(model: Result) -> Array:
-        return np.bincount(index, plain.parts.point(plain.parts.given("init", model)).trimmed)
+        return plain.parts.by_class(plain.parts.point(plain.parts.given("init", model)))[1]
 
     limits, fixed = (
         np.array([(plain.class_m or {}).get(c, 0) for c in labels.tolist()]),
@@ -147,9 +150,7 @@ def solve_with_class_weights(
         by_class = {
             c: limit / size for c, limit, size in zip(labels.tolist(), limits, sizes, strict=True) if limit
         }
-        problem = make(
-            min(float(share), 1.0), by_class or 0, factors[index] * (1 if weights is None else weights)
-        )
+        problem = make(data.reweighted(labels, factors), min(float(share), 1.0), by_class or 0)
         result, notes = quiet_solve(problem, **options | _weighted_validation(options, labels, factors))
         moved = limits if fixed or result.status == "collapsed" else shared_out(result)
         if np.allclose(moved, limits) or (moved >= sizes)[sizes > 0].any():

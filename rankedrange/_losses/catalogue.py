@@ -64,3 +64,8 @@ def classifies(loss: Any) -> bool:
         return isinstance(loss, MarginLoss)
     names = [*CLASSIFICATION, *REGRESSION]
     return checks.choice("loss", loss, names, "an rr.MarginLoss or rr.ResidualLoss") in CLASSIFICATION
+
+
+def on_targets(loss: Any, classes: int | None, given: Parameters, y: Array) -> ConvexLoss:
+    """Of indices among this many `classes`, or else of numbers."""
+    return on_numbers(loss)(y[:, None].copy(), given) if classes is None else on_classes(loss)(y, classes)

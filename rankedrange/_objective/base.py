@@ -152,7 +152,7 @@ class Subproblem(ABC):
         """Whether this is also the subproblem at another point."""
         if point is self.anchor or self.objective.convex:
             return True
-        return self.surrogate == "trim" and not self.objective.entered(self.anchor, point).any()
+        return self.surrogate == "trim" and not self.objective.entered(self.anchor, point)
 
     def forget(self) -> None:
         """Free the vectors of the lowest point."""
@@ -196,6 +196,13 @@ class Objective(ABC):
 
     range: Range
     problem: Any  # what the user made it from; None for the variants that the solver derives
+    distributed = False  # whether the rows are in Dask's blocks, and not in memory
+    has_dear_passes = False  # whether there are so many of those that every pass counts
+
+    @property
+    def has_hessian(self) -> bool:
+        """Whether Newton's method applies."""
+        return False
 
     @property
     def convex(self) -> bool:
@@ -250,17 +257,22 @@ class Objective(ABC):
         """lam and lam_hat, as a result reports them."""
         return point.lam, point.lam_hat
 
-    def entered(self, before: Point, after: Point) -> Array:
-        """Mask of the rows that have newly been set aside."""
-        return self.range.entered(before.trimmed, after.trimmed)
+    def entered(self, before: Point, after: Point) -> int:
+        """How many rows have newly been set aside."""
+        return int(np.count_nonzero(self.range.entered(before.trimmed, after.trimmed)))
 
     def class_aside(self, point: Point) -> int | None:
         """A class whose rows are all set aside however ties are broken, if there is one."""
         return None
 
+    def by_class(self, point: Point) -> tuple[Array, Array]:
+        """Each class's weight, and how much of it is set aside. Both are empty unless rows have classes."""
+        return np.empty(0), np.empty(0)
+
     def classes_mostly_aside(self, point: Point) -> dict[int, float]:
         """The classes of which more than half is set aside, and the share."""
-        return {}
+        sizes, aside = self.by_class(point) if self.range.trims else np.empty((2, 0))
+        return {int(c): aside[c] / sizes[c] for c in np.flatnonzero(aside > sizes * (0.5 + 1e-9))}
 
     def standing(self, point: Point) -> tuple[bool, float]:
         """Lower is better. A point that sets a whole class aside comes after all that do not."""
@@ -276,6 +288,10 @@ class Objective(ABC):
 
     def solving(self) -> AbstractContextManager[None]:
         """Inside, state shared with the user may change. It is put back on leaving."""
+        return nullcontext()
+
+    def reporting(self, bar: Any) -> AbstractContextManager[Any]:
+        """Inside, slow work between the outer steps shows on this progress bar, if there is one."""
         return nullcontext()
 
     def publish(self, theta: Array) -> None:  # noqa: B027

@@ -27,6 +27,7 @@ from .._base.whitening import Whitening, grossness, is_diagonal
 from .._losses.base import Loss
 from . import conic, separation
 from .base import Descent, Evaluation, Model, Objective, Point, Subproblem
+from .zeros import sparsified
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
 _ROUNDING, _ROUNDING_ROWS = 4 * np.finfo(float).eps, 500
@@ -90,6 +91,10 @@ class LinearObjective(Objective):
     @property
     def convex(self) -> bool:
         return super().convex and self.loss.convex
+
+    @property
+    def has_hessian(self) -> bool:
+        return self.loss.has_hessian
 
     @property
     def floor(self) -> float:
@@ -224,9 +229,12 @@ class LinearObjective(Objective):
     def thresholds(self, point: Point) -> tuple[Any, Any]:
         return self.loss.thresholds(point.scores) or super().thresholds(point)
 
-    def entered(self, before: Point, after: Point) -> Array:
-        entered, regrouped = super().entered(before, after), self.loss.regrouped(before.scores, after.scores)
-        return entered if regrouped is None else entered | regrouped
+    def entered(self, before: Point, after: Point) -> int:
+        entered, regrouped = (
+            self.range.entered(before.trimmed, after.trimmed),
+            self.loss.regrouped(before.scores, after.scores),
+        )
+        return int(np.count_nonzero(entered if regrouped is None else entered | regrouped))
 
     @cached_property
     def _small_classes(self) -> dict[int, Array]:
@@ -248,12 +256,10 @@ class LinearObjective(Objective):
             (c for c, rows in self._small_classes.items() if point.losses[rows].min() > highest_kept), None
         )
 
-    def classes_mostly_aside(self, point: Point) -> dict[int, float]:
-        classes = self.loss.classes() if self.range.trims else None
-        if classes is None:
-            return {}
-        sizes, aside = np.bincount(classes, self.range.weights), np.bincount(classes, point.trimmed)
-        return {int(c): aside[c] / sizes[c] for c in np.flatnonzero(aside > sizes * (0.5 + 1e-9))}
+    def by_class(self, point: Point) -> tuple[Array, Array]:
+        if (classes := self.loss.classes()) is None:
+            return super().by_class(point)
+        return np.bincount(classes, self.range.weights), np.bincount(classes, point.trimmed)
 
     def flat(self, intercept: Array) -> Point:
         """The model with zero weights."""
@@ -346,21 +352,7 @@ class LinearSubproblem(Subproblem):
         return Evaluation(theta, scores, value, lam, unclipped)
 
     def sparsified(self, theta: Array, allowance: float) -> Evaluation:
-        """The weights that move the scores least go first. Smoothing and averaging leave only those short of 0."""
-        whitening, W, best = self.objective.whitened.whitening, theta[:, :-1], self.evaluate(theta)
-        order = np.argsort(np.abs(whitening.unwhiten(W)), axis=None)
-        order, limit = order[W.ravel()[order] != 0], best.value + allowance
-        possible, impossible, count = 0, len(order) + 1, 1
-        while possible + 1 < impossible:
-            removed = np.zeros(W.shape)
-            removed.flat[order[:count]] = W.ravel()[order[:count]]
-            found = self.evaluate(theta - np.column_stack([removed, -removed @ whitening.centre]))
-            if found.value <= limit:
-                best, possible = found, count
-            else:
-                impossible = count
-            count = (possible + impossible) // 2
-        return best
+        return sparsified(self, self.objective.whitened.whitening, theta, allowance)
 
     def subgradient(self, theta: Array) -> Array:
         at = self.evaluate(theta)

@@ -1,5 +1,6 @@
 """AoRR: a convex individual loss with a range over rows."""
 
+from functools import partial
 from typing import Any
 
 from .._base import checks
@@ -19,6 +20,7 @@ class AoRRProblem(LinearProblem):
     ----------
     X : array_like or sparse matrix of shape (n, d)
         C-ordered and CSR data in float32 or float64 are used in place, so leave them unchanged.
+        A Dask array or frame stays on its workers; y and `sample_weight` may then be Dask's too.
     y : array_like of shape (n,)
         Class labels, or numbers for a regression loss. With two classes, a positive score means
         the larger label. With more, there is one score for each, in the order of `classes`.
@@ -74,6 +76,10 @@ class AoRRProblem(LinearProblem):
         given = catalogue.Parameters(
             checks.number("delta", delta, positive=True), checks.fraction("quantile", quantile)
         )
+        attributes: dict[str, Any] = {"loss": loss, **given._asdict()}
+        if checks.is_dask(X):
+            self._on_dask(X, y, (k, m, sample_weight), (alpha, l1_ratio), fit_intercept, **attributes)
+            return
         design, y = Design(X), read_only(checks.vector("y", y).copy())
         checks.same_rows("y", len(y), design.n)
         classes = checks.class_labels("y", y) if classifies else None
@@ -82,10 +88,39 @@ class AoRRProblem(LinearProblem):
             individual = catalogue.on_numbers(loss)(_numbers(y, "y"), given)
         else:
             individual = catalogue.on_classes(loss)(classes[1], len(classes[0]))
-        attributes: dict[str, Any] = {"y": y, "loss": loss, **given._asdict()}
         self._assemble(
-            design, individual, (k, m, sample_weight), (alpha, l1_ratio), fit_intercept, classes, **attributes
+            design,
+            individual,
+            (k, m, sample_weight),
+            (alpha, l1_ratio),
+            fit_intercept,
+            classes,
+            y=y,
+            **attributes,
         )
+
+    def _on_dask(
+        self,
+        X: Any,
+        y: Any,
+        ranks: tuple[Any, Any, Any],
+        penalty: tuple[Any, Any],
+        fit_intercept: bool,
+        **attributes: Any,
+    ) -> None:
+        """y may be the `Table` of X, y and the weights, if an estimator has made it already."""
+        from .._dask.problem import table_objective
+        from .._dask.table import Table
+
+        loss, parts = attributes["loss"], self._checked(penalty, fit_intercept)
+        table = y if isinstance(y, Table) else Table(X, y, ranks[2], catalogue.classifies(loss))
+        given = catalogue.Parameters(attributes["delta"], attributes["quantile"])
+        bound = partial(
+            catalogue.on_targets, loss, None if table.classes is None else len(table.classes), given
+        )
+        objective = table_objective(table, bound, ranks[0], ranks[1], *parts)
+        attributes |= zip(("X", "y", "sample_weight"), table.given, strict=True)
+        self._describe(objective, objective.sample, penalty, table.classes, "", **attributes)
 
     def _loss_on(self, y: Any, name: str) -> Loss:
         if self.classes is not None:

@@ -59,6 +59,7 @@ class Problem:
 
 
 class LinearProblem(Problem):
+    X: Any  # a read-only view, or the Dask collection
     d: int
     alpha: float
     fit_intercept: bool
@@ -86,28 +87,63 @@ class LinearProblem(Problem):
             and np.count_nonzero(np.bincount(classes[1], weights)) < 2
         ):
             raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
-        rows: Any = checked_range(design.n, ranks[0], ranks[1], weights, classes, prefix)
+        rows = checked_range(design.n, ranks[0], ranks[1], weights, classes, prefix)
+        objective = LinearObjective(design, individual, rows, *self._checked(penalty, fit_intercept))
+        labels, weights = (
+            None if classes is None else classes[0],
+            None if weights is None else read_only(weights),
+        )
+        self._describe(
+            objective,
+            objective,
+            penalty,
+            labels,
+            prefix,
+            X=design.matrix,
+            sample_weight=weights,
+            **attributes,
+        )
+
+    @staticmethod
+    def _checked(penalty: tuple[Any, Any], fit_intercept: Any) -> tuple[Penalty, bool]:
         alpha, l1_ratio = checks.number("alpha", penalty[0]), checks.ratio("l1_ratio", penalty[1])
-        fit_intercept, class_m = checks.flag("fit_intercept", fit_intercept), None
-        if isinstance(ranks[1], Mapping) and classes is not None:
-            class_m = dict(zip(classes[0].tolist(), rows.limits.astype(type(rows.m)).tolist(), strict=True))
+        return Penalty.elastic_net(alpha, l1_ratio), checks.flag("fit_intercept", fit_intercept)
+
+    def _describe(
+        self,
+        objective: Any,
+        in_memory: LinearObjective,
+        penalty: tuple[Any, Any],
+        classes: Any,
+        prefix: str,
+        **attributes: Any,
+    ) -> None:
+        """`in_memory` is the objective, or that of a sample of its rows."""
+        rows, self._in_memory = objective.range, in_memory
+        limits = getattr(rows, "limits", None)
         self._freeze(
-            LinearObjective(design, individual, rows, Penalty.elastic_net(alpha, l1_ratio), fit_intercept),
-            d=design.d,
-            alpha=alpha,
-            l1_ratio=l1_ratio,
-            fit_intercept=fit_intercept,
-            classes=None if classes is None else classes[0],
-            class_m=class_m,
-            sample_weight=None if weights is None else read_only(weights),
+            objective,
+            d=in_memory.design.d,
+            alpha=float(penalty[0]),
+            l1_ratio=float(penalty[1]),
+            fit_intercept=in_memory.fit_intercept,
+            classes=classes,
+            class_m=None
+            if limits is None
+            else dict(zip(classes.tolist(), limits.astype(type(rows.m)).tolist(), strict=True)),
             **{f"{prefix}k": rows.k, f"{prefix}m": rows.m},
             **attributes,
         )
 
     @property
-    def X(self) -> Any:
-        """The features, as a read-only view."""
-        return self._parts.design.matrix
+    def class_sizes(self) -> Array:
+        """The weight of each class."""
+        parts = self._parts
+        return (
+            parts.table.class_sizes
+            if parts.distributed
+            else np.bincount(parts.loss.classes(), parts.range.weights)
+        )
 
     def range_arguments(self) -> tuple[Any, Any]:
         """The k and m that give this range over rows again: counts where they are whole, and otherwise shares."""
@@ -116,7 +152,7 @@ class LinearProblem(Problem):
             return rows.k, self.class_m or rows.m
         if self.class_m is None:
             return rows.k / rows.total, rows.trimmed_share
-        sizes = np.bincount(rows.classes, rows.weights)
+        sizes = self.class_sizes
         return rows.k / rows.total, {
             c: m / size for (c, m), size in zip(self.class_m.items(), sizes, strict=True) if m
         }
@@ -140,9 +176,9 @@ class LinearProblem(Problem):
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
         checks.same_rows("validation y", loss.shape[0], design.n)
-        rows, weights = self._parts.range, checks.row_weights("validation weights", weights, design.n)
+        rows, weights = self._in_memory.range, checks.row_weights("validation weights", weights, design.n)
         rows = rows.resized(design.n) if weights is None else same_shares(rows, weights)
-        return self._parts.replace(design=design, loss=loss, range=rows)
+        return self._in_memory.replace(design=design, loss=loss, range=rows)
 
     def collapse_remedy(self, words: Mapping[str, str]) -> str:
         """What to change first when no model beats a constant. `words` are the caller's names for the settings."""

@@ -38,7 +38,7 @@ class Recorder:
     def add(self, before: Point, after: Point, surrogate: float, work: float) -> None:
         lam, lam_hat = (float(np.mean(value)) for value in self._objective.thresholds(after))
         length = float(np.sqrt(np.square(after.theta - before.theta).sum()))
-        entered = 0 if after is before else int(np.count_nonzero(self._objective.entered(before, after)))
+        entered = 0 if after is before else self._objective.entered(before, after)
         seconds = time.perf_counter() - self._began
         self._rows.append((after.objective, surrogate, lam, lam_hat, length, entered, float(work), seconds))
         if self._iterates is not None:

@@ -2,15 +2,17 @@
 
 import html
 import os
+import warnings
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._backends.base import Trace
+from .._base import checks
 from .._base.design import Design
 from .._base.table import Table
-from .._base.types import Array
+from .._base.types import Array, RankedRangeWarning
 from . import storage
 
 STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")
@@ -95,7 +97,7 @@ class Result:
         s[k] and s[m], infinite when m = 0. For TKML, each row's s[k+1] and s[k].
     losses : ndarray of shape (n,)
     set_aside : ndarray of bool, shape (n,)
-        The m rows that count as outliers.
+        The m rows that count as outliers. For Dask data, this and `losses` are lazy Dask arrays.
     status : {"converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved"}
         "converged" means that steps no longer gain; `gap` says what is proven.
         Only `theory.global_minimum` ends "unproved".
@@ -140,9 +142,31 @@ class Result:
         """The number of outer steps."""
         return len(self.history) - 1
 
+    @property
+    def lacks_rows(self) -> bool:
+        """Whether `losses` and `set_aside` were left out when a fit to Dask data was stored."""
+        return self.losses.shape == (0,)
+
+    def _storable(self) -> "Result":
+        if not checks.is_dask(self.losses):
+            return self
+        note = "The model is stored without losses and set_aside, which are lazy and need the data."
+        warnings.warn(note, RankedRangeWarning, stacklevel=3)
+        return replace(
+            self, losses=np.empty(0), set_aside=np.empty(0, dtype=bool), message=f"{self.message} {note}"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self._storable())
+
     def decision_function(self, X: Any) -> Array:
-        """A linear model's scores for the rows of X: (n,) for one score, else (n, L)."""
-        design, theta = Design(X), np.column_stack([np.atleast_2d(self.coef), np.atleast_1d(self.intercept)])
+        """A linear model's scores for the rows of X: (n,) for one score, else (n, L). Lazy if X is."""
+        theta = np.column_stack([np.atleast_2d(self.coef), np.atleast_1d(self.intercept)])
+        if checks.is_dask(X):
+            from .._dask.predictions import lazy
+
+            return lazy(X, theta, np.ravel if self.coef.ndim == 1 else np.asarray)
+        design = Design(X)
         if design.d != theta.shape[1] - 1:
             raise ValueError(f"X has {design.d} features: the model needs {theta.shape[1] - 1}.")
         scores = design.scores(np.ascontiguousarray(theta))
@@ -178,18 +202,21 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a versioned `.npz` file at exactly `path`, atomically. `rr.load_result` reads it."""
-        storage.write(path, self)
+        storage.write(path, self._storable())
 
     def _summary(self) -> dict[str, str]:
         def threshold(value: Any) -> str:
             return f"{np.mean(value):.6g}" + (" (mean over rows)" if np.ndim(value) else "")
 
+        aside = "not stored" if self.lacks_rows else f"a lazy mask of {len(self.set_aside)} rows"
+        if not (self.lacks_rows or checks.is_dask(self.set_aside)):
+            aside = f"{self.set_aside.sum()} of {len(self.set_aside)} rows"
         rows = {
             "status": self.status,
             "objective": f"{self.objective:.8g}",
             "lam": threshold(self.lam),
             "lam_hat": threshold(self.lam_hat),
-            "set aside": f"{self.set_aside.sum()} of {len(self.set_aside)} rows",
+            "set aside": aside,
             "coef": f"shape {self.coef.shape}, norm {np.linalg.norm(self.coef):.4g}",
             "solved by": f"{self.backend}, {self.surrogate}, from the {self.start} start",
             "work": f"{self.n_iter} outer steps in {self.history.seconds[-1]:.3g} s",

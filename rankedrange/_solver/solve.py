@@ -18,6 +18,7 @@ from .._problems.base import Problem
 from .._starts.base import Plan, Start
 from .._starts.custom import custom_starts
 from .._starts.linear import linear_starts
+from .._starts.sampled import sampled_starts
 from . import endings
 from .audit import audited
 from .options import Options
@@ -40,6 +41,8 @@ def _starts(
         return custom_starts(
             objective, plan.init, plan.n_starts, backend if isinstance(backend, Exact) else Exact(), rng
         )
+    if objective.distributed:
+        return sampled_starts(objective.sample, plan, rng, keeper)
     return linear_starts(objective, plan, rng, keeper)
 
 
@@ -72,6 +75,10 @@ def quiet_solve(
         )
     options, objective = Options(backend, **settings), problem.parts.compacted()
     problem.check_surrogate(options.surrogate)
+    if options.keep_iterates and objective.distributed:
+        raise ValueError(
+            "keep_iterates holds a mask of all rows, so it cannot take Dask data. A callback sees each step's model."
+        )
     backend, rng = options.backend_for(objective), checks.generator(options.random_state)
     rules = options.rules(objective, backend)
     init = (
@@ -81,9 +88,15 @@ def quiet_solve(
     )
     others = [Start("given", objective.given("init", model)) for model in known]
     plan = Plan(init, options.n_starts, options.guarded, others, screened)
-    keeper = None if options.validation is None else Keeper(objective, problem.held_out(*options.validation))
+    keeper = (
+        None
+        if options.validation is None
+        else Keeper(
+            objective.sample if objective.distributed else objective, problem.held_out(*options.validation)
+        )
+    )
 
-    with _progress_bar(options.verbose) as bar, objective.solving():
+    with _progress_bar(options.verbose) as bar, objective.reporting(bar), objective.solving():
         best, seed = None, rng.bit_generator.state
         for name, theta in _starts(objective, plan, backend, rng, keeper):
             rng.bit_generator.state = seed  # so that no descent depends on how many starts there were
@@ -142,9 +155,10 @@ def solve(
     Parameters
     ----------
     problem : AoRRProblem, TKMLProblem or CustomProblem
-    backend : {"auto", "fastest", "exact", "newton", "sgd"} or Backend
+    backend : {"auto", "fastest", "exact", "newton", "sgd", "lbfgs"} or Backend
         What solves each convex subproblem. "auto" is exact for small problems, and SGD for large ones.
-        "fastest" is Newton where a Hessian is cheap, and otherwise SGD.
+        "fastest" is Newton where a Hessian is cheap, and otherwise SGD. Both mean Newton for Dask data,
+        and L-BFGS for the smooth top-k loss ("auto" only with many labels).
     surrogate : {"trim", "linearize"}
         Drop the m largest losses, or subtract their tangents as the paper does.
     init : {"auto", "average", "central", "random", "zeros"}, Result or (coef, intercept)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import checks
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._solver.result import Result
@@ -19,6 +20,7 @@ _FAR_APART = 50  # with lam_hat this many times lam, a linear axis hides the low
 
 def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
     """The rows' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight."""
+    checks.in_memory("X", getattr(problem, "X", None))
     ax, k, m = axes_or_new(ax), problem.parts.range.k, problem.parts.range.m
     point = problem.parts.point(problem.parts.given("result", result))
     order = np.lexsort(
@@ -56,6 +58,7 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
         raise ValueError(
             f"problem is {problem!r}: boundary needs an AoRRProblem with classes and 2 features."
         )
+    checks.in_memory("X", problem.X)
     ax, X = axes_or_new(ax), problem.parts.design.dense(slice(None))
     shades = itertools.cycle(("#56B4E9", "#E69F00", "#999999", "#F0E442", "#CC79A7"))
     for label, marker in zip(problem.classes, itertools.cycle("o^sDv")):

@@ -1,9 +1,11 @@
 """Is a point critical? Yes if a bound shows that one more subproblem cannot gain; no if a backend gains."""
 
+from typing import Any
+
 import numpy as np
 
 from .._backends.base import Backend
-from .._backends.choice import fastest
+from .._backends.choice import exact_or_sgd, fastest
 from .._backends.exact import Exact
 from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
@@ -23,7 +25,9 @@ _MARGIN = 4  # a search must resolve this much finer than the tolerance, for its
 def tolerance_for(objective: Objective, backend: str) -> float:
     """What a backend promises, at its default `tol`. Any other model is held to what a user's backend is."""
     for built_in in (Exact(), Newton(), SGD(), LBFGS()):
-        if built_in.name == backend and (isinstance(objective, LinearObjective) or backend == "exact"):
+        if built_in.name == backend and (
+            isinstance(objective, LinearObjective) or built_in.name == exact_or_sgd(objective).name
+        ):
             return max(built_in.accuracy, 2 * built_in.default_tol(objective))
     return Backend.accuracy
 
@@ -37,13 +41,19 @@ def _searchers(objective: Objective, max_size: float) -> list[Backend]:
         affordable = Newton.takes(objective) and objective.variables * objective.loss.width <= _NEWTON_SIZE
         return [Newton() if affordable else fastest(objective)]
     searchers: list[Backend] = [Newton()] if Newton.takes(objective) else []
-    if objective.has_conic_form and objective.conic_size <= max_size:
+    if objective.has_conic_form and objective.conic_size <= max_size and not objective.distributed:
         searchers.append(Exact(max_size=np.inf))
     return [*searchers, SGD()] if isinstance(objective, LinearObjective) else searchers
 
 
 def critical(
-    problem: Problem, theta: Array, reference: Reference, surrogate: str, tolerance: float, max_size: float
+    problem: Problem,
+    theta: Array,
+    reference: Reference,
+    surrogate: str,
+    tolerance: float,
+    max_size: float,
+    evaluate: Any = evaluate,
 ) -> Check:
     if not np.isfinite(reference.objective):
         return skipped("critical", "There is no subproblem at an infeasible point.")

@@ -49,7 +49,20 @@ MARGIN_LOSSES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def scalar_loss(problem: AoRRProblem) -> Callable[[Array], Array]:
+class Terms(NamedTuple):
+    """What an `AoRRProblem` says of its loss, without its data."""
+
+    loss: Any
+    delta: float
+    quantile: float
+    classes: Any
+
+    @classmethod
+    def of(cls, problem: AoRRProblem) -> "Terms":
+        return cls(problem.loss, problem.delta, problem.quantile, problem.classes)
+
+
+def scalar_loss(problem: AoRRProblem | Terms) -> Callable[[Array], Array]:
     """The loss as a function of the margin or the residual."""
     if not isinstance(problem.loss, str):  # the user's function as Python runs it, not as compiled
         return np.vectorize(problem.loss.value, otypes=[float])
@@ -63,7 +76,7 @@ def scalar_loss(problem: AoRRProblem) -> Callable[[Array], Array]:
     return (MARGIN_LOSSES | residual_losses)[problem.loss]
 
 
-def _aorr_losses(problem: AoRRProblem, y: Array, f: Array) -> Array:
+def _aorr_losses(problem: Terms, y: Array, f: Array) -> Array:
     loss = scalar_loss(problem)
     if problem.classes is None:
         return loss(f - y.astype(float))
@@ -78,28 +91,41 @@ def _aorr_losses(problem: AoRRProblem, y: Array, f: Array) -> Array:
     )
 
 
-def _rounding(problem: AoRRProblem | TKMLProblem, rows: slice, f: Array, terms: Array) -> Array:
-    """A score's rounding error is in proportion to the `terms` that it sums, however they cancel."""
-    error = 16 * np.finfo(float).eps * terms.reshape(len(f), -1).max(axis=1)
-    if isinstance(problem, TKMLProblem) or problem.classes is not None:
-        return 2 * error + 2e-9  # the solver takes so low an F for 0
-    loss, r = scalar_loss(problem), f - problem.y[rows].astype(float)
-    return np.maximum(loss(r - error), loss(r + error)) - loss(r)
+def _scores(X: Any, W: Array, b: Any) -> tuple[Array, Array]:
+    """And each row's rounding error, which is in proportion to the terms that a score sums, however they cancel."""
+    terms = abs(X) @ np.abs(W.T) + np.abs(b)
+    return X @ W.T + b, 16 * np.finfo(float).eps * terms.reshape(len(terms), -1).max(axis=1)
 
 
-def block_losses(
-    problem: AoRRProblem | TKMLProblem, rows: slice, W: Array, b: Any
-) -> tuple[Array, Array, Any]:
-    """The losses of these rows, how far rounding can move them, and for TKML's hinge the largest label losses."""
-    X = problem.X[rows]
-    f = X @ W.T + b
-    rounding = _rounding(problem, rows, f, abs(X) @ np.abs(W.T) + np.abs(b))
+def _class_rounding(error: Array) -> Array:
+    return 2 * error + 2e-9  # the solver takes so low an F for 0
+
+
+def block_losses(terms: Terms, X: Any, y: Array, W: Array, b: Any) -> tuple[Array, Array]:
+    """The losses of some rows, and how far rounding can move them."""
+    f, error = _scores(X, W, b)
+    losses, loss = _aorr_losses(terms, y, f), scalar_loss(terms)
+    if terms.classes is not None:
+        return losses, _class_rounding(error)
+    r = f - y.astype(float)
+    return losses, np.maximum(loss(r - error), loss(r + error)) - losses
+
+
+def _block(problem: AoRRProblem | TKMLProblem, rows: slice, W: Array, b: Any) -> tuple[Array, Array, Any]:
+    """`block_losses`, and for TKML's hinge the largest label losses."""
     if isinstance(problem, AoRRProblem):
-        return _aorr_losses(problem, problem.y[rows], f), rounding, None
+        return *block_losses(Terms.of(problem), problem.X[rows], problem.y[rows], W, b), None
+    (f, error), Y = _scores(problem.X[rows], W, b), problem.labels[rows].toarray()
     if problem.loss == "smooth":
-        return smooth_losses(problem.labels[rows].toarray(), f, problem.k), rounding, None
-    labels = descending(label_losses(problem.labels[rows].toarray(), f))[:, : problem.k + _LABELS_KEPT].copy()
-    return labels[:, problem.k], rounding, labels
+        return smooth_losses(Y, f, problem.k), _class_rounding(error), None
+    labels = descending(label_losses(Y, f))[:, : problem.k + _LABELS_KEPT].copy()
+    return labels[:, problem.k], _class_rounding(error), labels
+
+
+def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
+    return problem.alpha * (
+        problem.l1_ratio * np.abs(W).sum() + (1 - problem.l1_ratio) / 2 * np.square(W).sum()
+    )
 
 
 def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
@@ -111,13 +137,11 @@ def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
         assert isinstance(problem, AoRRProblem | TKMLProblem)
         step = max(1, int(4e6 / max(problem.parts.design.row_size, np.size(intercept))))
         blocks = [
-            block_losses(problem, slice(first, first + step), W, intercept)
-            for first in range(0, problem.n, step)
+            _block(problem, slice(first, first + step), W, intercept) for first in range(0, problem.n, step)
         ]
         losses, rounding = (np.concatenate([block[part] for block in blocks]) for part in (0, 1))
         labels = None if blocks[0][2] is None else np.concatenate([block[2] for block in blocks])
-        ratio = problem.l1_ratio
-        penalty = problem.alpha * (ratio * np.abs(W).sum() + (1 - ratio) / 2 * np.square(W).sum())
+        penalty = penalty_of(problem, W)
     if is_weighted(problem):
         taken = layout(problem, losses).range.taken(losses)
         ranged, weights = np.flatnonzero(taken), taken[taken > 0]

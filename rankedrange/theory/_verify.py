@@ -1,7 +1,8 @@
 """`verify`: hold a model against the theory, trusting nothing in it but its coefficients."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -145,7 +146,21 @@ def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check
     return judged("thresholds", True, residual, reason)
 
 
-def _objective(problem: Problem, result: Result, reference: Reference) -> Check:
+def _are_its_rows(problem: Problem, result: Result, reference: Reference) -> str:
+    """What is wrong with the reported losses or marks, if anything."""
+    losses, aside = reference.losses, np.asarray(result.set_aside, dtype=bool)
+    slack = reference.rounding + _RECOMPUTED * (np.abs(losses) + abs(reference.objective))
+    if (
+        np.shape(result.losses) != losses.shape
+        or not (np.abs(np.asarray(result.losses) - losses) <= slack).all()
+    ):
+        return "The reported losses are not those of the coefficients."
+    if aside.shape != losses.shape or aside.all() or not _are_the_worst(problem, aside, losses, slack):
+        return f"The rows set aside are not the {problem.parts.range.m:g} with the largest losses."
+    return ""
+
+
+def _objective(result: Result, reference: Reference, fault_in_rows: Callable[[], str]) -> Check:
     if not np.isfinite(reference.objective):
         return judged(
             "objective", False, np.inf, "The coefficients are infeasible, or their objective is not finite."
@@ -156,13 +171,8 @@ def _objective(problem: Problem, result: Result, reference: Reference) -> Check:
     if not gap <= _RECOMPUTED:
         reason = f"Reported {result.objective:.9g}, but the coefficients give {reference.objective:.9g}."
         return judged("objective", False, gap, reason)
-    losses, aside = reference.losses, np.asarray(result.set_aside, dtype=bool)
-    slack = reference.rounding + _RECOMPUTED * (np.abs(losses) + abs(reference.objective))
-    if np.shape(result.losses) != losses.shape or not (np.abs(result.losses - losses) <= slack).all():
-        return judged("objective", False, gap, "The reported losses are not those of the coefficients.")
-    if aside.shape != losses.shape or aside.all() or not _are_the_worst(problem, aside, losses, slack):
-        reason = f"The rows set aside are not the {problem.parts.range.m:g} with the largest losses."
-        return judged("objective", False, gap, reason)
+    if not result.lacks_rows and (fault := fault_in_rows()):
+        return judged("objective", False, gap, fault)
     if result.status == "collapsed" and np.any(result.coef):
         return judged("objective", False, gap, "The status is collapsed, but the weights are not zero.")
     return judged("objective", True, gap, f"Recomputed as {reference.objective:.9g}.")
@@ -212,8 +222,7 @@ def _along_history(problem: Problem, result: Result) -> Check:
     )
 
 
-def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> Check:
-    lam, lam_hat = map(float, _reported(problem, reference))
+def _calibration(problem: AoRRProblem, result: Result, lam: float, lam_hat: float) -> Check:
     if problem.k >= problem.parts.range.total:
         lam = 0.0  # every lam up to the least loss is optimal, and this is the one that clips nothing
     check = calibration(scalar_loss(problem), lam, lam_hat)
@@ -226,6 +235,40 @@ def _calibration(problem: AoRRProblem, result: Result, reference: Reference) -> 
     if result.status == "collapsed" or lam == lam_hat:
         return replace(check, outcome="degenerate", reason="Theorem 2 needs lam < lam_hat and lam < l(0).")
     return check
+
+
+class _Recomputed(NamedTuple):
+    reference: Reference
+    thresholds: tuple[float, float]
+    checks: list[Check]
+    evaluate: Callable[..., Reference]
+
+
+def _in_memory(problem: Problem, result: Result, theta: Array) -> _Recomputed:
+    reference = evaluate(problem, *problem.parts.unpack(theta))
+    lam, lam_hat = map(float, _reported(problem, reference))
+    objective = _objective(result, reference, lambda: _are_its_rows(problem, result, reference))
+    found = [_lemma1(problem, reference), _thresholds(problem, result, reference), objective]
+    return _Recomputed(reference, (lam, lam_hat), found, evaluate)
+
+
+def _in_blocks(problem: Problem, result: Result, theta: Array) -> _Recomputed:
+    from ._blocks import BlockReference
+
+    own = BlockReference(problem, *problem.parts.unpack(theta))
+    fault = "The reported losses, or the rows set aside, are not those of the coefficients."
+    objective = _objective(
+        result,
+        own.reference,
+        lambda: fault * (not own.agrees(result.losses, result.set_aside, problem.parts.table.sizes)),
+    )
+    found = [own.lemma1(), own.thresholds(result.lam, result.lam_hat), objective]
+    return _Recomputed(
+        own.reference,
+        (own.lam[1], own.hats[:, 1].min()),
+        found,
+        lambda *model: BlockReference(*model).reference,
+    )
 
 
 def _coefficients(problem: Any, model: Any) -> Any:
@@ -293,18 +336,15 @@ def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: flo
         else checks.number("tol", tol, positive=True)
     )
 
-    reference = evaluate(problem, *parts.unpack(theta))
-    found = [
-        _lemma1(problem, reference),
-        _thresholds(problem, result, reference),
-        _objective(problem, result, reference),
-    ]
+    reference, thresholds, found, evaluated = (_in_blocks if parts.distributed else _in_memory)(
+        problem, result, theta
+    )
     if has_history:
         found.append(_descent(result, reference))
-    if result.iterates is not None:
+    if result.iterates is not None and not parts.distributed:
         found.append(_along_history(problem, result))
     if result.validation_score is None:
-        found.append(critical(problem, theta, reference, result.surrogate, tol, max_size))
+        found.append(critical(problem, theta, reference, result.surrogate, tol, max_size, evaluated))
     else:
         found.append(skipped("critical", "A model chosen on validation data need not be critical."))
     if (
@@ -313,5 +353,5 @@ def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: flo
         and len(problem.classes) == 2
         and problem.class_m is None
     ):
-        found.append(_calibration(problem, result, reference))
+        found.append(_calibration(problem, result, *thresholds))
     return Report(found)

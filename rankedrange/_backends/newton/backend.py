@@ -1,5 +1,6 @@
 """The Newton backend's settings."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,9 +9,10 @@ import numpy as np
 from ..._base import checks
 from ..._base.threads import serial_blas
 from ..._objective.base import Evaluation, Objective
-from ..._objective.linear import LinearObjective, LinearSubproblem
+from ..._objective.linear import LinearSubproblem
 from ..base import BuiltIn, Solution
-from . import path, system
+from . import path
+from .smoothed import is_factored
 
 _LEAST_SCALE = 1e-4  # of F: with less smoothing, one row that changes sides costs many steps
 
@@ -36,9 +38,11 @@ class Newton(BuiltIn):
 
     @staticmethod
     def takes(objective: Objective) -> bool:
-        return isinstance(objective, LinearObjective) and objective.loss.has_hessian
+        return objective.has_hessian
 
     def check_objective(self, objective: Objective) -> None:
+        if objective.distributed:  # it was checked when it was made
+            return
         if not self.takes(self.require_linear(objective)):
             raise ValueError(
                 "backend='newton' cannot solve a hinge over several scores ('hinge' in TKML, or with more than "
@@ -47,13 +51,17 @@ class Newton(BuiltIn):
         self.require_linear(objective).check_scores_fit(self.name)
 
     def default_tol(self, objective: Objective) -> float:
-        return 1e-8 if system.is_factored(self.require_linear(objective)) else 1e-5
+        if objective.distributed:
+            return 1e-3 if objective.has_dear_passes else 1e-8
+        return 1e-8 if is_factored(self.require_linear(objective)) else 1e-5
 
     def solve_from(
         self, subproblem: LinearSubproblem, start: Evaluation, tol: float, scale: float
     ) -> Solution:
         """From a point that is thought to lie about `scale` above the minimum."""
-        with serial_blas(), np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
+        # Dask's tasks may run on this process's threads, and would wait for ever for the limit on BLAS.
+        limit = nullcontext() if subproblem.objective.distributed else serial_blas()
+        with limit, np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
             return path.minimize(subproblem, start, scale, tol, self.max_steps)
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:

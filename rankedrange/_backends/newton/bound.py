@@ -6,6 +6,8 @@ function below the subproblem, whose minimum has a closed form. Nothing here rel
 right: a poor one only gives a poor bound, or none.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ..._base.types import Array
@@ -14,38 +16,71 @@ from .smoothed import State, Step
 _ROUNDING = 1e-12  # of the sizes of its terms: a sum this small counts as 0
 
 
-def _balanced(shares: Array, slopes: Array, target: float) -> Array:
+class Lines:
+    """The shares and lines that a step predicts for some rows. Each method gives sums over them."""
+
+    def __init__(self, state: State, step: Step, accuracy: float) -> None:
+        self._state, self._step, self._accuracy, f = state, step, accuracy, state.function
+        share_change, self._slope_change = state.response(step)
+        self._shares = (state.rows.share + share_change).clip(0, f.row_weights if len(f.row_weights) else 1)
+        self._found: tuple[Array, Array, Array] | None = None
+
+    def _lines(self, scale: float) -> tuple[Array, Array, Array]:
+        """The shares times `scale`, and the lines' heights and slopes."""
+        if self._found is None:
+            state, shares = self._state, (self._shares * scale)[:, None]
+            wanted = np.divide(
+                state.slopes + self._slope_change, shares, out=state.rows.slope.copy(), where=shares > 0
+            )
+            self._found = (
+                shares[:, 0],
+                *state.function.loss.minorant(state.scores + self._step.scores, wanted, self._accuracy),
+            )
+        return self._found
+
+    def total_share(self) -> float:
+        return self._shares.sum()
+
+    def sides(self, scale: float) -> Array:
+        """The sums of the positive slopes and of the negative ones, for one score a row."""
+        shares, _, slopes = self._lines(scale)
+        return np.array([shares @ slopes[:, 0].clip(0), shares @ slopes[:, 0].clip(None, 0)])
+
+    def sums(self, scale: float, factors: Array) -> tuple[float, Array, Array]:
+        """With each side's shares times its factor: the value, the gradient, and the sizes of its terms."""
+        (shares, heights, slopes), f = self._lines(scale), self._state.function
+        shares = shares * np.where(slopes[:, 0] > 0, *factors) ** (slopes[:, 0] != 0)
+        slopes = slopes * shares[:, None]
+        terms = (np.abs(self._state.slopes) + np.abs(slopes)).sum(axis=1) + shares * f.loss.slope_rounding
+        return shares @ heights, f.features.combine(slopes), f.features.magnitudes(terms)
+
+
+def _balancing(sides: Array, target: float) -> Array:
     """The intercept has no penalty, so the slopes must sum to `target`. The heavier side shrinks until they do."""
-    excess = shares @ slopes - target
-    heavier = slopes * excess > 0
-    weight = abs(shares @ (slopes * heavier))
-    return shares * (1 - heavier * abs(excess) / weight) if weight > abs(excess) else shares
+    excess, factors = sides.sum() - target, np.ones(2)
+    if abs(heavier := sides[int(excess < 0)]) > abs(excess):
+        factors[int(excess < 0)] -= excess / heavier
+    return factors
 
 
 def lower_bound(state: State, step: Step, accuracy: float) -> float:
     """Each line may lie `accuracy` lower than it need."""
-    f, (share_change, slope_change) = state.function, state.response(step)
-    shares = (state.rows.share + share_change).clip(0, f.row_weights if len(f.row_weights) else 1)
-    shares *= min(f.count / shares.sum(), 1)
-    wanted = np.divide(
-        state.slopes + slope_change, shares[:, None], out=state.rows.slope.copy(), where=shares[:, None] > 0
+    f, lines = state.function, state.over_rows(partial(Lines, accuracy=accuracy), step)
+    scale = min(f.count / lines.total_share(), 1) if f.ranked else 1.0
+    balanced = f.whitening.fit_intercept and f.shape[0] == 1
+    height, slope, sizes = lines.sums(
+        scale, _balancing(lines.sides(scale), f.tilt[0, -1]) if balanced else np.ones(2)
     )
-    heights, slopes = f.loss.minorant(state.scores + step.scores, wanted, accuracy)
-    if f.whitening.fit_intercept and f.shape[0] == 1:
-        shares = _balanced(shares, slopes[:, 0], f.tilt[0, -1])
-    slopes *= shares[:, None]
 
     # The lower function's value and gradient, at the end of the step.
     V = f.split(state.x + step.x)[0]
     W = f.weights(V)
-    gradient = (f.features.combine(slopes) - f.tilt) / f.divisor
+    gradient = (slope - f.tilt) / f.divisor
     wanted = -f.whitening.unwhiten(gradient[:, : f.whitening.rank]) if f.penalty.l1 else W
     penalty, pull = f.penalty.minorant(W, wanted)
-    value, pull = (shares @ heights - f.tilt_at(V)) / f.divisor + penalty, f.in_variables(pull)
+    value, pull = (height - f.tilt_at(V)) / f.divisor + penalty, f.in_variables(pull)
     gradient += pull
-    terms = (np.abs(state.slopes) + np.abs(slopes)).sum(axis=1) + shares * f.loss.slope_rounding
-    sizes = f.features.magnitudes(terms) / f.divisor
-    gradient[np.abs(gradient) <= _ROUNDING * (sizes + np.abs(pull) + np.abs(f.tilt) / f.divisor)] = 0
+    gradient[np.abs(gradient) <= _ROUNDING * (np.abs(pull) + (sizes + np.abs(f.tilt)) / f.divisor)] = 0
     if not gradient.any():
         return float(value)
     if not f.penalty.curvature or gradient[:, f.whitening.rank :].any():

@@ -9,7 +9,7 @@ from ..._objective.linear import LinearSubproblem
 from ..base import Solution, solution_at
 from . import system
 from .bound import lower_bound
-from .smoothed import Smoothed, State, Step
+from .smoothed import State, Step, smoothed
 
 _FIRST_MU = 0.3  # of the mean loss: wide enough that the first steps see no kink
 _SHRINK = 0.2  # the factor on mu, once its minimiser is near
@@ -33,7 +33,7 @@ def minimize(
 ) -> Solution:
     steps, noise = 0, subproblem.objective.rounding(best.theta, best.scores)
     while True:
-        leg = _follow(Smoothed(subproblem, best), scale, tol, noise, max_steps - steps)
+        leg = _follow(subproblem, best, scale, tol, noise, max_steps - steps)
         rebase = subproblem.objective.floor < leg.end.value < _REBASE * best.value
         best, steps, scale = min(best, leg.end, key=lambda at: at.value), steps + leg.steps, leg.end.value
         if rebase or best.value - leg.bound > tol * best.value:
@@ -46,8 +46,10 @@ def minimize(
     return solution_at(subproblem, best, work=steps, settled=True if proved else None, **proof)
 
 
-def _follow(function: Smoothed, scale: float, tol: float, noise: float, max_steps: int) -> _Leg:
-    subproblem, base = function.subproblem, function.base
+def _follow(
+    subproblem: LinearSubproblem, base: Evaluation, scale: float, tol: float, noise: float, max_steps: int
+) -> _Leg:
+    function = smoothed(subproblem, base)
     objective, observe = subproblem.objective, subproblem.descent.observe
     if base.value <= max(objective.floor, noise) or function.size == 0:
         return _Leg(base, 0.0 if function.size else base.value, 0)

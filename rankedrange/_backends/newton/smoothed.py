@@ -6,17 +6,23 @@ P is the smoothed [t]+, and s_i the smoothed loss. Where every kept row counts, 
 P. The variables are one vector x: the whitened change V from a base point, flattened, and then lam.
 """
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, singledispatch
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._base import kernels
+from ..._base.penalty import Penalty
 from ..._base.threads import map_blocks
 from ..._base.types import Array
+from ..._base.whitened import Whitened
+from ..._losses.base import ConvexLoss
 from ..._objective.base import Evaluation
-from ..._objective.linear import LinearSubproblem
+from ..._objective.linear import LinearObjective, LinearSubproblem
 
+MOST_VARIABLES, _MOST_WORK = 2100, 3e10  # for a factorisation, and n times their square: a second or so each
 _ROW_WORK = 100  # multiplications that take as long as one score's terms
 
 
@@ -25,25 +31,31 @@ class Step(NamedTuple):
     scores: Array  # the change that it makes in them
 
 
+@dataclass(eq=False)
 class Smoothed:
-    def __init__(self, subproblem: LinearSubproblem, base: Evaluation) -> None:
-        objective, top = subproblem.objective, subproblem.top
-        self.subproblem, self.base, self.divisor = subproblem, base, subproblem.divisor
-        self.whitening, self.features = objective.whitened.whitening, objective.whitened.subset(top.rows)
-        self.loss, self.base_scores = subproblem.loss.subset(top.rows).relative_to(base.scores[top.rows])
-        self.penalty, self.row_weights = (
-            objective.penalty,
-            np.empty(0) if top.weights is None else top.weights[top.rows],
-        )
-        self.count, self.ranked = top.count, not top.takes_all
+    """Its value, gradient and Hessian are sums over the rows, so blocks of them can be taken apart."""
+
+    features: Whitened  # this and the next three are of the kept rows
+    loss: ConvexLoss
+    base_scores: Array
+    row_weights: Array  # empty if they all are 1
+    base: Evaluation
+    penalty: Penalty
+    count: float
+    divisor: float
+    ranked: bool
+    kept: int  # the number of rows, in all blocks
+    factored: bool = True  # whether its Hessian is formed
+
+    def __post_init__(self) -> None:
+        self.whitening, self.base_weights = self.features.whitening, self.base.theta[:, :-1]
+        self.loss, self.base_scores = self.loss.relative_to(self.base_scores)
         self.shape = self.loss.width, self.whitening.size
         self.size = self.shape[0] * self.shape[1] + self.ranked
-        self.base_weights = base.theta[:, :-1]
         self.tilt, self.tilt_at_base = np.zeros(self.shape), 0.0
-        if subproblem.tilt is not None:
-            rows, slopes, offset = subproblem.tilt
-            self.tilt = objective.whitened.subset(rows).combine(slopes)
-            self.tilt_at_base = offset + float((slopes * base.scores[rows]).sum())
+
+    def state(self, x: Array, scores: Array, mu: float) -> "State":
+        return State(self, x, scores, mu)
 
     @property
     def has_kinks(self) -> bool:
@@ -52,7 +64,7 @@ class Smoothed:
     def start(self, mu: float) -> "State":
         x = np.zeros(self.size)
         x[self.size - self.ranked :] = self.base.lam
-        return State(self, x, self.base_scores, mu)
+        return self.state(x, self.base_scores, mu)
 
     def split(self, x: Array) -> tuple[Array, float]:
         return x[: self.size - self.ranked].reshape(self.shape), float(x[-1]) if self.ranked else 0.0
@@ -79,6 +91,34 @@ class Smoothed:
         return out
 
 
+def is_factored(objective: LinearObjective) -> bool:
+    return objective.variables <= MOST_VARIABLES and objective.design.n * objective.variables**2 <= _MOST_WORK
+
+
+@singledispatch
+def smoothed(subproblem: LinearSubproblem, base: Evaluation) -> Smoothed:
+    """Rows that are not in memory register a form of their own."""
+    objective, top = subproblem.objective, subproblem.top
+    function = Smoothed(
+        objective.whitened.subset(top.rows),
+        subproblem.loss.subset(top.rows),
+        base.scores[top.rows],
+        np.empty(0) if top.weights is None else top.weights[top.rows],
+        base,
+        objective.penalty,
+        top.count,
+        subproblem.divisor,
+        not top.takes_all,
+        len(top.rows),
+        is_factored(objective),
+    )
+    if subproblem.tilt is not None:
+        rows, slopes, offset = subproblem.tilt
+        function.tilt = objective.whitened.subset(rows).combine(slopes)
+        function.tilt_at_base = offset + float((slopes * base.scores[rows]).sum())
+    return function
+
+
 class State:
     """The smoothed subproblem at one x.
 
@@ -89,6 +129,8 @@ class State:
     smoothing : how much of the duality gap is due to the smoothing.
     rows : each row's derivatives.
     """
+
+    remote_hessian: Array | float = 0.0  # the part from rows that lie elsewhere
 
     def __init__(self, function: Smoothed, x: Array, scores: Array, mu: float) -> None:
         self.function, self.x, self.scores, self.mu = function, x, scores, mu
@@ -121,7 +163,7 @@ class State:
             self.weights
         )
         self.penalty = function.penalty.smoothed(
-            self.weights, mu / len(scores)
+            self.weights, mu / function.kept
         )  # each weight, like one more row
         self.value, self.sharp, self.smoothing = (
             smooth + rest + self.penalty.added,
@@ -129,11 +171,15 @@ class State:
             smoothing + self.penalty.gap,
         )
 
+    def over_rows(self, kind: Callable[["State", Step], Any], step: Step) -> Any:
+        """`kind` of this state, whose methods return sums over the rows."""
+        return kind(self, step)
+
     def moved(self, step: Step, t: float) -> "State":
-        return State(self.function, self.x + t * step.x, self.scores + t * step.scores, self.mu)
+        return self.function.state(self.x + t * step.x, self.scores + t * step.scores, self.mu)
 
     def with_mu(self, mu: float) -> "State":
-        return State(self.function, self.x, self.scores, mu)
+        return self.function.state(self.x, self.scores, mu)
 
     @cached_property
     def slopes(self) -> Array:

@@ -6,10 +6,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..._base.types import Array
-from ..._objective.linear import LinearObjective
 from .smoothed import State, Step
 
-_MOST_VARIABLES, _MOST_WORK = 2100, 3e10  # for a factorisation, and n times their square: a second or so each
 _JITTERS = 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 1e1  # added to a unit diagonal in turn, until it can be factored
 _FLAT = 1e-20  # of the largest curvature: the least that a direction is given
 ROUGH, FINE = 0.1, 0.01  # relative residuals, for a step and for a dual point
@@ -18,14 +16,8 @@ _MOST_PRODUCTS = 200  # in one solve; an unfinished one still gives a way down
 Solver = Callable[[Array, float], Step]  # of a right-hand side, and the relative residual that is good enough
 
 
-def is_factored(objective: LinearObjective) -> bool:
-    return (
-        objective.variables <= _MOST_VARIABLES and objective.design.n * objective.variables**2 <= _MOST_WORK
-    )
-
-
 def solver(state: State) -> Solver:
-    return (_factored if is_factored(state.function.subproblem.objective) else _iterative)(state)
+    return (_factored if state.function.factored else _iterative)(state)
 
 
 def _own_curvature(state: State) -> Array:
@@ -37,11 +29,11 @@ def _own_curvature(state: State) -> Array:
 
 def _gram(Z: Array, factors: Array) -> Array:
     """The sum over rows of (u u') kron (z z'), where u is the row's `factors`."""
-    spread = (factors[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
+    spread = (factors[:, :, None] * Z[:, None, :]).reshape(len(Z), factors.shape[1] * Z.shape[1])
     return spread.T @ spread
 
 
-def _hessian(state: State) -> Array:
+def hessian(state: State) -> Array:
     f, rows, own = state.function, state.rows, np.sqrt(np.maximum(_own_curvature(state), 0))
     (labels, size), rank = f.shape, f.whitening.rank
     blocks = [slice(j * size, (j + 1) * size) for j in range(labels)]
@@ -65,7 +57,7 @@ def _hessian(state: State) -> Array:
         )
     if f.ranked:
         H[-1] = H[:, -1] = _lam_column(state)
-    return H
+    return H + state.remote_hessian
 
 
 def _lam_column(state: State) -> Array:
@@ -91,7 +83,7 @@ def _inverse(H: Array, ranked: bool) -> Callable[[Array], Array]:
 
 
 def _factored(state: State) -> Solver:
-    f, inverse = state.function, _inverse(_hessian(state), state.function.ranked)
+    f, inverse = state.function, _inverse(hessian(state), state.function.ranked)
 
     def solve(b: Array, accuracy: float) -> Step:
         step = f.step(inverse(b))

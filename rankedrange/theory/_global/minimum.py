@@ -127,6 +127,10 @@ def global_minimum(
         If neither search can take the problem.
     """
     began = time.perf_counter()
+    if isinstance(problem, AoRRProblem) and problem.parts.distributed:
+        raise ValueError(
+            "global_minimum cannot take Dask data: it is for small problems. rr.solve and rr.verify can."
+        )
     if not isinstance(problem, AoRRProblem):
         raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
     if problem.parts.range.weights is not None:

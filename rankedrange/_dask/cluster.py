@@ -1,0 +1,83 @@
+"""Running a function on every block. Dask schedules, spills and recovers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import dask
+from distributed import futures_of
+
+Blocks = Sequence[Any]  # one delayed value for each block of rows
+
+_FAN_IN = 16
+_on_pass: ContextVar[Callable[[], None] | None] = ContextVar("on_pass", default=None)
+
+
+class _Opaque:
+    """Dask looks inside tuples and dataclasses for tasks. It leaves a plain object alone."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self._options = function, options
+        self.__name__ = getattr(function, "__name__", "block").strip("_")  # what the dashboard shows
+
+    def __call__(self, *blocks: Any) -> Any:
+        return self._function(*blocks, **self._options)
+
+
+def each(function: Callable[..., Any], *columns: Blocks, **options: Any) -> list[Any]:
+    """Lazily, `function` of each block's entries in `columns`, with the same `options`."""
+    task = dask.delayed(_Opaque(function, options), pure=False)
+    return [task(*blocks) for blocks in zip(*columns, strict=True)]
+
+
+def added(*parts: Any) -> Any:
+    """The sum of numbers, of arrays, or of tuples of those. None is nothing."""
+    present = [part for part in parts if part is not None]
+    if present and isinstance(present[0], tuple):
+        return tuple(map(added, *present))
+    return sum(present) if present else None
+
+
+def gathered(blocks: Blocks) -> list[Any]:
+    return list(dask.compute(*blocks))
+
+
+def reduced(blocks: Blocks, combine: Callable[..., Any] = added) -> Any:
+    """Combined in a fixed tree on the workers, so that one value comes back, and always the same."""
+    task = dask.delayed(combine, pure=False)
+    while len(blocks) > 1:
+        blocks = [task(*blocks[first : first + _FAN_IN]) for first in range(0, len(blocks), _FAN_IN)]
+    return blocks[0].compute()
+
+
+def held(blocks: Blocks, summary: Callable[[Any], Any] = len) -> tuple[Blocks, list[Any]]:
+    """The blocks, kept on the workers for as long as they are referred to, and a summary of each."""
+    kept = dask.persist(*blocks)
+    try:
+        return kept, gathered(each(summary, kept))
+    except BaseException:  # a traceback would keep them alive, and running
+        for future in futures_of(kept):
+            future.cancel()
+        raise
+
+
+def count_pass() -> None:
+    if (report := _on_pass.get()) is not None:
+        report()
+
+
+@contextmanager
+def passes_shown(bar: Any) -> Iterator[None]:
+    passes = 0
+
+    def report() -> None:
+        nonlocal passes
+        passes += 1
+        bar.set_description_str(f"DCA, pass {passes} over the data")
+
+    token = _on_pass.set(None if bar is None else report)
+    try:
+        yield
+    finally:
+        _on_pass.reset(token)

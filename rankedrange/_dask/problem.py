@@ -1,0 +1,67 @@
+"""From a table and a user's arguments to the objective."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._backends.newton.smoothed import MOST_VARIABLES
+from .._base import checks
+from .._base.design import Design
+from .._base.penalty import Penalty
+from .._base.range import Range
+from .._base.types import Array
+from .._base.weighted import Amounts, WeightedRange, checked_amounts
+from .._losses.base import ConvexLoss
+from .._objective.linear import LinearObjective
+from . import newton as newton  # which registers itself with the backend
+from .objective import TableObjective, TableRange
+from .rows import Reading
+from .table import Table, weights_of
+
+
+def _sample_range(table: Table, ranks: TableRange) -> Range:
+    """The same shares of the sample."""
+    y, weights = table.sample.targets.y, weights_of(table.sample.targets, table.factors).copy()
+    if not table.weighted and ranks.limits is None:
+        return Range(table.n, ranks.k, ranks.m).subset(np.arange(len(y)))
+    if ranks.limits is None:
+        scale = weights.sum() / table.total
+        return WeightedRange(len(y), ranks.k * scale, ranks.m * scale, weights)
+    limits = (
+        ranks.limits
+        * np.bincount(y, weights, len(ranks.limits))
+        / np.where(table.class_sizes, table.class_sizes, 1)
+    )
+    size = ranks.size / (table.total - ranks.m) * (weights.sum() - limits.sum())
+    return WeightedRange(len(y), limits.sum() + size, limits.sum(), weights, y, limits)
+
+
+def table_objective(
+    table: Table, loss: Callable[[Array], ConvexLoss], k: Any, m: Any, penalty: Penalty, fit_intercept: bool
+) -> TableObjective:
+    if table.weighted or isinstance(m, Mapping):
+        classes = None if table.classes is None else (table.classes, table.class_sizes)
+        top, aside, limits = checked_amounts(k, m, table.total, table.whole, classes)
+    else:
+        top, aside, limits = Amounts(*checks.rank_range(k, m, table.n), None)
+    ranks = TableRange(table.n, top, aside, table.total, limits)
+    sample = LinearObjective(
+        Design(table.sample.X),
+        loss(table.sample.targets.y),
+        _sample_range(table, ranks),
+        penalty,
+        fit_intercept,
+    )
+    if not sample.has_hessian:
+        raise ValueError(
+            "Dask data need the Newton backend, which cannot take 'hinge' with more than two classes. "
+            "Use loss='logistic' or 'squared_hinge'."
+        )
+    if sample.variables > MOST_VARIABLES:
+        raise ValueError(
+            f"Dask data need a Hessian of all {sample.variables:,} coefficients, and at most {MOST_VARIABLES:,} are "
+            "allowed. Use fewer features or classes, or fit a part of the rows in memory."
+        )
+    groups = (None,) * ranks.trims if limits is None else tuple(np.flatnonzero(limits).tolist())
+    return TableObjective(table, Reading(loss, table.factors, groups), ranks, sample)

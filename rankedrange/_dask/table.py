@@ -1,0 +1,189 @@
+"""X, y and the weights, lined up and checked in one pass, which also draws a sample from every block."""
+
+import copy
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._base import checks
+from .._base.types import Array
+from . import blocks, cluster
+
+_SAMPLE_ENTRIES, _SAMPLE_ROWS = 2_000_000, (5000, 50_000)
+_OF_EACH = 5  # rows of each class that are in the sample for certain
+_MOST_CLASSES = 2000  # more distinct values than Newton's method could take
+
+
+class Targets(NamedTuple):
+    """Of one block."""
+
+    y: Array  # class indices, or numbers
+    weights: Array
+
+
+class Sample(NamedTuple):
+    X: Array
+    targets: Targets
+    extremes: Array  # for each column, the rows in which it is least and greatest
+
+
+def _labels(y: Array, number: int, classify: bool) -> Array:
+    """The distinct labels of a block, once it has been checked."""
+    try:
+        if not classify or y.dtype.kind == "f":
+            checks.finite("y", y)
+        labels = np.unique(y)[: _MOST_CLASSES + 1] if classify else y[:0]
+        if any(label is None or label != label for label in labels):
+            raise TypeError
+    except TypeError:
+        raise ValueError(
+            f"In block {number}, y holds missing values or mixed types: each row needs a label."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"In block {number}, {error}") from None
+    return labels
+
+
+def _union(*labels: Array) -> Array:
+    return np.unique(np.concatenate([each for each in labels if len(each)] or labels[:1]))[
+        : _MOST_CLASSES + 1
+    ]
+
+
+def _targets(y: Array, weights: Any, number: int, classes: Array | None) -> Targets:
+    if np.ndim(weights):
+        weights = checks.finite(f"block {number} of sample_weight", weights)
+        if weights.min(initial=0) < 0:
+            raise ValueError(
+                f"sample_weight is {weights.min():g} in block {number}: no weight may be negative."
+            )
+    coded = y.astype(float) if classes is None else np.searchsorted(classes, y).astype(np.int16)
+    return Targets(coded, np.asarray(weights, dtype=float))
+
+
+def weights_of(targets: Targets, factors: Array | None = None) -> Array:
+    weights = np.broadcast_to(targets.weights, targets.y.shape)
+    return weights if factors is None else weights * factors[targets.y]
+
+
+def _census(targets: Targets, classes: int, factors: Array | None = None) -> tuple[Array, int, int]:
+    """The weight of each class, or of all rows; and the rows whose weight is not 0, and not whole."""
+    weights = weights_of(targets, factors)
+    sizes = np.bincount(targets.y, weights, classes) if classes else weights.sum(keepdims=True)
+    return sizes, int(np.count_nonzero(weights)), int(np.count_nonzero(weights % 1))
+
+
+def _scan(block: Any, number: int, names: Any, rate: float) -> tuple[int, Array, Any, Any]:
+    """The block's size, the places of its sampled rows, those rows, and its extreme ones."""
+    design = blocks.design(block, number, names)
+    if design is None:
+        return 0, np.empty(0, dtype=int), None, None
+    rng = np.random.default_rng(number)
+    rows = np.sort(rng.choice(design.n, min(int(rate * design.n + rng.random()), design.n), replace=False))
+    ends = np.concatenate([np.ravel(design.matrix.argmin(axis=0)), np.ravel(design.matrix.argmax(axis=0))])
+    return design.n, rows, design.dense(rows), design.dense(np.unique(ends))
+
+
+def _merged(*scans: Any) -> Any:
+    """Lists of sizes, places and rows, and the extremes of them all."""
+    ends = [scan[3] for scan in scans if scan[3] is not None]
+    rows = np.vstack(ends) if ends else None
+    extremes = None if rows is None else rows[np.union1d(rows.argmin(axis=0), rows.argmax(axis=0))]
+    return *([item for scan in scans for item in scan[part]] for part in range(3)), extremes
+
+
+def _listed(block: Any, number: int, **options: Any) -> Any:
+    size, rows, X, extremes = _scan(block, number, **options)
+    return [size], [rows], [] if X is None else [X], extremes
+
+
+def _picked(targets: Targets, rows: Array) -> Targets:
+    return Targets(targets.y[rows], weights_of(targets)[rows])
+
+
+def _rare_rows(targets: Targets, lacking: Array) -> Array:
+    found = [np.flatnonzero((targets.y == c) & (weights_of(targets) > 0))[:_OF_EACH] for c in lacking]
+    return np.concatenate(found)
+
+
+def _fetched(block: Any, targets: Targets, rows: Array) -> tuple[Array, Targets]:
+    return blocks.dense_rows(block, rows), _picked(targets, rows)
+
+
+class Table:
+    """Its `targets` are held on the workers. X is read afresh in every pass, unless the user has persisted it."""
+
+    def __init__(self, X: Any, y: Any, weights: Any, classify: bool) -> None:
+        self.given = X, y, weights
+        self.factors: Array | None = None
+        self.X, self.d, self.names = blocks.feature_blocks(X)
+        self.numbers, self.weighted = range(len(self.X)), weights is not None
+        if y is None:
+            raise ValueError("The fit requires y to be passed, but the target y is None.")
+        labels, lengths = cluster.held(blocks.vector_blocks("y", y))
+        if not sum(lengths):
+            raise ValueError("y has no rows: at least one is needed.")
+        found = cluster.reduced(cluster.each(_labels, labels, range(len(labels)), classify=classify), _union)
+        self.classes = checks.class_labels("y", found)[0] if classify else None
+        rate = np.clip(_SAMPLE_ENTRIES // self.d, *_SAMPLE_ROWS) / sum(lengths)
+        self.sizes, places, drawn, extremes = cluster.reduced(
+            cluster.each(_listed, self.X, self.numbers, names=self.names, rate=rate), _merged
+        )
+        self.n, labels = sum(self.sizes), blocks.aligned("y", labels, lengths, self.sizes)
+        targets = cluster.each(_targets, labels, self._weights(weights), self.numbers, classes=self.classes)
+        self.targets = cluster.held(targets)[0]
+        self._count()
+        self.sample = self._sample(np.vstack(drawn), places, extremes)
+
+    def _weights(self, weights: Any) -> cluster.Blocks:
+        if weights is None or isinstance(weights, Real):
+            return [1.0 if weights is None else checks.number("sample_weight", weights)] * len(self.X)
+        return blocks.aligned(
+            "sample_weight", *cluster.held(blocks.vector_blocks("sample_weight", weights)), self.sizes
+        )
+
+    def _count(self) -> None:
+        count = 0 if self.classes is None else len(self.classes)
+        self.class_sizes, self.counted, broken = cluster.reduced(
+            cluster.each(_census, self.targets, classes=count, factors=self.factors)
+        )
+        self.total, self.whole = float(self.class_sizes.sum()), not broken
+        if not self.total:
+            raise ValueError("sample_weight holds only zeros: at least one weight must be non-zero.")
+        if count and np.count_nonzero(self.class_sizes) < 2:
+            raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
+
+    def _sample(self, X: Array, places: list[Array], extremes: Array) -> Sample:
+        """A class that the draw has missed costs one more read of a block that has it."""
+        y, weights = map(
+            np.concatenate, zip(*cluster.gathered(cluster.each(_picked, self.targets, places)), strict=True)
+        )
+        seen = np.bincount(y, weights, len(self.classes)) if self.classes is not None else np.ones(1)
+        lacking = np.flatnonzero((seen == 0) & (self.class_sizes > 0))
+        rare = (
+            cluster.gathered(cluster.each(_rare_rows, self.targets, lacking=lacking)) if len(lacking) else []
+        )
+        for b, rows in enumerate(rare):
+            if len(rows) and len(lacking):
+                more, targets = cluster.reduced(
+                    cluster.each(_fetched, [self.X[b]], [self.targets[b]], [rows])
+                )
+                X, y, weights = (
+                    np.vstack([X, more]),
+                    np.append(y, targets.y),
+                    np.append(weights, targets.weights),
+                )
+                lacking = np.setdiff1d(lacking, targets.y)
+        if not weights.any():
+            raise ValueError(
+                "sample_weight is 0 on nearly all rows, so a sample holds none to start from: drop them first."
+            )
+        return Sample(X, Targets(y, weights), extremes)
+
+    def reweighted(self, factors: Array) -> Self:
+        """With a factor on each class's weights."""
+        part = copy.copy(self)
+        part.factors, part.weighted = factors, True
+        part._count()
+        return part

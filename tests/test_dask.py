@@ -1,0 +1,212 @@
+"""Fits to Dask data against the same fits in memory, on the threaded scheduler."""
+
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import binary, multiclass, regression
+
+import rankedrange as rr
+from rankedrange._dask import selection, table
+
+SIZES = (150, 0, 7, 243)  # uneven, and one empty
+
+
+def lazy(values, sizes=SIZES):
+    return da.from_array(values, (sizes, *(2,) * (values.ndim - 1)))
+
+
+def by_class(X, y):
+    """So that some blocks have one class."""
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
+def groups(values, weights):
+    return [(values, weights)]
+
+
+@pytest.mark.parametrize("few", [5, 1000])
+@pytest.mark.parametrize("kind", ["distinct", "tied", "vast"])
+def test_selection_matches_sorting(kind, few, monkeypatch):
+    monkeypatch.setattr(selection, "_FEW", few)
+    rng = np.random.default_rng(0)
+    values = {
+        "distinct": 1 + 1e-9 * rng.random(400),
+        "tied": rng.integers(3, size=400) * 1.0,
+        "vast": 10 ** rng.uniform(-300, 300, 400),
+    }[kind]
+    weights, order = rng.integers(4, size=400) * 0.5, np.argsort(-values, kind="stable")
+    columns = [np.split(each, np.cumsum(SIZES)[:-1]) for each in (values, weights)]
+    for amount in (0.2, 101.0, 177.7, weights.sum()):
+        (cut,) = selection.cuts(groups, columns, [amount], 400, weights.sum())
+        taken = np.concatenate(
+            [cut.taken(*block, number) for number, block in enumerate(zip(*columns, strict=True))]
+        )
+        np.testing.assert_allclose(
+            taken[order], np.diff(np.minimum(weights[order].cumsum(), amount), prepend=0), atol=1e-9
+        )
+        assert cut.edge == values[taken > 0].min()
+
+
+WEIGHTS = np.random.default_rng(0).integers(3, size=400) * 0.7
+CASES = {
+    "logistic": (by_class(*binary(400)), {"m": 0.12}, {}),
+    "hinge": (by_class(*binary(400)), {"k": 0.7, "m": 0.05, "loss": "hinge", "alpha": 1e-2}, {}),
+    "ties": ((binary(400)[0].round(), binary(400)[1]), {"k": 0.8, "m": 0.05, "alpha": 1e-2}, {}),
+    "by_class": (
+        by_class(*multiclass(400)),
+        {"m": {0: 5, 2: 0.1}, "sample_weight": WEIGHTS, "alpha": 1e-2},
+        {},
+    ),
+    "linearize": (binary(400), {"m": 0.03, "alpha": 1e-1}, {"surrogate": "linearize"}),
+    "lasso": (regression(400, 5), {"m": 0.05, "loss": "squared", "alpha": 2.5, "l1_ratio": 1}, {}),
+    "no_penalty": (regression(400), {"m": 0.1, "loss": "huber", "alpha": 0, "fit_intercept": False}, {}),
+}
+SLOW = ("hinge", "ties", "linearize", "lasso", "no_penalty")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
+)
+def test_the_same_answer_as_in_memory_from_the_same_start(name, monkeypatch):
+    monkeypatch.setattr(table, "_SAMPLE_ROWS", (100, 100))
+    (X, y), arguments, options = CASES[name]
+    whole, split = (
+        rr.AoRRProblem(X, y, **arguments),
+        rr.AoRRProblem(lazy(X), lazy(y, (100, 300)), **arguments),
+    )
+    start = rr.solve(rr.AoRRProblem(X, y, **arguments | {"k": 1.0, "m": 0}), "newton")
+    expected, found = rr.solve(whole, "newton", init=start, **options), rr.solve(split, init=start, **options)
+    assert (found.status, found.backend) == ("converged", "newton") and found.gap < 1e-6
+    assert (found.objective, found.lam, found.lam_hat) == pytest.approx(
+        (expected.objective, expected.lam, expected.lam_hat), rel=1e-6, abs=1e-7
+    )
+    assert isinstance(found.losses, da.Array) and ((found.coef == 0) == (expected.coef == 0)).all()
+    np.testing.assert_array_equal(found.set_aside, expected.set_aside)
+    report = rr.verify(split, found)
+    assert report.ok and report.complete, report
+
+
+def test_the_verifier_fails_what_is_wrong():
+    X, y = binary(400)
+    problem = rr.AoRRProblem(lazy(X), lazy(y), m=0.1)
+    good = rr.solve(problem, random_state=0)
+    for name, change in [
+        ("objective", {"objective": 0.99 * good.objective}),
+        ("objective", {"set_aside": good.set_aside[::-1]}),
+        ("thresholds", {"lam_hat": 1.2 * good.lam_hat}),
+    ]:
+        assert rr.verify(problem, replace(good, **change))[name].outcome == "fails"
+    assert rr.verify(problem, (good.coef / 2, good.intercept))["critical"].outcome == "fails"
+
+
+def test_starts_come_from_every_block_of_sorted_data(monkeypatch):
+    monkeypatch.setattr(table, "_SAMPLE_ROWS", (1000, 1000))
+    X, y = by_class(*binary(6000, noise=0.3))
+    X[:300] += 20
+    X[:, 0] = np.arange(6000) == 4000  # a column that the sample is likely to lack
+    arguments = {"m": 0.08, "alpha": 1e-8, "random_state": 0}
+    expected = rr.AoRRClassifier(**arguments).fit(X, y).result_.objective
+    found = rr.AoRRClassifier(**arguments).fit(da.from_array(X, 2000), da.from_array(y, 2000))
+    assert (
+        found.result_.objective == pytest.approx(expected, rel=5e-3)
+        and found.outlier_mask_[:300].all().compute()
+    )
+
+
+def test_a_class_that_the_sample_misses_is_fetched(monkeypatch):
+    monkeypatch.setattr(table, "_SAMPLE_ROWS", (20, 20))
+    X, y = binary(400)
+    y[200] = 2
+    assert set(table.Table(lazy(X), lazy(y), None, True).sample.targets.y) == {0, 1, 2}
+
+
+def test_estimators_on_frames_of_unknown_sizes(tmp_path):
+    X, y = binary(400)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(label=np.array(["no", "yes"])[y])
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path / "rows")
+    read = dd.read_parquet(tmp_path / "rows")
+    read, frame = read[read.a > -1], frame[frame.a > -1]
+    features, arguments = (
+        read[list("abcd")],
+        {"class_weight": "balanced", "m": {"no": 3, "yes": 0.05}, "random_state": 0},
+    )
+    expected = rr.AoRRClassifier(**arguments).fit(frame[list("abcd")], frame.label)
+    model = rr.AoRRClassifier(**arguments).fit(features, read.label)
+    np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-3)
+    assert model.feature_names_in_.tolist() == list("abcd") and isinstance(model.predict(features), da.Array)
+    np.testing.assert_array_equal(model.predict(features).compute(), model.predict(frame[list("abcd")]))
+    np.testing.assert_allclose(
+        model.predict_proba(features).compute(), model.predict_proba(frame[list("abcd")])
+    )
+    assert model.score(features, read.label) == model.score(frame[list("abcd")], frame.label)
+    line = rr.AoRRRegressor(random_state=0).fit(read[["a", "b"]], read.c + read.a)
+    assert line.score(read[["a", "b"]], read.c + read.a) == pytest.approx(
+        line.score(frame[["a", "b"]], frame.c + frame.a)
+    )
+
+
+def test_a_stored_model_says_that_it_lacks_its_rows(tmp_path, capsys):
+    X, y = regression(400)
+    model = rr.AoRRRegressor(verbose=True, random_state=0).fit(lazy(X), y)
+    assert "pass 3 over the data" in capsys.readouterr().err and "lazy" in repr(model.result_)
+    with pytest.warns(rr.RankedRangeWarning, match="without losses"):
+        copy = pickle.loads(pickle.dumps(model))
+    with pytest.warns(rr.RankedRangeWarning, match="without losses"):
+        model.result_.save(tmp_path / "model.npz")
+    for result in (copy.result_, rr.load_result(tmp_path / "model.npz")):
+        assert "without losses" in result.message and result.lacks_rows
+        np.testing.assert_allclose(result.decision_function(lazy(X)), copy.predict(X))
+        assert rr.verify(rr.AoRRProblem(X, y, m=20, loss="squared"), result).ok
+    assert len(copy.losses_) == 0 and len(model.losses_) == 400
+
+
+def test_a_collapse_is_reported():
+    X, y = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400) % 3 == 0
+    with pytest.warns(rr.CollapseWarning):
+        assert not rr.solve(rr.AoRRProblem(lazy(X), y, k=0.3, m=1, loss="hinge"), random_state=0).coef.any()
+
+
+def test_nothing_is_loaded_in_silence_and_faults_are_named():
+    X, y = binary(400)
+    broken, problem = X.copy(), rr.AoRRProblem(lazy(X), lazy(y), m=5)
+    broken[153, 2] = np.nan
+    others = (
+        rr.TKMLClassifier(),
+        rr.TopKClassifier(),
+        rr.RobustClassifier(),
+        rr.RobustRegressor(),
+        rr.AoRRClassifierCV(),
+    )
+    for call in (rr.TKMLProblem, *(other.fit for other in others)):
+        with pytest.raises(ValueError, match="Dask.*AoRRClassifier"):
+            call(lazy(X), lazy(y))
+    for call, message in [
+        (lambda: rr.AoRRProblem(X, lazy(y)), "y is a Dask"),
+        (lambda: rr.AoRRProblem(lazy(broken), y), "Column 2 of X is nan in block 2, row 3"),
+        (lambda: rr.AoRRRegressor().fit(lazy(X), lazy(broken[:, 2])), r"block 2, y\[3\] is nan"),
+        (lambda: rr.AoRRProblem(lazy(X), lazy(y)[1:]), "399 rows and X has 400"),
+        (lambda: rr.AoRRProblem(lazy(X), y, sample_weight=lazy(X[:, 0])), "block.*negative"),
+        (lambda: rr.AoRRProblem(lazy(X), np.arange(400) % 3, loss="hinge"), "'logistic' or"),
+        (lambda: rr.solve(problem, "sgd"), "Dask.*'newton'"),
+        (lambda: rr.solve(problem, "exact"), "Dask.*'newton'"),
+        (lambda: rr.solve(problem, keep_iterates=True), "Dask.*callback"),
+        (lambda: rr.solve(problem, validation=(lazy(X), y)), "validation X is a Dask"),
+        (lambda: rr.theory.global_minimum(problem), "Dask"),
+        (lambda: rr.AoRRClassifier(early_stopping=True).fit(lazy(X), y), "X_val"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+@pytest.mark.slow
+def test_the_core_does_not_import_dask():
+    code = "import sys, rankedrange as rr; rr.AoRRClassifier().fit(*rr.datasets.load('monk')); assert 'dask' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
