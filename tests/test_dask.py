@@ -208,5 +208,6 @@ def test_nothing_is_loaded_in_silence_and_faults_are_named():
 
 @pytest.mark.slow
 def test_the_core_does_not_import_dask():
-    code = "import sys, rankedrange as rr; rr.AoRRClassifier().fit(*rr.datasets.load('monk')); assert 'dask' not in sys.modules"
+    fit = "rr.AoRRClassifier().fit(*rr.datasets.load('monk'))"
+    code = f"import sys, rankedrange as rr; {fit}; assert 'dask' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -19,7 +19,7 @@ def feature_blocks(X: Any) -> tuple[Blocks, int, list[Any] | None]:
     """The blocks, the number of features, and their names if they have any."""
     if getattr(X, "ndim", None) != 2 or not X.shape[1] > 0:
         raise ValueError(
-            f"X is a {type(X).__name__} with {getattr(X, 'ndim', 0)} axes: it must be a 2-D Dask array or frame, with known columns."
+            f"X is a {type(X).__name__} with {getattr(X, 'ndim', 0)} axes: it must be a 2-D Dask array or frame."
         )
     if isinstance(X, da.Array):
         return X.rechunk({1: -1}).to_delayed().ravel().tolist(), X.shape[1], None

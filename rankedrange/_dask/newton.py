@@ -75,7 +75,7 @@ def _tangents(rows: Ranked, block: Any, base_scores: Array, terms: _Terms) -> tu
 @dataclass(eq=False, kw_only=True)
 class TableSmoothed(Smoothed):
     subproblem: TableSubproblem
-    hessian: Array | None = None  # the rows' part at the base, where it may stand for that at other points
+    hessian: Any = None  # the rows' part at the base, where it may stand for that at other points
 
     def summed(self, task: Callable[..., Any], **options: Any) -> Any:
         """One pass."""

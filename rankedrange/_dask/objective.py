@@ -66,7 +66,7 @@ class TablePoint:
         return self._lazy(Ranked.set_aside, bool)
 
 
-def _summaries(*parts: tuple[float, float, Array]) -> tuple[float, float, Array]:
+def _summaries(*parts: tuple[float, float, Array]) -> tuple[Any, ...]:
     totals, least, aside = zip(*parts, strict=True)
     return sum(totals), min(least), sum(aside)
 
@@ -125,7 +125,7 @@ class TableObjective(Objective):
         return cluster.each(rows.on_ranked, *columns, at=(self.reading, cuts), run=run)
 
     def cuts(
-        self, run: Any, amounts: list[float], scores: Blocks, aside: list[Cut], *more: Blocks
+        self, run: Any, amounts: list[Any], scores: Blocks, aside: list[Cut], *more: Blocks
     ) -> list[Cut]:
         """Of the groups that `run` gives for each block."""
         table, groups = self.table, partial(rows.on_ranked, at=(self.reading, aside), run=run)

@@ -59,7 +59,7 @@ def _tally(keys: Array, *amounts: Array) -> tuple[Array, ...]:
 
 
 def _histograms(*block: Any, groups: Groups, brackets: list[_Bracket]) -> list[tuple[Array, ...]]:
-    found = []
+    found: list[tuple[Array, ...]] = []
     for bracket, group in zip(brackets, groups(*block), strict=True):
         offsets, weights = bracket.inside(*group)
         bins = (offsets >> np.uint64(bracket.shift)).view(np.int64)
@@ -73,7 +73,8 @@ def _merged(*parts: list[tuple[Array, ...]]) -> list[tuple[Array, ...]]:
     return [_tally(*map(np.concatenate, zip(*group, strict=True))) for group in zip(*parts, strict=True)]
 
 
-def _narrowed(bracket: _Bracket, bins: Array, weights: Array, counts: Array, sliver: float) -> _Bracket:
+def _narrowed(bracket: _Bracket, histogram: tuple[Array, ...], sliver: float) -> _Bracket:
+    bins, weights, counts = histogram
     if bracket.is_narrow:
         return bracket
     reached = weights[::-1].cumsum()
@@ -110,7 +111,7 @@ def cuts(
             cluster.each(_histograms, *columns, groups=groups, brackets=brackets), _merged
         )
         brackets = [
-            _narrowed(b, *histogram, SLIVER * total) for b, histogram in zip(brackets, found, strict=True)
+            _narrowed(b, histogram, SLIVER * total) for b, histogram in zip(brackets, found, strict=True)
         ]
     found = (
         cluster.gathered(cluster.each(_candidates, *columns, groups=groups, brackets=brackets))

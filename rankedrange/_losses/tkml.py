@@ -47,7 +47,7 @@ class TopK(Marked):
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Loss, Tilt | None]:
+    ) -> tuple[ConvexLoss, Tilt | None]:
         return self.trimmed(scores), None
 
     def regrouped(self, before: Array, after: Array) -> Array:
@@ -114,7 +114,7 @@ class TKML(TopK):
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Loss, Tilt | None]:
+    ) -> tuple[ConvexLoss, Tilt | None]:
         if surrogate == "trim":
             return self.trimmed(scores), None
         rows = np.arange(len(scores)) if weights is None else np.flatnonzero(weights)

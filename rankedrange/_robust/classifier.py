@@ -164,14 +164,15 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
         self.wrong_share_ = np.divide(sizes - self.flips_.diagonal(), sizes, out=0 * sizes, where=sizes > 0)
         self.alpha_ = penalty / (len(counted(rows)) * (1 - amounts.sum() / sizes.sum()))
 
-        def make(k: Any, m: Any, weights: Array | None) -> AoRRProblem:
+        def make(weighted: Rows, k: Any, m: Any) -> AoRRProblem:
+            weights = weighted.weights
             self._range = k, m  # the last problem made is the one solved
             self._factors = np.divide(np.bincount(index, weights), sizes, out=1 + 0 * sizes, where=sizes > 0)
             return AoRRProblem(rows.X, rows.y, k, m, alpha=self.alpha_, sample_weight=weights)
 
         m = {c: census.of_class(c).argument(amount) for c, amount in self.m_.items() if amount}
         options = {"backend": "fastest", "init": init, "random_state": rng}
-        fitted = solve_with_class_weights(make, 1.0, m or 0, rows.y, rows.weights, self.class_weight, options)
+        fitted = solve_with_class_weights(make, rows, 1.0, m or 0, self.class_weight, options)
         self._store(fitted.result)
         members = (
             np.flatnonzero((index == c) & (rows.weights is None or rows.weights > 0))

@@ -15,7 +15,7 @@ _TOL, _STEPS = 1e-4, 100  # a step on the sample costs nothing beside a pass ove
 def sampled_starts(
     sample: LinearObjective, plan: Plan, rng: np.random.Generator, observe: Observer | None
 ) -> list[Start]:
-    """A named start alone is left as it is. Otherwise each is taken to the end on the sample, and only the best goes on."""
+    """A named start alone is left as it is. Otherwise each is taken to the end on the sample, and the best goes on."""
     starts = linear_starts(sample, plan, rng, observe)
     if len(starts) == 1 and plan.init != "auto":
         return starts

@@ -12,6 +12,7 @@ from .._objective.linear import LinearObjective
 
 _PARTS = 4  # one is held out at a time
 _ENOUGH, _MOST_FOLDS = 600, 2  # held-out rows, short of which a second part is held out too
+_LEAST_ROWS, _MOST_SCORES = 10_000, 5e7  # with more of both, the choice is made on a sample
 _BLOCK = 1_000_000  # entries hashed at a time
 
 
@@ -56,11 +57,12 @@ def folds(objective: LinearObjective, rng: np.random.Generator) -> list[Fold]:
     n = objective.design.n
     if n < _PARTS:
         return [Fold(objective, objective)]
-    part = rng.permutation(n) % _PARTS
+    order = rng.permutation(n)
+    used, part = order < max(_LEAST_ROWS, _MOST_SCORES / objective.loss.width), order % _PARTS
     count = 1 if n >= _PARTS * _ENOUGH else _MOST_FOLDS
 
     def on(mask: Array) -> LinearObjective:
-        some = objective.on_rows(np.flatnonzero(mask))
+        some = objective.on_rows(np.flatnonzero(mask & used))
         return some.replace(range=some.range.averaged())
 
     return [Fold(on(part != held), on(part == held)) for held in range(count)]

@@ -100,7 +100,7 @@ class BlockReference:
         )
 
     def _minimisers(self, size: float, sliver: float) -> Array:
-        """For each group's limit and then for the range: the least values with at most, and less than, that weight above."""
+        """For each limit, then the range: the least values with at most, and with less than, that weight above."""
         amounts = np.append(self._limits, size)[:, None] + [sliver, -sliver]
         low, high = np.full(amounts.shape, -1), np.full(amounts.shape, np.array(np.inf).view(np.int64))
         while (high - low > 1).any():

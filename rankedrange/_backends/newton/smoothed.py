@@ -20,7 +20,7 @@ from ..._base.types import Array
 from ..._base.whitened import Whitened
 from ..._losses.base import ConvexLoss
 from ..._objective.base import Evaluation
-from ..._objective.linear import LinearObjective, LinearSubproblem
+from ..._objective.linear import LinearObjective
 
 MOST_VARIABLES, _MOST_WORK = 2100, 3e10  # for a factorisation, and n times their square: a second or so each
 _ROW_WORK = 100  # multiplications that take as long as one score's terms
@@ -96,7 +96,7 @@ def is_factored(objective: LinearObjective) -> bool:
 
 
 @singledispatch
-def smoothed(subproblem: LinearSubproblem, base: Evaluation) -> Smoothed:
+def smoothed(subproblem: Any, base: Evaluation) -> Smoothed:
     """Rows that are not in memory register a form of their own."""
     objective, top = subproblem.objective, subproblem.top
     function = Smoothed(
