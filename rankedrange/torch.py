@@ -1,7 +1,8 @@
 """Ranked-range losses for PyTorch. The rest of the package never imports this module.
 
 Under ties the gradient goes to exactly the k - m entries that the selection took. That is the
-difference of a subgradient of the top-k sum and one of the top-m sum, as DCA requires.
+difference of a subgradient of the top-k sum and one of the top-m sum, as DCA requires. No shape and no
+branch depends on a tensor's values, so both compile as one graph.
 """
 
 from typing import Any
@@ -15,17 +16,40 @@ except ImportError as error:
 
 __all__ = ["AoRRLoss", "TKMLLoss"]
 
+_INFINITY = float("inf")
+
+
+def _widened(values: torch.Tensor) -> tuple[torch.Tensor, torch.dtype]:
+    """In at least float32; and the type of the answer, which under autocast stays that wide."""
+    wide, device = values.to(torch.promote_types(values.dtype, torch.float32)), values.device.type
+    autocast = device != "meta" and torch.is_autocast_enabled(device)
+    return wide, wide.dtype if autocast or not values.is_floating_point() else values.dtype
+
+
+def _refuse(wrong: torch.Tensor, values: torch.Tensor, name: str, rule: str) -> None:
+    """A compiled graph cannot raise on a value, so there the loss turns NaN instead."""
+    if not (torch.compiler.is_compiling() or values.is_meta) and wrong.any():
+        raise ValueError(f"{name} holds {values[wrong][0].item()}: {rule}.")
+
 
 class AoRRLoss(torch.nn.Module):
     """The mean of the losses ranked m + 1 to k, from a vector of one loss for each row.
 
+    A NaN among the losses gives NaN: it is a fault, and is not set aside as an outlier.
+
     Parameters
     ----------
     k, m : int or float
-        Counts when integers. Floats are shares of each batch, so they suit a short last batch too;
-        the range then always keeps at least one row.
+        Counts when integers. Floats are shares of each batch's unmasked rows, so they suit a short last
+        batch too; the range then always keeps at least one row.
 
-    A NaN among the losses gives NaN: it is a fault, and is not set aside as an outlier.
+    Examples
+    --------
+    >>> import torch
+    >>> from rankedrange.torch import AoRRLoss
+    >>> losses = torch.tensor([9.0, 1, 3, 0, 0])
+    >>> AoRRLoss(k=1.0, m=1)(losses, mask=losses > 0)
+    tensor(2.)
     """
 
     def __init__(self, k: float = 1.0, m: float = 0) -> None:
@@ -34,65 +58,153 @@ class AoRRLoss(torch.nn.Module):
         counts = _checks.count("k", k, plenty), _checks.count("m", m, plenty)
         if counts[0] == 0 or (_checks.is_count(k) == _checks.is_count(m) and m >= k) or counts[1] == plenty:
             raise ValueError(f"m={m} must be less than k={k}: the range needs 0 <= m < k.")
-        self.k, self.m = k, m
+        self.k, self.m = (int(end) if _checks.is_count(end) else float(end) for end in (k, m))
 
-    def forward(self, losses: torch.Tensor) -> torch.Tensor:
+    def forward(self, losses: torch.Tensor, mask: Any = None, sample_weight: Any = None) -> torch.Tensor:
+        """`mask` is true for the rows that count, and a row of `sample_weight` 3 counts three times.
+
+        With either, counts that do not fit the batch shrink until they do, and a batch with no rows gives 0.
+        """
         if losses.ndim != 1 or len(losses) == 0:
             raise ValueError(
                 f"losses has shape {tuple(losses.shape)}: it must be a vector with one loss for each row, "
                 "as reduction='none' gives."
             )
-        n = len(losses)
-        k, m = _checks.count("k", self.k, n), _checks.count("m", self.m, n)
-        if not _checks.is_count(self.k):
-            k = min(max(k, m + 1), n)
-        if not _checks.is_count(self.m):
-            m = min(m, k - 1)
-        if not m < k <= n:
+        needed = self.k if isinstance(self.k, int) else self.m + 1 if isinstance(self.m, int) else 0
+        if mask is None and sample_weight is None and needed > len(losses):
             raise ValueError(
-                f"k={self.k} and m={self.m} do not fit a batch of {n} rows: the range needs m < k <= n. "
+                f"k={self.k} and m={self.m} do not fit a batch of {len(losses)} rows: the range needs m < k <= n. "
                 "Give them as shares (floats), which adapt to each batch."
             )
-        top = losses.topk(k).values  # NaN ranks first
-        return torch.where(top[0].isnan(), top[0], top[m:].mean())
+        (losses, dtype), weights = _widened(losses), self._weights(losses, mask, sample_weight)
+        k, m = self._ends(weights)
+        ranked, order = losses.masked_fill(weights == 0, -_INFINITY).sort(descending=True, stable=True)
+        reach = torch.nn.functional.pad(weights[order].cumsum(0), (1, 0))
+        taken = reach.clamp(m, k).diff()
+        shares = (taken / torch.where(k > m, k - m, 1)).to(losses.dtype)
+        mean = (ranked.masked_fill(taken <= 1e-12 * k, 0) * shares).sum()
+        broken = ranked.isnan().any() | ~(weights >= 0).all()
+        return torch.where(broken, torch.nan, mean).to(dtype)
+
+    @staticmethod
+    def _weights(losses: torch.Tensor, mask: Any, sample_weight: Any) -> torch.Tensor:
+        exact = torch.float32 if losses.device.type == "mps" else torch.float64  # which that device lacks
+        weights = torch.ones_like(losses, dtype=exact)
+        for name, given in (("mask", mask), ("sample_weight", sample_weight)):
+            if given is not None:
+                factor = torch.as_tensor(given, dtype=exact, device=losses.device).detach()
+                if factor.shape != losses.shape:
+                    raise ValueError(
+                        f"{name} has shape {tuple(factor.shape)}: it must be {tuple(losses.shape)}, as losses."
+                    )
+                _refuse(
+                    ~(factor.isfinite() & (factor >= 0)), factor, name, "it must be finite, and at least 0"
+                )
+                weights = weights * (factor != 0 if name == "mask" else factor)
+        return weights
+
+    def _ends(self, weights: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """k and m as amounts of weight. As in `AoRRProblem`, shares are rounded if the weights are whole."""
+        total, whole = weights.sum(), (weights == weights.round()).all()
+        least = torch.where(whole, 1, total / (weights > 0).sum()).minimum(total)  # one row's worth
+
+        def amount(end: float) -> torch.Tensor:
+            if isinstance(end, int):
+                return torch.full_like(total, end)
+            return torch.where(whole, (end * total + 0.5 + 1e-6).floor(), end * total)
+
+        k, m = amount(self.k).minimum(total), amount(self.m)
+        if isinstance(self.k, float):
+            k = torch.where(k > m, k, (m + least).minimum(total))
+        return k, torch.where(m < k, m, (k - least).clamp(min=0))
 
     def extra_repr(self) -> str:
         return f"k={self.k}, m={self.m}"
 
 
+def _hinge(scores: torch.Tensor, truth: torch.Tensor, k: int) -> torch.Tensor:
+    worst = scores.masked_fill(~truth, _INFINITY).min(dim=1).values  # no true label: a loss of 0
+    return torch.relu(1 + (scores.topk(k + 1, dim=1).values[:, -1] - worst))
+
+
+def _smooth(scores: torch.Tensor, truth: torch.Tensor, k: int) -> torch.Tensor:
+    def best(among: torch.Tensor, count: torch.Tensor) -> torch.Tensor:
+        labels = scores.detach().masked_fill(~among, -_INFINITY).topk(k, dim=1).indices
+        return (
+            torch.zeros_like(among).scatter(1, labels, torch.arange(k, device=scores.device) < count) & among
+        )
+
+    r = truth.sum(dim=1, keepdim=True).clamp(max=k)
+    wanted, rivals = best(truth, r), ~truth & ~best(~truth, k - r)
+    empty = ~(
+        wanted.any(dim=1, keepdim=True) & rivals.any(dim=1, keepdim=True)
+    )  # an empty sum has a NaN gradient
+    up, down = (
+        f.masked_fill(~among, -_INFINITY).masked_fill(empty, 0).logsumexp(dim=1)
+        for f, among in ((scores, rivals), (-scores, wanted))
+    )
+    return torch.logaddexp(up + down, torch.zeros_like(up)).masked_fill(empty[:, 0], 0)
+
+
 class TKMLLoss(torch.nn.Module):
-    """The top-k multi-label loss of `(scores, Y)`, as `rr.tkml_loss`.
+    """The top-k multi-label loss of `(scores, Y)`, as in `TKMLProblem`.
+
+    `scores` is (n, L). `Y` is a 0/1 tensor of that shape, or (n,) class indices.
 
     Parameters
     ----------
     k : int
     reduction : {"mean", "sum", "none"}
+    ignore_index : int
+        A row with this index, or a matrix's row that holds only it, is padding: its loss is 0, and
+        "mean" leaves it out.
+    loss : {"hinge", "smooth"}
 
-    `scores` is (n, L). `Y` is a 0/1 tensor of that shape, or (n,) class indices.
+    Examples
+    --------
+    >>> import torch
+    >>> from rankedrange.torch import TKMLLoss
+    >>> TKMLLoss(k=1)(torch.tensor([[3.0, 1, 0], [0, 0, 0]]), torch.tensor([2, -100]))
+    tensor(2.)
     """
 
-    def __init__(self, k: int = 1, reduction: str = "mean") -> None:
+    ignore_index, loss = -100, "hinge"  # for pickles from before they were arguments
+
+    def __init__(
+        self, k: int = 1, reduction: str = "mean", *, ignore_index: int = -100, loss: str = "hinge"
+    ) -> None:
         super().__init__()
         self.k = _checks.integer("k", k, 1)
         self.reduction = _checks.choice("reduction", reduction, ("mean", "sum", "none"))
+        self.ignore_index = _checks.integer("ignore_index", ignore_index, -(2**63))
+        self.loss = _checks.choice("loss", loss, ("hinge", "smooth"))
 
     def forward(self, scores: torch.Tensor, Y: Any) -> torch.Tensor:
         Y = torch.as_tensor(Y, device=scores.device)
-        if scores.ndim != 2 or Y.shape not in (scores.shape, scores.shape[:1]):
+        if scores.ndim != 2 or (Y.shape != scores.shape and Y.shape != scores.shape[:1]):
             shapes = f"scores has shape {tuple(scores.shape)} and Y {tuple(Y.shape)}"
             raise ValueError(f"{shapes}: they must be (n, L), and (n, L) or (n,).")
         labels = scores.shape[1]
-        _checks.label_count(self.k, labels, labels - 1)
-        truth = Y == 1 if Y.ndim == 2 else Y[:, None] == torch.arange(labels, device=scores.device)
-        valid = truth | (Y == 0) if Y.ndim == 2 else truth.any(dim=1)
-        if not Y.is_meta and not valid.all():
-            raise ValueError(
-                f"Y holds {Y[~valid][0].item()}: it must hold 0 and 1, or indices from 0 to {labels - 1}."
-            )
-        worst = scores.masked_fill(~truth, float("inf")).min(dim=1).values  # no true label: a loss of 0
-        top = scores.topk(self.k + 1, dim=1).values
-        losses = torch.where(top[:, 0].isnan(), top[:, 0], torch.relu(1 + (top[:, -1] - worst)))
-        return losses if self.reduction == "none" else getattr(losses, self.reduction)()
+        if self.k >= labels:
+            _checks.label_count(self.k, labels, labels - 1)
+        ignored = (
+            Y if Y.is_floating_point() else Y.long()
+        ) == self.ignore_index  # in a narrow type it would wrap
+        if Y.ndim == 2:
+            truth, padding = Y == 1, ignored.all(dim=1) & (self.ignore_index not in (0, 1))
+            wrong = ~(truth | (Y == 0) | padding[:, None])
+        else:
+            truth, padding = Y[:, None] == torch.arange(labels, device=scores.device), ignored
+            wrong = ~(truth.any(dim=1) | padding)
+        _refuse(wrong, Y, "Y", "it must hold 0 and 1, or indices of the scores' columns")
+        scores, dtype = _widened(scores.masked_fill(padding[:, None], 0))
+        losses = (_hinge if self.loss == "hinge" else _smooth)(scores, truth & ~padding[:, None], self.k)
+        losses = torch.where(
+            scores.isnan().any(dim=1) | wrong.reshape(len(Y), -1).any(dim=1), torch.nan, losses
+        )
+        if self.reduction != "none":
+            losses = losses.sum() / ((~padding).sum().clamp(min=1) if self.reduction == "mean" else 1)
+        return losses.to(dtype)
 
     def extra_repr(self) -> str:
-        return f"k={self.k}, reduction={self.reduction!r}"
+        return f"k={self.k}, reduction={self.reduction!r}" + ", loss='smooth'" * (self.loss == "smooth")

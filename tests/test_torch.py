@@ -69,3 +69,78 @@ def test_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_the_smooth_loss_matches_the_solvers(k):
+    scores = torch.tensor(SCORES, requires_grad=True)
+    expected = rr.TKMLProblem(SCORES, Y, k, loss="smooth").losses(np.eye(5))
+    np.testing.assert_allclose(TKMLLoss(k, "none", loss="smooth")(scores, Y).detach(), expected, atol=1e-12)
+    assert torch.autograd.gradcheck(lambda f: TKMLLoss(k, loss="smooth")(f, Y), scores)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+@pytest.mark.parametrize("labels", [Y.astype(int), np.arange(12) % 5], ids=["matrix", "indices"])
+def test_padding_changes_neither_the_loss_nor_its_gradient(loss, labels):
+    padded, scores = (
+        labels.copy(),
+        torch.tensor(np.r_[SCORES[:7], np.full((5, 5), np.nan)], requires_grad=True),
+    )
+    padded[7:], function = -100, TKMLLoss(2, loss=loss)
+    values = function(scores, padded), function(scores[:7], labels[:7])
+    torch.testing.assert_close(*values)
+    torch.testing.assert_close(*(torch.autograd.grad(value, scores)[0] for value in values))
+    assert function(scores[7:], padded[7:]) == 0
+
+
+@pytest.mark.parametrize(("k", "m"), [(1.0, 0.2), (0.5, 1), (3, 1)])
+def test_a_mask_and_weights_are_dropped_and_repeated_rows(k, m):
+    losses, weights = torch.tensor(LOSSES, requires_grad=True), np.arange(20) % 4
+    assert AoRRLoss(k, m)(losses, sample_weight=weights).item() == pytest.approx(
+        rr.aorr(LOSSES.repeat(weights), k, m)
+    )
+    padded = torch.cat([losses, torch.full((113,), np.nan)])
+    assert AoRRLoss(k, m)(padded, ~padded.isnan()).item() == pytest.approx(rr.aorr(LOSSES, k, m))
+    assert torch.autograd.gradcheck(lambda s: AoRRLoss(k, m)(s, weights != 1, weights / 3), losses)
+    expected = rr.AoRRProblem(
+        LOSSES[:, None], 0 * LOSSES, k, m, "absolute", 0, sample_weight=weights / 3
+    ).objective([1.0])
+    assert AoRRLoss(k, m)(losses, sample_weight=weights / 3).item() == pytest.approx(expected)
+    assert AoRRLoss(k, m)(losses, np.zeros(20, dtype=bool)) == 0
+    with pytest.raises(ValueError, match="sample_weight holds -1"):
+        AoRRLoss(k, m)(losses, sample_weight=weights - 1)
+
+
+def test_half_precision_is_summed_in_single():
+    losses, scores, labels = (
+        torch.full((5000,), 100.0).half(),
+        torch.eye(3).repeat(30_000, 1).bfloat16(),
+        torch.zeros(90_000, dtype=int),
+    )
+    assert AoRRLoss(1.0, 0.1)(losses) == 100
+    with torch.autocast("cpu", torch.bfloat16):
+        values = AoRRLoss()(losses), TKMLLoss(1, "sum")(scores, labels)
+    assert [(value.dtype, round(value.item())) for value in values] == [
+        (torch.float32, 100),
+        (torch.float32, 60_000),
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+def test_both_compile_as_one_graph(loss):
+    rows, trimmed = TKMLLoss(2, "none", loss=loss), AoRRLoss(0.9, 0.2)
+
+    def total(scores, labels):
+        return trimmed(rows(scores, labels), labels >= 0) + trimmed(scores[:, 0])
+
+    compiled = torch.compile(total, fullgraph=True, backend="aot_eager")
+    for n in (12, 9):
+        scores, labels = (
+            torch.tensor(SCORES[:n], requires_grad=True),
+            torch.tensor([-100, *range(5), *range(5), 0][:n]),
+        )
+        values = compiled(scores, labels), total(scores, labels)
+        torch.testing.assert_close(*values)
+        torch.testing.assert_close(*(torch.autograd.grad(value, scores)[0] for value in values))
+    assert compiled(scores, labels.clamp(min=7)).isnan()
