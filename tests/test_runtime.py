@@ -133,3 +133,29 @@ def test_work_beyond_the_memory_is_refused_at_once():
             call(X, labels)
         with pytest.raises(MemoryError, match="coefficients take 8,000.0 GB.*drop the rare labels"):
             call(labels[:100], labels[:100])
+
+
+@pytest.mark.slow
+def test_every_backend_runs_without_the_compiler():
+    code = """
+import math, numpy as np, rankedrange as rr
+from helpers import binary, regression, tags
+own = rr.MarginLoss(lambda t: math.pow(max(1 - t, 0.0), 2), lambda t: -2 * max(1 - t, 0.0))
+for problem, backend in [
+    (rr.AoRRProblem(*binary(30, 2), m=2), "exact"),
+    (rr.AoRRProblem(*binary(30, 2), m=2, loss=own), "newton"),
+    (rr.AoRRProblem(*regression(30, 2), loss="absolute"), "sgd"),
+    (rr.TKMLProblem(*tags(20, 6, 18), 3, 0.01), "sgd"),
+    (rr.TKMLProblem(*tags(20, 6, 18), 2, 0.01, loss="smooth"), "lbfgs"),
+]:
+    print(rr.solve(problem, backend, init="average", tol=0.01, random_state=0).objective)
+"""
+    plain, compiled = (
+        subprocess.check_output(
+            [sys.executable, "-c", code],
+            env=os.environ | {"NUMBA_DISABLE_JIT": off},
+            cwd=os.path.dirname(__file__),
+        )
+        for off in "10"
+    )
+    assert list(map(float, plain.split())) == pytest.approx(list(map(float, compiled.split())), rel=0.02)

@@ -7,15 +7,16 @@ unsigned, so that no wrap-around check stops LLVM from vectorising them. Sums ma
 but NaN and infinity propagate.
 """
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types, uint64
+from numba import config, njit, types, uint64
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from .types import Array
 
@@ -145,6 +146,8 @@ _OPTIONS = {
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
+    if config.DISABLE_JIT:  # compiled code overflows in silence, and the shuffle relies on it
+        return np.errstate(all="ignore")(function)
     try:
         return njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # nowhere to write a cache
@@ -156,8 +159,17 @@ def _inner(function: Callable[..., Any]) -> Any:
     return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
+def _prefetch(array: Array, position: int) -> None:
+    """A hint, so with NUMBA_DISABLE_JIT it does nothing."""
+
+
+def _call(address: int, argument: float) -> float:
+    """Call the C function from double to double that lies at `address`."""
+    return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(address)(argument)
+
+
 @intrinsic
-def _prefetch(context: Any, array: Any, position: Any) -> Any:
+def _native_prefetch(context: Any, array: Any, position: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
@@ -170,14 +182,21 @@ def _prefetch(context: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
-def _call(context: Any, address: Any, argument: Any) -> Any:
-    """Call the C function from double to double that lies at `address`."""
-
+def _native_call(context: Any, address: Any, argument: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
         return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [arguments[1]])
 
     return types.float64(types.int64, types.float64), emit
+
+
+_INLINED = {"forceinline": True, **_OPTIONS}
+overload(_prefetch, _INLINED, strict=False)(
+    lambda array, position: lambda array, position: _native_prefetch(array, position)
+)
+overload(_call, _INLINED, strict=False)(
+    lambda address, argument: lambda address, argument: _native_call(address, argument)
+)
 
 
 @_inner

@@ -1,9 +1,11 @@
 """A user's own loss: plain functions of one float, compiled by Numba and called by the kernels by address."""
 
+import ctypes
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numba
@@ -22,6 +24,9 @@ Function = Callable[[float], float]
 def _compile(name: str, function: Any) -> Any:
     if not callable(function):
         raise ValueError(f"{name}={function!r} is not allowed: it must be a function of one float.")
+    if numba.config.DISABLE_JIT:
+        callback = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(function)
+        return SimpleNamespace(ctypes=callback, address=ctypes.cast(callback, ctypes.c_void_p).value)
     try:
         inner = numba.njit(error_model="numpy")(function) if inspect.isfunction(function) else function
         return numba.cfunc("float64(float64)", error_model="numpy")(lambda z: inner(z))
