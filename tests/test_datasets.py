@@ -1,12 +1,16 @@
+from http.client import IncompleteRead
 from urllib.error import URLError
 
 import numpy as np
 import pytest
 import sklearn.datasets
+from sklearn.preprocessing import scale
 from sklearn.utils import Bunch
 
 import rankedrange as rr
 from rankedrange.datasets import load
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*from OpenML are not coded")  # the stand-ins are made up
 
 
 @pytest.fixture
@@ -103,3 +107,31 @@ def test_synthetic_sets_are_separable_but_for_the_last_row(balanced, counts):
 def test_flipped_digits():
     assert rr.datasets.flip_digits(range(10), 1).tolist() == [0, 1, 7, 8, 4, 6, 5, 1, 8, 9]
     assert np.mean(rr.datasets.flip_digits(np.full(5000, 7), 0.3, 0) == 1) == pytest.approx(0.3, abs=0.02)
+
+
+def test_another_coding_is_named(openml):
+    rng, y = np.random.default_rng(0), np.repeat(["0", "1"], [383, 307])
+    X = rng.integers(2, size=(690, 14)).astype(float)
+    X[:, 1], X[:, 13] = np.arange(690) % 350 + 1, np.arange(690) % 240 + 1
+    openml(reply(X, y))
+    with pytest.warns(rr.RankedRangeWarning, match=r"features \[2, 14\].*rank codes.*RANKEDRANGE_DATA"):
+        np.testing.assert_array_equal(load("australian")[0], X)
+    openml(reply(scale(rng.normal(size=(5404, 5))), np.repeat(["1", "2"], [3818, 1586])))
+    with pytest.warns(rr.RankedRangeWarning, match="z-scored"):
+        load("phoneme")
+
+
+@pytest.mark.filterwarnings("error")
+def test_our_own_copies_pass_and_are_told_apart(shared, openml):
+    load("yeast"), load("australian")
+    X, y = shared("australian_uci")
+    openml(reply(X, y))
+    with pytest.warns(rr.RankedRangeWarning, match="coded as 'australian_uci'"):
+        load("australian")
+
+
+@pytest.mark.parametrize("error", [IncompleteRead(b"half"), EOFError("Compressed file ended")])
+def test_a_cut_download_says_what_to_do(openml, error):
+    openml(error)
+    with pytest.raises(OSError, match="could not be fetched.*RANKEDRANGE_DATA"):
+        load("scene")

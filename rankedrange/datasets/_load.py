@@ -1,15 +1,18 @@
 """Finding a named data set, and checking that it is the one that the paper used."""
 
 import os
+import warnings
 import zipfile
+import zlib
+from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import checks
-from .._base.types import Array
-from . import _synthetic
+from .._base.types import Array, RankedRangeWarning
+from . import _coding, _synthetic
 
 
 class _Source(NamedTuple):
@@ -41,7 +44,7 @@ NAMES = (*_BUILT_IN, *_SOURCES)
 _BASES = {"A": 1, "G": 2, "C": 3, "T": 4}  # LIBSVM's coding of Splice; a linear model's error depends on it
 
 
-def _help(name: str) -> str:
+def _help(name: str, online: bool = True) -> str:
     source = _SOURCES[name]
     keys = (
         "X_train, y_train, X_test and y_test"
@@ -50,8 +53,12 @@ def _help(name: str) -> str:
         if source.multi_label
         else "X and y"
     )
-    online = f", or leave it unset to download OpenML's data set {source.openml}" if source.openml else ""
-    return f"Set RANKEDRANGE_DATA to a folder that holds {name}.npz, with the arrays {keys}{online}."
+    download = (
+        f", or leave it unset to download OpenML's data set {source.openml}"
+        if source.openml and online
+        else ""
+    )
+    return f"Set RANKEDRANGE_DATA to a folder that holds {name}.npz, with the arrays {keys}{download}."
 
 
 def _from_folder(name: str, folder: Path) -> tuple[Array, Array]:
@@ -77,8 +84,14 @@ def _from_openml(name: str) -> tuple[Array, Array]:
         raise FileNotFoundError(f"{name} has no known copy on OpenML. {_help(name)}")
     try:
         reply = sklearn.datasets.fetch_openml(data_id=source.openml, as_frame=False, parser="liac-arff")
-    except (OSError, ValueError) as error:
-        raise OSError(f"{name} could not be fetched from OpenML ({error}). {_help(name)}") from error
+    except (
+        OSError,
+        ValueError,
+        HTTPException,
+        EOFError,
+        zlib.error,
+    ) as error:  # the last three: a cut download
+        raise OSError(f"{name} could not be fetched from OpenML ({error!r}). {_help(name)}") from error
     X, target = np.array(reply.data, dtype=float), np.asarray(reply.target).astype(str)
     for j, feature in enumerate(reply.feature_names):
         if levels := (reply.categories or {}).get(feature):  # a nominal column holds positions in this list
@@ -93,10 +106,12 @@ def _from_openml(name: str) -> tuple[Array, Array]:
 
 
 def load(name: str) -> tuple[Array, Array]:
-    """`(X, y)` of one of `NAMES`, unscaled and unshuffled.
+    """`(X, y)` of one of `NAMES`, unshuffled, and coded as its source has it.
 
     Monk, Titanic and the two outlier sets are built in. The rest are read from the folder named by
     the environment variable RANKEDRANGE_DATA if it is set, and are otherwise fetched from OpenML.
+    A warning says how the features are coded if that is not as in our figures. OpenML's `australian`
+    has ranks in place of six measurements, and its `phoneme` is z-scored.
 
     Returns
     -------
@@ -115,5 +130,12 @@ def load(name: str) -> tuple[Array, Array]:
         raise ValueError(
             f"The {name} data from {folder or 'OpenML'} have shape {X.shape} and class counts {counts}; expected "
             f"finite values, shape {source.shape} and counts {source.counts}. {_help(name)}"
+        )
+    if (coding := _coding.other_than_ours(name, X)) is not None:
+        warnings.warn(
+            f"The {name} data from {folder or 'OpenML'} are not coded as those behind our published figures: {coding}. "
+            f"They are returned as they came, and results may differ. {_help(name, False)}",
+            RankedRangeWarning,
+            stacklevel=2,
         )
     return X.astype(np.uint8 if name == "mnist" else np.float64, copy=False), y
