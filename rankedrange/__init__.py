@@ -35,7 +35,7 @@ if _typing.TYPE_CHECKING:
     from ._robust import RobustClassifier, RobustRegressor
     from ._topk import TopKClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "LBFGS",
     "SGD",

@@ -44,6 +44,13 @@ def _cell(X: Array, Y: Array, settings: Settings, run: int) -> dict[str, Any]:
             quiet_solve(p, "sgd", init=start, **options)[0] for p, start in zip(problems, starts, strict=True)
         ]
         models["tkml"] = [(result.coef, result.intercept) for result in results]
+        # Not in the paper. It draws no random numbers, so the other columns do not depend on it.
+        smooth = (TKMLProblem(*train, k, alpha, loss="smooth") for alpha in alphas)
+        results = [
+            quiet_solve(p, "lbfgs", init=start, validation=validation)[0]
+            for p, start in zip(smooth, starts, strict=True)
+        ]
+        models["smooth"] = [(result.coef, result.intercept) for result in results]
         for method, candidates in models.items():
             best = int(np.argmax([accuracy(model, validation, k) for model in candidates]))
             scores[f"{k}/{method}"] = accuracy(candidates[best], test, k)

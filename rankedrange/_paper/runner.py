@@ -126,14 +126,34 @@ class Runner:
         print(f"\n{caption}: ours ± sd (published).{quick}\n")
         for line in lines:
             print("  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip())
-        ours, means, sds = np.array(
-            [(np.mean(scores[key]), *published[key]) for key in published if key[2] == method]
-        ).T
-        met = np.count_nonzero((ours - means if lower_is_better else means - ours) <= sds)
-        print(
-            f"\n{method}: mean {ours.mean():.2f} (published {means.mean():.2f}); {met} of {len(ours)} cells are "
-            "better than the published mean or within one published sd of it."
-        )
+        cells = {key: (scores[key], *published[key]) for key in published if key[2] == method}
+        _compare(method, cells, lower_is_better)
+
+
+def _compare(
+    method: str, cells: dict[tuple[str, ...], tuple[list[float], float, float]], lower_is_better: bool
+) -> None:
+    """Each cell has our runs, and the published mean and deviation, which come from as many other splits."""
+    runs, means, sds = (np.array(column) for column in zip(*cells.values(), strict=True))
+    differences, count = runs.mean(axis=1) - means, runs.shape[1]
+    errors = np.sqrt((runs.var(axis=1, ddof=1) + sds**2) / count)
+    print(f"\n{method}: ours less published, ± its standard error.\n")
+    for key, difference, error in zip(cells, differences, errors, strict=True):
+        print(f"{' '.join(key[:2]):<22}{difference:+6.2f} ± {error:.2f}")
+    # Cells share their splits. The paper's are taken to be as correlated as ours.
+    overall = np.sqrt(errors @ _correlations(runs) @ errors) / len(cells)
+    met = np.count_nonzero((differences if lower_is_better else -differences) <= sds)
+    print(
+        f"\n{method}: mean {runs.mean():.2f} (published {means.mean():.2f}), a difference of {differences.mean():+.2f} "
+        f"± {overall:.2f}; {met} of {len(cells)} cells are better than the published mean "
+        "or within one published sd of it."
+    )
+
+
+def _correlations(runs: Array) -> Array:
+    centred = runs - runs.mean(axis=1, keepdims=True)
+    units = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-300)
+    return units @ units.T
 
 
 def collect(groups: Sequence[tuple[Any, ...]], cells: Sequence[dict[str, float]]) -> Scores:
