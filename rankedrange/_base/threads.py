@@ -69,7 +69,7 @@ _serial = _SerialBlas()
 
 
 def serial_blas() -> AbstractContextManager[None]:
-    """Threaded BLAS and LAPACK round differently for each thread count.
+    """Threaded BLAS and LAPACK round differently for each thread count. Apple's Accelerate cannot be limited.
 
     It covers the tasks of a `map_blocks` inside it. They must not ask again, or they would wait for ever.
     """

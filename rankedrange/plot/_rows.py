@@ -39,5 +39,12 @@ def set_aside(result: Result, ax: Any = None) -> Any:
     ax.set(xlabel="outer step", ylabel=label, xlim=(-0.5, len(aside) - 0.5))
     ax.set_title(f"{len(rows)} rows change; {aside.all(axis=0).sum()} stay set aside", loc="left")
     keys = [Patch(facecolor=colour, edgecolor="0.5", label=name) for name, colour in _STATES.items()]
-    ax.legend(handles=keys, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    ax.legend(
+        handles=keys,
+        fontsize="small",
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.15),
+        ncols=4,
+        frameon=False,
+    )
     return ax
