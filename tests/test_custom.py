@@ -93,3 +93,15 @@ def test_the_units_of_the_losses_do_not_matter(unit):
     scaled = rr.CustomProblem(-unit * RETURNS @ w, 0.2, 0.05, constraints=[cp.sum(w) == 1])
     result = rr.solve(scaled)
     assert result.objective / unit == pytest.approx(expected, rel=1e-5) and rr.verify(scaled, result).ok
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (1, 3), (20, 1)])
+def test_linearize_takes_the_right_gradient_through_a_broadcast(shape):
+    rng = np.random.default_rng(0)
+    X, Y, W, b = rng.normal(size=(20, 2)), rng.normal(size=(20, 3)), cp.Variable((2, 3)), cp.Variable(shape)
+    problem = rr.CustomProblem(cp.sum(cp.square(X @ W + b - Y), axis=1), 1.0, 4)
+    at = rng.normal(size=6 + b.size)
+    slope, worst = problem.subproblem((at, 0), "linearize").theta_hat[0], np.argsort(-problem.losses(at))[:4]
+    steps = 1e-6 * np.eye(len(at))
+    expected = [(problem.losses(at + h) - problem.losses(at - h))[worst].sum() / 2e-6 for h in steps]
+    np.testing.assert_allclose(slope, expected, rtol=1e-5)
