@@ -44,9 +44,9 @@ def _on_disk(folder: Path, blocks: int) -> tuple[Any, Any]:
 
 def out_of_core(options: Namespace) -> None:
     """Up to three times the workers' combined memory limit."""
-    with tempfile.TemporaryDirectory() as name, _client(memory_limit="600MB"):
+    with tempfile.TemporaryDirectory() as name, _client(memory_limit="1GB"):
         folder, found = Path(name), {}
-        X, y = _on_disk(folder, 90)
+        X, y = _on_disk(folder, 150)
         rr.AoRRClassifier(m=0.12).fit(X[:BLOCK], y[:BLOCK])  # compiles
         for n in (2_000_000, len(y)):
             for path in folder.glob("*.reads"):
@@ -83,14 +83,12 @@ def dask_ml(options: Namespace) -> None:
         rr.AoRRClassifier(m=0.12).fit(X[:BLOCK], y[:BLOCK])  # compiles
         rr.AoRRClassifier(m=0.12).fit(*data.dense(300_000, 5))
         seconds, answers = race(contestants, options.repeats)
-        default, _ = race({"dask-ml, default": lambda _: LogisticRegression().fit(X, y)}, 1)
-        print(
-            *(ratio(seconds | default, "ours", peer) for peer in ("dask-ml, lbfgs", *default, "in memory")),
-            sep="\n",
-        )
+        print(*(ratio(seconds, "ours", peer) for peer in ("dask-ml, lbfgs", "in memory")), sep="\n")
         for name, models in answers.items():
             F = f", F = {models[0].result_.objective:.5f}" if hasattr(models[0], "result_") else ""
-            print(f"  {name}: accuracy {float(models[0].score(X, y)):.2%}{F}")
+            print(f"  {name}: accuracy {float(models[0].score(X, y)):.2%}{F}", flush=True)
+        default, _ = race({"dask-ml, default": lambda _: LogisticRegression().fit(X, y)}, 1)
+        print(ratio(seconds | default, "ours", *default))
 
 
 CASES = {case.__name__: case for case in (out_of_core, dask_ml)}

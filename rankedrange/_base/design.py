@@ -46,7 +46,7 @@ def _matrix(name: str, X: Any) -> Any:
 class Design:
     """Some or all rows of a matrix. `places` holds each row's position in `matrix`."""
 
-    def __init__(self, X: Any, name: str = "X") -> None:
+    def __init__(self, X: Any, name: str = "X", checked: bool = False) -> None:
         self.matrix = _matrix(name, X)
         self.n, self.d = self.matrix.shape
         self.sparse = sp.issparse(self.matrix)
@@ -54,7 +54,8 @@ class Design:
         self._places: Array | None = None
         self._name, self._precision = name, np.dtype(np.float64)
         self._columns: Array | None = None  # the user's number for each column, if some were left out
-        self.scores(np.zeros((1, self.d + 1)))  # which finds any NaN
+        if not checked:
+            self.scores(np.zeros((1, self.d + 1)))  # which finds any NaN
 
     @property
     def arrays(self) -> tuple[Array, Array | None, Array | None]:

@@ -20,6 +20,16 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 _BLOCK_WORK = 4_000_000  # multiplications: a few milliseconds, so Ctrl-C is seen at once
+_alone = contextvars.ContextVar("alone", default=False)
+
+
+def in_one_thread(function: Callable[[], T]) -> T:
+    """For work that a scheduler has already shared out."""
+    token = _alone.set(True)
+    try:
+        return function()
+    finally:
+        _alone.reset(token)
 
 
 def map_blocks(
@@ -28,7 +38,7 @@ def map_blocks(
     """`task` on consecutive slices of the rows, in order. Their `size` follows from the work, unless it is given."""
     size = size or max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1)))
     blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
-    workers = min(numba.config.NUMBA_NUM_THREADS, len(blocks))
+    workers = 1 if _alone.get() else min(numba.config.NUMBA_NUM_THREADS, len(blocks))
     if workers == 1:
         yield from map(task, blocks)
         return

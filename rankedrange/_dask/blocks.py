@@ -69,6 +69,20 @@ def design(block: Any, number: int, names: list[Any] | None = None) -> Design | 
         ) from None
 
 
+def trusted(block: Any) -> Design | None:
+    """`design`, for a block that has been checked."""
+    X = numbers(block)
+    return Design(X, checked=True) if X.shape[0] else None
+
+
+def scores(block: Any, number: int, theta: Array) -> Array:
+    try:
+        return np.empty((0, len(theta))) if (rows := trusted(block)) is None else rows.scores(theta)
+    except checks.NotFinite:
+        design(block, number)  # names the block
+        raise
+
+
 def _joined(*pieces: Array) -> Array:
     return np.concatenate([piece for piece in pieces if len(piece)] or pieces[:1])
 

@@ -6,7 +6,9 @@ from contextvars import ContextVar
 from typing import Any
 
 import dask
-from distributed import futures_of
+from distributed import futures_of, wait
+
+from .._base.threads import in_one_thread
 
 Blocks = Sequence[Any]  # one delayed value for each block of rows
 
@@ -22,7 +24,7 @@ class _Opaque:
         self.__name__ = getattr(function, "__name__", "block").strip("_")  # what the dashboard shows
 
     def __call__(self, *blocks: Any) -> Any:
-        return self._function(*blocks, **self._options)
+        return in_one_thread(lambda: self._function(*blocks, **self._options))
 
 
 def each(function: Callable[..., Any], *columns: Blocks, **options: Any) -> list[Any]:
@@ -51,15 +53,23 @@ def reduced(blocks: Blocks, combine: Callable[..., Any] = added) -> Any:
     return blocks[0].compute()
 
 
-def held(blocks: Blocks, summary: Callable[[Any], Any] = len) -> tuple[Blocks, list[Any]]:
-    """The blocks, kept on the workers for as long as they are referred to, and a summary of each."""
+def held(blocks: Blocks) -> Blocks:
+    """The blocks, kept on the workers for as long as they are referred to."""
     kept = dask.persist(*blocks)
-    try:
-        return kept, gathered(each(summary, kept))
-    except BaseException:  # a traceback would keep them alive, and running
-        for future in futures_of(kept):
-            future.cancel()
-        raise
+    if futures := futures_of(kept):
+        try:
+            wait(futures)
+        except BaseException:  # a traceback would keep them alive, and running
+            for future in futures:
+                future.cancel()
+            raise
+    return kept
+
+
+def measured(blocks: Blocks) -> tuple[Blocks, list[int]]:
+    """`held`, and their lengths."""
+    kept = held(blocks)
+    return kept, gathered(each(len, kept))
 
 
 def count_pass() -> None:

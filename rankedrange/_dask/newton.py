@@ -20,7 +20,9 @@ from .._base.whitening import Whitening
 from .._objective.base import Evaluation
 from . import blocks, cluster
 from .objective import TableSubproblem
-from .rows import Ranked
+from .rows import Ranked, Scored
+
+_HESSIAN_USES = 6  # points that one Hessian serves, where it may serve several
 
 
 class _Terms(NamedTuple):
@@ -33,16 +35,16 @@ class _Terms(NamedTuple):
     ranked: bool
 
 
-def _at(rows: Ranked, block: Any, base_scores: Array, terms: _Terms, x: Array, mu: float, run: Any) -> Any:
+def _at(rows: Ranked, block: Any, base: Scored, terms: _Terms, x: Array, mu: float, run: Any) -> Any:
     """`run` of the `State` of this block's kept rows, or None if it has none."""
     amounts = rows.surrogate(terms.linearized_from)[0]
-    kept, design = np.flatnonzero(amounts), blocks.design(block, rows.number)
+    kept, design = np.flatnonzero(amounts), blocks.trusted(block)
     if design is None or len(kept) == 0:
         return None
     parts = (
         Whitened(design.subset(kept), terms.whitening),
         rows.loss.subset(kept),
-        base_scores[kept],
+        base.scores[kept],
         amounts[kept],
     )
     function = Smoothed(*parts, terms.base, Penalty(0.0), 0.0, terms.divisor, terms.ranked, len(kept))
@@ -64,18 +66,18 @@ def _method(state: State, kind: Any, step: Array, name: str, arguments: tuple[An
     return getattr(kind(state, state.function.step(step)), name)(*arguments)
 
 
-def _tangents(rows: Ranked, block: Any, base_scores: Array, terms: _Terms) -> tuple[Array, float] | None:
-    tilt, design = rows.surrogate(terms.linearized_from)[1], blocks.design(block, rows.number)
+def _tangents(rows: Ranked, block: Any, base: Scored, terms: _Terms) -> tuple[Array, float] | None:
+    tilt, design = rows.surrogate(terms.linearized_from)[1], blocks.trusted(block)
     if tilt is None or design is None or len(tilt.rows) == 0:
         return None
-    at_base = tilt.offset + float((tilt.slopes * base_scores[tilt.rows]).sum())
+    at_base = tilt.offset + float((tilt.slopes * base.scores[tilt.rows]).sum())
     return terms.whitening.gradient(design.combine(tilt.rows, tilt.slopes)), at_base
 
 
 @dataclass(eq=False, kw_only=True)
 class TableSmoothed(Smoothed):
     subproblem: TableSubproblem
-    hessian: Any = None  # the rows' part at the base, where it may stand for that at other points
+    memory: dict[str, Any]  # the descent's
 
     def summed(self, task: Callable[..., Any], **options: Any) -> Any:
         """One pass."""
@@ -104,22 +106,18 @@ class TableState(State):
 
     def __init__(self, function: TableSmoothed, x: Array, scores: Array, mu: float) -> None:
         super().__init__(function, x, scores, mu)
-        value, sharp, smoothing, gradient, hessian = self.summed(
-            partial(_derivatives, curved=function.hessian is None)
-        )
+        # On very many rows the steps from a sample's answer are short, and a smooth loss's Hessian hardly changes.
+        lasting = function.subproblem.objective.has_dear_passes and not function.has_kinks
+        earlier, uses = function.memory.get("hessian", (None, _HESSIAN_USES))
+        fresh = not lasting or uses >= _HESSIAN_USES
+        value, sharp, smoothing, gradient, hessian = self.summed(partial(_derivatives, curved=fresh))
         self.value, self.sharp, self.smoothing = (
             self.value + value,
             self.sharp + sharp,
             self.smoothing + smoothing,
         )
-        self.gradient, self.remote_hessian = (
-            self.gradient + gradient,
-            function.hessian if hessian is None else hessian,
-        )
-        if function.subproblem.objective.has_dear_passes and not function.has_kinks:
-            function.hessian = (
-                self.remote_hessian
-            )  # on so many rows the steps are short, and it hardly changes
+        self.gradient, self.remote_hessian = self.gradient + gradient, hessian if fresh else earlier
+        function.memory["hessian"] = self.remote_hessian, 1 if fresh else uses + 1
 
     def summed(self, run: Callable[[State], Any]) -> Any:
         return self.function.summed(_at, x=self.x, mu=self.mu, run=run)
@@ -153,6 +151,7 @@ def _(subproblem: TableSubproblem, base: Evaluation) -> Smoothed:
         not subproblem.takes_all,
         subproblem.size,
         subproblem=subproblem,
+        memory=subproblem.descent.memory,
     )
     if subproblem.lam is not None and (tangents := function.summed(_tangents)) is not None:
         function.tilt, function.tilt_at_base = tangents

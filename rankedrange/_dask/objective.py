@@ -1,12 +1,13 @@
-"""F and its subproblems, for the one DCA loop. Only a point's scores are held, and they stay on the workers."""
+"""F and its subproblems, for the one DCA loop. Only a point's scores and losses are held, on the workers."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -51,11 +52,12 @@ class TablePoint:
     lam: float
     lam_hat: float
     by_class: Array  # what is set aside of each
+    entered: WeakKeyDictionary[Any, int] = field(default_factory=WeakKeyDictionary)  # since other points
 
     def _lazy(self, run: Callable[[Ranked], Array], dtype: Any) -> Any:
-        table = self.owner.table
-        scores = cluster.each(rows.scores, table.X, table.numbers, theta=self.theta)
-        return blocks.as_array(self.owner.each(run, scores, self.cuts), table.sizes, dtype)
+        return blocks.as_array(
+            self.owner.each(run, self.owner.lazy_scores(self.theta), self.cuts), self.owner.table.sizes, dtype
+        )
 
     @property
     def losses(self) -> Any:
@@ -133,9 +135,15 @@ class TableObjective(Objective):
             groups, (table.numbers, table.targets, scores, *more), amounts, table.n, table.total
         )
 
+    def lazy_scores(self, theta: Array) -> Blocks:
+        table = self.table
+        return cluster.each(
+            rows.scored, table.X, table.numbers, table.targets, theta=theta, reading=self.reading
+        )
+
     def scores(self, theta: Array) -> Blocks:
         cluster.count_pass()
-        return cluster.held(cluster.each(rows.scores, self.table.X, self.table.numbers, theta=theta))[0]
+        return cluster.held(self.lazy_scores(theta))
 
     def point(self, theta: Array, scores: Any = None) -> Any:
         if scores is None:
@@ -157,7 +165,14 @@ class TableObjective(Objective):
         theta = start.theta + t * (end.theta - start.theta)
         if self.makes_zeros:  # a weight that has reached 0 stays there
             return self.point(np.where(end.theta == 0, 0, theta))
-        return self.point(theta, cluster.each(rows.along, start.scores, end.scores, t=t))
+        return self.point(
+            theta,
+            cluster.held(
+                cluster.each(
+                    rows.along, start.scores, end.scores, self.table.targets, t=t, reading=self.reading
+                )
+            ),
+        )
 
     def subproblem(
         self, anchor: Any, surrogate: str = "trim", descent: Descent | None = None
@@ -165,12 +180,10 @@ class TableObjective(Objective):
         return TableSubproblem(self, anchor, surrogate, descent)
 
     def entered(self, before: Any, after: Any) -> int:
-        run = partial(Ranked.entered, aside=after.cuts, sliver=SLIVER * self.table.total)
-        return (
-            cluster.reduced(self.each(run, before.scores, before.cuts, after.scores))
-            if self.range.trims
-            else 0
-        )
+        if self.range.trims and before not in after.entered:
+            run = partial(Ranked.entered, aside=after.cuts, sliver=SLIVER * self.table.total)
+            after.entered[before] = cluster.reduced(self.each(run, before.scores, before.cuts, after.scores))
+        return after.entered.get(before, 0)
 
     def by_class(self, point: Any) -> tuple[Array, Array]:
         return self.table.class_sizes[: len(point.by_class)], point.by_class

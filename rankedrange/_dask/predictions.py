@@ -7,11 +7,11 @@ import dask.array as da
 import numpy as np
 
 from .._base.types import Array
-from . import blocks, cluster, rows
+from . import blocks, cluster
 
 
 def _predicted(block: Any, number: int, theta: Array, finish: Callable[[Array], Array]) -> Array:
-    return finish(rows.scores(block, number, theta))
+    return finish(blocks.scores(block, number, theta))
 
 
 def lazy(X: Any, theta: Array, finish: Callable[[Array], Array]) -> Any:
@@ -40,10 +40,10 @@ def _moments(predicted: Array, y: Array, weights: Any, classify: bool) -> tuple[
 
 def score(predicted: Any, y: Any, sample_weight: Any, classify: bool) -> float:
     """Accuracy, or the coefficient of determination."""
-    parts, sizes = cluster.held(blocks.vector_blocks("the predictions", predicted))
+    parts, sizes = cluster.measured(blocks.vector_blocks("the predictions", predicted))
 
     def lined_up(name: str, values: Any) -> cluster.Blocks:
-        return blocks.aligned(name, *cluster.held(blocks.vector_blocks(name, values)), sizes)
+        return blocks.aligned(name, *cluster.measured(blocks.vector_blocks(name, values)), sizes)
 
     weights = [1.0] * len(parts) if sample_weight is None else lined_up("sample_weight", sample_weight)
     total, errors, means, spreads = np.transpose(

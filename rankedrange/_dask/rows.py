@@ -21,26 +21,36 @@ class Reading(NamedTuple):
     groups: tuple[int | None, ...]  # the classes that have an m, or None for all rows
 
 
-def scores(block: Any, number: int, theta: Array) -> Array:
-    design = blocks.design(block, number)
-    return np.empty((0, len(theta))) if design is None else design.scores(theta)
+class Scored(NamedTuple):
+    """What is held of a block at a point."""
+
+    scores: Array
+    losses: Array  # one that has diverged is infinite, and so ranks first
 
 
-def along(start: Array, end: Array, t: float) -> Array:
-    return start + t * (end - start)
+def _with_losses(f: Array, targets: Targets, reading: Reading) -> Scored:
+    losses = reading.loss(targets.y).values(f)
+    return Scored(f, np.fmin(losses, np.inf, out=losses))
+
+
+def scored(block: Any, number: int, targets: Targets, theta: Array, reading: Reading) -> Scored:
+    return _with_losses(blocks.scores(block, number, theta), targets, reading)
+
+
+def along(start: Scored, end: Scored, targets: Targets, t: float, reading: Reading) -> Scored:
+    return _with_losses(start.scores + t * (end.scores - start.scores), targets, reading)
 
 
 class Ranked:
     """One block at one point. `aside` holds a cut for each group."""
 
-    def __init__(self, number: int, targets: Targets, f: Array, reading: Reading, aside: list[Cut]) -> None:
-        self.number, self.y, self.scores, self._reading, self._aside = number, targets.y, f, reading, aside
-        self.loss, self.weights = reading.loss(targets.y), weights_of(targets, reading.factors)
-        self.losses = self.values(f)
+    def __init__(self, number: int, targets: Targets, at: Scored, reading: Reading, aside: list[Cut]) -> None:
+        self.number, self.y, self._reading, self._aside = number, targets.y, reading, aside
+        (self.scores, self.losses), self.weights = at, weights_of(targets, reading.factors)
 
-    def values(self, f: Array) -> Array:
-        """A loss that has diverged ranks first."""
-        return np.nan_to_num(self.loss.values(f), copy=False, nan=np.inf, posinf=np.inf)
+    @cached_property
+    def loss(self) -> ConvexLoss:
+        return self._reading.loss(self.y)
 
     def groups(self) -> list[tuple[Array, Array]]:
         return [
@@ -63,7 +73,11 @@ class Ranked:
         """The range's sum, its least loss, and what is set aside of each class."""
         taken = top_of(*self.rest()[0], top, self.number)
         aside = np.bincount(self.y, self.trimmed, classes) if classes else np.empty(0)
-        return weighted_sum(self.losses, taken), self.losses[taken > 0].min(initial=np.inf), aside
+        return (
+            weighted_sum(self.losses, taken),
+            np.where(taken > 0, self.losses, np.inf).min(initial=np.inf),
+            aside,
+        )
 
     def surrogate(self, lam: float | None) -> tuple[Array, Tilt | None]:
         """The weight kept of each row, and the tangents. Given `lam`, what is set aside above it is linearized."""
@@ -77,19 +91,21 @@ class Ranked:
         amounts = self.surrogate(lam)[0]
         return int(np.count_nonzero(amounts)), float(amounts.sum())
 
-    def moved(self, f: Array, lam: float | None) -> list[tuple[Array, Array]]:
-        return [(self.values(f), self.surrogate(lam)[0])]
+    def moved(self, at: Scored, lam: float | None) -> list[tuple[Array, Array]]:
+        return [(at.losses, self.surrogate(lam)[0])]
 
-    def top_sum(self, f: Array, lam: float | None, top: Cut | None) -> float:
-        """The surrogate's top sum at the scores f, less its tangents."""
-        (amounts, tilt), values = self.surrogate(lam), self.values(f)
-        total = weighted_sum(values, top_of(values, amounts, top, self.number))
-        return total if tilt is None else total - tilt.offset - float((tilt.slopes * f[tilt.rows]).sum())
+    def top_sum(self, at: Scored, lam: float | None, top: Cut | None) -> float:
+        """The surrogate's top sum at another point, less its tangents."""
+        amounts, tilt = self.surrogate(lam)
+        total = weighted_sum(at.losses, top_of(at.losses, amounts, top, self.number))
+        return (
+            total if tilt is None else total - tilt.offset - float((tilt.slopes * at.scores[tilt.rows]).sum())
+        )
 
-    def entered(self, f: Array, aside: list[Cut], sliver: float) -> int:
-        """The rows of which more is set aside at the scores f."""
+    def entered(self, at: Scored, aside: list[Cut], sliver: float) -> int:
+        """The rows of which more is set aside at another point."""
         later = Ranked(
-            self.number, Targets(self.y, self.weights), f, self._reading._replace(factors=None), aside
+            self.number, Targets(self.y, self.weights), at, self._reading._replace(factors=None), aside
         )
         return int(np.count_nonzero(later.trimmed > self.trimmed + sliver))
 
@@ -99,12 +115,11 @@ def top_of(values: Array, weights: Array, top: Cut | None, number: int) -> Array
 
 
 def weighted_sum(values: Array, amounts: Array) -> float:
-    rows = np.flatnonzero(amounts)
-    return float((amounts[rows] * values[rows]).sum())
+    return float((amounts * np.where(amounts > 0, values, 0)).sum())
 
 
 def on_ranked(
-    number: int, targets: Targets, f: Array, *more: Any, at: tuple[Reading, list[Cut]], run: Any
+    number: int, targets: Targets, f: Scored, *more: Any, at: tuple[Reading, list[Cut]], run: Any
 ) -> Any:
     """`run` of a block's `Ranked`, and of its entries in any `more` columns."""
     with np.errstate(all="ignore"):

@@ -121,7 +121,7 @@ class Table:
         self.numbers, self.weighted = range(len(self.X)), weights is not None
         if y is None:
             raise ValueError("The fit requires y to be passed, but the target y is None.")
-        labels, lengths = cluster.held(blocks.vector_blocks("y", y))
+        labels, lengths = cluster.measured(blocks.vector_blocks("y", y))
         if not sum(lengths):
             raise ValueError("y has no rows: at least one is needed.")
         found = cluster.reduced(cluster.each(_labels, labels, range(len(labels)), classify=classify), _union)
@@ -132,7 +132,7 @@ class Table:
         )
         self.n, labels = sum(self.sizes), blocks.aligned("y", labels, lengths, self.sizes)
         targets = cluster.each(_targets, labels, self._weights(weights), self.numbers, classes=self.classes)
-        self.targets = cluster.held(targets)[0]
+        self.targets = cluster.held(targets)
         self._count()
         self.sample = self._sample(np.vstack(drawn), places, extremes)
 
@@ -140,7 +140,7 @@ class Table:
         if weights is None or isinstance(weights, Real):
             return [1.0 if weights is None else checks.number("sample_weight", weights)] * len(self.X)
         return blocks.aligned(
-            "sample_weight", *cluster.held(blocks.vector_blocks("sample_weight", weights)), self.sizes
+            "sample_weight", *cluster.measured(blocks.vector_blocks("sample_weight", weights)), self.sizes
         )
 
     def _count(self) -> None:

@@ -82,7 +82,7 @@ class BlockReference:
             "b": intercept,
             "by_class": ranks.limits is not None,
         }
-        self._blocks = cluster.held(cluster.each(_block, table.X, table.targets, **options))[0]
+        self._blocks = cluster.held(cluster.each(_block, table.X, table.targets, **options))
         *hats, self.lam = self._minimisers(ranks.size, 1e-12 * ranks.total)
         self.hats = np.where(self._limits[:, None] > 0, hats, np.inf)
         lam, tops = self.lam[1], np.maximum(self.hats[:, 1], self.lam[1])
@@ -146,7 +146,7 @@ class BlockReference:
     def agrees(self, losses: Any, aside: Any, sizes: list[int]) -> bool:
         """Whether these lazy vectors are the losses, and mark the rows that fit in m whole."""
         lined_up = (
-            blocks.aligned(name, *cluster.held(blocks.vector_blocks(name, v)), sizes)
+            blocks.aligned(name, *cluster.measured(blocks.vector_blocks(name, v)), sizes)
             for name, v in (("losses", losses), ("set_aside", aside))
         )
         slack = _RECOMPUTED * abs(self.reference.objective)
