@@ -43,6 +43,10 @@ class AoRRLoss(torch.nn.Module):
         Counts when integers. Floats are shares of each batch's unmasked rows, so they suit a short last
         batch too; the range then always keeps at least one row.
 
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
     Examples
     --------
     >>> import torch
@@ -159,6 +163,10 @@ class TKMLLoss(torch.nn.Module):
         A row with this index, or a matrix's row that holds only it, is padding: its loss is 0, and
         "mean" leaves it out.
     loss : {"hinge", "smooth"}
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
 
     Examples
     --------

@@ -27,6 +27,14 @@ class Trace(Table):
     last : its value at the last iterate, without averaging.
     lam : the kernel's own lam.
     seconds : time in the subproblem so far, not counting the tracing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> rr.SGD(epochs=3, trace=True).solve(problem.subproblem((np.zeros(6), 0))).trace.epoch.tolist()
+    [1, 2, 3]
     """
 
     iteration: Array
@@ -54,6 +62,15 @@ class Solution:
     settled : True if more work on this subproblem would gain nothing, False if it might, None if unknown.
     lower_bound : proven to be at most the subproblem's minimum; -inf when none is known.
     bound_source : whose bound that is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> found = rr.Newton().solve(problem.subproblem((np.ones(6), 0)))
+    >>> bool(found.value - found.lower_bound < 1e-6)
+    True
     """
 
     coef: Array
@@ -81,6 +98,16 @@ class Backend(ABC):
         What `result.backend` says. By default the class's name.
     accuracy : float
         A run that stops further than this share of F above its last subproblem's minimum has stalled.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> class Loose(rr.Backend):
+    ...     def solve(self, subproblem, tol=None, random_state=None):
+    ...         return rr.Newton().solve(subproblem, tol=1e-4)
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> rr.solve(problem, Loose(), random_state=0).backend
+    'Loose'
     """
 
     name: ClassVar[str]

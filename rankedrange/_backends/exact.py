@@ -34,6 +34,13 @@ class Exact(BuiltIn):
         Problems with n * L * (d + 20) above this are refused; L is the number of scores in a row.
     solvers : tuple of str
         cvxpy solvers, tried in turn until one gives an answer that checks out.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> bool(rr.solve(problem, rr.Exact(), init="average").gap < 1e-6)
+    True
     """
 
     name: ClassVar[str] = "exact"

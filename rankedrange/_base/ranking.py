@@ -171,9 +171,14 @@ def sorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
     axis : int
         The axis to rank along; the result lacks it.
 
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
     Examples
     --------
-    >>> float(sorr([5, 100, 1, 3], k=3, m=1))
+    >>> import rankedrange as rr
+    >>> float(rr.sorr([5, 100, 1, 3], k=3, m=1))
     8.0
     """
     return _range_sum(values, k, m, axis)[0]
@@ -182,9 +187,14 @@ def sorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
 def aorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
     """Average of ranked range: `sorr` divided by k - m.
 
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
     Examples
     --------
-    >>> float(aorr([5, 100, 1, 3], k=1.0, m=0.25))
+    >>> import rankedrange as rr
+    >>> float(rr.aorr([5, 100, 1, 3], k=1.0, m=0.25))
     3.0
     """
     total, size = _range_sum(values, k, m, axis)
@@ -204,9 +214,14 @@ def tkml_loss(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> Any:
     axis : int
         The axis of `scores` that runs over labels.
 
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
     Examples
     --------
-    >>> tkml_loss([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=1)
+    >>> import rankedrange as rr
+    >>> rr.tkml_loss([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=1)
     array([0., 2.])
     """
     truth, f = labels_and_scores(Y, scores, axis)
@@ -220,9 +235,14 @@ def top_k_accuracy(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> float:
     Arguments are as for `tkml_loss`, and k may equal L. Exactly k labels are predicted: among
     tied scores the lower index wins, so a constant model earns nothing from its ties.
 
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
     Examples
     --------
-    >>> top_k_accuracy([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=2)
+    >>> import rankedrange as rr
+    >>> rr.top_k_accuracy([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=2)
     0.5
     """
     truth, f = labels_and_scores(Y, scores, axis)
@@ -234,7 +254,8 @@ def precision_at_k(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> float:
 
     Examples
     --------
-    >>> precision_at_k([[1, 0, 1], [0, 0, 1]], [[3.0, 1.0, 2.0], [3.0, 1.0, 2.0]], k=2)
+    >>> import rankedrange as rr
+    >>> rr.precision_at_k([[1, 0, 1], [0, 0, 1]], [[3.0, 1.0, 2.0], [3.0, 1.0, 2.0]], k=2)
     0.75
     """
     truth, f = labels_and_scores(Y, scores, axis)

@@ -105,6 +105,18 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
     losses_ : ndarray of shape (n,)
         Each training row's loss. The largest mark the most suspect labels.
     result_ : Result
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> X, y = rr.datasets.make_outlier(random_state=0)  # the last row is the outlier
+    >>> np.flatnonzero(rr.AoRRClassifier(m=1, random_state=0).fit(X, y).outlier_mask_)
+    array([199])
     """
 
     loss: Any
@@ -165,6 +177,19 @@ class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
 
     The other parameters, and the attributes, are those of `AoRRClassifier`; `coef_` has shape (d,)
     and `intercept_` is a float.
+
+    References
+    ----------
+    Rousseeuw and Van Driessen's FAST-LTS, for the starts.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = 2 * X[:, 0] + 0.01 * np.cos(np.arange(40)) + 9 * (np.arange(40) == 7)
+    >>> rr.AoRRRegressor(m=2, alpha=0, random_state=0).fit(X, y).coef_.round(1)
+    array([2.])
     """
 
     loss: Any

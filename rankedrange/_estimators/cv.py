@@ -58,6 +58,13 @@ class AoRRClassifierCV(Predictions):
         is chosen only if all are.
 
     The other attributes are those of `AoRRClassifier`, refitted on all rows.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> search = rr.AoRRClassifierCV(ks=[1.0], ms=[0, 0.1], alphas=[1e-2], cv=3, random_state=0)
+    >>> sorted(search.fit(*rr.datasets.load("monk")).best_params_)
+    ['alpha', 'k', 'm']
     """
 
     ks: Any

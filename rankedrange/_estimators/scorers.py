@@ -96,6 +96,7 @@ class top_k_scorer(_Scorer):
 
     Examples
     --------
+    >>> import rankedrange as rr
     >>> X, y = rr.datasets.load("monk")
     >>> rr.top_k_scorer(2)(rr.AoRRClassifier().fit(X, y), X, y)
     1.0
@@ -110,6 +111,7 @@ class precision_at_k_scorer(_Scorer):
 
     Examples
     --------
+    >>> import rankedrange as rr
     >>> X, y = rr.datasets.load("monk")
     >>> rr.precision_at_k_scorer(2)(rr.AoRRClassifier().fit(X, y), X, y)
     0.5

@@ -26,6 +26,18 @@ class TKMLClassifier(Tagger, SingleFit):
     The other parameters, and the attributes, are those of `AoRRClassifier`. `coef_` always has shape
     (L, d), `k_` is the k used, and for a label matrix `classes_` is 0 to L - 1. `fit` takes one
     class for each row, or a dense or sparse (n, L) matrix of 0 and 1 (or ±1); `class_weight` needs the first.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> X, Y = make_multilabel_classification(100, n_classes=4, random_state=0)
+    >>> rr.TKMLClassifier(k=2, loss="smooth").fit(X, Y).predict_top_k(X).shape
+    (100, 2)
     """
 
     loss: str

@@ -131,7 +131,9 @@ class MarginLoss(UserLoss):
 
     Examples
     --------
-    >>> exponential = MarginLoss(lambda t: np.exp(-t), lambda t: -np.exp(-t))
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> exponential = rr.MarginLoss(lambda t: np.exp(-t), lambda t: -np.exp(-t))
     """
 
     def on_classes(self, index: Array, classes: int) -> ConvexLoss:
@@ -143,7 +145,9 @@ class ResidualLoss(UserLoss):
 
     Examples
     --------
-    >>> pseudo_huber = ResidualLoss(lambda r: np.hypot(1, r) - 1, lambda r: r / np.hypot(1, r))
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> pseudo_huber = rr.ResidualLoss(lambda r: np.hypot(1, r) - 1, lambda r: r / np.hypot(1, r))
     """
 
     def on_numbers(self, y: Array, given: Any) -> ConvexLoss:

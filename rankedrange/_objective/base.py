@@ -94,6 +94,15 @@ class Subproblem(ABC):
         The paper's linear term, the sum of the subgradients of what is set aside. With "trim" it is 0.
     surrogate : str
     problem : the problem that it was made from
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> subproblem = problem.subproblem((np.ones(6), 0))
+    >>> int(subproblem.kept.sum()), subproblem.count
+    (389, 216)
     """
 
     def __init__(

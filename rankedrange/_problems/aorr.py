@@ -48,6 +48,17 @@ class AoRRProblem(LinearProblem):
     class_m : dict or None
         Each class's m, if they have their own.
     classes : ndarray or None
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> problem.k, problem.m
+    (259, 43)
     """
 
     y: Array

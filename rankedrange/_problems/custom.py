@@ -28,6 +28,16 @@ class CustomProblem(Problem):
     penalty : cvxpy scalar expression or number
         Convex.
     constraints : sequence of cvxpy constraints
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> import cvxpy as cp
+    >>> centre = cp.Variable()
+    >>> problem = rr.CustomProblem(cp.square(centre - np.array([1.0, 2, 3, 50])), k=1.0, m=1)
+    >>> rr.solve(problem).coef.round(3)
+    array([2.])
     """
 
     k: int

@@ -45,6 +45,18 @@ class TKMLProblem(LinearProblem):
     labels : CSR matrix of bool, shape (n, L)
         `Y` is the same as a dense array, made on first use.
     classes : ndarray or None
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> X, Y = make_multilabel_classification(100, n_classes=4, random_state=0)
+    >>> rr.solve(rr.TKMLProblem(X, Y, k=2, alpha=0.1, loss="smooth"), "fastest").coef.shape
+    (4, 20)
     """
 
     labels: Any

@@ -96,6 +96,13 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
         The final fit's penalty, on the features (X - offset_) / unit_.
     result_, losses_
         That fit's `Result`, and its losses. `problem` rebuilds what it solved.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> X, y = rr.datasets.make_outlier(random_state=0)  # the last row is the outlier
+    >>> rr.RobustClassifier(random_state=0).fit(X, y).review(X, y).row[0].item()
+    199
     """
 
     def __init__(self, *, class_weight: Any = None, random_state: Any = None) -> None:

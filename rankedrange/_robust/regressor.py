@@ -89,6 +89,15 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         The final fit's token penalty, on the features (X - offset_) / unit_ and a standardised y.
     result_, losses_
         That fit's `Result`, and its losses. `problem` rebuilds what it solved.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = 2 * X[:, 0] + 0.01 * np.cos(np.arange(40)) + 9 * (np.arange(40) == 7)
+    >>> np.flatnonzero(rr.RobustRegressor(random_state=0).fit(X, y).outlier_mask_)
+    array([7])
     """
 
     def __init__(self, *, random_state: Any = None) -> None:

@@ -34,6 +34,15 @@ class History(Table):
     entered : how many rows joined the set-aside group, or for TKML changed their set-aside labels.
     inner_work : solver iterations, or for SGD passes over the rows.
     seconds : time since `solve` was called, so entry 0 is the cost of finding the start.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> bool((np.diff(result.history.objective) <= 0).all())
+    True
     """
 
     objective: Array
@@ -48,7 +57,15 @@ class History(Table):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """What a callback is given: one entry of the `History`, with its number and its model."""
+    """What a callback is given: one entry of the `History`, with its number and its model.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> rr.solve(problem, "newton", init="average", callback=lambda step: step.iteration == 2).n_iter
+    2
+    """
 
     objective: float
     surrogate: float
@@ -72,6 +89,15 @@ class Iterates:
     coef, intercept
     set_aside : ndarray of bool, shape (steps + 1, n)
         It is stored as `packed` bits, and unpacked on each use.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average", keep_iterates=True)
+    >>> np.flatnonzero(result.iterates.set_aside[-1])
+    array([199])
     """
 
     coef: Array
@@ -116,6 +142,15 @@ class Result:
         Proven: no model has a lower F. Known for convex problems, and from `theory.global_minimum`; else -inf.
     iterates : Iterates or None
         With `keep_iterates=True`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> result.status, np.flatnonzero(result.set_aside), bool(result.lam_hat > result.lam)
+    ('converged', array([199]), True)
     """
 
     coef: Array
@@ -267,5 +302,15 @@ def _build(arrays: dict[str, Any]) -> Result:
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:
-    """Read a file written by `Result.save`. A damaged, foreign or newer file raises `ValueError`."""
+    """Read a file written by `Result.save`. A damaged, foreign or newer file raises `ValueError`.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> result.save("fit.npz")
+    >>> rr.load_result("fit.npz").objective == float(result.objective)
+    True
+    """
     return storage.read(path, _build)

@@ -202,6 +202,17 @@ def solve(
     Warns
     -----
     CollapseWarning, ConvergenceWarning, ClassSetAsideWarning
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020, Algorithm 1.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> rr.solve(problem, "newton", random_state=0).status
+    'converged'
     """
     result, notes = quiet_solve(**locals())
     for note in notes:

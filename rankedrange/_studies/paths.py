@@ -29,6 +29,13 @@ class Path:
     results : list of Result
     failures : dict from a value to str
         Why each value that is missing from `values` is: its error, or "interrupted".
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> len(rr.path(problem, alphas=[1e-2, 1e-3], backend="newton").to_frame())
+    2
     """
 
     parameter: str
@@ -137,6 +144,13 @@ def path(
     Returns
     -------
     Path
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> rr.path(problem, ms=[1, 2, 3], backend="newton").coef.shape
+    (3, 2)
     """
     if not isinstance(problem, LinearProblem):
         raise ValueError(

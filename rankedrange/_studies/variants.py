@@ -49,6 +49,14 @@ class Study:
     results : dict from (variant, seed) to Result
     failures : dict from (variant, seed) to str
         Why each run that is missing from `results` is: its error, or "interrupted".
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> study = rr.study(problem, {"newton": {"backend": "newton"}}, seeds=2)
+    >>> len(study.summary())
+    1
     """
 
     variants: tuple[str, ...]
@@ -164,6 +172,14 @@ def study(
     Returns
     -------
     Study
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> study = rr.study(problem, {"newton": {"backend": "newton"}}, seeds=2)
+    >>> len(study.runs("newton"))
+    2
     """
     if not isinstance(problem, Problem):
         raise ValueError(

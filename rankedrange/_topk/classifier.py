@@ -42,6 +42,7 @@ class TopKClassifier(Tagger):
 
     Examples
     --------
+    >>> import rankedrange as rr
     >>> from sklearn.datasets import make_multilabel_classification
     >>> X, Y = make_multilabel_classification(300, n_classes=6, random_state=0)
     >>> rr.TopKClassifier(k=2, random_state=0).fit(X, Y).predict_top_k(X, 3).shape

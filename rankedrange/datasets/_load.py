@@ -41,6 +41,7 @@ _BUILT_IN = {
     "outlier_imbalanced": lambda: _synthetic.make_outlier(False, 0),
 }
 NAMES = (*_BUILT_IN, *_SOURCES)
+"""The names that `load` takes."""
 _BASES = {"A": 1, "G": 2, "C": 3, "T": 4}  # LIBSVM's coding of Splice; a linear model's error depends on it
 
 
@@ -119,6 +120,12 @@ def load(name: str) -> tuple[Array, Array]:
         For MNIST uint8, with the 60,000 training rows before the 10,000 test rows.
     y : ndarray of int
         Class indices, or a 0/1 matrix for emotions, scene and yeast.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.datasets.load("monk")[0].shape
+    (432, 6)
     """
     if checks.choice("name", name, NAMES) in _BUILT_IN:
         return _BUILT_IN[name]()

@@ -38,6 +38,13 @@ def make_outlier(balanced: bool = True, random_state: Any = None) -> tuple[Array
 
     Balanced: 100 in each class, each made of a large cluster and a small one, which the outlier leads
     the average loss to sacrifice. Otherwise 196 against 4.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> np.bincount(rr.datasets.make_outlier(balanced=False, random_state=0)[1])
+    array([  4, 196])
     """
     rng = checks.generator(random_state)
     if checks.flag("balanced", balanced):
@@ -59,7 +66,18 @@ def make_outlier(balanced: bool = True, random_state: Any = None) -> tuple[Array
 
 
 def flip_digits(y: ArrayLike, share: float, random_state: Any = None) -> Array:
-    """The paper's asymmetric noise: with probability `share`, 7 becomes 1, 2 7, 3 8, and 5 and 6 swap."""
+    """The paper's asymmetric noise: with probability `share`, 7 becomes 1, 2 7, 3 8, and 5 and 6 swap.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020, Table 3.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.datasets.flip_digits([0, 2, 7], share=1)
+    array([0, 7, 1])
+    """
     labels = checks.finite("y", checks.vector("y", y))
     if not np.isin(labels, np.arange(10)).all():
         raise ValueError("y holds values other than the digits 0 to 9.")

@@ -71,6 +71,14 @@ def convergence(
     -----
     RankedRangeWarning
         If a curve goes below `optimum`.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> rr.plot.convergence(result, optimum="own").get_yscale()
+    'log'
     """
     is_study = isinstance(results, Study)
     checks.choice("x", x, [name for name in _X_LABELS if not (is_study and name == "epochs")])
@@ -95,7 +103,15 @@ def convergence(
 
 
 def thresholds(result: Result, x: str = "steps", ax: Any = None) -> Any:
-    """λ and λ̂ against "steps" or "seconds"; for TKML, their means over the rows."""
+    """λ and λ̂ against "steps" or "seconds"; for TKML, their means over the rows.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> ax = rr.plot.thresholds(result)
+    """
     checks.choice("x", x, ("steps", "seconds"))
     ax, history = axes_or_new(ax), result.history
     where = effort(result, x)

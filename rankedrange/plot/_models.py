@@ -19,7 +19,15 @@ _FAR_APART = 50  # with lam_hat this many times lam, a linear axis hides the low
 
 
 def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
-    """The rows' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight."""
+    """The rows' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> ax = rr.plot.sorted_losses(problem, result)
+    """
     checks.in_memory("X", getattr(problem, "X", None))
     ax, k, m = axes_or_new(ax), problem.parts.range.k, problem.parts.range.m
     point = problem.parts.point(problem.parts.given("result", result))
@@ -53,6 +61,13 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
 
     `results` is as for `convergence`. Rows that any of them sets aside are ringed, and a collapsed
     result, which has no boundary, is named as such in the legend.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> ax = rr.plot.boundary(problem, result)
     """
     if not isinstance(problem, AoRRProblem) or problem.classes is None or problem.d != 2:
         raise ValueError(
@@ -98,6 +113,11 @@ def clipped_loss(loss: Any, lam: float, lam_hat: float, ax: Any = None) -> Any:
 
     That is ℓ clipped to [λ, λ̂] and then shifted down by λ, so it runs from 0 to λ̂ − λ. Where λ̂ is
     over 50 times λ > 0, both axes are linear near 0 and logarithmic beyond, so that both clips show.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> ax = rr.plot.clipped_loss("logistic", 0.2, 2)
     """
     clipped, plain = _theory.clipped_loss(loss, lam, lam_hat), _theory.clipped_loss(loss, 0.0, np.inf)
     left = _reach(lambda t: plain(np.array([-t]))[0] >= lam_hat) if np.isfinite(lam_hat) else _LEAST_REACH

@@ -20,6 +20,12 @@ def set_aside(result: Result, ax: Any = None) -> Any:
 
     It needs a result of `solve(..., keep_iterates=True)`. Rows that end up set aside come first, each
     group by the step of its last change. Up to 25 rows are labelled with their numbers.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> ax = rr.plot.set_aside(rr.solve(problem, "newton", init="average", keep_iterates=True))
     """
     if not isinstance(result, Result) or result.iterates is None:
         raise ValueError("result holds no iterates: it must come from solve(..., keep_iterates=True).")

@@ -19,6 +19,12 @@ def path(path: Path, ax: Any = None) -> Any:
     """F and the coefficients along a path, on a pair of axes. Collapsed fits are crossed.
 
     The eight coefficients that grow largest are coloured and named; any others are grey.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> axes = rr.plot.path(rr.path(problem, ms=[1, 2, 3], backend="newton"))
     """
     if not isinstance(path, Path) or not path.results:
         raise ValueError(f"path is {path!r}: it must come from rr.path, and hold at least one result.")
@@ -53,6 +59,12 @@ def validation_map(search: Any, alpha: float | None = None, ax: Any = None) -> A
     """Validation error (1 − score) over (k, m), with collapsed cells hatched and the best one starred.
 
     `search` is a fitted `AoRRClassifierCV` or its `cv_results_`. By default `alpha` is the best cell's.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> search = rr.AoRRClassifierCV(ks=[1.0, 0.7], ms=[0, 0.1], alphas=[1e-2], cv=2, random_state=0)
+    >>> ax = rr.plot.validation_map(search.fit(*rr.datasets.load("monk")))
     """
     table = search if isinstance(search, Mapping) else getattr(search, "cv_results_", None)
     if table is None:

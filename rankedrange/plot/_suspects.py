@@ -21,7 +21,14 @@ def _check(model: Any, kind: type) -> None:
 
 
 def flips(model: RobustClassifier, ax: Any = None) -> Any:
-    """The estimated percentage of each true class that was given each other label."""
+    """The estimated percentage of each true class that was given each other label.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> X, y = rr.datasets.make_outlier(random_state=0)  # the last row is the outlier
+    >>> ax = rr.plot.flips(rr.RobustClassifier(random_state=0).fit(X, y))
+    """
     _check(model, RobustClassifier)
     ax, classes = axes_or_new(ax), len(model.classes_)
     shares = 100 * model.flips_ / model.flips_.sum(axis=1, keepdims=True).clip(1e-300)
@@ -49,6 +56,14 @@ def residuals(model: RobustRegressor, X: Any, y: Any, ax: Any = None) -> Any:
     """Each row's residual against its leverage, with both cut-offs: Rousseeuw and van Zomeren's map of outliers.
 
     Far rows between the horizontal lines are good leverage points: unusual, but on the fitted line.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> X = np.linspace(0, 1, 40)[:, None]
+    >>> y = 2 * X[:, 0] + 0.01 * np.cos(np.arange(40)) + 9 * (np.arange(40) == 7)
+    >>> ax = rr.plot.residuals(rr.RobustRegressor(random_state=0).fit(X, y), X, y)
     """
     _check(model, RobustRegressor)
     distances, targets = model.leverage(X), checks.finite("y", checks.vector("y", y))

@@ -36,6 +36,16 @@ def lemma1(values: ArrayLike, k: float, lam: float | None = None) -> Check:
         A count or a share.
     lam : float, optional
         Check instead that this lam attains the minimum, as those from s[k+1] to s[k] do.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020, Lemma 1.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.theory.lemma1([3.0, 1, 2], k=2).outcome
+    'holds'
     """
     array = checks.finite("values", values)
     if array.ndim == 0 or array.size == 0:
@@ -90,6 +100,16 @@ def calibration(
         `lam_hat` may be infinite.
     eta : float or array_like, optional
         Class probabilities other than 1/2. By default 0.01, 0.02, ..., 0.99.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020, Theorem 2.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> [rr.theory.calibration("hinge", lam, 3).outcome for lam in (0, 1)]
+    ['holds', 'fails']
     """
     clipped = clipped_loss(loss, lam, lam_hat)
     p = np.delete(np.arange(1, 100), 49) / 100 if eta is None else checks.finite("eta", eta).ravel()
@@ -145,6 +165,16 @@ def proposition1(
         As for `rr.tkml_loss`; random if left out. Rows with no label or with all are passed over.
     k : int, optional
         Use this k in every row instead of |Y|. The bound can fail in rows with more than k labels.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020, Proposition 1.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.theory.proposition1(random_state=0).outcome
+    'holds'
     """
     truth, f = _rows(Y, scores, False, random_state)
     proper = truth.any(axis=1) & ~truth.all(axis=1)
@@ -167,6 +197,12 @@ def crammer_singer(
 
     Elsewhere it is at most Crammer-Singer. `y` and `scores` are random if left out, and `loss`, a
     function of (Y, scores, k), puts another loss to the same test.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.theory.crammer_singer(random_state=0).outcome
+    'holds'
     """
     truth, f = _rows(y, scores, True, random_state)
     excess = np.asarray(loss(truth, f, 1)) - _conventional(truth, f)
@@ -185,6 +221,16 @@ def top_k_multiclass(
     """With one label a row, TKML is Yang and Koyejo's top-k loss, [1 + f_[k+1] - f_y]+.
 
     Arguments are as for `crammer_singer`.
+
+    References
+    ----------
+    Yang and Koyejo (2020), for the top-k loss.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.theory.top_k_multiclass(k=3, random_state=0).outcome
+    'holds'
     """
     truth, f = _rows(y, scores, True, random_state)
     k = checks.label_count(k, f.shape[1], f.shape[1] - 1)

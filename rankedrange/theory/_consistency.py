@@ -35,6 +35,12 @@ class Consistency(Check):
         For each prediction of k labels: the least conditional risk with it, and its accuracy.
     scores : ndarray
         A minimiser of the risk; of several, one whose prediction is the least accurate.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.theory.consistency({(0, 1): 0.6, (2,): 0.4}, k=1).accuracies
+    {(0,): 0.6, (1,): 0.6, (2,): 0.4}
     """
 
     distribution: dict[LabelSet, float]
@@ -144,6 +150,14 @@ def consistency(
     n_labels : int, optional
         At most 8, or 6 for the smooth loss. By default one more than the largest label.
     loss : {"hinge", "smooth"}
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> [rr.theory.consistency({(0, 1): 0.6, (2,): 0.4}, 1, loss=loss).outcome for loss in ("hinge", "smooth")]
+    ['fails', 'holds']
+    >>> rr.theory.consistency({(0,): 0.24, (2,): 0.37, (1, 3): 0.39}, 2, loss="smooth").outcome
+    'fails'
     """
     least_risk, most, accuracy = _METHODS[checks.choice("loss", loss, _METHODS)]
     sets, labels = _distribution(distribution, n_labels, most)
@@ -188,6 +202,12 @@ def search_consistency(
 
     Label sets have at most k labels; with `larger_sets`, each distribution has one with more.
     "holds" is numerical evidence, not a proof.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.theory.search_consistency(3, 1, larger_sets=True, trials=10, random_state=0).outcome
+    'fails'
     """
     _, most, accuracy = _METHODS[checks.choice("loss", loss, _METHODS)]
     if checks.integer("n_labels", n_labels, 2) > most:

@@ -18,6 +18,13 @@ class Check:
     residual : float
         The measured quantity that decided the outcome; NaN if nothing was measured.
     reason : str
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> check = rr.theory.lemma1([3.0, 1, 2], k=2, lam=5)
+    >>> check.name, check.outcome
+    ('lemma1', 'fails')
     """
 
     name: str
@@ -58,7 +65,17 @@ def _table(caption: str, checks: Iterable[Check]) -> str:
 
 
 class Report(Mapping[str, Check]):
-    """The verifier's checks, by name."""
+    """The verifier's checks, by name.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> report = rr.verify(problem, result)
+    >>> report.complete, report["thresholds"].outcome
+    (True, 'holds')
+    """
 
     def __init__(self, checks: Iterable[Check]) -> None:
         self._checks = {check.name: check for check in checks}

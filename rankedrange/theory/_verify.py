@@ -317,6 +317,18 @@ def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: flo
     Report
         `report.ok` is true if no check fails or is degenerate, and `report.complete` if none was
         skipped. `report[name]` is one `Check`.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> rr.verify(problem, result).ok
+    True
     """
     if not isinstance(problem, Problem):
         kinds = f"{type(problem).__name__} and {type(result).__name__}"

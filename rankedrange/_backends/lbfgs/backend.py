@@ -30,6 +30,7 @@ class LBFGS(BuiltIn):
 
     Examples
     --------
+    >>> import rankedrange as rr
     >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), m=0.1)
     >>> rr.solve(problem, rr.LBFGS(), random_state=0).backend
     'lbfgs'

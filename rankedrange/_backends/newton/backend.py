@@ -27,6 +27,13 @@ class Newton(BuiltIn):
     ----------
     max_steps : int
         The most Newton steps on one subproblem.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> bool(rr.solve(problem, rr.Newton(), random_state=0).gap < 1e-6)
+    True
     """
 
     name: ClassVar[str] = "newton"

@@ -56,6 +56,13 @@ class SGD(BuiltIn):
         Record every epoch in `result.trace`. This costs time, and changes no result.
     steps : int, optional
         Set by `published`.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> rr.solve(problem, rr.SGD(batch_size=16), random_state=0).backend
+    'sgd'
     """
 
     name: ClassVar[str] = "sgd"

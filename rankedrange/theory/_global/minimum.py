@@ -125,6 +125,14 @@ def global_minimum(
     ------
     ValueError
         If neither search can take the problem.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> best = rr.theory.global_minimum(problem, tol=1e-2)
+    >>> bool(best.lower_bound >= 0.98 * best.objective)
+    True
     """
     began = time.perf_counter()
     if isinstance(problem, AoRRProblem) and problem.parts.distributed:
@@ -176,6 +184,13 @@ def global_rate(
 
     Pass their `minima`, from `global_minimum`, to reuse them across settings. Where a minimum is
     "unproved", only a solve within `rtol` of its lower bound counts.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> X, y = rr.datasets.make_outlier(random_state=0)
+    >>> rr.theory.global_rate([rr.AoRRProblem(X, y, m=1, alpha=1e-2)], backend="newton", random_state=0)
+    1.0
     """
     problems = list(problems)
     if not problems:

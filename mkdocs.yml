@@ -1,0 +1,63 @@
+site_name: rankedrange
+site_description: Learning by minimising the sum of ranked range
+use_directory_urls: false # so that the built pages also open from disk
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 3
+extra_css: [style.css]
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions:
+  - tables
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: { warnings: false } # several parameters may share one entry
+            docstring_section_style: list
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            show_signature_annotations: false
+            merge_init_into_class: true
+            inherited_members: true
+            members_order: source
+            filters: ["!^_", "!^(make_problem|fit_checked|parts|check_.*|require_.*|collapse_remedy|held_out|range_arguments|takes|solve_from|attempts|stall_report|self_tuning|sparsified|is_same_at|evaluate|forget|descent|linear_term|subgradient|model|from_rows|columns|rows)$"]
+nav:
+  - index.md
+  - Research:
+      - method.md
+      - solving.md
+      - backends.md
+      - theory.md
+      - studies.md
+      - global.md
+      - extending.md
+      - plots.md
+  - Practice:
+      - robust.md
+      - tagging.md
+      - estimators.md
+      - weights.md
+      - dask.md
+      - pytorch.md
+      - storage.md
+  - Figures:
+      - performance.md
+      - accuracy.md
+      - reproduction.md
+  - Reference:
+      - reference/solving.md
+      - reference/estimators.md
+      - reference/theory.md
+      - reference/extras.md
+  - development.md
