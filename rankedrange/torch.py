@@ -62,7 +62,17 @@ class AoRRLoss(torch.nn.Module):
         counts = _checks.count("k", k, plenty), _checks.count("m", m, plenty)
         if counts[0] == 0 or (_checks.is_count(k) == _checks.is_count(m) and m >= k) or counts[1] == plenty:
             raise ValueError(f"m={m} must be less than k={k}: the range needs 0 <= m < k.")
-        self.k, self.m = (int(end) if _checks.is_count(end) else float(end) for end in (k, m))
+        self.k, self.m = k, m
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """k and m become plain numbers, whose type a compiled graph can tell."""
+        if name in ("k", "m"):
+            value = int(value) if _checks.is_count(value) else float(value)
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.k, self.m = state["k"], state["m"]
 
     def forward(self, losses: torch.Tensor, mask: Any = None, sample_weight: Any = None) -> torch.Tensor:
         """`mask` is true for the rows that count, and a row of `sample_weight` 3 counts three times.
@@ -208,7 +218,7 @@ class TKMLLoss(torch.nn.Module):
         scores, dtype = _widened(scores.masked_fill(padding[:, None], 0))
         losses = (_hinge if self.loss == "hinge" else _smooth)(scores, truth & ~padding[:, None], self.k)
         losses = torch.where(
-            scores.isnan().any(dim=1) | wrong.reshape(len(Y), -1).any(dim=1), torch.nan, losses
+            scores.isnan().any(dim=1) | (wrong if Y.ndim == 1 else wrong.any(dim=1)), torch.nan, losses
         )
         if self.reduction != "none":
             losses = losses.sum() / ((~padding).sum().clamp(min=1) if self.reduction == "mean" else 1)

@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from helpers import binary, multiclass, regression
 
 import rankedrange as rr
@@ -211,3 +212,29 @@ def test_the_core_does_not_import_dask():
     fit = "rr.AoRRClassifier().fit(*rr.datasets.load('monk'))"
     code = f"import sys, rankedrange as rr; {fit}; assert 'dask' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_rows_that_come_in_another_order_each_time_are_refused():
+    X, y = binary(400)
+    shuffled = da.from_array(X, (200, 4)).map_blocks(
+        np.random.default_rng(0).permutation, dtype=float, name="shuffled"
+    )
+    with pytest.raises(ValueError, match="Block . of X has changed.*persist"):
+        rr.AoRRClassifier().fit(shuffled, y)
+
+
+@pytest.mark.slow
+def test_sparse_blocks_many_classes_validation_and_paths():
+    X, y = multiclass(400, 6, 5)
+    problem, options = (
+        rr.AoRRProblem(da.from_array(X, (150, 6)).map_blocks(sp.csr_matrix), y, alpha=0.1),
+        {"ms": [0, 4], "backend": "newton"},
+    )
+    expected = rr.path(rr.AoRRProblem(X, y, alpha=0.1), **options).results
+    assert [r.objective for r in rr.path(problem, **options).results] == pytest.approx(
+        [r.objective for r in expected], rel=5e-3
+    )
+    held = rr.solve(rr.AoRRProblem(lazy(X), y, m=4), validation=(X, y), tol=1e-3, random_state=0)
+    assert held.validation_score == np.mean(held.decision_function(X).argmax(axis=1) == y)
+    with pytest.raises(ValueError, match="n_jobs=2"):
+        rr.study(problem, {"newton": {}}, n_jobs=2)

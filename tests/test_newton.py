@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 import rankedrange as rr
 from rankedrange._backends.newton import system
 from rankedrange._backends.newton.bound import lower_bound
-from rankedrange._backends.newton.smoothed import Smoothed
+from rankedrange._backends.newton.smoothed import smoothed
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 REFUSED = ["crammer_singer", "tkml", "tkml_one_label"]
@@ -19,7 +19,7 @@ TAKEN = [name for name in PROBLEMS if name not in REFUSED]
 def smoothed(name, surrogate="linearize"):
     problem = PROBLEMS[name]()
     subproblem = problem.subproblem(random_point(problem, np.random.default_rng(0)), surrogate)
-    return Smoothed(subproblem, subproblem.evaluate(subproblem.anchor.theta))
+    return smoothed(subproblem, subproblem.evaluate(subproblem.anchor.theta))
 
 
 @pytest.mark.parametrize("name", TAKEN)
@@ -67,7 +67,8 @@ def test_any_step_gives_a_true_bound_or_none(name):
 )
 def test_in_place_with_a_factor_or_with_products(data, loss, factored, convert, alpha, monkeypatch):
     monkeypatch.setattr("rankedrange._base.whitened._COPIED", 0)
-    monkeypatch.setattr(system, "is_factored", lambda objective: factored)
+    monkeypatch.setattr("rankedrange._backends.newton.smoothed.is_factored", lambda objective: factored)
+    monkeypatch.setattr("rankedrange._backends.newton.backend.is_factored", lambda objective: factored)
     X, y = data()
     X = X * np.logspace(0, 2, X.shape[1]) + 5
     problem, best = rr.AoRRProblem(convert(X), y, 90, 0, loss, alpha), convex_optimum(X, y, 90, loss, alpha)

@@ -94,3 +94,24 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"row_m": 5, "class_weight": "balanced"},
+        {"row_k": 0.8, "init": "central"},
+        {"surrogate": "linearize", "init": "random"},
+        {"early_stopping": True, "fit_intercept": False},
+        {"l1_ratio": 0.5, "warm_start": True},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_every_option_works_with_many_classes(loss, options):
+    y = np.arange(360) % 18
+    X = sp.csr_array((np.eye(18)[y] + (np.random.default_rng(0).random((360, 18)) < 0.02)).astype(np.float32))
+    model = rr.TKMLClassifier(1, 1e-3, loss=loss, tol=1e-2, random_state=0, **options)
+    assert model.fit(X, y).fit(X, y).score(X, y) > (0.3 if "surrogate" in options else 0.7)

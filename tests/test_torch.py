@@ -144,3 +144,10 @@ def test_both_compile_as_one_graph(loss):
         torch.testing.assert_close(*values)
         torch.testing.assert_close(*(torch.autograd.grad(value, scores)[0] for value in values))
     assert compiled(scores, labels.clamp(min=7)).isnan()
+
+
+def test_a_numpy_count_set_later_and_an_empty_batch():
+    function = AoRRLoss()
+    function.m = np.int64(2)
+    assert function(torch.tensor(LOSSES)).item() == pytest.approx(rr.aorr(LOSSES, 1.0, 2))
+    assert TKMLLoss(1, "sum")(torch.ones(0, 3), torch.zeros(0, dtype=int)) == 0

@@ -137,7 +137,9 @@ def label_count(k: Any, labels: int, most: int) -> int:
 
 
 def is_dask(values: Any) -> bool:
-    return hasattr(values, "__dask_graph__")
+    return hasattr(values, "__dask_graph__") and type(values).__module__.startswith(
+        "dask"
+    )  # xarray has that too
 
 
 def in_memory(name: str, values: Any) -> None:

@@ -16,7 +16,7 @@ class Scores:
 
     def __init__(self, design: Design, theta: Array) -> None:
         self.design, self.theta, self.shape = design, theta, (design.n, len(theta))
-        self.memo: dict[str, Any] = {}  # what a loss has drawn from them, to spare a second pass
+        self.memo: dict[int, Any] = {}  # what a loss has drawn from them, to spare a second pass
 
     def __len__(self) -> int:
         return self.design.n
@@ -33,7 +33,7 @@ def row_blocks(n: int, labels: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, n, step)]
 
 
-def blocks(scores: Any) -> Iterator[tuple[slice, Array]]:
+def score_blocks(scores: Any) -> Iterator[tuple[slice, Array]]:
     """Consecutive rows and their scores. An array is one block."""
     if not isinstance(scores, Scores):
         yield slice(None), scores
@@ -46,5 +46,5 @@ def blocks(scores: Any) -> Iterator[tuple[slice, Array]]:
 
 def spread(scores: Any) -> float:
     """The most that any label's score varies over the rows."""
-    ends = np.array([(f.min(axis=0), f.max(axis=0)) for _, f in blocks(scores)])
+    ends = np.array([(f.min(axis=0), f.max(axis=0)) for _, f in score_blocks(scores)])
     return float((ends[:, 1].max(axis=0) - ends[:, 0].min(axis=0)).max())

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -83,7 +83,7 @@ def serial_blas() -> AbstractContextManager[None]:
 
     It covers the tasks of a `map_blocks` inside it. They must not ask again, or they would wait for ever.
     """
-    return _serial()
+    return nullcontext() if _alone.get() else _serial()  # a scheduler's tasks must not take turns
 
 
 def _renew() -> None:

@@ -6,7 +6,7 @@ own largest losses, and the range is the k - m largest of all that are left.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -42,9 +42,14 @@ def top_amounts(values: Array, weights: Array, amount: float) -> Array:
     if amount <= sliver or amount >= weights.sum() - sliver:
         return weights * (amount > sliver)
     edge = _threshold(values, weights, amount - sliver)
-    taken, tied = weights * (values > edge), np.flatnonzero(values == edge)
-    room = amount - taken.sum() - (weights[tied].cumsum() - weights[tied])
-    taken[tied] = np.where(room >= weights[tied] - sliver, weights[tied], room * (room > sliver))
+    return taken_at(values, weights, edge, amount - (weights * (values > edge)).sum())
+
+
+def taken_at(values: Array, weights: Array, edge: float, room: float) -> Array:
+    """All of the weight above `edge`, and of that which ties with it as much as there is `room` for, in order."""
+    taken, tied, sliver = weights * (values > edge), np.flatnonzero(values == edge), SLIVER * weights.sum()
+    left = room - (weights[tied].cumsum() - weights[tied])
+    taken[tied] = np.where(left >= weights[tied] - sliver, weights[tied], left * (left > sliver))
     return taken
 
 
@@ -132,20 +137,12 @@ class WeightedRange(Range):
         weights = self.row_weights[rows]
         if self.classes is None or self.limits is None:
             return same_shares(self, weights)
-        whole, part = (
-            np.bincount(c, w, len(self.limits))
-            for c, w in ((self.classes, self.row_weights), (self.classes[rows], weights))
-        )
-        limits = self.limits * part / np.where(whole > 0, whole, 1)
-        size = self.size / (self.total - self.m) * (weights.sum() - limits.sum())
-        return replace(
+        return same_class_shares(
             self,
-            n=len(rows),
-            k=limits.sum() + size,
-            m=limits.sum(),
-            row_weights=weights,
-            classes=self.classes[rows],
-            limits=limits,
+            self.limits,
+            np.bincount(self.classes, self.row_weights, len(self.limits)),
+            weights,
+            self.classes[rows],
         )
 
     def kept_by_class(self, classes: Array, count: int) -> Array:
@@ -161,6 +158,13 @@ def same_shares(rows: Range, weights: Array) -> Range:
     """The range that takes the same shares of other rows."""
     scale = weights.sum() / rows.total
     return WeightedRange(len(weights), rows.k * scale, rows.m * scale, weights)
+
+
+def same_class_shares(rows: Range, limits: Array, sizes: Array, weights: Array, classes: Array) -> Range:
+    """`same_shares`, where classes of these `sizes` have these `limits`."""
+    limits = limits * np.bincount(classes, weights, len(limits)) / np.where(sizes > 0, sizes, 1)
+    size = rows.size / (rows.total - rows.m) * (weights.sum() - limits.sum())
+    return WeightedRange(len(weights), limits.sum() + size, limits.sum(), weights, classes, limits)
 
 
 def _class_limits(name: str, m: Mapping[Any, Any], labels: list[Any], sizes: Array, whole: bool) -> Array:

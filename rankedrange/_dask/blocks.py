@@ -1,5 +1,6 @@
 """From a user's Dask collection to blocks of rows, and from one block to checked numbers."""
 
+import zlib
 from itertools import pairwise
 from typing import Any
 
@@ -73,6 +74,19 @@ def trusted(block: Any) -> Design | None:
     """`design`, for a block that has been checked."""
     X = numbers(block)
     return Design(X, checked=True) if X.shape[0] else None
+
+
+def fingerprint(block: Any) -> int:
+    """Of a few evenly spaced rows, to six digits."""
+    step = block.shape[0] // 16 + 1
+    few = numbers(
+        block.iloc[::step]
+        if hasattr(block, "iloc")
+        else (block.tocsr() if sp.issparse(block) else block)[::step]
+    )
+    return zlib.crc32(
+        np.ascontiguousarray(few.toarray() if sp.issparse(few) else few, dtype=np.float32).tobytes()
+    )
 
 
 def scores(block: Any, number: int, theta: Array) -> Array:

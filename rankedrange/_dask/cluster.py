@@ -5,10 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import dask
-from distributed import futures_of, wait
-
 from .._base.threads import in_one_thread
+
+try:
+    import dask
+    from distributed import futures_of, wait
+except ImportError as error:
+    raise ImportError("Dask data need dask.distributed too, which comes with the 'dask' extra.") from error
 
 Blocks = Sequence[Any]  # one delayed value for each block of rows
 

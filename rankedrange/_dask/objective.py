@@ -138,7 +138,13 @@ class TableObjective(Objective):
     def lazy_scores(self, theta: Array) -> Blocks:
         table = self.table
         return cluster.each(
-            rows.scored, table.X, table.numbers, table.targets, theta=theta, reading=self.reading
+            rows.scored,
+            table.X,
+            table.numbers,
+            table.fingerprints,
+            table.targets,
+            theta=theta,
+            reading=self.reading,
         )
 
     def scores(self, theta: Array) -> Blocks:

@@ -11,7 +11,7 @@ from .._base.design import Design
 from .._base.penalty import Penalty
 from .._base.range import Range
 from .._base.types import Array
-from .._base.weighted import Amounts, WeightedRange, checked_amounts
+from .._base.weighted import Amounts, checked_amounts, same_class_shares, same_shares
 from .._losses.base import ConvexLoss
 from .._objective.linear import LinearObjective
 from . import newton as newton  # which registers itself with the backend
@@ -26,15 +26,8 @@ def _sample_range(table: Table, ranks: TableRange) -> Range:
     if not table.weighted and ranks.limits is None:
         return Range(table.n, ranks.k, ranks.m).subset(np.arange(len(y)))
     if ranks.limits is None:
-        scale = weights.sum() / table.total
-        return WeightedRange(len(y), ranks.k * scale, ranks.m * scale, weights)
-    limits = (
-        ranks.limits
-        * np.bincount(y, weights, len(ranks.limits))
-        / np.where(table.class_sizes, table.class_sizes, 1)
-    )
-    size = ranks.size / (table.total - ranks.m) * (weights.sum() - limits.sum())
-    return WeightedRange(len(y), limits.sum() + size, limits.sum(), weights, y, limits)
+        return same_shares(ranks, weights)
+    return same_class_shares(ranks, ranks.limits, table.class_sizes, weights, y)
 
 
 def table_objective(

@@ -33,7 +33,14 @@ def _with_losses(f: Array, targets: Targets, reading: Reading) -> Scored:
     return Scored(f, np.fmin(losses, np.inf, out=losses))
 
 
-def scored(block: Any, number: int, targets: Targets, theta: Array, reading: Reading) -> Scored:
+def scored(
+    block: Any, number: int, fingerprint: int, targets: Targets, theta: Array, reading: Reading
+) -> Scored:
+    if blocks.fingerprint(block) != fingerprint:
+        raise ValueError(
+            f"Block {number} of X has changed since it was first read, so it no longer lines up with y. A shuffle or "
+            "a merge can order its rows differently each time: persist the frame, or write it to disk, first."
+        )
     return _with_losses(blocks.scores(block, number, theta), targets, reading)
 
 

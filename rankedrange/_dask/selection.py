@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.types import Array
-from .._base.weighted import SLIVER, top_amounts
+from .._base.weighted import SLIVER, taken_at, top_amounts
 from . import cluster
 
 _BITS = 16  # told apart in a round
@@ -27,10 +27,7 @@ class Cut(NamedTuple):
     rooms: Array
 
     def taken(self, values: Array, weights: Array, number: int) -> Array:
-        taken, tied = weights * (values > self.edge), np.flatnonzero(values == self.edge)
-        room, sliver = self.rooms[number] - (weights[tied].cumsum() - weights[tied]), SLIVER * weights.sum()
-        taken[tied] = np.where(room >= weights[tied] - sliver, weights[tied], room * (room > sliver))
-        return taken
+        return taken_at(values, weights, self.edge, self.rooms[number])
 
 
 class _Bracket(NamedTuple):

@@ -74,28 +74,37 @@ def _census(targets: Targets, classes: int, factors: Array | None = None) -> tup
     return sizes, int(np.count_nonzero(weights)), int(np.count_nonzero(weights % 1))
 
 
-def _scan(block: Any, number: int, names: Any, rate: float) -> tuple[int, Array, Any, Any]:
-    """The block's size, the places of its sampled rows, those rows, and its extreme ones."""
-    design = blocks.design(block, number, names)
+class _Scan(NamedTuple):
+    """Of some consecutive blocks."""
+
+    sizes: list[int]
+    fingerprints: list[int]
+    places: list[Array]  # of the sampled rows in each
+    drawn: list[Array]
+    extremes: list[Array]  # the rows in which some column is least or greatest
+
+
+def _scan(block: Any, number: int, names: Any, rate: float) -> _Scan:
+    design, fingerprint = blocks.design(block, number, names), blocks.fingerprint(block)
     if design is None:
-        return 0, np.empty(0, dtype=int), None, None
+        return _Scan([0], [fingerprint], [np.empty(0, dtype=int)], [], [])
     rng = np.random.default_rng(number)
     rows = np.sort(rng.choice(design.n, min(int(rate * design.n + rng.random()), design.n), replace=False))
-    ends = np.concatenate([np.ravel(design.matrix.argmin(axis=0)), np.ravel(design.matrix.argmax(axis=0))])
-    return design.n, rows, design.dense(rows), design.dense(np.unique(ends))
+    return _Scan(
+        [design.n], [fingerprint], [rows], [design.dense(rows)], [design.dense(_extreme_rows(design.matrix))]
+    )
 
 
-def _merged(*scans: Any) -> Any:
-    """Lists of sizes, places and rows, and the extremes of them all."""
-    ends = [scan[3] for scan in scans if scan[3] is not None]
-    rows = np.vstack(ends) if ends else None
-    extremes = None if rows is None else rows[np.union1d(rows.argmin(axis=0), rows.argmax(axis=0))]
-    return *([item for scan in scans for item in scan[part]] for part in range(3)), extremes
+def _extreme_rows(X: Any) -> Array:
+    return np.union1d(np.ravel(X.argmin(axis=0)), np.ravel(X.argmax(axis=0)))
 
 
-def _listed(block: Any, number: int, **options: Any) -> Any:
-    size, rows, X, extremes = _scan(block, number, **options)
-    return [size], [rows], [] if X is None else [X], extremes
+def _merged(*scans: _Scan) -> _Scan:
+    whole = _Scan(*([item for part in parts for item in part] for parts in zip(*scans, strict=True)))
+    if not whole.extremes:
+        return whole
+    rows = np.vstack(whole.extremes)
+    return whole._replace(extremes=[rows[_extreme_rows(rows)]])
 
 
 def _picked(targets: Targets, rows: Array) -> Targets:
@@ -127,14 +136,14 @@ class Table:
         found = cluster.reduced(cluster.each(_labels, labels, range(len(labels)), classify=classify), _union)
         self.classes = checks.class_labels("y", found)[0] if classify else None
         rate = np.clip(_SAMPLE_ENTRIES // self.d, *_SAMPLE_ROWS) / sum(lengths)
-        self.sizes, places, drawn, extremes = cluster.reduced(
-            cluster.each(_listed, self.X, self.numbers, names=self.names, rate=rate), _merged
+        self.sizes, self.fingerprints, places, drawn, extremes = cluster.reduced(
+            cluster.each(_scan, self.X, self.numbers, names=self.names, rate=rate), _merged
         )
         self.n, labels = sum(self.sizes), blocks.aligned("y", labels, lengths, self.sizes)
         targets = cluster.each(_targets, labels, self._weights(weights), self.numbers, classes=self.classes)
         self.targets = cluster.held(targets)
         self._count()
-        self.sample = self._sample(np.vstack(drawn), places, extremes)
+        self.sample = self._sample(np.vstack(drawn), places, extremes[0])
 
     def _weights(self, weights: Any) -> cluster.Blocks:
         if weights is None or isinstance(weights, Real):

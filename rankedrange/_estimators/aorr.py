@@ -1,6 +1,5 @@
 """Robust linear classification and regression."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -36,9 +35,6 @@ def _log_chances(scores: Array) -> Array:
 
 class Predictions(ClassifierMixin, LinearEstimator):
     classes_: Array
-
-    def _predicted(self, X: Any, finish: Callable[[Array], Array]) -> Array:
-        return finish(self._scores(X))
 
     def decision_function(self, X: Any) -> Array:
         """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
@@ -97,6 +98,9 @@ class LinearEstimator(BaseEstimator):
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         return inputs.features(self, X, reset=False) @ self.coef_.T + self.intercept_
+
+    def _predicted(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        return finish(self._scores(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

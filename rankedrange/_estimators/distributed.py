@@ -36,7 +36,7 @@ class TakesDask(LinearEstimator):
 
     def _predicted(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         if not checks.is_dask(X):
-            return finish(self._scores(X))
+            return super()._predicted(X, finish)
         from .._dask.predictions import lazy
 
         check_is_fitted(self)

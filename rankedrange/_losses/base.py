@@ -57,7 +57,7 @@ class Loss(ABC):
 
     @property
     def in_blocks(self) -> bool:
-        """Whether its scores are too many to hold, and come as `Scores`."""
+        """Whether an objective with this loss has too many scores to hold, and gives them as `Scores`."""
         return False
 
     @property

@@ -6,10 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base import kernels
-from .._base.scores import blocks
+from .._base.scores import score_blocks
 from .._base.threads import map_blocks
 from .._base.types import Array
 from .marked import entry_rows
+
+_MOST_INSERTED = 100  # labels, beyond which sorting them all is faster
 
 
 class Leaders(NamedTuple):
@@ -22,6 +24,9 @@ class Leaders(NamedTuple):
 def best_labels(scores: Array, count: int) -> tuple[Array, Array]:
     """The labels of each row's `count` highest scores, and those scores."""
     scores = np.ascontiguousarray(scores, dtype=np.float64)
+    if count > _MOST_INSERTED:
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :count].astype(np.int32)
+        return order, np.take_along_axis(scores, order, axis=1)
     labels, best = np.empty((len(scores), count), dtype=np.int32), np.empty((len(scores), count))
 
     def task(rows: slice) -> None:
@@ -36,7 +41,7 @@ def leaders(true: Any, scores: Any, count: int) -> Leaders:
     memo, count = getattr(scores, "memo", {}), min(count, true.shape[1])
     if count not in memo:
         parts, rows = [], entry_rows(true)
-        for block, f in blocks(scores):
+        for block, f in score_blocks(scores):
             first, stop, _ = block.indices(true.shape[0])
             entries = slice(true.indptr[first], true.indptr[stop])
             parts.append((*best_labels(f, count), f[rows[entries] - first, true.indices[entries]]))

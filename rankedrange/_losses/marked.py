@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base import kernels
-from .._base.scores import blocks
+from .._base.scores import score_blocks
 from .._base.types import Array
 from .base import Loss
 
@@ -63,7 +63,8 @@ class Marked(Loss):
         return part
 
     def unclipped(self, scores: Array) -> Array:
-        return np.concatenate([Loss.unclipped(self.subset(rows), f) for rows, f in blocks(scores)])
+        return np.concatenate([Loss.unclipped(self.subset(rows), f) for rows, f in score_blocks(scores)])
 
     def classes(self) -> Array | None:
-        return self.marks.argmax(axis=1) if sp.issparse(self.marks) else self.y.argmax(axis=1)
+        """For rows that have one label each."""
+        return self.true.indices if sp.issparse(self.marks) else self.y.argmax(axis=1)

@@ -157,6 +157,6 @@ class SmoothTKML(TopK):
 LOSSES: dict[str, type[TopK]] = {"hinge": TKML, "smooth": SmoothTKML}
 
 
-def top_k(loss: Loss) -> TopK:
+def as_top_k(loss: Loss) -> TopK:
     assert isinstance(loss, TopK)
     return loss

@@ -18,7 +18,7 @@ from .._base import checks, memory
 from .._base.design import Design
 from .._base.penalty import Penalty
 from .._base.range import Range
-from .._base.scores import Scores, blocks, spread
+from .._base.scores import Scores, score_blocks, spread
 from .._base.threads import serial_blas
 from .._base.types import Array
 from .._base.weighted import WeightedRange
@@ -76,7 +76,7 @@ class LinearObjective(Objective):
         scores, gradient = Scores(self.design, theta), np.zeros(theta.shape, order="F")
         shares = shares(loss.values(scores)) if callable(shares) else shares  # type: ignore[arg-type]
         value = self.penalty.value(theta[:, :-1])
-        for rows, f in blocks(scores):
+        for rows, f in score_blocks(scores):
             value += shares[rows] @ loss.subset(rows).of_many(f[:, None])[0]  # which leaves the slopes in f
             f *= shares[rows, None]
             self.design.subset(rows).add_to(gradient, f)
@@ -271,7 +271,7 @@ class LinearObjective(Objective):
     def constants(self, near: Point) -> Iterator[Point]:
         # A constant that sets a class aside never displaces a real model. But the answer may be one itself.
         if self.fit_intercept and self.class_aside(near) is not None and spread(near.scores) < _FLAT:
-            yield self.flat(sum(f.sum(axis=0) for _, f in blocks(near.scores)) / self.design.n)
+            yield self.flat(sum(f.sum(axis=0) for _, f in score_blocks(near.scores)) / self.design.n)
         candidates = self.loss.constants(self.range, near.objective) if self.fit_intercept else []
         if self.loss.convex or not candidates:  # a top-k loss's own is never worse, and orders the labels
             candidates = [np.zeros(self.loss.width), *candidates]

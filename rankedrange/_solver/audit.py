@@ -23,7 +23,7 @@ _MARGIN = 10  # times tol: a run may stop this far short, since tol bounds its l
 def _auditor(objective: Any, backend: Backend) -> Backend | None:
     if not isinstance(objective, LinearObjective):
         return None if backend.self_tuning else Exact()
-    if backend == LBFGS() and not objective.loss.convex:  # Newton would cost many times the fit
+    if isinstance(backend, LBFGS) and not objective.loss.convex:  # Newton would cost many times the fit
         return None
     if newton_is_cheap(objective):
         return Newton()

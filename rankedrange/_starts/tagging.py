@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from .._backends.lbfgs import LBFGS
-from .._backends.lbfgs.search import Search, search_for
+from .._backends.lbfgs.minimizer import Minimizer, minimizer_for
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.labels import Binary, Softmax
-from .._losses.tkml import top_k
+from .._losses.tkml import as_top_k
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 from . import centrality
 from .base import Start
 
-ROUGH, PLAIN_PASSES = 1e-2, 12  # for a softmax model that only has to rank the labels
+_ROUGH, _ROUGH_PASSES = 1e-2, 12  # for a softmax model that only has to rank the labels
 _MOST_PASSES = 300
 
 
@@ -23,13 +23,18 @@ class Walk:
     """L-BFGS on a loss of the objective's rows, in legs. F itself ranks the labels afresh in every pass."""
 
     def __init__(
-        self, objective: LinearObjective, loss: Loss, theta: Array, search: Search, mask: Array | None = None
+        self,
+        objective: LinearObjective,
+        loss: Loss,
+        theta: Array,
+        minimizer: Minimizer,
+        mask: Array | None = None,
     ) -> None:
-        rows, self.theta, self.settled = objective.range, theta, False
-        self._objective, self._loss, self._search = (
+        rows, self.theta = objective.range, theta
+        self._objective, self._loss, self._minimizer = (
             objective.replace(design=objective.design.rough()),
             loss,
-            search,
+            minimizer,
         )
         fixed = rows.normalised((objective.counted if mask is None else mask)[None])[0]
         self._shares = (
@@ -37,7 +42,7 @@ class Walk:
         )
 
     def advance(self, tol: float, passes: int, observe: Observer | None = None) -> Array:
-        self.theta, _, self.settled = self._search.minimize(
+        self.theta, *_ = self._minimizer.minimize(
             lambda theta: self._objective.gradient(self._loss, theta, self._shares),
             self.theta,
             tol,
@@ -50,15 +55,15 @@ class Walk:
 
 def plain_walk(objective: LinearObjective, binary: bool = False, mask: Array | None = None) -> Walk:
     """Softmax regression, or a logistic regression for each label, from what the labels' frequencies say."""
-    shares, theta = top_k(objective.loss).frequencies(objective.range), objective.zeros()
+    shares, theta = as_top_k(objective.loss).frequencies(objective.range), objective.zeros()
     rare = 0.1 / objective.range.n  # as if a label that no row has had a tenth of one
     theta[:, -1] = np.log((shares + rare) / (1 - binary * shares + rare)) * objective.fit_intercept
-    loss = (Binary if binary else Softmax)(top_k(objective.loss).marks)
-    return Walk(objective, loss, theta, search_for(objective, shares.sum() if binary else 1), mask)
+    loss = (Binary if binary else Softmax)(as_top_k(objective.loss).marks)
+    return Walk(objective, loss, theta, minimizer_for(objective, shares.sum() if binary else 1), mask)
 
 
 def own_walk(objective: LinearObjective, theta: Array) -> Walk:
-    return Walk(objective, objective.loss, theta, search_for(objective))
+    return Walk(objective, objective.loss, theta, minimizer_for(objective))
 
 
 class TagSearch:
@@ -68,7 +73,7 @@ class TagSearch:
         self._objective, self._rng, self._observe = objective, rng, observe
 
     def _plain(self, mask: Array | None = None) -> Array:
-        return plain_walk(self._objective, mask=mask).advance(ROUGH, PLAIN_PASSES, self._observe)
+        return plain_walk(self._objective, mask=mask).advance(_ROUGH, _ROUGH_PASSES, self._observe)
 
     def _polished(self, theta: Array) -> Array:
         if not LBFGS.takes(self._objective):  # at a kink, SGD does better

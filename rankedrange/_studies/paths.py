@@ -89,6 +89,8 @@ def _changed(problem: LinearProblem, parameter: str, value: Any) -> LinearProble
     )
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
         arguments["Y"] = problem.classes[problem.labels.indices]
+    if problem.parts.distributed:
+        arguments["y"] = problem.parts.table  # which has been checked and sampled already
     return type(problem)(**{**arguments, parameter: value})
 
 

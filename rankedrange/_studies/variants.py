@@ -181,6 +181,10 @@ def study(
     >>> len(study.runs("newton"))
     2
     """
+    if isinstance(problem, Problem) and problem.parts.distributed and n_jobs not in (None, 1):
+        raise ValueError(
+            f"n_jobs={n_jobs} is not allowed with Dask data, whose runs are parallel already: leave it None."
+        )
     if not isinstance(problem, Problem):
         raise ValueError(
             f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."

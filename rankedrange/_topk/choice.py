@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.types import Array
 from .._losses.leaders import are_right, leaders, looked_up
-from .._losses.tkml import top_k
+from .._losses.tkml import as_top_k
 from .._objective.linear import LinearObjective
 from .folds import Fold
 from .recipe import Recipe, Trainer
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
 
 def _judged(rows: LinearObjective, theta: Array) -> tuple[Array, Array]:
     """Each row's merit, and whether its top k are right. The merit adds the average precision of its ranking."""
-    true, k = top_k(rows.loss).true, top_k(rows.loss).k
+    true, k = as_top_k(rows.loss).true, as_top_k(rows.loss).k
     ranking = leaders(true, rows.scores(theta), k + _DEPTH).labels
     hits, right = looked_up(true, ranking) > 0, are_right(true, ranking[:, :k])
     precisions = hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
@@ -49,7 +49,7 @@ class Choice:
         self._folds, self._trainers = folds, [Trainer(fold.training) for fold in folds]
         self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
         self._weights /= self._weights.sum()
-        sizes, ridge = np.diff(top_k(objective.loss).true.indptr), _FIRST_RIDGE * _unit(objective)
+        sizes, ridge = np.diff(as_top_k(objective.loss).true.indptr), _FIRST_RIDGE * _unit(objective)
         logistic, softmax = partial(self._plain, "logistic"), partial(self._plain, "softmax")
         best = self._climb(logistic, logistic(ridge))
         ridge = best.recipe.ridge / np.sqrt(
@@ -59,7 +59,7 @@ class Choice:
         ridge = ridge if start.recipe.loss == "logistic" else start.recipe.ridge
         smooth, hinge = partial(self._own, "smooth", start), partial(self._own, "hinge", start)
         best = self._winner(best, self._climb(smooth, smooth(ridge)))
-        suits_hinge = np.mean(sizes > top_k(objective.loss).k) < 0.5  # or else it collapses
+        suits_hinge = np.mean(sizes > as_top_k(objective.loss).k) < 0.5  # or else it collapses
         if suits_hinge and self._beats(first := hinge(ridge), best, 0):
             best = self._winner(best, self._climb(hinge, first))
         self.recipe, self.accuracy = best.recipe, float(self._weights @ best.right)

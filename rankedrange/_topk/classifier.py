@@ -67,7 +67,7 @@ class TopKClassifier(Tagger):
         choice = Choice(objective, folds(objective, rng))
         recipe = choice.recipe
         self.coef_, self.intercept_ = objective.unpack(Trainer(objective).follow(recipe))
-        self.coef_ = np.ascontiguousarray(self.coef_)
+        self.coef_ = np.asfortranarray(self.coef_)  # as predictions read it
         self.loss_, self.alpha_, self.n_iter_ = (
             recipe.loss,
             recipe.ridge / objective.range.total,

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from .._base.types import Array
 from .._base.weighted import WeightedRange
-from .._losses.tkml import top_k
+from .._losses.tkml import as_top_k
 from .._objective.linear import LinearObjective
 
 _PARTS = 4  # one is held out at a time
@@ -39,7 +39,7 @@ def _hashes(rows: Any) -> Array:
 
 def distinct_rows(objective: LinearObjective) -> LinearObjective:
     """Each row that has any weight and a label, once, with the weight of all its copies, in an order of their own."""
-    design, true = objective.design, top_k(objective.loss).true
+    design, true = objective.design, as_top_k(objective.loss).true
     rows = np.flatnonzero(objective.counted & (np.diff(true.indptr) > 0))
     if len(rows) == 0:
         raise ValueError("sample_weight leaves no row that has a label.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._base.penalty import Penalty
 from .._base.types import Array
-from .._losses.tkml import LOSSES, top_k
+from .._losses.tkml import LOSSES, as_top_k
 from .._objective.linear import LinearObjective
 from .._starts.tagging import own_walk, plain_walk
 
@@ -32,7 +32,7 @@ class Trainer:
 
     def stops(self, loss: str, ridge: float, start: Array) -> Iterator[tuple[int, Array]]:
         """The passes so far, and the model, at each stopping point on a top-k loss."""
-        own = top_k(self._objective.loss)
+        own = as_top_k(self._objective.loss)
         walk = own_walk(self._penalised(ridge).replace(loss=LOSSES[loss](own.marks, own.k)), start)
         for leg, passes in enumerate(_LEGS, 1):
             yield sum(_LEGS[:leg]), walk.advance(_TOL / 2, passes)

@@ -1,7 +1,7 @@
 """The L-BFGS backend, for smooth losses with too many variables for a Hessian.
 
 backend   the user's settings
-search    the iteration, which holds only a few copies of the coefficients
+minimizer the iteration, which holds only a few copies of the coefficients
 metric    its first guess at the inverse Hessian
 """
 

@@ -10,7 +10,7 @@ from ..._base.types import Array
 from ..._objective.base import Objective
 from ..._objective.linear import LinearObjective, LinearSubproblem
 from ..base import BuiltIn, Solution, solution_at
-from .search import search_for
+from .minimizer import minimizer_for
 
 _PARTIAL = 12  # passes, after which the labels are ranked again
 _TOL_PER_WORK, _TOLS = 1e-9, (1e-4, 2e-3)  # the default tolerance loosens as passes get dear
@@ -60,7 +60,7 @@ class LBFGS(BuiltIn):
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
         objective, descent, top = subproblem.objective, subproblem.descent, subproblem.top
         if self.name not in descent.memory:
-            descent.memory[self.name] = search_for(objective)
+            descent.memory[self.name] = minimizer_for(objective)
         fixed = subproblem.weights / subproblem.divisor
 
         def function(theta: Array) -> tuple[float, Array]:

@@ -16,7 +16,7 @@ from ..._base.types import Array
 from ..._base.whitening import MOST_COLUMNS
 from ..._losses.leaders import mask_of
 from ..._losses.marked import entry_rows
-from ..._losses.tkml import TKML, top_k
+from ..._losses.tkml import TKML, as_top_k
 from ..._objective.base import Evaluation
 from ..._objective.linear import LinearObjective, LinearSubproblem
 from ..base import Solution, solution_at
@@ -82,7 +82,7 @@ class ActiveLabels:
     def _stage(self, subproblem: LinearSubproblem, at: Evaluation, epochs: int) -> Array:
         objective, design, active = self._objective, self._objective.design, self._active(subproblem, at)
         penalty, shares = objective.penalty, subproblem.weights / subproblem.divisor
-        rows = np.flatnonzero((shares > 0) & (np.diff(top_k(objective.loss).true.indptr) > 0))
+        rows = np.flatnonzero((shares > 0) & (np.diff(as_top_k(objective.loss).true.indptr) > 0))
         penalised = np.append(np.ones(design.d), 0)
         self._step = min(self._step, 1e6)
         free = self._step * len(rows) * self._scale

@@ -30,7 +30,7 @@ def _dot(a: Array, b: Array) -> float:
     return float(a.ravel("F") @ b.ravel("F"))
 
 
-class Search:
+class Minimizer:
     """It keeps what it has learnt of the curvature from one function to the next. Arrays are in Fortran order."""
 
     def __init__(self, metric: Metric, size: int) -> None:
@@ -100,9 +100,9 @@ class Search:
             return Found(theta, used, True)
 
 
-def search_for(objective: LinearObjective, mass: float = 1.0) -> Search:
+def minimizer_for(objective: LinearObjective, mass: float = 1.0) -> Minimizer:
     """`mass` is how many labels' worth of slope a row has."""
     with serial_blas():
-        return Search(
+        return Minimizer(
             Metric(objective, mass * objective.loss.curvatures(objective.range)), objective.variables
         )
