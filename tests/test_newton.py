@@ -16,7 +16,7 @@ REFUSED = ["crammer_singer", "tkml", "tkml_one_label"]
 TAKEN = [name for name in PROBLEMS if name not in REFUSED]
 
 
-def smoothed(name, surrogate="linearize"):
+def smoothed_form(name, surrogate="linearize"):
     problem = PROBLEMS[name]()
     subproblem = problem.subproblem(random_point(problem, np.random.default_rng(0)), surrogate)
     return smoothed(subproblem, subproblem.evaluate(subproblem.anchor.theta))
@@ -24,7 +24,7 @@ def smoothed(name, surrogate="linearize"):
 
 @pytest.mark.parametrize("name", TAKEN)
 def test_derivatives_match_differences(name):
-    function = smoothed(name)
+    function = smoothed_form(name)
     state, step = function.start(0.1), function.step(np.random.default_rng(1).normal(size=function.size))
     ahead, behind = state.moved(step, 1e-6), state.moved(step, -1e-6)
     assert state.gradient @ step.x == pytest.approx((ahead.value - behind.value) / 2e-6, rel=1e-6)
@@ -36,7 +36,7 @@ def test_derivatives_match_differences(name):
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
 @pytest.mark.parametrize("name", TAKEN)
 def test_the_bound_meets_the_conic_solvers_minimum(name, surrogate):
-    subproblem = smoothed(name, surrogate).subproblem
+    subproblem = smoothed_form(name, surrogate).subproblem
     model, found = subproblem.model(), rr.Newton().solve(subproblem)
     model.program.solve("CLARABEL")
     reached = subproblem.evaluate(model.theta()).value
@@ -46,7 +46,7 @@ def test_the_bound_meets_the_conic_solvers_minimum(name, surrogate):
 
 @pytest.mark.parametrize("name", TAKEN)
 def test_any_step_gives_a_true_bound_or_none(name):
-    function, rng = smoothed(name), np.random.default_rng(0)
+    function, rng = smoothed_form(name), np.random.default_rng(0)
     least, bounds = rr.Newton().solve(function.subproblem).value, []
     for mu in (10, 1, 1e-2):
         state = function.start(mu)
