@@ -19,12 +19,12 @@ TAKEN = [name for name in PROBLEMS if name not in REFUSED]
 def smoothed_form(name, surrogate="linearize"):
     problem = PROBLEMS[name]()
     subproblem = problem.subproblem(random_point(problem, np.random.default_rng(0)), surrogate)
-    return smoothed(subproblem, subproblem.evaluate(subproblem.anchor.theta))
+    return subproblem, smoothed(subproblem, subproblem.evaluate(subproblem.anchor.theta))
 
 
 @pytest.mark.parametrize("name", TAKEN)
 def test_derivatives_match_differences(name):
-    function = smoothed_form(name)
+    _, function = smoothed_form(name)
     state, step = function.start(0.1), function.step(np.random.default_rng(1).normal(size=function.size))
     ahead, behind = state.moved(step, 1e-6), state.moved(step, -1e-6)
     assert state.gradient @ step.x == pytest.approx((ahead.value - behind.value) / 2e-6, rel=1e-6)
@@ -36,7 +36,7 @@ def test_derivatives_match_differences(name):
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
 @pytest.mark.parametrize("name", TAKEN)
 def test_the_bound_meets_the_conic_solvers_minimum(name, surrogate):
-    subproblem = smoothed_form(name, surrogate).subproblem
+    subproblem, _ = smoothed_form(name, surrogate)
     model, found = subproblem.model(), rr.Newton().solve(subproblem)
     model.program.solve("CLARABEL")
     reached = subproblem.evaluate(model.theta()).value
@@ -46,8 +46,8 @@ def test_the_bound_meets_the_conic_solvers_minimum(name, surrogate):
 
 @pytest.mark.parametrize("name", TAKEN)
 def test_any_step_gives_a_true_bound_or_none(name):
-    function, rng = smoothed_form(name), np.random.default_rng(0)
-    least, bounds = rr.Newton().solve(function.subproblem).value, []
+    (subproblem, function), rng = smoothed_form(name), np.random.default_rng(0)
+    least, bounds = rr.Newton().solve(subproblem).value, []
     for mu in (10, 1, 1e-2):
         state = function.start(mu)
         for _ in range(8):
