@@ -21,12 +21,10 @@ from spoil import Split
 import rankedrange as rr
 
 SEEDS = (101, 102, 103)  # the method was developed on seeds below 10
-OURS, PLAIN, CLEANLAB, LIMIT = (
-    "`RobustClassifier()`",
-    "logistic regression",
-    "cleanlab",
-    "knowing the bad rows",
-)
+OURS = "`RobustClassifier()`"
+PLAIN = "logistic regression"
+CLEANLAB = "cleanlab"
+LIMIT = "knowing the bad rows"
 Method = Callable[[Split], tuple[Any, Array]]  # a fitted model, and a mask of the rows that it flags
 
 
@@ -202,10 +200,8 @@ def letter(options: Namespace) -> None:
 def robust_speed(options: Namespace) -> None:
     """Seconds on 1,000,000 x 100 synthetic rows with 10% of the labels flipped; medians of the turns."""
     X, y = data.dense(1_000_000)
-    models, seconds = (
-        {PLAIN: LogisticRegression(), OURS: rr.RobustClassifier(random_state=0)},
-        defaultdict(list),
-    )
+    models = {PLAIN: LogisticRegression(), OURS: rr.RobustClassifier(random_state=0)}
+    seconds = defaultdict(list)
     models[OURS].fit(X[:100_000], y[:100_000])  # compilation
     for _, (name, model) in itertools.product(range(options.repeats), models.items()):
         began = time.perf_counter()

@@ -202,10 +202,8 @@ def compilation(options: Namespace) -> None:
 def grid(options: Namespace) -> None:
     X, y = rr.datasets.load("monk")
     X, _, y, _ = train_test_split(scale(X), y, test_size=0.5, stratify=y, random_state=0)
-    folds, cells = (
-        StratifiedKFold(5, shuffle=True, random_state=0),
-        {"k": [1.0, 0.5], "m": [0.0, 0.05, 0.1, 0.2], "alpha": [1e-2, 1e-4]},
-    )
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    cells = {"k": [1.0, 0.5], "m": [0.0, 0.05, 0.1, 0.2], "alpha": [1e-2, 1e-4]}
 
     def search(seed: int) -> Any:  # at the tolerance and with the starts that our folds have
         return GridSearchCV(rr.AoRRClassifier(tol=1e-3, n_starts=8, random_state=seed), cells, cv=folds).fit(

@@ -33,10 +33,8 @@ def load(name: str) -> list[Any]:
     if rows:
         labels = np.argsort(-Y.sum(axis=0), kind="stable")[:45]
         Y, Y_test = Y[:, labels], Y_test[:, labels]
-        few, test = (
-            np.random.default_rng(SEED).permutation(np.flatnonzero(Y.sum(axis=1)))[: int(rows)],
-            Y_test.sum(axis=1) > 0,
-        )
+        few = np.random.default_rng(SEED).permutation(np.flatnonzero(Y.sum(axis=1)))[: int(rows)]
+        test = Y_test.sum(axis=1) > 0
         X, Y, X_test, Y_test = X[few], Y[few], X_test[test], Y_test[test]
     return [X.astype(float), Y, X_test.astype(float), Y_test]
 

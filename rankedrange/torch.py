@@ -150,9 +150,8 @@ def _smooth(scores: torch.Tensor, truth: torch.Tensor, k: int) -> torch.Tensor:
 
     r = truth.sum(dim=1, keepdim=True).clamp(max=k)
     wanted, rivals = best(truth, r), ~truth & ~best(~truth, k - r)
-    empty = ~(
-        wanted.any(dim=1, keepdim=True) & rivals.any(dim=1, keepdim=True)
-    )  # an empty sum has a NaN gradient
+    # An empty sum has a NaN gradient.
+    empty = ~(wanted.any(dim=1, keepdim=True) & rivals.any(dim=1, keepdim=True))
     up, down = (
         f.masked_fill(~among, -_INFINITY).masked_fill(empty, 0).logsumexp(dim=1)
         for f, among in ((scores, rivals), (-scores, wanted))
@@ -205,9 +204,8 @@ class TKMLLoss(torch.nn.Module):
         labels = scores.shape[1]
         if self.k >= labels:
             _checks.label_count(self.k, labels, labels - 1)
-        ignored = (
-            Y if Y.is_floating_point() else Y.long()
-        ) == self.ignore_index  # in a narrow type it would wrap
+        # In a narrow integer type, ignore_index would wrap.
+        ignored = (Y if Y.is_floating_point() else Y.long()) == self.ignore_index
         if Y.ndim == 2:
             truth, padding = Y == 1, ignored.all(dim=1) & (self.ignore_index not in (0, 1))
             wrong = ~(truth | (Y == 0) | padding[:, None])

@@ -43,10 +43,8 @@ def test_the_quick_reproduction_writes_everything_and_resumes(tmp_path, capsys):
         (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG") for name in ("figure1", "synthetic")
     )
 
-    before, (lost, damaged, *_) = (
-        (tmp_path / "table2.csv").read_text(),
-        sorted(tmp_path.glob("cells/table2-*")),
-    )
+    before = (tmp_path / "table2.csv").read_text()
+    (lost, damaged, *_) = sorted(tmp_path.glob("cells/table2-*"))
     lost.unlink()
     damaged.write_text('{"sco')
     assert "4 reused" in run("table2").err and (tmp_path / "table2.csv").read_text() == before

@@ -79,10 +79,8 @@ SLOW = ("hinge", "ties", "linearize", "lasso", "no_penalty")
 def test_the_same_answer_as_in_memory_from_the_same_start(name, monkeypatch):
     monkeypatch.setattr(table, "_SAMPLE_ROWS", (100, 100))
     (X, y), arguments, options = CASES[name]
-    whole, split = (
-        rr.AoRRProblem(X, y, **arguments),
-        rr.AoRRProblem(lazy(X), lazy(y, (100, 300)), **arguments),
-    )
+    whole = rr.AoRRProblem(X, y, **arguments)
+    split = rr.AoRRProblem(lazy(X), lazy(y, (100, 300)), **arguments)
     start = rr.solve(rr.AoRRProblem(X, y, **arguments | {"k": 1.0, "m": 0}), "newton")
     expected, found = rr.solve(whole, "newton", init=start, **options), rr.solve(split, init=start, **options)
     assert (found.status, found.backend) == ("converged", "newton") and found.gap < 1e-6
@@ -135,10 +133,8 @@ def test_estimators_on_frames_of_unknown_sizes(tmp_path):
     dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path / "rows")
     read = dd.read_parquet(tmp_path / "rows")
     read, frame = read[read.a > -1], frame[frame.a > -1]
-    features, arguments = (
-        read[list("abcd")],
-        {"class_weight": "balanced", "m": {"no": 3, "yes": 0.05}, "random_state": 0},
-    )
+    features = read[list("abcd")]
+    arguments = {"class_weight": "balanced", "m": {"no": 3, "yes": 0.05}, "random_state": 0}
     expected = rr.AoRRClassifier(**arguments).fit(frame[list("abcd")], frame.label)
     model = rr.AoRRClassifier(**arguments).fit(features, read.label)
     np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-3)
@@ -226,10 +222,8 @@ def test_rows_that_come_in_another_order_each_time_are_refused():
 @pytest.mark.slow
 def test_sparse_blocks_many_classes_validation_and_paths():
     X, y = multiclass(400, 6, 5)
-    problem, options = (
-        rr.AoRRProblem(da.from_array(X, (150, 6)).map_blocks(sp.csr_matrix), y, alpha=0.1),
-        {"ms": [0, 4], "backend": "newton"},
-    )
+    problem = rr.AoRRProblem(da.from_array(X, (150, 6)).map_blocks(sp.csr_matrix), y, alpha=0.1)
+    options = {"ms": [0, 4], "backend": "newton"}
     expected = rr.path(rr.AoRRProblem(X, y, alpha=0.1), **options).results
     assert [r.objective for r in rr.path(problem, **options).results] == pytest.approx(
         [r.objective for r in expected], rel=5e-3

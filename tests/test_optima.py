@@ -116,10 +116,8 @@ def test_large_shapes_match_logistic_regression(shape):
     X, y = X[np.argsort(y)], np.sort(y)  # sorted by class, as files often are
     alpha = 1e-6 if shape.startswith("tall") else 1e-3
     solver = "newton-cholesky" if shape.startswith("tall") else "lbfgs"
-    problem, peer = (
-        rr.AoRRProblem(X, y, alpha=alpha),
-        LogisticRegression(C=1 / (alpha * len(y)), tol=1e-8, solver=solver).fit(X, y),
-    )
+    problem = rr.AoRRProblem(X, y, alpha=alpha)
+    peer = LogisticRegression(C=1 / (alpha * len(y)), tol=1e-8, solver=solver).fit(X, y)
     result = rr.solve(problem, random_state=0)
     assert result.backend == "sgd"
     assert result.objective == pytest.approx(problem.objective(peer.coef_, peer.intercept_), rel=1e-3)

@@ -29,10 +29,8 @@ def test_generated_problems(seed):
 )
 def test_only_a_bound_earns_the_word_reached(data, loss, backend):
     X, y = data()
-    result, best = (
-        rr.solve(rr.AoRRProblem(X, y, 80, 0, loss, 1e-3), backend),
-        convex_optimum(X, y, 80, loss, 1e-3),
-    )
+    result = rr.solve(rr.AoRRProblem(X, y, 80, 0, loss, 1e-3), backend)
+    best = convex_optimum(X, y, 80, loss, 1e-3)
     if backend == "sgd":
         assert (
             np.isnan(result.gap) and "Reached" not in result.message and "No bound is known" in result.message

@@ -150,21 +150,17 @@ def least_constant(problem, starts):
 )
 def test_useless_features_give_exactly_the_best_constant(kind, backend):
     rng, X = np.random.default_rng(0), np.ones((90, 2))
-    classes, loss = (
-        rng.choice(3, 90, p=[0.7, 0.18, 0.12]),
-        {"softmax": "logistic", "crammer_singer": "hinge"}.get(kind),
-    )
+    classes = rng.choice(3, 90, p=[0.7, 0.18, 0.12])
+    loss = {"softmax": "logistic", "crammer_singer": "hinge"}.get(kind)
     if kind == "tkml":
         problem, width = rr.TKMLProblem(X, multilabel(90)[1], 2), 4
     elif loss:
         problem, width = rr.AoRRProblem(X, classes, 0.9, 4, loss), 3
     else:
-        problem, width = (
-            rr.AoRRProblem(
-                X, classes > 0 if kind in ("logistic", "hinge") else regression(90)[1], 0.9, 4, kind
-            ),
-            1,
+        problem = rr.AoRRProblem(
+            X, classes > 0 if kind in ("logistic", "hinge") else regression(90)[1], 0.9, 4, kind
         )
+        width = 1
     with pytest.warns(rr.CollapseWarning, match="lower alpha"):
         result = rr.solve(problem, backend, init="average", random_state=0)
     assert result.status == "collapsed" and not result.coef.any()

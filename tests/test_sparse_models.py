@@ -21,9 +21,8 @@ def few_matter(n=200, d=30, seed=0):
 def test_least_squares_matches_the_elastic_net(shape, l1_ratio, convert, any_backend):
     X, y = few_matter(*shape)
     X = X * np.linspace(1, 2, shape[1]) + 3
-    peer = ElasticNet(0.4, l1_ratio=l1_ratio, tol=1e-12, max_iter=10_000).fit(
-        X, y
-    )  # whose loss is half of ours
+    # The peer's loss is half of ours.
+    peer = ElasticNet(0.4, l1_ratio=l1_ratio, tol=1e-12, max_iter=10_000).fit(X, y)
     problem = rr.AoRRProblem(convert(X), y, loss="squared", alpha=0.8, l1_ratio=l1_ratio)
     result = rr.solve(problem, any_backend, random_state=0)
     assert result.objective == pytest.approx(

@@ -57,9 +57,8 @@ def test_the_rate_of_a_known_descent():
     problem = rr.AoRRProblem([[1.0], [2.0]], [1.0, 2.0], loss="squared", alpha=0, fit_intercept=False)
     with pytest.warns(rr.ConvergenceWarning, match="In 1 of 1 runs"):
         found = study(problem, {"half": {"backend": Halfway()}}, 1, init="zeros", max_iter=40)
-    assert found.summary().rate["half"] == pytest.approx(
-        0.25, rel=0.01
-    )  # the error halves, and F is its square
+    # The error halves, and F is its square.
+    assert found.summary().rate["half"] == pytest.approx(0.25, rel=0.01)
     assert linear_rate(3 + 0.6 ** np.arange(80)) == pytest.approx(0.6, rel=1e-4)
     assert linear_rate(3 + np.array([1, 0.5, 0.25, 0.125, 1e-7, 0])) == pytest.approx(0.5)
     assert np.isnan(linear_rate(np.array([2.0, 1.0, 1.0])))

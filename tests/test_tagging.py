@@ -57,10 +57,8 @@ def test_losses_and_majorants_match_the_definition(loss, labels, k, ties, small_
 def test_a_smooth_subproblem_matches_a_cvxpy_model(backend, labels, row_k, row_m):
     X, Y = tags(50, 8, labels)
     X, Y, W = X.toarray(), Y.toarray() > 0, np.random.default_rng(0).normal(size=(labels, 8))
-    problem, V = (
-        rr.TKMLProblem(X, Y, 2, 0.1, False, loss="smooth", row_k=row_k, row_m=row_m),
-        cp.Variable(W.shape),
-    )
+    problem = rr.TKMLProblem(X, Y, 2, 0.1, False, loss="smooth", row_k=row_k, row_m=row_m)
+    V = cp.Variable(W.shape)
     subproblem, losses = problem.subproblem((W, 0)), []
     for x, y in zip(X[subproblem.kept], Y[subproblem.kept], strict=True):
         T, R = sets_of(y, W @ x, 2)
@@ -146,10 +144,8 @@ def test_the_best_constant_covers_as_many_rows_as_any(k):
 
 
 def test_the_smooth_risks_match_a_grid():
-    distribution, grid = (
-        {(0, 1): 0.5, (2,): 0.3, (1,): 0.2},
-        np.mgrid[-4:4:81j, -4:4:81j, 0:0:1j].reshape(3, -1).T,
-    )
+    distribution = {(0, 1): 0.5, (2,): 0.3, (1,): 0.2}
+    grid = np.mgrid[-4:4:81j, -4:4:81j, 0:0:1j].reshape(3, -1).T
     risks = sum(
         p * by_definition("smooth", np.tile(np.isin(range(3), Y), (len(grid), 1)), grid, 1)
         for Y, p in distribution.items()

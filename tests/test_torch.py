@@ -82,10 +82,8 @@ def test_the_smooth_loss_matches_the_solvers(k):
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
 @pytest.mark.parametrize("labels", [Y.astype(int), np.arange(12) % 5], ids=["matrix", "indices"])
 def test_padding_changes_neither_the_loss_nor_its_gradient(loss, labels):
-    padded, scores = (
-        labels.copy(),
-        torch.tensor(np.r_[SCORES[:7], np.full((5, 5), np.nan)], requires_grad=True),
-    )
+    padded = labels.copy()
+    scores = torch.tensor(np.r_[SCORES[:7], np.full((5, 5), np.nan)], requires_grad=True)
     padded[7:], function = -100, TKMLLoss(2, loss=loss)
     values = function(scores, padded), function(scores[:7], labels[:7])
     torch.testing.assert_close(*values)
@@ -112,11 +110,9 @@ def test_a_mask_and_weights_are_dropped_and_repeated_rows(k, m):
 
 
 def test_half_precision_is_summed_in_single():
-    losses, scores, labels = (
-        torch.full((5000,), 100.0).half(),
-        torch.eye(3).repeat(30_000, 1).bfloat16(),
-        torch.zeros(90_000, dtype=int),
-    )
+    losses = torch.full((5000,), 100.0).half()
+    scores = torch.eye(3).repeat(30_000, 1).bfloat16()
+    labels = torch.zeros(90_000, dtype=int)
     assert AoRRLoss(1.0, 0.1)(losses) == 100
     with torch.autocast("cpu", torch.bfloat16):
         values = AoRRLoss()(losses), TKMLLoss(1, "sum")(scores, labels)
@@ -136,10 +132,8 @@ def test_both_compile_as_one_graph(loss):
 
     compiled = torch.compile(total, fullgraph=True, backend="aot_eager")
     for n in (12, 9):
-        scores, labels = (
-            torch.tensor(SCORES[:n], requires_grad=True),
-            torch.tensor([-100, *range(5), *range(5), 0][:n]),
-        )
+        scores = torch.tensor(SCORES[:n], requires_grad=True)
+        labels = torch.tensor([-100, *range(5), *range(5), 0][:n])
         values = compiled(scores, labels), total(scores, labels)
         torch.testing.assert_close(*values)
         torch.testing.assert_close(*(torch.autograd.grad(value, scores)[0] for value in values))

@@ -125,10 +125,8 @@ def test_limits_by_class_match_enumeration_and_are_majorised(k, surrogate):
     ]
     for _ in range(20):
         point, anchor = random_point(problem, rng), random_point(problem, rng)
-        F, subproblem = (
-            min(rr.aorr(np.delete(problem.losses(*point), rows), k - 3) for rows in choices),
-            problem.subproblem(anchor, surrogate),
-        )
+        F = min(rr.aorr(np.delete(problem.losses(*point), rows), k - 3) for rows in choices)
+        subproblem = problem.subproblem(anchor, surrogate)
         assert problem.objective(*point) == pytest.approx(F) == evaluate(problem, *point).objective
         assert subproblem.value(*point) >= F - 1e-12 and subproblem.value(*anchor) == pytest.approx(
             problem.objective(*anchor)

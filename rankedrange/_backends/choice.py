@@ -14,10 +14,8 @@ from .sgd import SGD
 _EXACT_SIZE = 40_000  # at which an exact solve takes about a second
 _NEWTON_WORK = 1e8  # n times the square of the variables: a Hessian of a few milliseconds
 _NEWTON_ROWS = 30_000  # beyond that, SGD's looser tolerance and short stages win
-_NARROW, _BEARABLE = (
-    300,
-    1e10,
-)  # variables and work, up to which looking for correlation and then Newton are affordable
+_NARROW = 300  # variables, up to which looking for correlation is affordable
+_BEARABLE = 1e10  # and the work up to which Newton then is
 _SAMPLE, _CORRELATED = 10, 0.1  # rows for each column, and the singular value below which SGD crawls
 
 

@@ -137,9 +137,8 @@ def label_count(k: Any, labels: int, most: int) -> int:
 
 
 def is_dask(values: Any) -> bool:
-    return hasattr(values, "__dask_graph__") and type(values).__module__.startswith(
-        "dask"
-    )  # xarray has that too
+    """The module matters, since xarray's objects have a graph too."""
+    return hasattr(values, "__dask_graph__") and type(values).__module__.startswith("dask")
 
 
 def in_memory(name: str, values: Any) -> None:

@@ -257,10 +257,8 @@ class Design:
 
     def on_columns(self, columns: Array) -> "Design":
         part = self._copy()
-        part.matrix, part.d, part._columns = (
-            _matrix(self._name, self.matrix[:, columns]),
-            len(columns),
-            columns,
-        )
+        part.matrix = _matrix(self._name, self.matrix[:, columns])
+        part.d = len(columns)
+        part._columns = columns
         part.row_size = min(self.row_size, part.d)
         return part

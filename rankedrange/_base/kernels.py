@@ -325,12 +325,10 @@ def _scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
         return 1 - z, -1.0
     if loss.code == LOGISTIC:
         small = math.exp(-abs(z))
-        series = small * (
-            1 - small * (1 / 2 - small * (1 / 3 - small / 4))
-        )  # with log, twice as fast as log1p
-        return (math.log(1 + small) if small > 3e-4 else series) + max(-z, 0.0), -(
-            small if z > 0 else 1.0
-        ) / (1 + small)
+        # This series and log are together twice as fast as log1p.
+        series = small * (1 - small * (1 / 2 - small * (1 / 3 - small / 4)))
+        value = (math.log(1 + small) if small > 3e-4 else series) + max(-z, 0.0)
+        return value, -(small if z > 0 else 1.0) / (1 + small)
     if loss.code == SQUARED_HINGE:
         shortfall = max(1 - z, 0.0)
         return shortfall * shortfall, -2 * shortfall
@@ -603,19 +601,16 @@ def quasi_newton(state: QuasiNewton, which: Array, values: Array, gradients: Arr
     memory = state.steps.shape[1]
     for r in range(len(which)):
         s = which[r]
-        x, g, trial, steps, changes = (
-            state.x[s],
-            state.gradient[s],
-            state.trial[s],
-            state.steps[s],
-            state.changes[s],
-        )
+        x = state.x[s]
+        g = state.gradient[s]
+        trial = state.trial[s]
+        steps = state.steps[s]
+        changes = state.changes[s]
         rise, curved = 0.0, False
         for j in range(len(x)):
             rise += (trial[j] - x[j]) * (gradients[r, j] - g[j])
-        if (
-            0 < rise < math.inf and values[r] < 4 * state.value[s]
-        ):  # far up a wall, the curvature says nothing of here
+        # Far up a wall, the curvature says nothing of here.
+        if 0 < rise < math.inf and values[r] < 4 * state.value[s]:
             slot, curved = state.pairs[s] % memory, True
             for j in range(len(x)):
                 steps[slot, j], changes[slot, j] = trial[j] - x[j], gradients[r, j] - g[j]
@@ -870,12 +865,10 @@ def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -
 @_inner
 def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSettings, size: int) -> None:
     """One preconditioned step along the batch's change in slope plus the total of all cuts."""
-    centre, root, theta, average = (
-        preconditioner.centre,
-        preconditioner.root,
-        state.theta,
-        state.average,
-    )
+    centre = preconditioner.centre
+    root = preconditioner.root
+    theta = state.theta
+    average = state.average
     total, change, gradient, step = state.total_slope, state.batch_slope, state.gradient, settings.step
     d, keep = theta.shape[1] - 1, 1.0 if settings.variance_reduction else 0.0
     weight = 4 / (state.steps_taken[0] + 4)  # step t counts about t^3 in the average
@@ -955,10 +948,8 @@ def sgd(
         r, only = order[t], t & 0  # a literal 0 would compile each callee a second time
         slot = rows[r] if settings.variance_reduction else only
         _score_row(data, indices, indptr, places[r], state.theta, state.scores, only)
-        value, reach = (
-            _row_loss(loss, loss.marks, rows[r], state.scores, only, slope),
-            step * working.reach[r],
-        )
+        value = _row_loss(loss, loss.marks, rows[r], state.scores, only, slope)
+        reach = step * working.reach[r]
         weight = working.weights[r] if len(working.weights) else 1.0
         mass += weight * _move_cut(
             value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
@@ -1054,10 +1045,8 @@ def sweep_labels(
         for q in range(first, active.indptr[i + 1]):
             slope = max(z[q - first] - low, 0.0) if active.marks[q] < SKIPPED else 0.0
             slope -= max(high - z[q - first], 0.0) if active.marks[q] & TRUE else 0.0
-            label, change = (
-                uint64(active.labels[q]),
-                (slope / steps.reach[i] - active.slopes[q]) * steps.shares[i],
-            )
+            label = uint64(active.labels[q])
+            change = (slope / steps.reach[i] - active.slopes[q]) * steps.shares[i]
             if change != 0:
                 active.slopes[q] = slope / steps.reach[i]
                 for p in range(start, stop):

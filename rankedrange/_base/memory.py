@@ -3,10 +3,8 @@
 import psutil
 
 _SCORE_COPIES = 10  # of the (n, L) scores, where they are held: with cuts, slopes and curvatures
-_WEIGHT_COPIES = {
-    True: 30,
-    False: 16,
-}  # of the (L, d) weights, if they are and if not: iterates, L-BFGS's memory
+# Copies of the (L, d) weights, for iterates and L-BFGS's memory, by whether the scores are held.
+_WEIGHT_COPIES = {True: 30, False: 16}
 _MOST_SCORES = 5e11  # in a pass, at about 1e8 a second
 
 

@@ -22,9 +22,8 @@ MOST_COLUMNS = 1024  # for a full whitening; wider data are only centred and sca
 _MOST_WORK = 3e10  # n d^2: a second or so
 _BLOCK = 400_000  # entries of X copied at a time
 _STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
-_ROUNDING = (
-    2e-14  # of a column's size: a fit to less variation than this loses all but two digits in its scores
-)
+# A fit to less variation than this share of a column's size loses all but two digits in its scores.
+_ROUNDING = 2e-14
 _MEDIAN_ROWS = 1000
 _GROSS = 100  # median deviations
 

@@ -106,11 +106,9 @@ def aligned(name: str, blocks: Blocks, sizes: list[int], wanted: list[int]) -> B
     checks.same_rows(name, sum(sizes), sum(wanted))
     if sizes == wanted:
         return blocks
-    firsts, ends, join = (
-        np.cumsum([0, *sizes]).tolist(),
-        np.cumsum([0, *wanted]).tolist(),
-        dask.delayed(_joined),
-    )
+    firsts = np.cumsum([0, *sizes]).tolist()
+    ends = np.cumsum([0, *wanted]).tolist()
+    join = dask.delayed(_joined)
     result = []
     for start, stop in pairwise(ends):
         low = min(int(np.searchsorted(firsts, start, "right")) - 1, len(blocks) - 1)

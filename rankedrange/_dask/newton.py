@@ -111,11 +111,9 @@ class TableState(State):
         earlier, uses = function.memory.get("hessian", (None, _HESSIAN_USES))
         fresh = not lasting or uses >= _HESSIAN_USES
         value, sharp, smoothing, gradient, hessian = self.summed(partial(_derivatives, curved=fresh))
-        self.value, self.sharp, self.smoothing = (
-            self.value + value,
-            self.sharp + sharp,
-            self.smoothing + smoothing,
-        )
+        self.value = self.value + value
+        self.sharp = self.sharp + sharp
+        self.smoothing = self.smoothing + smoothing
         self.gradient, self.remote_hessian = self.gradient + gradient, hessian if fresh else earlier
         function.memory["hessian"] = self.remote_hessian, 1 if fresh else uses + 1
 

@@ -161,10 +161,8 @@ class TableObjective(Objective):
         total, lam, by_class = cluster.reduced(
             self.each(partial(Ranked.summary, top=top, classes=classes), scores, aside), _summaries
         )
-        value, lam_hat = (
-            total / ranks.size + self.sample.penalty.value(theta[:, :-1]),
-            min((cut.edge for cut in aside), default=np.inf),
-        )
+        value = total / ranks.size + self.sample.penalty.value(theta[:, :-1])
+        lam_hat = min((cut.edge for cut in aside), default=np.inf)
         return TablePoint(self, theta, scores, aside, value, float(lam), lam_hat, by_class)
 
     def along(self, start: Any, end: Any, t: float) -> Point:

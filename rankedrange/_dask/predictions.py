@@ -19,10 +19,8 @@ def lazy(X: Any, theta: Array, finish: Callable[[Array], Array]) -> Any:
     parts, d, _ = blocks.feature_blocks(X)
     if d != theta.shape[1] - 1:
         raise ValueError(f"X has {d} features: the model needs {theta.shape[1] - 1}.")
-    example, sizes = (
-        finish(np.zeros((1, len(theta)))),
-        X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts),
-    )
+    example = finish(np.zeros((1, len(theta))))
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     predicted = cluster.each(
         _predicted, parts, range(len(parts)), theta=np.ascontiguousarray(theta), finish=finish
     )

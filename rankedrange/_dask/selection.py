@@ -86,10 +86,8 @@ def _candidates(*block: Any, groups: Groups, brackets: list[_Bracket]) -> list[t
 
 def _cut(bracket: _Bracket, candidates: Sequence[tuple[Array, ...]]) -> Cut:
     offsets, weights = map(np.concatenate, zip(*candidates, strict=True))
-    values, numbers = (
-        (offsets + np.uint64(bracket.low)).view(float),
-        np.repeat(np.arange(len(candidates)), [len(c[0]) for c in candidates]),
-    )
+    values = (offsets + np.uint64(bracket.low)).view(float)
+    numbers = np.repeat(np.arange(len(candidates)), [len(c[0]) for c in candidates])
     taken = top_amounts(values, weights, bracket.amount)
     edge = float(values[taken > 0].min(initial=np.inf) if taken.any() else values.max())
     tied = values == edge

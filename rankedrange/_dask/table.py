@@ -178,11 +178,9 @@ class Table:
                 more, targets = cluster.reduced(
                     cluster.each(_fetched, [self.X[b]], [self.targets[b]], [rows])
                 )
-                X, y, weights = (
-                    np.vstack([X, more]),
-                    np.append(y, targets.y),
-                    np.append(weights, targets.weights),
-                )
+                X = np.vstack([X, more])
+                y = np.append(y, targets.y)
+                weights = np.append(weights, targets.weights)
                 lacking = np.setdiff1d(lacking, targets.y)
         if not weights.any():
             raise ValueError(

@@ -163,10 +163,8 @@ class AoRRClassifierCV(Predictions):
             )
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
         self.k_, self.m_, self.alpha_ = best = cells[self.best_index_]
-        self.best_params_, self.best_score_ = (
-            self.cv_results_["params"][self.best_index_],
-            float(self.cv_results_["mean_test_score"][self.best_index_]),
-        )
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
 
         shape, (k, m) = problem.parts.unpack(problem.parts.zeros())[0].shape, best.arguments(census, census)
         known = [

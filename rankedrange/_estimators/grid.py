@@ -42,10 +42,8 @@ class Cell(NamedTuple):
                 c: min(part.of_class(c).amount("m", share), part.of_class(c).below(part.sizes[c]))
                 for c, share in shares.items()
             }
-            m, aside = (
-                {c: part.of_class(c).argument(amount) for c, amount in amounts.items()},
-                sum(amounts.values()),
-            )
+            m = {c: part.of_class(c).argument(amount) for c, amount in amounts.items()}
+            aside = sum(amounts.values())
         else:
             aside = min(part.amount("m", self.m / whole.total), part.below(part.total))
             m = part.argument(aside)
@@ -119,10 +117,8 @@ def fit_path(
     options: dict[str, Any] = {"verbose": False, "random_state": np.random.default_rng(seed)}
     if model.backend in ("auto", "fastest", "sgd") and model.tol is None:
         options["tol"] = _TOL
-    scorer, weighted = (
-        check_scoring(model, scoring),
-        {} if test.weights is None else {"sample_weight": test.weights},
-    )
+    scorer = check_scoring(model, scoring)
+    weighted = {} if test.weights is None else {"sample_weight": test.weights}
     if weighted and not _takes_weights(scorer):
         raise ValueError(
             f"scoring={scoring!r} takes no sample_weight: give it that argument, or use make_scorer."

@@ -134,10 +134,8 @@ def solve_with_class_weights(
     def shared_out(model: Result) -> Array:
         return plain.parts.by_class(plain.parts.point(plain.parts.given("init", model)))[1]
 
-    limits, fixed = (
-        np.array([(plain.class_m or {}).get(c, 0) for c in labels.tolist()]),
-        plain.class_m is not None or not rows.trims,
-    )
+    limits = np.array([(plain.class_m or {}).get(c, 0) for c in labels.tolist()])
+    fixed = plain.class_m is not None or not rows.trims
     if not fixed:  # without class weights, a rare class is the cheapest to give up, so it keeps half at first
         first = quiet_solve(plain, **options)[0]
         limits, options = np.minimum(shared_out(first), sizes / 2), options | {"init": first, "n_starts": 0}

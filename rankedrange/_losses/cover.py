@@ -16,9 +16,8 @@ def best_cover(true: Any, weights: Array, k: int) -> Array:
     """A mask of k labels, by enumeration where that is cheap and by swaps otherwise. Of equals, the more frequent."""
     labels, sizes = true.shape[1], np.diff(true.indptr)
     few = np.flatnonzero((sizes > 0) & (sizes <= k) & (weights > 0))
-    preference = (
-        weights @ true * (1e-9 * weights[weights > 0].min() / (k * weights.sum()))
-    )  # less than any row
+    # It breaks ties by frequency, and is worth less than any row.
+    preference = weights @ true * (1e-9 * weights[weights > 0].min() / (k * weights.sum()))
     sets, weights = true[few].astype(float), weights[few]
     best = largest(weights @ sets + preference, k)
     if sizes[few].max(initial=0) <= 1:

@@ -96,10 +96,8 @@ class RivalHinge(Marked, ConvexLoss):
     def expression(self, scores: Any) -> Any:
         import cvxpy as cp
 
-        rivals, worst = (
-            _marked(scores, self.dense_marks < kernels.SKIPPED),
-            cp.min(_marked(scores, self.y), axis=1, keepdims=True),
-        )
+        rivals = _marked(scores, self.dense_marks < kernels.SKIPPED)
+        worst = cp.min(_marked(scores, self.y), axis=1, keepdims=True)
         labelled = self.y.any(axis=1).astype(float)
         if self.count == 1:
             return cp.multiply(labelled, cp.pos(1 + cp.max(rivals, axis=1) - worst[:, 0]))

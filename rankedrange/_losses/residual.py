@@ -12,10 +12,8 @@ from .._base.types import Array
 from .base import ConvexLoss, Rescaled
 
 _QUANTILES = 5000  # beyond this many rows, the best constant is sought on evenly spaced quantiles
-_GRID, _ZOOMS = (
-    25,
-    8,
-)  # F is not convex in the constant, so a grid is tried, and narrowed twelvefold each time
+# F is not convex in the constant, so a grid is tried, and narrowed twelvefold each time.
+_GRID, _ZOOMS = 25, 8
 _SPACING = np.linspace(0, 1, _GRID)
 
 
@@ -96,9 +94,8 @@ class Residual(ConvexLoss):
             best = int(values.argmin())
             beside = [max(best - 1, 0), min(best + 1, len(grid) - 1)]
             found.append(grid[[best]])
-            if (
-                zoom and 2 * values[best] - values[beside].max() > 2 * rival
-            ):  # on an even grid, it falls no further
+            # On an even grid, it falls no further.
+            if zoom and 2 * values[best] - values[beside].max() > 2 * rival:
                 break
             grid = grid[beside[0]] + (grid[beside[1]] - grid[beside[0]]) * _SPACING
         return [found[0], found[-1]]  # the first is one of the targets, and so fits equal ones exactly

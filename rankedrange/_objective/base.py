@@ -68,9 +68,8 @@ class Model(NamedTuple):
 class Descent:
     """What the subproblems of one run of DCA have in common."""
 
-    partial: bool = (
-        False  # a backend may return once it has most of the gain, since the rows will be re-ranked
-    )
+    # A backend may return once it has most of the gain, since the rows will be re-ranked.
+    partial: bool = False
     observe: Observer | None = None  # wants to see the inner iterates
     memory: dict[str, Any] = field(default_factory=dict)  # what the backend has learnt, in its own terms
 

@@ -167,10 +167,8 @@ class LinearObjective(Objective):
             raise ValueError(
                 f"intercept={intercept!r} is not allowed: with fit_intercept=False it must be 0."
             )
-        theta[:, :-1], theta[:, -1] = (
-            checks.finite("coef", W if self.columns is None else W[..., self.columns]),
-            b,
-        )
+        theta[:, :-1] = checks.finite("coef", W if self.columns is None else W[..., self.columns])
+        theta[:, -1] = b
         return theta
 
     def unpack(self, theta: Array) -> tuple[Array, Any]:
@@ -230,10 +228,8 @@ class LinearObjective(Objective):
         return self.loss.thresholds(point.scores) or super().thresholds(point)
 
     def entered(self, before: Point, after: Point) -> int:
-        entered, regrouped = (
-            self.range.entered(before.trimmed, after.trimmed),
-            self.loss.regrouped(before.scores, after.scores),
-        )
+        entered = self.range.entered(before.trimmed, after.trimmed)
+        regrouped = self.loss.regrouped(before.scores, after.scores)
         return int(np.count_nonzero(entered if regrouped is None else entered | regrouped))
 
     @cached_property

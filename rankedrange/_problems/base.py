@@ -89,10 +89,8 @@ class LinearProblem(Problem):
             raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
         rows = checked_range(design.n, ranks[0], ranks[1], weights, classes, prefix)
         objective = LinearObjective(design, individual, rows, *self._checked(penalty, fit_intercept))
-        labels, weights = (
-            None if classes is None else classes[0],
-            None if weights is None else read_only(weights),
-        )
+        labels = None if classes is None else classes[0]
+        weights = None if weights is None else read_only(weights)
         self._describe(
             objective,
             objective,
@@ -189,6 +187,5 @@ class LinearProblem(Problem):
         return f"The range holds too many rows that no model fits. Raise {names} (now {now})"
 
     def _extras(self) -> str:
-        return f", l1_ratio={self.l1_ratio:g}" * (self.l1_ratio > 0) + ", weighted" * (
-            self.sample_weight is not None
-        )
+        l1 = f", l1_ratio={self.l1_ratio:g}" if self.l1_ratio else ""
+        return l1 if self.sample_weight is None else l1 + ", weighted"

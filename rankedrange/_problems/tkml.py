@@ -92,11 +92,9 @@ class TKMLProblem(LinearProblem):
             design.check_fits(len(classes[0]), held=len(classes[0]) < MANY_LABELS)
             truth = checks.one_hot(classes[1], len(classes[0]))
         k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
-        ranks, penalty, individual = (
-            (row_k, row_m, sample_weight),
-            (alpha, l1_ratio),
-            kind(truth, k, classes is not None),
-        )
+        ranks = (row_k, row_m, sample_weight)
+        penalty = (alpha, l1_ratio)
+        individual = kind(truth, k, classes is not None)
         self._assemble(
             design, individual, ranks, penalty, fit_intercept, classes, "row_", labels=truth, k=k, loss=loss
         )
@@ -135,7 +133,6 @@ class TKMLProblem(LinearProblem):
 
     def __repr__(self) -> str:
         rows = "" if self._parts.range.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
-        sizes = f"n={self.n}, d={self.d}, L={self.labels.shape[1]}, k={self.k}" + ", loss='smooth'" * (
-            self.loss == "smooth"
-        )
+        loss = "" if self.loss == "hinge" else f", loss={self.loss!r}"
+        sizes = f"n={self.n}, d={self.d}, L={self.labels.shape[1]}, k={self.k}{loss}"
         return f"TKMLProblem({sizes}, alpha={self.alpha:g}{rows}{self._extras()})"

@@ -141,10 +141,8 @@ class Narrow(Latent):
         value = self._value(theta, *given)
         for _ in range(_NEWTON_STEPS):
             information = self._information(value.probabilities, labels, tables)
-            factor, gradient = (
-                self._hessian_factor(information, penalty),
-                self._gradient(theta, value, penalty),
-            )
+            factor = self._hessian_factor(information, penalty)
+            gradient = self._gradient(theta, value, penalty)
             step = sl.cho_solve(factor, gradient.ravel(), check_finite=False).reshape(theta.shape)
             decrement = np.vdot(step, gradient)
             for length in 0.5 ** np.arange(20):

@@ -138,9 +138,8 @@ def _plain(model: Latent, rival: _Account, X: Any) -> _Account | None:
 
     def lead(account: _Account) -> float:
         gains = account.flips.evidence - rival.flips.evidence
-        return float(gains.sum() + max(rival.flips.freedom - 1, 0) - _SUSPICION) / len(
-            gains
-        )  # two rates come free
+        # Two rates come free.
+        return float(gains.sum() + max(rival.flips.freedom - 1, 0) - _SUSPICION) / len(gains)
 
     start = rival._replace(flips=rival.flips._replace(tables=rival.labels.uniform_tables(0)))
     account = _settle(

@@ -79,14 +79,10 @@ class Recorder:
 
     def result(self, point: Point, **report: Any) -> Result:
         """The `Result` at `point`, with this history. `report` holds its other fields."""
-        (coef, intercept), (lam, lam_hat) = (
-            self._objective.unpack(point.theta),
-            self._objective.thresholds(point),
-        )
-        history, trace = (
-            History.from_rows(self._rows),
-            Trace.from_rows(self._epochs) if self._epochs else None,
-        )
+        (coef, intercept) = self._objective.unpack(point.theta)
+        (lam, lam_hat) = self._objective.thresholds(point)
+        history = History.from_rows(self._rows)
+        trace = Trace.from_rows(self._epochs) if self._epochs else None
         if self._iterates is not None:
             coefs, intercepts, packed = map(np.array, zip(*self._iterates, strict=True))
             report["iterates"] = Iterates(coefs, intercepts, packed, len(point.losses))

@@ -101,10 +101,8 @@ def _squared_distances(design: Design, rows: Range, rng: np.random.Generator) ->
 
 def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> Array:
     """Of each row from the median. A regression target counts as one more feature."""
-    distances, targets = (
-        _squared_distances(objective.design, objective.range, rng),
-        objective.loss.numeric_targets(),
-    )
+    distances = _squared_distances(objective.design, objective.range, rng)
+    targets = objective.loss.numeric_targets()
     if targets is not None:
         distances += _squared_distances(Design(targets), objective.range, rng)
     return distances
@@ -139,9 +137,7 @@ def whitened_by_bulk(objective: LinearObjective, distances: Array) -> Whitened:
     """With the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
     design, usual = objective.design, np.median(distances[objective.range.representatives(len(distances))])
     stride = 1 if is_diagonal(design, objective.penalty) else design.n // max(_MEDIAN_ROWS, 5 * design.d) or 1
-    rows, weights = (
-        np.arange(0, design.n, stride),
-        1 / np.maximum(distances / (_BULK * usual or 1), 1),
-    )
+    rows = np.arange(0, design.n, stride)
+    weights = 1 / np.maximum(distances / (_BULK * usual or 1), 1)
     whitening = Whitening.of(design.subset(rows), weights[rows], objective.penalty, objective.fit_intercept)
     return Whitened(design.rough(), whitening)

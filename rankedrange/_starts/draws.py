@@ -61,10 +61,8 @@ def has_exact_fits(objective: LinearObjective) -> bool:
 
 def exact_fits(landscape: Landscape, count: int, rng: np.random.Generator) -> Array:
     objective, features = landscape.objective, landscape.features
-    Z, y = (
-        features.whitening.features(features.design, slice(None)),
-        objective.loss.response()[:, 0] - landscape.origin[0, -1],
-    )
+    Z = features.whitening.features(features.design, slice(None))
+    y = objective.loss.response()[:, 0] - landscape.origin[0, -1]
     rows = objective.range.representatives(
         len(y) if objective.range.weights is None else max(len(y), _REPRESENTATIVES)
     )

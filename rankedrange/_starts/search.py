@@ -22,21 +22,13 @@ from .polish import Batch, Landscape, for_one_start
 _SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
 _DEAR = 10 * _SMALL  # and from which it tries only two, and less finely
 _ROUND = 8  # subset starts in a round, and as many restarts for each round so far
-_SURVIVORS = (
-    2  # of each kind in the first round, and as many more in each later one, which seeks rarer minima
-)
+# Survivors of each kind in the first round. Each later one seeks rarer minima, and has as many more.
+_SURVIVORS = 2
 _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
 _GLANCE, _TRIALS = 6, 60  # for each start of the first round, and up to thrice that later; and for a survivor
-_ROUGH, _COARSE, _CLOSE, _CLOSER = (
-    1e-2,
-    3e-3,
-    1e-3,
-    1e-4,
-)  # a plain fit; dear passes; the first round; later ones
-_OVERFIT, _LOOSEST = (
-    4,
-    3e-2,
-)  # a subsample is solved to this many variables per row in its range, at the loosest
+_ROUGH, _COARSE = 1e-2, 3e-3  # tolerances: for a plain fit, and where passes are dear
+_CLOSE, _CLOSER = 1e-3, 1e-4  # for the first round, and for later ones
+_OVERFIT, _LOOSEST = 4, 3e-2  # a subsample's: this many times its variables per row in range, up to a limit
 _LEVEL_ROWS = 1_000_000  # scored in all the trials on one subsample; DCA spends more better, on all rows
 _LEAST_TRIALS = 3  # on one subsample
 _REMOTE = 3  # times the median squared distance
@@ -60,18 +52,16 @@ class Search:
     ) -> None:
         self._rng, self._observe, self._levels = rng, observe, draws.subsamples(objective, rng)
         self._first, self._gross = self._levels[0], np.empty(0, dtype=int)
-        self._origin = self._first.point(
-            self._first.origin()
-        ).theta  # scoring finds a NaN before the algebra does
+        # Scoring finds a NaN before the algebra does.
+        self._origin = self._first.point(self._first.origin()).theta
 
     def auto(self, plan: Plan) -> list[Start]:
         """The best of the average, central, known and random starts."""
         with serial_blas(), np.errstate(all="ignore"):
             if self._first.convex:
                 return [Start("zeros", self._convex())]
-            leader = (self._exact_fits_suffice and not plan.known and self._round(None, 1)) or self._seeded(
-                plan
-            )
+            exact = self._round(None, 1) if self._exact_fits_suffice and not plan.known else None
+            leader = exact or self._seeded(plan)
             if plan.n_starts is None:
                 finalists = [leader, *self._leaders(leader, min(self._default_starts, plan.screened))][-1:]
             else:
@@ -99,10 +89,8 @@ class Search:
         """Through the subsamples, each solved no more finely than it represents the whole."""
         batch, whitening = entry.batch.select(np.arange(1)), entry.landscape.features.whitening
         for level in levels:
-            in_range, trials = (
-                level.design.n * level.range.size / level.range.total,
-                _LEVEL_ROWS // level.design.n,
-            )
+            in_range = level.design.n * level.range.size / level.range.total
+            trials = _LEVEL_ROWS // level.design.n
             landscape = for_one_start(level, whitening, self._origin)
             tol = min(_OVERFIT * batch.x.size / in_range, _LOOSEST)
             batch.descend(landscape, tol, int(np.clip(trials, _LEAST_TRIALS, _TRIALS)), self._observe)
@@ -125,11 +113,9 @@ class Search:
         objective, kept = self._first, 1 - self._first.range.trimmed_share
         dear = objective.pass_work > _DEAR
         wide = dear and objective.variables > objective.range.size  # DCA then swaps a row or so a step
-        names, masks, distances = (
-            ["average"],
-            [np.ones(objective.design.n, dtype=bool)],
-            np.ones(objective.design.n),
-        )
+        names = ["average"]
+        masks = [np.ones(objective.design.n, dtype=bool)]
+        distances = np.ones(objective.design.n)
         if objective.range.trims:
             distances = centrality.squared_distances(objective, self._rng)
             # A few outliers left among the n - m can still capture the fit, so half is tried too.
@@ -200,10 +186,8 @@ class Search:
             order, survivors = np.argsort(batch.values, kind="stable"), _SURVIVORS * number
             # Restarts have a head start, so they compete apart.
             best = np.append(order[order < _ROUND][:survivors], order[order >= _ROUND][:survivors])
-            batch, names = (
-                batch.select(best),
-                ["subset" if leader is None or i < _ROUND else leader.name for i in best],
-            )
+            batch = batch.select(best)
+            names = ["subset" if leader is None or i < _ROUND else leader.name for i in best]
         return self._best(
             names,
             landscape,

@@ -31,11 +31,9 @@ class Walk:
         mask: Array | None = None,
     ) -> None:
         rows, self.theta = objective.range, theta
-        self._objective, self._loss, self._minimizer = (
-            objective.replace(design=objective.design.rough()),
-            loss,
-            minimizer,
-        )
+        self._objective = objective.replace(design=objective.design.rough())
+        self._loss = loss
+        self._minimizer = minimizer
         fixed = rows.normalised((objective.counted if mask is None else mask)[None])[0]
         self._shares = (
             fixed if loss.convex or rows.is_average else lambda losses: rows.shares(losses[None])[0]
@@ -86,10 +84,8 @@ class TagSearch:
         """The best of the known models and the plain fits: to all rows, and to the most central."""
         objective, field = self._objective, [*known, Start("average", self._plain())]
         if objective.range.trims:
-            distances, kept = (
-                centrality.squared_distances(objective, self._rng),
-                1 - objective.range.trimmed_share,
-            )
+            distances = centrality.squared_distances(objective, self._rng)
+            kept = 1 - objective.range.trimmed_share
             field.append(Start("central", self._plain(centrality.nearest(objective, distances, kept))))
         if len(field) > 1:
             field = [min(field, key=lambda start: objective.standing(objective.point(start.theta)))]

@@ -189,11 +189,9 @@ def study(
         raise ValueError(
             f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."
         )
-    settings, seeds, verbose = (
-        _settings(problem, variants, shared),
-        _seeds(seeds),
-        checks.flag("verbose", verbose),
-    )
+    settings = _settings(problem, variants, shared)
+    seeds = _seeds(seeds)
+    verbose = checks.flag("verbose", verbose)
     if n_jobs is not None and (not checks.is_count(n_jobs) or n_jobs == 0):
         raise ValueError(f"n_jobs={n_jobs!r} is not allowed: it must be None, or an integer other than 0.")
 

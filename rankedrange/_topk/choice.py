@@ -52,9 +52,8 @@ class Choice:
         sizes, ridge = np.diff(as_top_k(objective.loss).true.indptr), _FIRST_RIDGE * _unit(objective)
         logistic, softmax = partial(self._plain, "logistic"), partial(self._plain, "softmax")
         best = self._climb(logistic, logistic(ridge))
-        ridge = best.recipe.ridge / np.sqrt(
-            sizes.mean()
-        )  # in the other losses, a row's labels share one slope
+        # In the other losses, a row's labels share one slope.
+        ridge = best.recipe.ridge / np.sqrt(sizes.mean())
         start = best = self._winner(best, self._climb(softmax, softmax(ridge)))
         ridge = ridge if start.recipe.loss == "logistic" else start.recipe.ridge
         smooth, hinge = partial(self._own, "smooth", start), partial(self._own, "hinge", start)

@@ -68,11 +68,9 @@ class TopKClassifier(Tagger):
         recipe = choice.recipe
         self.coef_, self.intercept_ = objective.unpack(Trainer(objective).follow(recipe))
         self.coef_ = np.asfortranarray(self.coef_)  # as predictions read it
-        self.loss_, self.alpha_, self.n_iter_ = (
-            recipe.loss,
-            recipe.ridge / objective.range.total,
-            recipe.passes,
-        )
+        self.loss_ = recipe.loss
+        self.alpha_ = recipe.ridge / objective.range.total
+        self.n_iter_ = recipe.passes
         self.validation_score_ = choice.accuracy
         self._describe(problem)
         return []

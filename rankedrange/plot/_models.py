@@ -31,13 +31,10 @@ def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
     checks.in_memory("X", getattr(problem, "X", None))
     ax, k, m = axes_or_new(ax), problem.parts.range.k, problem.parts.range.m
     point = problem.parts.point(problem.parts.given("result", result))
-    order = np.lexsort(
-        (-point.losses, ~point.aside)
-    )  # with an m for each class, those set aside are not the worst
-    losses, weights = (
-        point.losses[order],
-        np.ones(problem.n) if point.range.weights is None else point.range.weights[order],
-    )
+    # With an m for each class, those set aside are not the worst.
+    order = np.lexsort((-point.losses, ~point.aside))
+    losses = point.losses[order]
+    weights = np.ones(problem.n) if point.range.weights is None else point.range.weights[order]
     edge = weights.mean() / 2
     if m:
         ax.axvspan(

@@ -172,19 +172,15 @@ def consistency(
     best = max(accuracies, key=accuracies.__getitem__)
     regret = accuracies[best] - accuracies[chosen]
     if regret <= 1e-8:
-        outcome, reason = (
-            "holds",
-            f"Every minimiser (risk {least:.4g}) has the best accuracy, {accuracies[best]:.4g}.",
-        )
+        outcome = "holds"
+        reason = f"Every minimiser (risk {least:.4g}) has the best accuracy, {accuracies[best]:.4g}."
     else:
         table = ", ".join(f"P({set(Y) or '{}'}) = {p:.4g}" for Y, p in sets.items())
-        outcome, reason = (
-            "fails",
-            (
-                f"With {table} and k = {k}, the scores {solved[chosen][1].tolist()} have the least risk, {least:.4g}, "
-                f"and predict {set(chosen)} with accuracy {accuracies[chosen]:.4g}. Predicting {set(best)} has "
-                f"accuracy {accuracies[best]:.4g}, at a risk of {risks[best]:.4g}."
-            ),
+        outcome = "fails"
+        reason = (
+            f"With {table} and k = {k}, the scores {solved[chosen][1].tolist()} have the least risk, {least:.4g}, "
+            f"and predict {set(chosen)} with accuracy {accuracies[chosen]:.4g}. Predicting {set(best)} has "
+            f"accuracy {accuracies[best]:.4g}, at a risk of {risks[best]:.4g}."
         )
     return Consistency("consistency", outcome, regret, reason, sets, k, risks, accuracies, solved[chosen][1])
 

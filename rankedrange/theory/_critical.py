@@ -58,10 +58,8 @@ def critical(
     if not np.isfinite(reference.objective):
         return skipped("critical", "There is no subproblem at an infeasible point.")
     objective, F = problem.parts.compacted(), reference.objective
-    point, size = (
-        objective.point(objective.pack(*problem.parts.unpack(theta))),
-        abs(F) + 10 * reference.noise / tolerance,
-    )
+    point = objective.point(objective.pack(*problem.parts.unpack(theta)))
+    size = abs(F) + 10 * reference.noise / tolerance
     if F - objective.floor <= tolerance * size and objective.floor >= 0:
         return judged("critical", True, F / size, "F is 0 up to rounding, and no loss is negative.")
     cheap, why = not isinstance(objective, LinearObjective) or objective.pass_work <= _CHEAP, []

@@ -95,10 +95,8 @@ def _are_the_worst(problem: Problem, aside: Array, losses: Array, slack: Array) 
     groups = layout(problem, losses).aside if is_weighted(problem) else everyone
     for _, rows, weights, amount in groups:
         marked, left = aside[rows], ~aside[rows] & (weights > 0)
-        least, next_worst = (
-            (losses + slack)[rows][marked].min(initial=np.inf),
-            (losses - slack)[rows][left].max(),
-        )
+        least = (losses + slack)[rows][marked].min(initial=np.inf)
+        next_worst = (losses - slack)[rows][left].max()
         edge = weights[left & ((losses + slack)[rows] >= next_worst)].max()
         if least < next_worst or not -1e-9 * amount <= amount - weights[marked].sum() < edge:
             return False

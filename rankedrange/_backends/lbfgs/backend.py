@@ -71,9 +71,8 @@ class LBFGS(BuiltIn):
             linear = subproblem.linear_term / subproblem.divisor
             linear[:, -1] *= objective.fit_intercept
             gradient -= linear
-            return value - subproblem.tilt.offset / subproblem.divisor - float(
-                (linear * theta).sum()
-            ), gradient
+            value -= subproblem.tilt.offset / subproblem.divisor + float((linear * theta).sum())
+            return value, gradient
 
         passes = min(_PARTIAL, self.max_passes) if descent.partial else self.max_passes
         found = descent.memory[self.name].minimize(

@@ -84,9 +84,8 @@ class Minimizer:
                     (lower, turned), used = function(trial), used + 1
                     if lower <= value + 1e-4 * slope:
                         break
-                    factor = np.clip(
-                        np.nan_to_num(slope / (2 * (value + slope - lower))), 0.1, 0.5
-                    )  # a parabola's
+                    # To the minimum of a parabola through both values.
+                    factor = np.clip(np.nan_to_num(slope / (2 * (value + slope - lower))), 0.1, 0.5)
                     step *= factor
                     length *= factor
                     del trial, turned

@@ -97,9 +97,8 @@ def _line_search(state: State, step: Step) -> State:
     for _ in range(_TRIALS if first < 0 else 0):
         trial = state.moved(step, t)
         slope, gain = trial.slope_along(step), state.value - trial.value
-        if abs(gain) <= 1e-14 * abs(
-            state.value
-        ):  # too small to measure, so Newton's own length is as good as any
+        # Too small to measure, so Newton's own length is as good as any.
+        if abs(gain) <= 1e-14 * abs(state.value):
             return trial if best is state else best
         best = trial if trial.value < best.value else best
         if gain >= -_ARMIJO * t * first and abs(slope) <= -_FLATTENED * first:

@@ -162,14 +162,11 @@ class State:
         rest = (function.count * lam - function.tilt_at(V)) / function.divisor + function.penalty.value(
             self.weights
         )
-        self.penalty = function.penalty.smoothed(
-            self.weights, mu / function.kept
-        )  # each weight, like one more row
-        self.value, self.sharp, self.smoothing = (
-            smooth + rest + self.penalty.added,
-            sharp + rest,
-            smoothing + self.penalty.gap,
-        )
+        # Each weight is smoothed like one more row.
+        self.penalty = function.penalty.smoothed(self.weights, mu / function.kept)
+        self.value = smooth + rest + self.penalty.added
+        self.sharp = sharp + rest
+        self.smoothing = smoothing + self.penalty.gap
 
     def over_rows(self, kind: Callable[["State", Step], Any], step: Step) -> Any:
         """`kind` of this state, whose methods return sums over the rows."""

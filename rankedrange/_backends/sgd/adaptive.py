@@ -18,9 +18,8 @@ from .run import Run
 _MOST_STAGES = 1000
 _MOST_PROXIMAL_STAGES = 100  # ten times what uncorrelated columns need
 _WATCHED = 20_000  # rows whose movement sets the step
-_PLAIN_STEP_RATIO = (
-    1.7  # without cuts there is nothing to balance, so the step grows until a stage ends higher
-)
+# Without cuts there is nothing to balance, so the step grows until a stage ends higher.
+_PLAIN_STEP_RATIO = 1.7
 _HEADROOM = 4  # a preconditioner is made for this many times the step, so that it lasts while the step grows
 _STEP_RANGE = 1 / 32, 1.5  # of the step that it was made for, within which it is stable and not too timid
 _AMORTISED = 8  # times its own cost, after which it is renewed for the rows that now matter

@@ -25,9 +25,8 @@ _EPOCHS = 100
 _TIGHTEST, _LOOSEST_CONVEX = 1e-5, 3e-4
 _TIGHTEST_TOP_K = 3e-4  # some row changes its top labels at every step, for gains that do not matter
 _LOOSEST_KINKED, _LOOSEST_SMOOTH = 3e-3, 5e-3  # each leaves F within about 1% of a long run
-_TOL_PER_WORK = (
-    3e-10  # DCA's last steps are many and small, so the default tolerance loosens as passes get dear
-)
+# DCA's last steps are many and small, so the default tolerance loosens as passes get dear.
+_TOL_PER_WORK = 3e-10
 
 
 @dataclass(frozen=True)
@@ -116,21 +115,13 @@ class SGD(BuiltIn):
 
     def default_tol(self, objective: Objective) -> float:
         linear = self.require_linear(objective)
-        loosest = (
-            _LOOSEST_CONVEX
-            if linear.convex
-            else _LOOSEST_KINKED
-            if linear.loss.has_kinks
-            else _LOOSEST_SMOOTH
-        )
-        loosest = min(loosest, labels.LOOSEST) if labels.suit(linear) else loosest
-        return float(
-            np.clip(
-                control.step_work(linear) * _TOL_PER_WORK,
-                _TIGHTEST if linear.loss.convex else _TIGHTEST_TOP_K,
-                loosest,
-            )
-        )
+        loosest = _LOOSEST_KINKED if linear.loss.has_kinks else _LOOSEST_SMOOTH
+        if linear.convex:
+            loosest = _LOOSEST_CONVEX
+        elif labels.suit(linear):
+            loosest = labels.LOOSEST
+        tightest = _TIGHTEST if linear.loss.convex else _TIGHTEST_TOP_K
+        return float(np.clip(control.step_work(linear) * _TOL_PER_WORK, tightest, loosest))
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
         if self.step is not None and self.steps is not None:

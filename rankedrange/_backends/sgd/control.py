@@ -27,9 +27,8 @@ _AT_REST = 0.34  # of a stage without gain: three that end higher, but no longer
 _FACTORING_SPEED = 50  # BLAS's over a pass's, times the steps that a preconditioner lasts
 _DEAR = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
 
-_TELLING = (
-    2000  # rows for each variable, from which one stage is long enough to tell, unless the loss has kinks
-)
+# Rows for each variable, from which one stage is long enough to tell, unless the loss has kinks.
+_TELLING = 2000
 
 
 class Outcome(NamedTuple):
@@ -45,9 +44,8 @@ class Outcome(NamedTuple):
 def working_rows(top: TopSum, at: Evaluation, spare: float, pulling: Array | None) -> Array:
     """The rows above lam, those nearest below it, and those whose cuts are still `pulling`."""
     active = np.count_nonzero(at.unclipped >= at.lam)
-    reserve = _RESERVE + _RESERVE_PER_VARIABLE * min(
-        at.theta.size, top.size / 10
-    )  # about one row a variable ends up on the threshold
+    # About one row a variable ends up on the threshold.
+    reserve = _RESERVE + _RESERVE_PER_VARIABLE * min(at.theta.size, top.size / 10)
     wanted = int(active + spare * (active + reserve))
     if wanted >= _MOSTLY * top.size:
         return top.rows

@@ -87,10 +87,8 @@ class ActiveLabels:
         self._step = min(self._step, 1e6)
         free = self._step * len(rows) * self._scale
         inertia = 1 / (1 + free * penalty.curvature * penalised)
-        step, shrinkage = (
-            free * inertia,
-            (free * inertia * penalty.l1 * penalised)[: (design.d + 1) * (penalty.l1 > 0)],
-        )
+        step = free * inertia
+        shrinkage = (free * inertia * penalty.l1 * penalised)[: (design.d + 1) * (penalty.l1 > 0)]
 
         def shrunk(theta: Array) -> Array:
             return theta - theta.clip(-shrinkage, shrinkage) if penalty.l1 else theta

@@ -110,9 +110,8 @@ def fit(
     def on(chosen: Array, shares: Array) -> tuple[Preconditioner, bool]:
         centre, root = decorrelate(design.subset(rows[chosen]), shares, ridge, centred)
         cost = 4 * len(rows) + (len(chosen) + c) * c * c / design.row_size / 8
-        return Preconditioner(design, centre, _triangular(root), signs, batch, cost), root.matrix.shape[
-            1
-        ] == c
+        full_rank = root.matrix.shape[1] == c
+        return Preconditioner(design, centre, _triangular(root), signs, batch, cost), full_rank
 
     size = int(np.clip(_ROWS_PER_COLUMN * c, *_SAMPLE))
     if size < len(rows):

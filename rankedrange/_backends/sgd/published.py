@@ -11,11 +11,9 @@ _DRAWN = 100_000  # rows at a time, so that Python sees Ctrl-C
 
 
 def published(subproblem: LinearSubproblem, step: float, steps: int, rng: np.random.Generator) -> Solution:
-    start, rows, design = (
-        subproblem.evaluate(subproblem.first),
-        subproblem.top.rows,
-        subproblem.objective.design,
-    )
+    start = subproblem.evaluate(subproblem.first)
+    rows = subproblem.top.rows
+    design = subproblem.objective.design
     unused = np.random.default_rng(0)  # the stage's own shuffling and probes, which must not take from `rng`
     stage = Stage(subproblem, start, rows, identity(design, unused), 1, unused, lam_scale=1.0)
     for done in range(0, steps, _DRAWN):

@@ -89,11 +89,9 @@ class Stage:
         np.maximum(leverage, min(leverage.mean(), self.batch), out=reach)
         reach += 2  # the intercept and lam add 1 each
         reach *= weights / self.batch if len(weights) else 1 / self.batch
-        slopes, lam_scale, scores = (
-            np.empty((len(rows), labels)),
-            self._settings.lam_scale,
-            np.asarray(start.scores),
-        )
+        slopes = np.empty((len(rows), labels))
+        lam_scale = self._settings.lam_scale
+        scores = np.asarray(start.scores)
 
         def task(part: slice) -> float:
             # All cuts now move at once, with no answer from theta in between, so only half as far.

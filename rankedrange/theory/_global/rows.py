@@ -20,9 +20,8 @@ from .incumbent import Incumbent
 
 MOST_SIZE = 10_000  # the conic size beyond which thousands of convex problems take hours
 _ACCURACY = 1e-6  # a convex problem's value is trusted to this share, as in the exact backend
-_FLOORS = (
-    10  # and for a classifier, whose F may be tiny, to Clarabel's absolute 1e-8: this many times the floor
-)
+# And for a classifier, whose F may be tiny, to Clarabel's absolute 1e-8: this many times the floor.
+_FLOORS = 10
 
 
 class _Branch(NamedTuple):
