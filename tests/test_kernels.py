@@ -8,7 +8,7 @@ from helpers import binary
 
 import rankedrange as rr
 from rankedrange._backends.sgd import preconditioner
-from rankedrange._backends.sgd.stage import Stage
+from rankedrange._backends.sgd.stage import Stage, shuffle_runs
 from rankedrange._base import kernels
 from rankedrange._base.design import Design
 from rankedrange._losses.labels import Binary, Pairs, RivalHinge, Softmax
@@ -75,7 +75,7 @@ def test_passes_match_matrix_products(convert, scores):
 @pytest.mark.parametrize("run", [1, 4])
 def test_each_epoch_visits_every_row_once(run):
     order = np.empty(30, dtype=np.int64)
-    kernels.shuffle_runs(np.arange(0, 10, run), run, 10, np.ones(1, dtype=np.uint64), order)
+    shuffle_runs(np.arange(0, 10, run), run, 10, np.ones(1, dtype=np.uint64), order)
     assert (np.sort(order.reshape(3, 10)) == np.arange(10)).all() and len(
         {tuple(e) for e in order.reshape(3, 10)}
     ) > 1

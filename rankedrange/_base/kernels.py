@@ -1,23 +1,20 @@
-"""Every compiled loop. They share one file because Numba's disk cache misses changes in other files.
+"""The compiled loops that read a row of X or evaluate a loss. They call each other, and so must share a file.
 
 A matrix is `(data, indices, indptr)`: CSR, or the flattened dense rows with `indices` and `indptr`
 None, in which case Numba drops the sparse branches. `theta` is (L, d + 1), the intercept last.
-Only scalar loops are used, which keeps compilation short, and indices in the inner loops are
-unsigned, so that no wrap-around check stops LLVM from vectorising them. Sums may be reordered,
-but NaN and infinity propagate.
 """
 
 import ctypes
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import config, njit, types, uint64
+from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from .compiling import OPTIONS, compiled, inner
 from .types import Array
 
 # A loss's code. The order matters: functions of the margin, then of the residual, then of a row's labels.
@@ -61,19 +58,6 @@ class Fused(NamedTuple):
     slope: Array
 
 
-class QuasiNewton(NamedTuple):
-    """L-BFGS for several starts, one along the first axis of each array."""
-
-    x: Array
-    value: Array  # infinite until x has been evaluated
-    gradient: Array
-    trial: Array
-    steps: Array  # the latest steps, in a ring
-    changes: Array  # what each did to the gradient
-    pairs: Array  # how many there have been
-    length: Array  # of the next trial, as a share of the L-BFGS step
-
-
 class Preconditioner(NamedTuple):
     """Over the c columns, the inverse covariance is root @ root.T. It is triangular, or (1, c) if diagonal."""
 
@@ -106,26 +90,6 @@ class SGDState(NamedTuple):
     slope: Array
 
 
-class ActiveLabels(NamedTuple):
-    """For each row, the few labels that can matter to its hinge, in CSR form."""
-
-    indptr: Array
-    labels: Array
-    marks: Array
-    slopes: Array  # of the row's cut
-
-
-class ProximalSteps(NamedTuple):
-    """A row's change of slope moves each weight by its `step`, times the row's share, times its centred feature."""
-
-    theta: Array  # before the L1 penalty's shrinkage, and for centred features
-    step: Array
-    shrinkage: Array  # of each weight; empty without an L1 penalty
-    centre: Array
-    shares: Array
-    reach: Array  # how far that moves the row's own score
-
-
 class SGDSettings(NamedTuple):
     batch_size: int
     step: float
@@ -134,29 +98,6 @@ class SGDSettings(NamedTuple):
     top_count: float
     lam_scale: float  # lam's step, relative to the intercept's
     variance_reduction: bool
-
-
-# Nothing here allocates, so reference counting (_nrt) is off: its atomic updates double a row's cost.
-_OPTIONS = {
-    "fastmath": {"reassoc", "contract"},
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
-
-
-def _compiled(function: Callable[..., Any]) -> Any:
-    if config.DISABLE_JIT:  # compiled code overflows in silence, and the shuffle relies on it
-        return np.errstate(all="ignore")(function)
-    try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # nowhere to write a cache
-        return njit(nogil=True, **_OPTIONS)(function)
-
-
-def _inner(function: Callable[..., Any]) -> Any:
-    """For functions that only kernels call: no Python wrapper to compile, and inlined by LLVM."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 def _prefetch(array: Array, position: int) -> None:
@@ -190,7 +131,7 @@ def _native_call(context: Any, address: Any, argument: Any) -> Any:
     return types.float64(types.int64, types.float64), emit
 
 
-_INLINED = {"forceinline": True, **_OPTIONS}
+_INLINED = {"forceinline": True, **OPTIONS}
 overload(_prefetch, _INLINED, strict=False)(
     lambda array, position: lambda array, position: _native_prefetch(array, position)
 )
@@ -199,7 +140,7 @@ overload(_call, _INLINED, strict=False)(
 )
 
 
-@_inner
+@inner
 def _fetch_row(data: Array, indices: Any, indptr: Any, d: int, i: int) -> None:
     if indptr is None:
         start, stop = i * d, (i + 1) * d
@@ -211,7 +152,7 @@ def _fetch_row(data: Array, indices: Any, indptr: Any, d: int, i: int) -> None:
             _prefetch(indices, p)
 
 
-@_inner
+@inner
 def _score_row(data: Array, indices: Any, indptr: Any, i: int, theta: Array, out: Array, at: int) -> None:
     d = theta.shape[1] - 1
     for label in range(uint64(theta.shape[0])):
@@ -226,7 +167,7 @@ def _score_row(data: Array, indices: Any, indptr: Any, i: int, theta: Array, out
         out[at, label] = total + theta[label, d]
 
 
-@_inner
+@inner
 def _add_row(data: Array, indices: Any, indptr: Any, i: int, weight: float, out: Array, label: int) -> None:
     d, row = out.shape[1] - 1, uint64(label)
     if indptr is None:
@@ -239,7 +180,7 @@ def _add_row(data: Array, indices: Any, indptr: Any, i: int, weight: float, out:
     out[row, d] += weight
 
 
-@_compiled
+@compiled
 def score_rows(data: Array, indices: Any, indptr: Any, rows: Array, theta: Array, out: Array) -> None:
     """out[r] = the scores of row rows[r]."""
     for r in range(len(rows)):
@@ -248,7 +189,7 @@ def score_rows(data: Array, indices: Any, indptr: Any, rows: Array, theta: Array
         _score_row(data, indices, indptr, rows[r], theta, out, r)
 
 
-@_compiled
+@compiled
 def add_rows(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array, out: Array) -> None:
     """out += the sum over r of the outer product of weights[r] and (row rows[r], 1)."""
     for r in range(len(rows)):
@@ -259,7 +200,7 @@ def add_rows(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array
                 _add_row(data, indices, indptr, rows[r], weights[r, label], out, label)
 
 
-@_compiled
+@compiled
 def add_entries(
     data: Array, indices: Any, indptr: Any, rows: Array, labels: Array, weights: Array, out: Array
 ) -> None:
@@ -269,7 +210,7 @@ def add_entries(
             _add_row(data, indices, indptr, rows[r], weights[r], out, labels[r])
 
 
-@_compiled
+@compiled
 def add_product(data: Array, indices: Array, indptr: Array, rows: Array, dense: Array, out: Array) -> None:
     """out += these rows of a CSR matrix, times a dense one. Four entries at a time spare most writes."""
     for first in range(0, dense.shape[1], 512):  # so that the part of `dense` in use stays in cache
@@ -284,26 +225,12 @@ def add_product(data: Array, indices: Array, indptr: Array, rows: Array, dense: 
                     total[j] += w * a[j] + x * b[j] + y * c[j] + z * e[j]
                 p += 4
             for q in range(p, end):
-                _add(total, data[q], dense[indices[q], first:stop])
+                a, w = dense[indices[q], first:stop], data[q]
+                for j in range(uint64(len(total))):
+                    total[j] += w * a[j]
 
 
-@_compiled
-def leading_labels(scores: Array, labels: Array, best: Array) -> None:
-    """Each row's highest scores, in order, and their labels. Ties go to the lower index."""
-    count = best.shape[1]
-    for r in range(len(scores)):
-        bar = -math.inf
-        for j in range(scores.shape[1]):
-            if j < count or scores[r, j] > bar:
-                place = min(j, count - 1)
-                while place and best[r, place - 1] < scores[r, j]:
-                    labels[r, place], best[r, place] = labels[r, place - 1], best[r, place - 1]
-                    place -= 1
-                labels[r, place], best[r, place] = j, scores[r, j]
-                bar = best[r, min(j, count - 1)]
-
-
-@_compiled
+@compiled
 def add_moments(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array, out: Array) -> None:
     """out[0] += the weighted column sums of the rows, and out[1] += those of their squares."""
     d = out.shape[1]
@@ -318,7 +245,7 @@ def add_moments(data: Array, indices: Any, indptr: Any, rows: Array, weights: Ar
             out[1, j] += weights[r] * data[p] * data[p]
 
 
-@_inner
+@inner
 def _scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
     """The value and the slope at a margin or a residual. The hinge is not yet clipped at 0."""
     if loss.code == HINGE:
@@ -345,19 +272,19 @@ def _scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
     return math.nan, math.nan
 
 
-@_inner
+@inner
 def _argument(loss: KernelLoss, i: int, j: int) -> tuple[float, float]:
     """The margin or the residual is sign * score - target."""
     return (loss.y[i, j], 0.0) if loss.code < USER_RESIDUAL else (1.0, loss.y[i, j])
 
 
-@_inner
+@inner
 def _clipped_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
     value, slope = _scalar_loss(loss, z)
     return (0.0, 0.0) if value < 0 else (value, slope)
 
 
-@_inner
+@inner
 def _scalar_curvature(loss: KernelLoss, z: float, slope: float) -> float:
     """Away from the kinks."""
     if loss.code == LOGISTIC:
@@ -378,7 +305,7 @@ def _scalar_curvature(loss: KernelLoss, z: float, slope: float) -> float:
     return max(rise, 0.0) / (high - low)
 
 
-@_inner
+@inner
 def _decay(x: float) -> float:
     """exp(x) for x <= 0, to 13 digits, and 0 below e^-64. Unlike the library's, it is vectorised."""
     t = max(x, -64.0) / 128
@@ -393,7 +320,7 @@ def _decay(x: float) -> float:
     return 0.0 if x < -64 else e
 
 
-@_inner
+@inner
 def _softmax_loss(marks: Array, i: int, f: Array, at: int, slope: Array) -> tuple[float, int]:
     """The loss, and the number of true labels."""
     true, peak, total = 0, -math.inf, 0.0
@@ -414,7 +341,7 @@ def _softmax_loss(marks: Array, i: int, f: Array, at: int, slope: Array) -> tupl
     return value, true
 
 
-@_inner
+@inner
 def _binary_loss(marks: Array, f: Array, slope: Array) -> float:
     """The sum of each label's logistic loss. Its logarithms are taken of products, which cannot overflow."""
     value = 0.0
@@ -430,7 +357,7 @@ def _binary_loss(marks: Array, f: Array, slope: Array) -> float:
     return value
 
 
-@_inner
+@inner
 def _best_of_kind(mark: int, count: int, marks: Array, f: Array, best: Array) -> tuple[float, int, float]:
     """Of the scores with this mark: the count-th highest, how many of the best `count` equal it, and the next."""
     found, bar = 0, -math.inf
@@ -448,7 +375,7 @@ def _best_of_kind(mark: int, count: int, marks: Array, f: Array, best: Array) ->
     return edge, tied, bar
 
 
-@_inner
+@inner
 def _pairs_loss(k: int, marks: Array, f: Array, slope: Array) -> float:
     """log(1 + the sum of exp(f_j - f_y) over true y and rivals j), the rivals being the labels with no mark.
 
@@ -484,7 +411,7 @@ def _pairs_loss(k: int, marks: Array, f: Array, slope: Array) -> float:
     return max(z, 0.0) + math.log1p(small)
 
 
-@_inner
+@inner
 def _rival_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int, slope: Array) -> float:
     labels, worst, total = len(slope), -1, 0.0
     for j in range(labels):
@@ -513,7 +440,7 @@ def _rival_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int
     return value
 
 
-@_inner
+@inner
 def _row_loss(loss: KernelLoss, marks: Any, i: int, f: Array, at: int, slope: Array) -> float:
     """Row i's loss before clipping at 0, at the scores f[at]. Its gradient goes into `slope`."""
     if marks is not None:  # an argument, so that Numba drops the branch
@@ -533,7 +460,7 @@ def _row_loss(loss: KernelLoss, marks: Any, i: int, f: Array, at: int, slope: Ar
     return total
 
 
-@_compiled
+@compiled
 def row_losses(
     loss: KernelLoss, first: int, scores: Array, values: Array, slopes: Array, slope: Array
 ) -> None:
@@ -545,7 +472,7 @@ def row_losses(
                 slopes[r, label] = slope[label]
 
 
-@_compiled
+@compiled
 def many_losses(loss: KernelLoss, first: int, stop: int, scores: Array, values: Array, slope: Array) -> None:
     """For (n, models, L) scores, which become their slopes: the (models, n) losses of these rows."""
     for i in range(first, stop):
@@ -556,7 +483,7 @@ def many_losses(loss: KernelLoss, first: int, stop: int, scores: Array, values: 
                 scores[i, model, label] = slope[label] if value > 0 else 0.0
 
 
-@_compiled
+@compiled
 def fused_rows(
     data: Array,
     indices: Any,
@@ -581,74 +508,7 @@ def fused_rows(
                 _add_row(data, indices, indptr, rows[r], out.slope[label], out.gradient, label)
 
 
-@_inner
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for j in range(uint64(len(a))):
-        total += a[j] * b[j]
-    return total
-
-
-@_inner
-def _add(a: Array, factor: float, b: Array) -> None:
-    for j in range(uint64(len(a))):
-        a[j] += factor * b[j]
-
-
-@_compiled
-def quasi_newton(state: QuasiNewton, which: Array, values: Array, gradients: Array, scratch: Array) -> None:
-    """Learn from the trial of each start in `which`, move there if it is lower, and set the next trial."""
-    memory = state.steps.shape[1]
-    for r in range(len(which)):
-        s = which[r]
-        x = state.x[s]
-        g = state.gradient[s]
-        trial = state.trial[s]
-        steps = state.steps[s]
-        changes = state.changes[s]
-        rise, curved = 0.0, False
-        for j in range(len(x)):
-            rise += (trial[j] - x[j]) * (gradients[r, j] - g[j])
-        # Far up a wall, the curvature says nothing of here.
-        if 0 < rise < math.inf and values[r] < 4 * state.value[s]:
-            slot, curved = state.pairs[s] % memory, True
-            for j in range(len(x)):
-                steps[slot, j], changes[slot, j] = trial[j] - x[j], gradients[r, j] - g[j]
-            state.pairs[s] += 1
-        if values[r] < state.value[s]:
-            state.length[s] = 1.0 if curved or state.value[s] == math.inf else 3 * state.length[s]
-            state.value[s] = values[r]
-            for j in range(len(x)):
-                x[j], g[j] = trial[j], gradients[r, j]
-        else:
-            state.length[s] *= 0.5 if curved else 0.2
-
-        newest, oldest = state.pairs[s] - 1, max(state.pairs[s] - memory, 0)
-        for j in range(len(x)):
-            trial[j] = g[j]
-        for age in range(newest, oldest - 1, -1):
-            slot = age % memory
-            scratch[slot] = _dot(steps[slot], trial) / _dot(steps[slot], changes[slot])
-            _add(trial, -scratch[slot], changes[slot])
-        if newest < 0:  # the step that would take a third off F, if F were linear
-            scale = state.value[s] / 3 / (_dot(g, g) + 1e-300)
-        else:
-            slot = newest % memory
-            scale = _dot(steps[slot], changes[slot]) / _dot(changes[slot], changes[slot])
-        for j in range(len(x)):
-            trial[j] *= scale
-        for age in range(oldest, newest + 1):
-            slot = age % memory
-            _add(
-                trial,
-                scratch[slot] - _dot(changes[slot], trial) / _dot(steps[slot], changes[slot]),
-                steps[slot],
-            )
-        for j in range(len(x)):
-            trial[j] = x[j] - state.length[s] * trial[j]
-
-
-@_inner
+@inner
 def _rounded(t: float, mu: float) -> tuple[float, float, float]:
     """[t]+ is smoothed to (t + sqrt(t^2 + 4 mu^2)) / 2: what that adds, its change of slope, its curvature."""
     root = math.sqrt(t * t + 4 * mu * mu)
@@ -656,7 +516,7 @@ def _rounded(t: float, mu: float) -> tuple[float, float, float]:
     return near, near / root, 2 * mu * mu / (root * root * root)
 
 
-@_inner
+@inner
 def _smoothed_scalar(loss: KernelLoss, z: float, mu: float) -> tuple[float, float, float, float, float]:
     """The loss; what smoothing adds to it; the smoothed slope and curvature; and the smoothing's duality gap."""
     value, slope = _clipped_loss(loss, z)
@@ -685,7 +545,7 @@ def _smoothed_scalar(loss: KernelLoss, z: float, mu: float) -> tuple[float, floa
     return value, added, slope, curvature, gap
 
 
-@_inner
+@inner
 def _smoothed_row(
     loss: KernelLoss, marks: Any, i: int, scores: Array, mu: float, out: RowTerms, slope: Array
 ) -> tuple[float, float, float]:
@@ -708,7 +568,7 @@ def _smoothed_row(
     return value, added, gap
 
 
-@_compiled
+@compiled
 def smoothed_rows(
     loss: KernelLoss,
     first: int,
@@ -740,7 +600,7 @@ def smoothed_rows(
     totals[0], totals[1], totals[2] = smooth, sharp, gaps
 
 
-@_inner
+@inner
 def _line_below(loss: KernelLoss, z: float, wanted: float, accuracy: float) -> tuple[float, float]:
     """A line below a scalar loss with the slope `wanted`, as its height at z and its slope.
 
@@ -775,7 +635,7 @@ def _line_below(loss: KernelLoss, z: float, wanted: float, accuracy: float) -> t
     return near + (far - near) * (wanted - near_slope) / (far_slope - near_slope), wanted
 
 
-@_compiled
+@compiled
 def lines_below(
     loss: KernelLoss, first: int, scores: Array, slopes: Array, accuracy: float, heights: Array
 ) -> None:
@@ -789,7 +649,7 @@ def lines_below(
             slopes[r, j] = sign * slope
 
 
-@_inner
+@inner
 def _move_cut(
     value: float,
     slope: Array,
@@ -829,7 +689,7 @@ def _move_cut(
     return share * change
 
 
-@_compiled
+@compiled
 def move_cuts(
     loss: KernelLoss,
     rows: Array,
@@ -846,23 +706,7 @@ def move_cuts(
         _move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])
 
 
-@_compiled
-def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -> None:
-    """Fill `out` with epochs over range(size): runs of neighbours, the runs in random order."""
-    filled = 0
-    while True:
-        for r in range(len(starts)):
-            state[0] = state[0] * uint64(6364136223846793005) + uint64(1442695040888963407)
-            other = r + np.int64(((state[0] >> uint64(32)) * uint64(len(starts) - r)) >> uint64(32))
-            starts[r], starts[other] = starts[other], starts[r]
-            for position in range(starts[r], min(starts[r] + run, size)):
-                out[filled] = position
-                filled += 1
-                if filled == len(out):
-                    return
-
-
-@_inner
+@inner
 def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSettings, size: int) -> None:
     """One preconditioned step along the batch's change in slope plus the total of all cuts."""
     centre = preconditioner.centre
@@ -918,7 +762,7 @@ def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSetti
     state.steps_taken[0] += 1
 
 
-@_compiled
+@compiled
 def sgd(
     data: Array,
     indices: Any,
@@ -968,90 +812,3 @@ def sgd(
             if settings.variance_reduction:
                 state.total_mass[0] += mass
             mass, seen = 0.0, 0
-
-
-@_inner
-def _water_level(active: ActiveLabels, i: int, z: Array, true: bool, mass: float) -> float:
-    """The level above which the rivals' z have this mass; for the `true` labels, minus that below which theirs do."""
-    first, sign, level = active.indptr[i], -1.0 if true else 1.0, -math.inf
-    while True:
-        total, count = 0.0, 0
-        for q in range(first, active.indptr[i + 1]):
-            if (active.marks[q] & TRUE > 0 if true else active.marks[q] < SKIPPED) and sign * z[
-                q - first
-            ] > level:
-                total, count = total + sign * z[q - first], count + 1
-        if not (count and (total - mass) / count > level):
-            return level
-        level = (total - mass) / count
-
-
-@_inner
-def _hinge_levels(active: ActiveLabels, i: int, z: Array, reach: float) -> tuple[float, float]:
-    """The proximal step of a row's hinge lowers its rivals to one level, and raises its true labels to another.
-
-    Each side moves by `reach` in all, unless less opens the margin. A true label that is also a rival allows none.
-    """
-    first, stop, margin = active.indptr[i], active.indptr[i + 1], 1.0
-    for q in range(first, stop):
-        margin = 0.0 if active.marks[q] == TRUE else margin
-    low, high = _water_level(active, i, z, i < 0, reach), -_water_level(active, i, z, i >= 0, reach) - margin
-    if high <= low:
-        return low, high + margin
-    level = (low + high) / 2
-    for _ in range(60):  # Newton's method on a broken line, kept within a bracket
-        excess, moved = 0.0, 0
-        for q in range(first, stop):
-            if active.marks[q] < SKIPPED and z[q - first] > level:
-                excess, moved = excess + z[q - first] - level, moved + 1
-            if active.marks[q] & TRUE and z[q - first] < level + margin:
-                excess, moved = excess + z[q - first] - level - margin, moved + 1
-        if not abs(excess) > 1e-12 * reach:
-            break
-        low, high = (level, high) if excess > 0 else (low, level)
-        level = level + excess / moved if low < level + excess / moved < high else (low + high) / 2
-    return level, level + margin
-
-
-@_compiled
-def sweep_labels(
-    data: Array,
-    indices: Any,
-    indptr: Any,
-    rows: Array,
-    places: Array,
-    active: ActiveLabels,
-    steps: ProximalSteps,
-    z: Array,
-) -> None:
-    """A proximal step on each row's hinge in turn. It reads and writes only the weights of its active labels."""
-    theta, d = steps.theta, steps.theta.shape[1] - 1
-    for r in range(len(rows)):
-        i, first = rows[r], active.indptr[rows[r]]
-        if indptr is None:
-            start, stop = uint64(places[r] * d), uint64((places[r] + 1) * d)
-        else:
-            start, stop = uint64(indptr[places[r]]), uint64(indptr[places[r] + 1])
-        for q in range(first, active.indptr[i + 1]):
-            label, score = uint64(active.labels[q]), 0.0
-            for p in range(start, stop):
-                j = p - start if indices is None else uint64(indices[p])
-                weight = theta[label, j]
-                if len(steps.shrinkage):
-                    weight -= min(max(weight, -steps.shrinkage[j]), steps.shrinkage[j])
-                score += weight * (data[p] - steps.centre[j] if indices is None else data[p])
-            z[q - first] = score + theta[label, d] + steps.reach[i] * active.slopes[q]
-        low, high = _hinge_levels(active, i, z, steps.reach[i])
-        for q in range(first, active.indptr[i + 1]):
-            slope = max(z[q - first] - low, 0.0) if active.marks[q] < SKIPPED else 0.0
-            slope -= max(high - z[q - first], 0.0) if active.marks[q] & TRUE else 0.0
-            label = uint64(active.labels[q])
-            change = (slope / steps.reach[i] - active.slopes[q]) * steps.shares[i]
-            if change != 0:
-                active.slopes[q] = slope / steps.reach[i]
-                for p in range(start, stop):
-                    j = p - start if indices is None else uint64(indices[p])
-                    theta[label, j] -= (
-                        change * steps.step[j] * (data[p] - steps.centre[j] if indices is None else data[p])
-                    )
-                theta[label, d] -= change * steps.step[d]

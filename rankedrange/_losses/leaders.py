@@ -1,11 +1,12 @@
 """All that a top-k loss needs of a row's scores: its few highest, and those of its true labels."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import kernels
+from .._base.compiling import compiled
 from .._base.scores import score_blocks
 from .._base.threads import map_blocks
 from .._base.types import Array
@@ -21,6 +22,22 @@ class Leaders(NamedTuple):
     worst: Array  # (n,): the least of those in each row, or infinity
 
 
+@compiled
+def _insert_best(scores: Array, labels: Array, best: Array) -> None:
+    """Each row's highest scores, in order, and their labels. Ties go to the lower index."""
+    count = best.shape[1]
+    for r in range(len(scores)):
+        bar = -math.inf
+        for j in range(scores.shape[1]):
+            if j < count or scores[r, j] > bar:
+                place = min(j, count - 1)
+                while place and best[r, place - 1] < scores[r, j]:
+                    labels[r, place], best[r, place] = labels[r, place - 1], best[r, place - 1]
+                    place -= 1
+                labels[r, place], best[r, place] = j, scores[r, j]
+                bar = best[r, min(j, count - 1)]
+
+
 def best_labels(scores: Array, count: int) -> tuple[Array, Array]:
     """The labels of each row's `count` highest scores, and those scores."""
     scores = np.ascontiguousarray(scores, dtype=np.float64)
@@ -30,7 +47,7 @@ def best_labels(scores: Array, count: int) -> tuple[Array, Array]:
     labels, best = np.empty((len(scores), count), dtype=np.int32), np.empty((len(scores), count))
 
     def task(rows: slice) -> None:
-        kernels.leading_labels(scores[rows], labels[rows], best[rows])
+        _insert_best(scores[rows], labels[rows], best[rows])
 
     list(map_blocks(task, len(scores), 4 * scores.shape[1] + 10 * count**2))
     return labels, best

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._base import kernels
 from .._base.types import Array
 from .._base.whitened import Whitened
 from .._base.whitening import Whitening
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
+from .quasi_newton import QuasiNewton, quasi_newton
 
 _MEMORY = 10  # pairs of a step and its change in the gradient; the usual choice
 _SAMPLE = 2000  # rows, which place a threshold to about 1% of the ranks
@@ -103,7 +103,7 @@ def for_one_start(objective: LinearObjective, whitening: Whitening, origin: Arra
 class Batch:
     """Starts on their way down. They keep what they have learnt of the curvature when moved to more rows."""
 
-    def __init__(self, state: kernels.QuasiNewton) -> None:
+    def __init__(self, state: QuasiNewton) -> None:
         self._state = state
 
     @classmethod
@@ -111,9 +111,7 @@ class Batch:
         starts, size = x.shape
         steps, changes = np.zeros((2, starts, _MEMORY, size))
         pairs, length = np.zeros(starts, dtype=np.int64), np.ones(starts)
-        return cls(
-            kernels.QuasiNewton(x.copy(), np.zeros(starts), 0 * x, x.copy(), steps, changes, pairs, length)
-        )
+        return cls(QuasiNewton(x.copy(), np.zeros(starts), 0 * x, x.copy(), steps, changes, pairs, length))
 
     @property
     def x(self) -> Array:
@@ -124,7 +122,7 @@ class Batch:
         return self._state.value
 
     def select(self, which: Array) -> "Batch":
-        return Batch(kernels.QuasiNewton(*(array[which] for array in self._state)))
+        return Batch(QuasiNewton(*(array[which] for array in self._state)))
 
     def descend(
         self, landscape: Landscape, tol: float, trials: int, observe: Observer | None = None
@@ -134,7 +132,7 @@ class Batch:
         state.value[:], state.trial[:], state.length[:] = np.inf, state.x, 1
         past, scratch = np.full((_PATIENCE, len(active)), np.inf), np.empty(_MEMORY)
         for turn in range(trials + 1):
-            kernels.quasi_newton(state, active, *landscape.evaluate(state.trial[active], active), scratch)
+            quasi_newton(state, active, *landscape.evaluate(state.trial[active], active), scratch)
             landscape.stop_at_zeros(state.x, state.gradient, state.trial)
             if observe is not None:
                 for x in state.x[active]:

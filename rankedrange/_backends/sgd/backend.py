@@ -129,7 +129,7 @@ class SGD(BuiltIn):
         memory = subproblem.descent.memory
         if self == SGD() and subproblem.surrogate == "trim" and labels.suit(subproblem.objective):
             if "labels" not in memory:
-                memory["labels"] = labels.ActiveLabels(subproblem.objective, rng)
+                memory["labels"] = labels.LabelSweeps(subproblem.objective, rng)
             return memory["labels"].minimize(subproblem, tol)
         if repr(self) not in memory:
             subproblem.objective.check_scores_fit(self.name)

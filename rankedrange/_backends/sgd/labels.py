@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..._base import kernels
 from ..._base.scores import row_blocks
 from ..._base.threads import serial_blas
 from ..._base.types import Array
@@ -20,6 +19,7 @@ from ..._losses.tkml import TKML, as_top_k
 from ..._objective.base import Evaluation
 from ..._objective.linear import LinearObjective, LinearSubproblem
 from ..base import Solution, solution_at
+from .sweep import ActiveLabels, ProximalSteps, sweep_labels
 
 LOOSEST = 1e-3  # default tolerance, which leaves F within 1% of a long run
 _EPOCHS = 4  # in a stage; the last half are averaged
@@ -37,7 +37,7 @@ def suit(objective: LinearObjective) -> bool:
     return isinstance(loss, TKML) and loss.in_blocks and dear and objective.range.k >= objective.range.total
 
 
-class ActiveLabels:
+class LabelSweeps:
     """An epoch is a sweep of dual ascent on the subproblem plus a proximal term, whose centre then follows."""
 
     def __init__(self, objective: LinearObjective, rng: np.random.Generator) -> None:
@@ -68,7 +68,7 @@ class ActiveLabels:
         settled = self._idle >= _PATIENCE or best.value <= self._objective.floor
         return solution_at(subproblem, best, work=work, settled=settled)
 
-    def _active(self, subproblem: Any, at: Evaluation) -> kernels.ActiveLabels:
+    def _active(self, subproblem: Any, at: Evaluation) -> ActiveLabels:
         """The true labels, those with a slope, and the rivals that violate the margin or nearly do."""
         loss: TKML = subproblem.objective.loss
         found = loss.leaders(at.scores)
@@ -77,7 +77,7 @@ class ActiveLabels:
         pattern = (mask_of(found.labels, near, loss.width) + loss.true + (self._cuts != 0)).tocsr()
         where = entry_rows(pattern), pattern.indices
         indptr, labels = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int64)
-        return kernels.ActiveLabels(indptr, labels, subproblem.loss.marks[where], self._cuts[where])
+        return ActiveLabels(indptr, labels, subproblem.loss.marks[where], self._cuts[where])
 
     def _stage(self, subproblem: LinearSubproblem, at: Evaluation, epochs: int) -> Array:
         objective, design, active = self._objective, self._objective.design, self._active(subproblem, at)
@@ -96,12 +96,12 @@ class ActiveLabels:
         centre = self._centred(at.theta, 1) if self._theta is None else self._theta
         theta = inertia * centre - step * self._pull(active, shares, rows)
         reach = np.maximum(self._lengths(step) * shares, 1e-100)
-        steps = kernels.ProximalSteps(theta, step, shrinkage, self._centre, shares, reach)
+        steps = ProximalSteps(theta, step, shrinkage, self._centre, shares, reach)
         average, scratch = np.zeros_like(theta), np.empty(objective.loss.width)
         calls = int(len(active.labels) * design.row_size / _CALL_WORK) + 1
         for epoch in range(epochs):
             for part in np.array_split(self._rng.permutation(rows), calls):
-                kernels.sweep_labels(*design.arrays, part, design.places(part), active, steps, scratch)
+                sweep_labels(*design.arrays, part, design.places(part), active, steps, scratch)
             moved = shrunk(theta).copy()
             if epoch >= epochs // 2:
                 average += moved
@@ -122,7 +122,7 @@ class ActiveLabels:
         with serial_blas():
             return np.concatenate([X @ step[:-1] for X in squares]) + step[-1]
 
-    def _pull(self, active: kernels.ActiveLabels, shares: Array, rows: Array) -> Array:
+    def _pull(self, active: ActiveLabels, shares: Array, rows: Array) -> Array:
         """The gradient of the cuts of these rows, for centred features. The other rows lose theirs."""
         owners = np.repeat(np.arange(len(shares)), np.diff(active.indptr))
         active.slopes[~np.isin(np.arange(len(shares)), rows)[owners]] = 0

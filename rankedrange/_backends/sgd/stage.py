@@ -7,8 +7,10 @@ of flipping from one to the other.
 """
 
 import numpy as np
+from numba import uint64
 
 from ..._base import kernels
+from ..._base.compiling import compiled
 from ..._base.threads import map_blocks
 from ..._base.types import Array
 from ..._objective.base import Evaluation
@@ -20,6 +22,22 @@ _ROW_WORK = 100  # multiplications that take as long as one row's loss and cut
 _CACHED = 4_000_000  # entries of X up to which memory order does not matter
 _LONGEST_RUN = 16  # neighbouring rows visited together on larger data, since they share pages
 _RUNS_PER_BATCH = 8  # at least, so that sorted data still mix
+
+
+@compiled
+def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -> None:
+    """Fill `out` with epochs over range(size): runs of neighbours, the runs in random order."""
+    filled = 0
+    while True:
+        for r in range(len(starts)):
+            state[0] = state[0] * uint64(6364136223846793005) + uint64(1442695040888963407)
+            other = r + np.int64(((state[0] >> uint64(32)) * uint64(len(starts) - r)) >> uint64(32))
+            starts[r], starts[other] = starts[other], starts[r]
+            for position in range(starts[r], min(starts[r] + run, size)):
+                out[filled] = position
+                filled += 1
+                if filled == len(out):
+                    return
 
 
 class Stage:
@@ -148,7 +166,7 @@ class Stage:
         """The next positions in an endless sequence of shuffled epochs."""
         if len(self._order) < count:
             more = np.empty(-((len(self._order) - count) // self.size) * self.size, dtype=np.int64)
-            kernels.shuffle_runs(self._run_starts, self._run, self.size, self._seed, more)
+            shuffle_runs(self._run_starts, self._run, self.size, self._seed, more)
             self._order = np.concatenate([self._order, more]) if len(self._order) else more
         order, self._order = self._order[:count], self._order[count:]
         return order

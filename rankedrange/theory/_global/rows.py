@@ -20,7 +20,7 @@ from .incumbent import Incumbent
 
 MOST_SIZE = 10_000  # the conic size beyond which thousands of convex problems take hours
 _ACCURACY = 1e-6  # a convex problem's value is trusted to this share, as in the exact backend
-# And for a classifier, whose F may be tiny, to Clarabel's absolute 1e-8: this many times the floor.
+# A classifier's F may be tiny. It is trusted to this many times the floor, which is Clarabel's absolute 1e-8.
 _FLOORS = 10
 
 
