@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import checks
-from .._base.table import Table
+from .._base.columns import Columnar
 from .._base.types import Array
 from .._objective.base import Evaluation, Objective, Subproblem
 from .._objective.linear import LinearObjective
 
 
 @dataclass(frozen=True, eq=False)
-class Trace(Table):
+class Trace(Columnar):
     """One entry for each SGD epoch.
 
     Attributes

@@ -1,4 +1,4 @@
-"""How loops are compiled. A kernel shares a file with all that it calls: Numba's disk cache misses other files' changes.
+"""How loops are compiled. A kernel shares a file with all that it calls, since Numba's cache watches only that one.
 
 Only scalar loops are used, which keeps compilation short, and indices in the inner loops are
 unsigned, so that no wrap-around check stops LLVM from vectorising them. Sums may be reordered,

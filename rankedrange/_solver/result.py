@@ -10,8 +10,8 @@ import numpy as np
 
 from .._backends.base import Trace
 from .._base import checks
+from .._base.columns import Columnar
 from .._base.design import Design
-from .._base.table import Table
 from .._base.types import Array, RankedRangeWarning
 from . import storage
 
@@ -22,7 +22,7 @@ _TEXTS = ("status", "message", "backend", "surrogate", "start")
 
 
 @dataclass(frozen=True, eq=False)
-class History(Table):
+class History(Columnar):
     """Arrays with one entry for each outer step. Entry 0 is the start.
 
     Attributes

@@ -14,7 +14,7 @@ def frame(columns: Any) -> Any:
     return pd.DataFrame(columns)
 
 
-class Table:
+class Columnar:
     """A dataclass of equally long arrays."""
 
     @classmethod
