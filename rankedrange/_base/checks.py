@@ -202,9 +202,8 @@ def distinct(labels: Array) -> Array:
     return first if whole else np.unique(labels)
 
 
-def class_labels(name: str, y: Any) -> tuple[Array, Array]:
-    """The sorted classes, and each row's position among them."""
-    labels = vector(name, y)
+def present_labels(name: str, labels: Array) -> Array:
+    """`distinct`, of labels of which none may be missing."""
     if labels.dtype.kind == "f":
         finite(name, labels)
     try:
@@ -213,6 +212,18 @@ def class_labels(name: str, y: Any) -> tuple[Array, Array]:
             raise TypeError
     except TypeError:
         raise ValueError(f"{name} holds missing values or mixed types: each row needs a label.") from None
+    return classes
+
+
+def two_classes_weighted(sizes: Array) -> None:
+    if np.count_nonzero(sizes) < 2:
+        raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
+
+
+def class_labels(name: str, y: Any) -> tuple[Array, Array]:
+    """The sorted classes, and each row's position among them."""
+    labels = vector(name, y)
+    classes = present_labels(name, labels)
     if len(classes) < 2:
         raise ValueError(f"{name} has only one class, {classes.tolist()}: at least two are needed.")
     if labels.dtype.kind == "f" and len(classes) > 2 and (classes != np.round(classes)).any():

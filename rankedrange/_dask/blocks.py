@@ -97,7 +97,7 @@ def scores(block: Any, number: int, theta: Array) -> Array:
         raise
 
 
-def _joined(*pieces: Array) -> Array:
+def joined(*pieces: Array) -> Array:
     return np.concatenate([piece for piece in pieces if len(piece)] or pieces[:1])
 
 
@@ -108,7 +108,7 @@ def aligned(name: str, blocks: Blocks, sizes: list[int], wanted: list[int]) -> B
         return blocks
     firsts = np.cumsum([0, *sizes]).tolist()
     ends = np.cumsum([0, *wanted]).tolist()
-    join = dask.delayed(_joined)
+    join = dask.delayed(joined)
     result = []
     for start, stop in pairwise(ends):
         low = min(int(np.searchsorted(firsts, start, "right")) - 1, len(blocks) - 1)

@@ -225,10 +225,9 @@ class TableSubproblem(Subproblem):
     anchor: Any
 
     def __init__(
-        self, objective: TableObjective, anchor: TablePoint, surrogate: str, descent: Descent | None
+        self, objective: TableObjective, anchor: Any, surrogate: str, descent: Descent | None
     ) -> None:
-        self.objective, self.anchor, self.surrogate, self._descent = objective, anchor, surrogate, descent
-        self.divisor, self.first, self._lowest = objective.range.size, anchor.theta, None
+        super().__init__(objective, anchor, surrogate, descent)
         self.lam = anchor.lam if surrogate == "linearize" and objective.range.trims else None
         self.size, weight = cluster.reduced(self.each(partial(Ranked.kept, lam=self.lam)))
         self.takes_all = objective.range.k >= objective.range.total

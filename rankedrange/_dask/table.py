@@ -31,24 +31,13 @@ class Sample(NamedTuple):
 def _labels(y: Array, number: int, classify: bool) -> Array:
     """The distinct labels of a block, once it has been checked."""
     try:
-        if not classify or y.dtype.kind == "f":
-            checks.finite("y", y)
-        labels = np.unique(y)[: _MOST_CLASSES + 1] if classify else y[:0]
-        if any(label is None or label != label for label in labels):
-            raise TypeError
-    except TypeError:
-        raise ValueError(
-            f"In block {number}, y holds missing values or mixed types: each row needs a label."
-        ) from None
+        return checks.present_labels("y", y)[: _MOST_CLASSES + 1] if classify else checks.finite("y", y)[:0]
     except ValueError as error:
         raise ValueError(f"In block {number}, {error}") from None
-    return labels
 
 
 def _union(*labels: Array) -> Array:
-    return np.unique(np.concatenate([each for each in labels if len(each)] or labels[:1]))[
-        : _MOST_CLASSES + 1
-    ]
+    return np.unique(blocks.joined(*labels))[: _MOST_CLASSES + 1]
 
 
 def _targets(y: Array, weights: Any, number: int, classes: Array | None) -> Targets:
@@ -160,8 +149,8 @@ class Table:
         self.total, self.whole = float(self.class_sizes.sum()), not broken
         if not self.total:
             raise ValueError("sample_weight holds only zeros: at least one weight must be non-zero.")
-        if count and np.count_nonzero(self.class_sizes) < 2:
-            raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
+        if count:
+            checks.two_classes_weighted(self.class_sizes)
 
     def _sample(self, X: Array, places: list[Array], extremes: Array) -> Sample:
         """A class that the draw has missed costs one more read of a block that has it."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base.range import Range
+from .._base.range import Range, TopSum
 from .._base.types import Array
 
 SURROGATES = ("trim", "linearize")
@@ -108,12 +108,23 @@ class Subproblem(ABC):
         self, objective: "Objective", anchor: Point, surrogate: str, descent: Descent | None
     ) -> None:
         self.objective, self.anchor, self.surrogate, self._descent = objective, anchor, surrogate, descent
-        self.top, self.tangents = objective.range.majorize(
-            anchor.losses, anchor.trimmed, anchor.lam, surrogate
-        )
         self.divisor = objective.range.size
         self.first = anchor.theta  # where a backend sets out
         self._lowest: Evaluation | None = None
+
+    @cached_property
+    def _majorant(self) -> tuple[TopSum, Array]:
+        anchor = self.anchor
+        return self.objective.range.majorize(anchor.losses, anchor.trimmed, anchor.lam, self.surrogate)
+
+    @property
+    def top(self) -> TopSum:
+        return self._majorant[0]
+
+    @property
+    def tangents(self) -> Array:
+        """How much of each row's tangent is subtracted."""
+        return self._majorant[1]
 
     @property
     def descent(self) -> Descent:

@@ -10,7 +10,7 @@ from .._base.ranking import top_k_hits
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.labels import RivalHinge
-from .._problems.base import LinearProblem
+from .._problems.base import Arguments, LinearProblem
 
 Model = tuple[Array, Array]
 
@@ -56,7 +56,7 @@ class TopKSVM(LinearProblem):
 
     def __init__(self, X: Array, Y: Array, k: int, alpha: float) -> None:
         self.k = k
-        self._assemble(Design(X), self._loss_on(Y, "Y"), (1.0, 0, None), (alpha, 0), True, None, "row_")
+        self._assemble(Design(X), self._loss_on(Y, "Y"), Arguments(1.0, 0, alpha, prefix="row_"), None)
 
     def _loss_on(self, y: Array, name: str) -> Loss:
         return _TopKHinge(y, y, self.k)

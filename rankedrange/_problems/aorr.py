@@ -8,7 +8,7 @@ from .._base.design import Design, read_only
 from .._base.types import Array
 from .._losses import catalogue
 from .._losses.base import Loss
-from .base import LinearProblem
+from .base import Arguments, LinearProblem
 
 
 class AoRRProblem(LinearProblem):
@@ -84,60 +84,42 @@ class AoRRProblem(LinearProblem):
         sample_weight: Any = None,
     ) -> None:
         classifies = catalogue.classifies(loss)
-        given = catalogue.Parameters(
+        shape = catalogue.Parameters(
             checks.number("delta", delta, positive=True), checks.fraction("quantile", quantile)
         )
-        attributes: dict[str, Any] = {"loss": loss, **given._asdict()}
+        given = Arguments(k, m, alpha, fit_intercept, l1_ratio, sample_weight)
         if checks.is_dask(X):
-            self._on_dask(X, y, (k, m, sample_weight), (alpha, l1_ratio), fit_intercept, **attributes)
+            self._on_dask(X, y, loss, shape, given)
             return
         design, y = Design(X), read_only(checks.vector("y", y).copy())
         checks.same_rows("y", len(y), design.n)
         classes = checks.class_labels("y", y) if classifies else None
         design.check_fits(1 if classes is None or len(classes[0]) == 2 else len(classes[0]))
         if classes is None:
-            individual = catalogue.on_numbers(loss)(_numbers(y, "y"), given)
+            individual = catalogue.on_numbers(loss)(_numbers(y, "y"), shape)
         else:
             individual = catalogue.on_classes(loss)(classes[1], len(classes[0]))
-        self._assemble(
-            design,
-            individual,
-            (k, m, sample_weight),
-            (alpha, l1_ratio),
-            fit_intercept,
-            classes,
-            y=y,
-            **attributes,
-        )
+        self._assemble(design, individual, given, classes, y=y, loss=loss, **shape._asdict())
 
-    def _on_dask(
-        self,
-        X: Any,
-        y: Any,
-        ranks: tuple[Any, Any, Any],
-        penalty: tuple[Any, Any],
-        fit_intercept: bool,
-        **attributes: Any,
-    ) -> None:
+    def _on_dask(self, X: Any, y: Any, loss: Any, shape: catalogue.Parameters, given: Arguments) -> None:
         """y may be the `Table` of X, y and the weights, if an estimator has made it already."""
         from .._dask.problem import table_objective
         from .._dask.table import Table
 
-        loss, parts = attributes["loss"], self._checked(penalty, fit_intercept)
-        table = y if isinstance(y, Table) else Table(X, y, ranks[2], catalogue.classifies(loss))
-        given = catalogue.Parameters(attributes["delta"], attributes["quantile"])
+        penalty, fit_intercept = given.penalty(), given.intercept()  # their faults, before any pass
+        table = y if isinstance(y, Table) else Table(X, y, given.sample_weight, catalogue.classifies(loss))
         bound = partial(
-            catalogue.on_targets, loss, None if table.classes is None else len(table.classes), given
+            catalogue.on_targets, loss, None if table.classes is None else len(table.classes), shape
         )
-        objective = table_objective(table, bound, ranks[0], ranks[1], *parts)
-        attributes |= zip(("X", "y", "sample_weight"), table.given, strict=True)
-        self._describe(objective, objective.sample, penalty, table.classes, "", **attributes)
+        objective = table_objective(table, bound, given.k, given.m, penalty, fit_intercept)
+        data = dict(zip(("X", "y", "sample_weight"), table.given, strict=True))
+        self._describe(objective, given, table.classes, loss=loss, **shape._asdict(), **data)
 
     def _loss_on(self, y: Any, name: str) -> Loss:
         if self.classes is not None:
             return catalogue.on_classes(self.loss)(self._class_indices(y, name), len(self.classes))
-        given = catalogue.Parameters(self.delta, self.quantile)
-        return catalogue.on_numbers(self.loss)(_numbers(y, name), given)
+        shape = catalogue.Parameters(self.delta, self.quantile)
+        return catalogue.on_numbers(self.loss)(_numbers(y, name), shape)
 
     def __repr__(self) -> str:
         sizes = f"n={self.n}, d={self.d}, k={self.k:.7g}, m={self.class_m or format(self.m, '.7g')}"

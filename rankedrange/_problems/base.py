@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,28 @@ class Problem:
         raise ValueError(f"validation is not allowed with a {type(self).__name__}: it must be None.")
 
 
+class Arguments(NamedTuple):
+    """Those that all linear problems share, as the user gave them."""
+
+    k: Any
+    m: Any
+    alpha: Any
+    fit_intercept: Any = True
+    l1_ratio: Any = 0.0
+    sample_weight: Any = None
+    prefix: str = ""  # what the problem puts before the names k and m
+
+    def penalty(self) -> Penalty:
+        return Penalty.elastic_net(
+            checks.number("alpha", self.alpha), checks.ratio("l1_ratio", self.l1_ratio)
+        )
+
+    def intercept(self) -> bool:
+        return checks.flag("fit_intercept", self.fit_intercept)
+
+
 class LinearProblem(Problem):
+    _in_memory: LinearObjective  # the objective, or for Dask data that of a sample
     X: Any  # a read-only view, or the Dask collection
     d: int
     alpha: float
@@ -72,64 +93,33 @@ class LinearProblem(Problem):
         self,
         design: Design,
         individual: Loss,
-        ranks: tuple[Any, Any, Any],
-        penalty: tuple[Any, Any],
-        fit_intercept: bool,
+        given: Arguments,
         classes: tuple[Array, Array] | None,
-        prefix: str = "",
         **attributes: Any,
     ) -> None:
-        """`ranks` is k, m and the rows' weights, and `penalty` alpha and l1_ratio, all as the user gave them."""
-        weights = checks.row_weights("sample_weight", ranks[2], design.n)
-        if (
-            weights is not None
-            and classes is not None
-            and np.count_nonzero(np.bincount(classes[1], weights)) < 2
-        ):
-            raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
-        rows = checked_range(design.n, ranks[0], ranks[1], weights, classes, prefix)
-        objective = LinearObjective(design, individual, rows, *self._checked(penalty, fit_intercept))
-        labels = None if classes is None else classes[0]
-        weights = None if weights is None else read_only(weights)
-        self._describe(
-            objective,
-            objective,
-            penalty,
-            labels,
-            prefix,
-            X=design.matrix,
-            sample_weight=weights,
-            **attributes,
-        )
+        """`classes` is the labels, and each row's index among them."""
+        weights = checks.row_weights("sample_weight", given.sample_weight, design.n)
+        if weights is not None and classes is not None:
+            checks.two_classes_weighted(np.bincount(classes[1], weights))
+        rows = checked_range(design.n, given.k, given.m, weights, classes, given.prefix)
+        objective = LinearObjective(design, individual, rows, given.penalty(), given.intercept())
+        attributes |= {"X": design.matrix, "sample_weight": None if weights is None else read_only(weights)}
+        self._describe(objective, given, None if classes is None else classes[0], **attributes)
 
-    @staticmethod
-    def _checked(penalty: tuple[Any, Any], fit_intercept: Any) -> tuple[Penalty, bool]:
-        alpha, l1_ratio = checks.number("alpha", penalty[0]), checks.ratio("l1_ratio", penalty[1])
-        return Penalty.elastic_net(alpha, l1_ratio), checks.flag("fit_intercept", fit_intercept)
-
-    def _describe(
-        self,
-        objective: Any,
-        in_memory: LinearObjective,
-        penalty: tuple[Any, Any],
-        classes: Any,
-        prefix: str,
-        **attributes: Any,
-    ) -> None:
-        """`in_memory` is the objective, or that of a sample of its rows."""
-        rows, self._in_memory = objective.range, in_memory
-        limits = getattr(rows, "limits", None)
+    def _describe(self, objective: Any, given: Arguments, classes: Any, **attributes: Any) -> None:
+        self._in_memory = objective.sample if objective.distributed else objective
+        rows, class_m = objective.range, None
+        if (limits := getattr(rows, "limits", None)) is not None:
+            class_m = dict(zip(classes.tolist(), limits.astype(type(rows.m)).tolist(), strict=True))
         self._freeze(
             objective,
-            d=in_memory.design.d,
-            alpha=float(penalty[0]),
-            l1_ratio=float(penalty[1]),
-            fit_intercept=in_memory.fit_intercept,
+            d=self._in_memory.design.d,
+            alpha=float(given.alpha),
+            l1_ratio=float(given.l1_ratio),
+            fit_intercept=given.intercept(),
             classes=classes,
-            class_m=None
-            if limits is None
-            else dict(zip(classes.tolist(), limits.astype(type(rows.m)).tolist(), strict=True)),
-            **{f"{prefix}k": rows.k, f"{prefix}m": rows.m},
+            class_m=class_m,
+            **{f"{given.prefix}k": rows.k, f"{given.prefix}m": rows.m},
             **attributes,
         )
 

@@ -10,7 +10,7 @@ from .._base.design import Design, read_only
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.tkml import LOSSES, MANY_LABELS
-from .base import LinearProblem
+from .base import Arguments, LinearProblem
 
 
 def is_label_matrix(Y: Any) -> bool:
@@ -92,11 +92,9 @@ class TKMLProblem(LinearProblem):
             design.check_fits(len(classes[0]), held=len(classes[0]) < MANY_LABELS)
             truth = checks.one_hot(classes[1], len(classes[0]))
         k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
-        ranks = (row_k, row_m, sample_weight)
-        penalty = (alpha, l1_ratio)
-        individual = kind(truth, k, classes is not None)
+        given = Arguments(row_k, row_m, alpha, fit_intercept, l1_ratio, sample_weight, prefix="row_")
         self._assemble(
-            design, individual, ranks, penalty, fit_intercept, classes, "row_", labels=truth, k=k, loss=loss
+            design, kind(truth, k, classes is not None), given, classes, labels=truth, k=k, loss=loss
         )
 
     @property

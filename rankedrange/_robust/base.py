@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
+from .._base.columns import frame
 from .._base.design import Design
-from .._base.table import frame
 from .._base.types import Array, RankedRangeWarning
 from .._estimators import inputs
 from .._estimators.base import LinearEstimator

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._base import checks
-from .._base.table import frame
+from .._base.columns import frame
 from .._base.types import Array
 from .._problems.base import LinearProblem
 from .._problems.tkml import TKMLProblem

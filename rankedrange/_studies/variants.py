@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 
 from .._base import checks
-from .._base.table import frame
+from .._base.columns import frame
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
 from .._solver.result import History, Result
