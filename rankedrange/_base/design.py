@@ -46,11 +46,12 @@ def _matrix(name: str, X: Any) -> Any:
 class Design:
     """Some or all rows of a matrix. `places` holds each row's position in `matrix`."""
 
-    def __init__(self, X: Any, name: str = "X", checked: bool = False) -> None:
+    def __init__(self, X: Any, name: str = "X", checked: bool = False, uncorrelated: bool = False) -> None:
         self.matrix = _matrix(name, X)
         self.n, self.d = self.matrix.shape
         self.sparse = sp.issparse(self.matrix)
         self.row_size = max(self.matrix.nnz / self.n, 1.0) if self.sparse else float(self.d)
+        self.uncorrelated = uncorrelated  # whether the columns are known to be
         self._places: Array | None = None
         self._name, self._precision = name, np.dtype(np.float64)
         self._columns: Array | None = None  # the user's number for each column, if some were left out

@@ -73,14 +73,14 @@ class LinearObjective(Objective):
 
         Shares that are a function of the losses cost one more pass.
         """
-        scores, gradient = Scores(self.design, theta), np.zeros(theta.shape, order="F")
+        scores, gradient = Scores(self.design, theta), np.asfortranarray(self.penalty.gradient(theta))
+        gradient[:, -1] = 0  # the intercept has no penalty
         shares = shares(loss.values(scores)) if callable(shares) else shares  # type: ignore[arg-type]
         value = self.penalty.value(theta[:, :-1])
         for rows, f in score_blocks(scores):
             value += shares[rows] @ loss.subset(rows).of_many(f[:, None])[0]  # which leaves the slopes in f
             f *= shares[rows, None]
             self.design.subset(rows).add_to(gradient, f)
-        gradient[:, :-1] += self.penalty.gradient(theta[:, :-1])
         gradient[:, -1] *= self.fit_intercept
         return value, gradient
 

@@ -1,18 +1,21 @@
 """Choosing a recipe on held-out rows. Another loss must win by more than chance, row for row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from .._base.threads import in_one_thread, map_blocks, serial_blas
 from .._base.types import Array
 from .._losses.leaders import are_right, leaders, looked_up
 from .._losses.tkml import as_top_k
 from .._objective.linear import LinearObjective
 from .folds import Fold
-from .recipe import Recipe, Trainer
+from .recipe import STOPS, Recipe, Trainer
 
+T = TypeVar("T")
+_PASSES = 4  # of a fold's work that must add up to a block, for a thread to repay sharing the interpreter
 _FIRST_RIDGE, _FACTOR, _MOST_MOVES = 3.0, 3.0, 8  # in the features' units; scikit-learn's C is 1 / ridge
 _DEPTH = 20  # labels past k whose order is judged too
 _CLEARLY, _SOMEWHAT = 1.0, 0.3  # standard errors by which another loss must lead, and another penalty
@@ -22,7 +25,7 @@ class Trial(NamedTuple):
     recipe: Recipe
     merits: Array  # of each held-out row
     right: Array
-    models: list[Array]  # of each fold, if they may serve as starts
+    models: Sequence[Array]  # of each fold, if they may serve as starts
 
 
 def _judged(rows: LinearObjective, theta: Array) -> tuple[Array, Array]:
@@ -46,7 +49,8 @@ class Choice:
     """Its `recipe` is the one that won, with this top-k `accuracy`."""
 
     def __init__(self, objective: LinearObjective, folds: list[Fold]) -> None:
-        self._folds, self._trainers = folds, [Trainer(fold.training) for fold in folds]
+        self._folds, self._work = folds, folds[0].training.pass_work
+        self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
         self._weights /= self._weights.sum()
         sizes, ridge = np.diff(as_top_k(objective.loss).true.indptr), _FIRST_RIDGE * _unit(objective)
@@ -63,15 +67,32 @@ class Choice:
             best = self._winner(best, self._climb(hinge, first))
         self.recipe, self.accuracy = best.recipe, float(self._weights @ best.right)
 
-    def _trial(self, recipe: Recipe, models: list[Array]) -> Trial:
-        judged = [_judged(fold.held_out, theta) for fold, theta in zip(self._folds, models, strict=True)]
-        merits, right = map(np.concatenate, zip(*judged, strict=True))
-        return Trial(recipe, merits, right, models if recipe.start is None else [])
+    def _each(self, task: Callable[[int], T]) -> list[T]:
+        """`task` of each fold's number. Folds run side by side, unless they are so small that Python is the cost."""
+        numbers = range(len(self._folds))
+        if len(numbers) == 1:
+            return [task(0)]
+        with serial_blas():
+            parts = map_blocks(
+                lambda some: [in_one_thread(partial(task, i)) for i in numbers[some]],
+                len(numbers),
+                _PASSES * self._work,
+            )
+            return [answer for part in parts for answer in part]
+
+    def _trial(self, recipe: Recipe, fit: Callable[[int], Array]) -> Trial:
+        def run(i: int) -> tuple[Array, Array, Array]:
+            theta = fit(i)
+            return *_judged(self._folds[i].held_out, self._trainers[i].restored(theta)), theta
+
+        merits, right, models = zip(*self._each(run), strict=True)
+        return Trial(
+            recipe, np.concatenate(merits), np.concatenate(right), models if recipe.start is None else ()
+        )
 
     def _plain(self, loss: str, ridge: float) -> Trial:
-        return self._trial(
-            Recipe(loss, ridge), [trainer.follow(Recipe(loss, ridge)) for trainer in self._trainers]
-        )
+        recipe = Recipe(loss, ridge)
+        return self._trial(recipe, lambda i: self._trainers[i].follow(recipe))
 
     def _own(self, loss: str, start: Trial, ridge: float) -> Trial:
         """The stopping point before the merit first falls."""
@@ -79,13 +100,15 @@ class Choice:
             trainer.stops(loss, ridge, theta)
             for trainer, theta in zip(self._trainers, start.models, strict=True)
         ]
-        best = None
-        for stops in zip(*walks, strict=True):
-            trial = self._trial(Recipe(loss, ridge, stops[0][0], start.recipe), [theta for _, theta in stops])
-            if best is not None and not self._beats(trial, best, 0):
+        trials = (
+            self._trial(Recipe(loss, ridge, passes, start.recipe), lambda i: next(walks[i]))
+            for passes in STOPS
+        )
+        best = next(trials)
+        for trial in trials:
+            if not self._beats(trial, best, 0):
                 break
             best = trial
-        assert best is not None
         return best
 
     def _beats(self, challenger: Trial, holder: Trial, errors: float) -> bool:

@@ -66,7 +66,8 @@ class TopKClassifier(Tagger):
         objective = distinct_rows(problem.parts.compacted())
         choice = Choice(objective, folds(objective, rng))
         recipe = choice.recipe
-        self.coef_, self.intercept_ = objective.unpack(Trainer(objective).follow(recipe))
+        trainer = Trainer(objective)
+        self.coef_, self.intercept_ = objective.unpack(trainer.restored(trainer.follow(recipe)))
         self.coef_ = np.asfortranarray(self.coef_)  # as predictions read it
         self.loss_ = recipe.loss
         self.alpha_ = recipe.ridge / objective.range.total

@@ -1,6 +1,7 @@
 """How a model is made: a plain fit, and then perhaps a few passes on a top-k loss from there."""
 
 from collections.abc import Iterator
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from .._base.penalty import Penalty
@@ -8,9 +9,10 @@ from .._base.types import Array
 from .._losses.tkml import LOSSES, as_top_k
 from .._objective.linear import LinearObjective
 from .._starts.tagging import own_walk, plain_walk
+from .axes import principal_axes
 
 PLAIN_PASSES = 24
-_LEGS = (5, 9, 16, 30)  # passes from one stopping point to the next
+STOPS = (5, 14, 30, 60)  # the passes on a top-k loss after which it may stop
 _TOL = 2e-3
 
 
@@ -22,20 +24,24 @@ class Recipe(NamedTuple):
 
 
 class Trainer:
-    """Follows recipes on one set of rows."""
+    """Follows recipes on one set of rows. Its models are in coordinates of its own, until `restored`."""
 
     def __init__(self, objective: LinearObjective) -> None:
-        self._objective = objective
+        self._axes = principal_axes(objective.design)
+        self._objective = objective if self._axes is None else objective.replace(design=self._axes.design)
+
+    def restored(self, theta: Array) -> Array:
+        return theta if self._axes is None else self._axes.theta(theta)
 
     def _penalised(self, ridge: float) -> LinearObjective:
         return self._objective.replace(penalty=Penalty(ridge / self._objective.range.total))
 
-    def stops(self, loss: str, ridge: float, start: Array) -> Iterator[tuple[int, Array]]:
-        """The passes so far, and the model, at each stopping point on a top-k loss."""
+    def stops(self, loss: str, ridge: float, start: Array) -> Iterator[Array]:
+        """The model at each of the `STOPS`."""
         own = as_top_k(self._objective.loss)
         walk = own_walk(self._penalised(ridge).replace(loss=LOSSES[loss](own.marks, own.k)), start)
-        for leg, passes in enumerate(_LEGS, 1):
-            yield sum(_LEGS[:leg]), walk.advance(_TOL / 2, passes)
+        for before, passes in pairwise((0, *STOPS)):
+            yield walk.advance(_TOL / 2, passes - before)
 
     def follow(self, recipe: Recipe) -> Array:
         if recipe.start is None:
@@ -43,4 +49,4 @@ class Trainer:
                 _TOL, recipe.passes
             )
         stops = self.stops(recipe.loss, recipe.ridge, self.follow(recipe.start))
-        return next(theta for passes, theta in stops if passes == recipe.passes)
+        return next(islice(stops, STOPS.index(recipe.passes), None))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from ..._base.types import Array
 from ..._objective.linear import LinearObjective
@@ -22,10 +23,11 @@ class Metric:
         mean, square = design.moments(rows, np.full(len(rows), 1 / len(rows)))
         self._centre, self._axes = mean * objective.fit_intercept, None
         variances, penalties = np.maximum(square - self._centre**2, 1e-14 * square), np.full(design.d, ridge)
-        if (
+        cheap = (
             design.d <= min(_MOST_ROTATED, len(rows))
             and design.d**2 <= _BLAS_SPEED * design.n * design.row_size
-        ):
+        )
+        if cheap and not design.uncorrelated:
             sample = design.dense(rows[:: len(rows) // _SAMPLE + 1]) - self._centre
             variances, penalties, self._axes = _diagonalised(sample, variances, ridge / curvatures.mean())
             penalties *= ridge
@@ -33,11 +35,14 @@ class Metric:
         self._inverse = np.divide(1, diagonal, out=diagonal, where=diagonal > 0).astype(np.float32).T
         self._inverse[:, -1] *= objective.fit_intercept
 
-    def apply(self, gradient: Array) -> None:
-        """In place."""
+    def _centred(self, gradient: Array) -> tuple[Array, Array]:
+        """Views of its two parts, made those of a gradient for centred features."""
         W, b = gradient[:, :-1], gradient[:, -1]
-        for columns in _chunks(W.shape):
-            W[:, columns] -= np.outer(self._centre[columns], b).T
+        return dger(-1.0, b, self._centre, a=W, overwrite_a=True), b
+
+    def apply(self, gradient: Array) -> None:
+        """In place, on an array in Fortran order."""
+        W, b = self._centred(gradient)
         if self._axes is None:
             gradient *= self._inverse
         else:
@@ -45,10 +50,12 @@ class Metric:
             b *= self._inverse[:, -1]
         b -= W @ self._centre
 
-
-def _chunks(shape: tuple[int, ...]) -> list[slice]:
-    step = max(100_000 // shape[0], 1)
-    return [slice(first, first + step) for first in range(0, shape[1], step)]
+    def square(self, gradient: Array) -> float:
+        """Its product with what `apply` would make of it. It is overwritten."""
+        W, _ = self._centred(gradient)
+        if self._axes is not None:
+            W[:] = W @ self._axes
+        return float(np.einsum("ij,ij,ij->", gradient, gradient, self._inverse))
 
 
 def _diagonalised(sample: Array, variances: Array, ridge: float) -> tuple[Array, Array, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import saxpy, sdot
 
 from ..._base.threads import serial_blas
 from ..._base.types import Array
@@ -30,6 +31,10 @@ def _dot(a: Array, b: Array) -> float:
     return float(a.ravel("F") @ b.ravel("F"))
 
 
+def _single(array: Array) -> Array:
+    return array.ravel("F").astype(np.float32)
+
+
 class Minimizer:
     """It keeps what it has learnt of the curvature from one function to the next. Arrays are in Fortran order."""
 
@@ -40,24 +45,26 @@ class Minimizer:
         )
 
     def _direction(self, gradient: Array) -> Array:
-        v, factors = gradient.astype(np.float32, order="F"), []
+        v, factors = _single(gradient), []
         for step, change, curvature in reversed(self._pairs):
-            factors.append(_dot(step, v) / curvature)
-            v -= factors[-1] * change
-        v = v.astype(np.float64)  # centring cancels digits
-        self._metric.apply(v)
-        v *= -self._scale
-        for (step, change, curvature), factor in zip(self._pairs, reversed(factors), strict=True):
-            v -= (factor + _dot(change, v) / curvature) * step
-        return v
+            factors.append(sdot(step, v) / curvature)
+            v = saxpy(change, v, a=-factors[-1])
+        direction = v.reshape(gradient.shape, order="F").astype(np.float64)  # centring cancels digits
+        self._metric.apply(direction)
+        direction *= -self._scale
+        flat = direction.ravel("F")
+        if self._pairs:
+            v[:] = flat
+            for (step, change, curvature), factor in zip(self._pairs, reversed(factors), strict=True):
+                v = saxpy(step, v, a=-factor - sdot(change, v) / curvature)
+            flat[:] = v
+        return direction
 
     def _learn(self, step: Array, change: Array) -> None:
-        """Both are overwritten."""
-        curvature, pair = _dot(step, change), (step.astype(np.float32), change.astype(np.float32))
-        if curvature > 0:
-            self._pairs.append((*pair, curvature))
-            self._metric.apply(change)
-            self._scale = curvature / _dot(pair[1], change)
+        """`change` is overwritten."""
+        if (curvature := _dot(step, change)) > 0:
+            self._pairs.append((_single(step), _single(change), curvature))
+            self._scale = curvature / self._metric.square(change)
 
     def minimize(
         self,
