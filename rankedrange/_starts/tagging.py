@@ -51,13 +51,19 @@ class Walk:
         return self.theta
 
 
-def plain_walk(objective: LinearObjective, binary: bool = False, mask: Array | None = None) -> Walk:
-    """Softmax regression, or a logistic regression for each label, from what the labels' frequencies say."""
-    shares, theta = as_top_k(objective.loss).frequencies(objective.range), objective.zeros()
-    rare = 0.1 / objective.range.n  # as if a label that no row has had a tenth of one
-    theta[:, -1] = np.log((shares + rare) / (1 - binary * shares + rare)) * objective.fit_intercept
+def plain_walk(
+    objective: LinearObjective, binary: bool = False, mask: Array | None = None, start: Array | None = None
+) -> Walk:
+    """Softmax regression, or a logistic regression for each label; by default from the labels' frequencies."""
+    shares = as_top_k(objective.loss).frequencies(objective.range)
+    if start is None:
+        start, rare = (
+            objective.zeros(),
+            0.1 / objective.range.n,
+        )  # as if a label that no row has had a tenth of one
+        start[:, -1] = np.log((shares + rare) / (1 - binary * shares + rare)) * objective.fit_intercept
     loss = (Binary if binary else Softmax)(as_top_k(objective.loss).marks)
-    return Walk(objective, loss, theta, minimizer_for(objective, shares.sum() if binary else 1), mask)
+    return Walk(objective, loss, start, minimizer_for(objective, shares.sum() if binary else 1), mask)
 
 
 def own_walk(objective: LinearObjective, theta: Array) -> Walk:

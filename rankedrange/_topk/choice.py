@@ -53,18 +53,22 @@ class Choice:
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
         self._weights /= self._weights.sum()
-        sizes, ridge = np.diff(as_top_k(objective.loss).true.indptr), _FIRST_RIDGE * _unit(objective)
-        logistic, softmax = partial(self._plain, "logistic"), partial(self._plain, "softmax")
-        best = self._climb(logistic, logistic(ridge))
-        # In the other losses, a row's labels share one slope.
-        ridge = best.recipe.ridge / np.sqrt(sizes.mean())
-        start = best = self._winner(best, self._climb(softmax, softmax(ridge)))
+        loss = as_top_k(objective.loss)
+        sizes = np.diff(loss.true.indptr)
+        best = self._climb(self._plain(Recipe("logistic", _FIRST_RIDGE * _unit(objective))), self._plain_from)
+        ridge = best.recipe.ridge / np.sqrt(
+            sizes.mean()
+        )  # in the other losses, a row's labels share one slope
+        start = best = self._winner(
+            best, self._climb(self._plain(Recipe("softmax", ridge)), self._plain_from)
+        )
         ridge = ridge if start.recipe.loss == "logistic" else start.recipe.ridge
-        smooth, hinge = partial(self._own, "smooth", start), partial(self._own, "hinge", start)
-        best = self._winner(best, self._climb(smooth, smooth(ridge)))
-        suits_hinge = np.mean(sizes > as_top_k(objective.loss).k) < 0.5  # or else it collapses
-        if suits_hinge and self._beats(first := hinge(ridge), best, 0):
-            best = self._winner(best, self._climb(hinge, first))
+        suits_hinge = np.mean(sizes > loss.k) < 0.5  # or else it collapses
+        for name in ("smooth", "hinge") if suits_hinge else ("smooth",):
+            if self._beats(first := self._own(start, name, ridge), best, 0):
+                best = self._winner(
+                    best, self._climb(first, lambda last, ridge: self._own(start, last.recipe.loss, ridge))
+                )
         self.recipe, self.accuracy = best.recipe, float(self._weights @ best.right)
 
     def _each(self, task: Callable[[int], T]) -> list[T]:
@@ -86,24 +90,21 @@ class Choice:
             return *_judged(self._folds[i].held_out, self._trainers[i].restored(theta)), theta
 
         merits, right, models = zip(*self._each(run), strict=True)
-        return Trial(
-            recipe, np.concatenate(merits), np.concatenate(right), models if recipe.start is None else ()
-        )
+        return Trial(recipe, np.concatenate(merits), np.concatenate(right), models if recipe.is_plain else ())
 
-    def _plain(self, loss: str, ridge: float) -> Trial:
-        recipe = Recipe(loss, ridge)
-        return self._trial(recipe, lambda i: self._trainers[i].follow(recipe))
+    def _plain(self, recipe: Recipe, starts: Sequence[Array] = ()) -> Trial:
+        return self._trial(recipe, lambda i: self._trainers[i].plain(recipe, starts[i] if starts else None))
 
-    def _own(self, loss: str, start: Trial, ridge: float) -> Trial:
-        """The stopping point before the merit first falls."""
+    def _plain_from(self, last: Trial, ridge: float) -> Trial:
+        return self._plain(Recipe(last.recipe.loss, ridge, last.recipe), last.models)
+
+    def _own(self, start: Trial, loss: str, ridge: float) -> Trial:
+        """At the stopping point before the merit first falls."""
+        recipe = Recipe(loss, ridge, start.recipe)
         walks = [
-            trainer.stops(loss, ridge, theta)
-            for trainer, theta in zip(self._trainers, start.models, strict=True)
+            trainer.stops(recipe, theta) for trainer, theta in zip(self._trainers, start.models, strict=True)
         ]
-        trials = (
-            self._trial(Recipe(loss, ridge, passes, start.recipe), lambda i: next(walks[i]))
-            for passes in STOPS
-        )
+        trials = (self._trial(recipe._replace(passes=passes), lambda i: next(walks[i])) for passes in STOPS)
         best = next(trials)
         for trial in trials:
             if not self._beats(trial, best, 0):
@@ -120,12 +121,12 @@ class Choice:
     def _winner(self, holder: Trial, challenger: Trial) -> Trial:
         return challenger if self._beats(challenger, holder, _CLEARLY) else holder
 
-    def _climb(self, attempt: Callable[[float], Trial], best: Trial) -> Trial:
+    def _climb(self, best: Trial, attempt: Callable[[Trial, float], Trial]) -> Trial:
         """Weaken the penalty for as long as that helps; if it never does, strengthen it."""
         first = best.recipe.ridge
         for factor in (1 / _FACTOR, _FACTOR):
             for _ in range(_MOST_MOVES):
-                if not self._beats(trial := attempt(best.recipe.ridge * factor), best, _SOMEWHAT):
+                if not self._beats(trial := attempt(best, best.recipe.ridge * factor), best, _SOMEWHAT):
                     break
                 best = trial
             del trial  # its models

@@ -1,5 +1,6 @@
 """Which rows are held out. Equal rows are merged first, so that none is judged by a model that has seen its twin."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._losses.tkml import as_top_k
 from .._objective.linear import LinearObjective
 
 _PARTS = 4  # one is held out at a time
-_ENOUGH, _MOST_FOLDS = 600, 2  # held-out rows, short of which a second part is held out too
+_ENOUGH = 600  # held-out rows, short of which further parts are held out in turn
 _LEAST_ROWS, _MOST_SCORES = 10_000, 5e7  # with more of both, the choice is made on a sample
 _BLOCK = 1_000_000  # entries hashed at a time
 
@@ -59,7 +60,7 @@ def folds(objective: LinearObjective, rng: np.random.Generator) -> list[Fold]:
         return [Fold(objective, objective)]
     order = rng.permutation(n)
     used, part = order < max(_LEAST_ROWS, _MOST_SCORES / objective.loss.width), order % _PARTS
-    count = 1 if n >= _PARTS * _ENOUGH else _MOST_FOLDS
+    count = min(math.ceil(_PARTS * _ENOUGH / n), _PARTS)
 
     def on(mask: Array) -> LinearObjective:
         some = objective.on_rows(np.flatnonzero(mask & used))

@@ -1,4 +1,4 @@
-"""How a model is made: a plain fit, and then perhaps a few passes on a top-k loss from there."""
+"""How a model is made: plain fits, each from the last, and then perhaps a few passes on a top-k loss."""
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
@@ -11,16 +11,20 @@ from .._objective.linear import LinearObjective
 from .._starts.tagging import own_walk, plain_walk
 from .axes import principal_axes
 
-PLAIN_PASSES = 24
 STOPS = (5, 14, 30, 60)  # the passes on a top-k loss after which it may stop
+_PLAIN_PASSES = 24
 _TOL = 2e-3
 
 
 class Recipe(NamedTuple):
     loss: str
     ridge: float  # alpha times the rows' total weight, so that more rows overrule it
-    passes: int = PLAIN_PASSES
-    start: "Recipe | None" = None
+    start: "Recipe | None" = None  # few passes go with a model's start, so the refit takes the same way
+    passes: int = _PLAIN_PASSES
+
+    @property
+    def is_plain(self) -> bool:
+        return self.loss not in LOSSES
 
 
 class Trainer:
@@ -33,20 +37,23 @@ class Trainer:
     def restored(self, theta: Array) -> Array:
         return theta if self._axes is None else self._axes.theta(theta)
 
-    def _penalised(self, ridge: float) -> LinearObjective:
-        return self._objective.replace(penalty=Penalty(ridge / self._objective.range.total))
+    def _penalised(self, recipe: Recipe) -> LinearObjective:
+        return self._objective.replace(penalty=Penalty(recipe.ridge / self._objective.range.total))
 
-    def stops(self, loss: str, ridge: float, start: Array) -> Iterator[Array]:
+    def plain(self, recipe: Recipe, start: Array | None) -> Array:
+        walk = plain_walk(self._penalised(recipe), recipe.loss == "logistic", start=start)
+        return walk.advance(_TOL, recipe.passes)
+
+    def stops(self, recipe: Recipe, start: Array) -> Iterator[Array]:
         """The model at each of the `STOPS`."""
         own = as_top_k(self._objective.loss)
-        walk = own_walk(self._penalised(ridge).replace(loss=LOSSES[loss](own.marks, own.k)), start)
+        walk = own_walk(self._penalised(recipe).replace(loss=LOSSES[recipe.loss](own.marks, own.k)), start)
         for before, passes in pairwise((0, *STOPS)):
             yield walk.advance(_TOL / 2, passes - before)
 
     def follow(self, recipe: Recipe) -> Array:
         if recipe.start is None:
-            return plain_walk(self._penalised(recipe.ridge), recipe.loss == "logistic").advance(
-                _TOL, recipe.passes
-            )
-        stops = self.stops(recipe.loss, recipe.ridge, self.follow(recipe.start))
-        return next(islice(stops, STOPS.index(recipe.passes), None))
+            return self.plain(recipe, None)
+        if recipe.is_plain:
+            return self.plain(recipe, self.follow(recipe.start))
+        return next(islice(self.stops(recipe, self.follow(recipe.start)), STOPS.index(recipe.passes), None))
