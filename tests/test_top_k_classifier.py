@@ -2,6 +2,7 @@
 
 import pickle
 
+import numba
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -13,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
 from rankedrange._starts.tagging import plain_walk
+from rankedrange._topk.axes import principal_axes
 
 
 @parametrize_with_checks([rr.TopKClassifier()])
@@ -115,3 +117,34 @@ def test_every_option_works_with_many_classes(loss, options):
     X = sp.csr_array((np.eye(18)[y] + (np.random.default_rng(0).random((360, 18)) < 0.02)).astype(np.float32))
     model = rr.TKMLClassifier(1, 1e-3, loss=loss, tol=1e-2, random_state=0, **options)
     assert model.fit(X, y).fit(X, y).score(X, y) > (0.3 if "surrogate" in options else 0.7)
+
+
+@pytest.mark.parametrize("shape", [(90, 12), (40, 120)], ids=["tall", "wide"])
+def test_a_fit_along_the_principal_axes_is_the_fit_to_the_features(shape):
+    rng = np.random.default_rng(0)
+    X, Y = 5 + rng.normal(size=shape) * np.linspace(0.3, 3, shape[1]), rng.random((shape[0], 3)) < 0.4
+    objective = rr.TKMLProblem(X, Y, alpha=1 / len(X)).parts
+    axes = principal_axes(objective.design)
+    assert axes.design.d == min(shape[0] - 1, shape[1])
+    theta = axes.theta(plain_walk(objective.replace(design=axes.design), binary=True).advance(1e-12, 300))
+    peers = [LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y) for y in Y.T]
+    np.testing.assert_allclose(theta[:, :-1], [peer.coef_[0] for peer in peers], atol=1e-3)
+    np.testing.assert_allclose(theta[:, -1], [peer.intercept_[0] for peer in peers], atol=2e-2)
+
+
+@pytest.mark.parametrize("extra", [0, 1e9], ids=["constant", "timestamps"])
+def test_a_column_of_another_size_costs_a_wide_fit_little(extra):
+    X, Y = tags(400, 150, 10)
+    X = X.toarray()
+    wider = np.column_stack([X, 1e9 + extra * np.random.default_rng(0).random(400)])
+    plain, other = (rr.TopKClassifier(random_state=0).fit(Z[:120], Y[:120]).score(Z[120:], Y[120:]) for Z in (X, wider))
+    assert other > plain - 0.05
+
+
+def test_the_choice_does_not_depend_on_the_threads(monkeypatch):
+    X, Y = tags(800, 600, 60)
+    models = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        models.append(rr.TopKClassifier(random_state=0).fit(X.toarray(), Y))
+    np.testing.assert_array_equal(models[0].coef_, models[1].coef_)
