@@ -87,6 +87,13 @@ def test_steps_on_active_labels_reach_the_exact_minimum(options, small_blocks):
         assert found.value == pytest.approx(rr.Exact().solve(subproblem).value, rel=2e-3)
 
 
+def test_sparse_rows_with_few_labels_take_few_passes():
+    problem = rr.TKMLProblem(*tags(150, 120, 8), 3, 1e-3)
+    result = rr.solve(problem, "sgd", random_state=0)
+    assert result.objective <= 1.01 * rr.Exact().solve(problem.subproblem(result)).value
+    assert result.history.inner_work.sum() < 500
+
+
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
 def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
     X, Y = tags(200, 40, 20)

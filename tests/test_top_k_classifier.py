@@ -137,7 +137,9 @@ def test_a_column_of_another_size_costs_a_wide_fit_little(extra):
     X, Y = tags(400, 150, 10)
     X = X.toarray()
     wider = np.column_stack([X, 1e9 + extra * np.random.default_rng(0).random(400)])
-    plain, other = (rr.TopKClassifier(random_state=0).fit(Z[:120], Y[:120]).score(Z[120:], Y[120:]) for Z in (X, wider))
+    plain, other = (
+        rr.TopKClassifier(random_state=0).fit(Z[:120], Y[:120]).score(Z[120:], Y[120:]) for Z in (X, wider)
+    )
     assert other > plain - 0.05
 
 

@@ -35,8 +35,9 @@ class TopK(Marked):
     def in_blocks(self) -> bool:
         return sp.issparse(self.marks)
 
-    def leaders(self, scores: Array) -> Leaders:
-        return leaders(self.true, scores, self.k + 1 + _RIVALS * self.in_blocks)
+    def leaders(self, scores: Array, rivals: bool = False) -> Leaders:
+        """Scores in blocks always give the `rivals` too, so that one pass serves every caller."""
+        return leaders(self.true, scores, self.k + 1 + _RIVALS * (rivals or self.in_blocks))
 
     def classes(self) -> Array | None:
         return super().classes() if self.single else None

@@ -19,7 +19,10 @@ _PASSES = 4  # of a fold's work that must add up to a block, for a thread to rep
 _FIRST_RIDGE, _FACTOR, _MOST_MOVES = 3.0, 3.0, 8  # in the features' units; scikit-learn's C is 1 / ridge
 _DEPTH = 20  # labels past k whose order is judged too
 _CLEARLY, _SOMEWHAT = 1.0, 0.3  # standard errors by which another loss must lead, and another penalty
-_PROMISING = {"smooth": -_CLEARLY, "hinge": 0.0}  # the lead that a first trial needs for its penalty to be moved
+_PROMISING = {
+    "smooth": -_CLEARLY,
+    "hinge": 0.0,
+}  # the lead that a first trial needs for its penalty to be moved
 
 
 class Trial(NamedTuple):

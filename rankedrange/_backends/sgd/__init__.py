@@ -3,7 +3,7 @@
 backend         the user's settings
 adaptive        stages with a step that tunes itself, steered by the rules in `control`
 scheduled       one run with the user's step, schedule and epochs
-labels          TKML's hinge with many labels, of which a row's step touches only a few
+labels          TKML's hinge on sparse rows or many labels, where a row's step touches only a few labels
 sweep           its compiled epoch
 published       the paper's inner loop, to the letter
 run             what lasts from one subproblem to the next: the cuts, and the trace

@@ -53,7 +53,7 @@ class SGD(BuiltIn):
         False gives plain stochastic subgradient steps.
     trace : bool
         Record every epoch in `result.trace`. This costs time, and changes no result, except for
-        TKML's hinge with many labels: any setting turns off its steps on active labels.
+        TKML's hinge on sparse rows or many labels: any setting turns off its steps on active labels.
     steps : int, optional
         Set by `published`.
 

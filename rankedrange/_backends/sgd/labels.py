@@ -33,8 +33,8 @@ _CALL_WORK = 1e8  # multiplications in one kernel call, so that Python sees Ctrl
 def suit(objective: LinearObjective) -> bool:
     """Dense features are often correlated, so they keep the full preconditioner for as long as it is affordable."""
     design, loss = objective.design, objective.loss
-    dear = design.sparse or design.d > MOST_COLUMNS or len(row_blocks(*loss.shape)) > 1
-    return isinstance(loss, TKML) and loss.in_blocks and dear and objective.range.k >= objective.range.total
+    many = loss.in_blocks and (design.d > MOST_COLUMNS or len(row_blocks(*loss.shape)) > 1)
+    return isinstance(loss, TKML) and (design.sparse or many) and objective.range.k >= objective.range.total
 
 
 class LabelSweeps:
@@ -71,7 +71,7 @@ class LabelSweeps:
     def _active(self, subproblem: Any, at: Evaluation) -> ActiveLabels:
         """The true labels, those with a slope, and the rivals that violate the margin or nearly do."""
         loss: TKML = subproblem.objective.loss
-        found = loss.leaders(at.scores)
+        found = loss.leaders(at.scores, rivals=True)
         near = found.scores > found.worst[:, None] - 1 - _NEAR
         near[:, : loss.k + 1] = True
         pattern = (mask_of(found.labels, near, loss.width) + loss.true + (self._cuts != 0)).tocsr()
