@@ -13,39 +13,55 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import StandardScaler
 from timing import SEED, race, ratio
 
 import rankedrange as rr
+from rankedrange._base.threads import serial_blas
 
 SETS, KS = ("bibtex", "corel5k", "delicious"), (1, 3, 5)
+SMALL = ("bibtex:333", "corel5k:1000", "delicious:500", "emotions", "scene", "yeast")
+SMALL_TURNS = 5  # a small set's figures depend much on the rows that are drawn
 
 
-def load(name: str) -> list[Any]:
-    """X and Y for training, then for testing. "name:333" keeps that many training rows, and 45 labels."""
-    name, _, rows = name.partition(":")
+def _given_split(name: str) -> list[Any]:
     with np.load(Path(os.environ.get("RANKEDRANGE_DATA", ".")) / "tags" / f"{name}.npz") as file:
-        X, Y, X_test, Y_test = (
+        return [
             sp.csr_array(
                 tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr")), file[f"{key}_shape"]
-            )
+            ).astype(float)
             for key in ("X_train", "Y_train", "X_test", "Y_test")
-        )
-    if rows:
-        labels = np.argsort(-Y.sum(axis=0), kind="stable")[:45]
-        Y, Y_test = Y[:, labels], Y_test[:, labels]
-        few = np.random.default_rng(SEED).permutation(np.flatnonzero(Y.sum(axis=1)))[: int(rows)]
-        test = Y_test.sum(axis=1) > 0
-        X, Y, X_test, Y_test = X[few], Y[few], X_test[test], Y_test[test]
-    return [X.astype(float), Y, X_test.astype(float), Y_test]
+        ]
+
+
+def load(name: str, seed: int = SEED) -> list[Any]:
+    """X and Y for training, then for testing.
+
+    "name:333" draws that many training rows, with 45 labels. The paper's sets are split two to one, and standardised.
+    """
+    name, _, rows = name.partition(":")
+    if name not in SETS:
+        X, X_test, Y, Y_test = train_test_split(*rr.datasets.load(name), test_size=1 / 3, random_state=seed)
+        scaler = StandardScaler().fit(X)
+        return [scaler.transform(X), sp.csr_array(Y), scaler.transform(X_test), sp.csr_array(Y_test)]
+    X, Y, X_test, Y_test = _given_split(name)
+    if not rows:
+        return [X, Y, X_test, Y_test]
+    labels = np.argsort(-Y.sum(axis=0), kind="stable")[:45]
+    Y, Y_test = Y[:, labels], Y_test[:, labels]
+    few = np.random.default_rng(seed).permutation(np.flatnonzero(Y.sum(axis=1)))[: int(rows)]
+    test = Y_test.sum(axis=1) > 0
+    return [X[few], Y[few], X_test[test], Y_test[test]]
 
 
 def per_label(X: Any, Y: Any, C: float = 1.0) -> Any:
-    """The peer, as a function from rows to scores."""
+    """The peer, as a function from rows to scores. BLAS's threads only slow such small fits down."""
     coef, intercept = np.zeros((X.shape[1], Y.shape[1])), np.full(Y.shape[1], -1e9)
-    for j, y in enumerate(Y.toarray().T):
-        if y.any():
-            model = LogisticRegression(C=C, max_iter=1000).fit(X, y)
-            coef[:, j], intercept[j] = model.coef_[0], model.intercept_[0]
+    with serial_blas():
+        for j, y in enumerate(Y.toarray().T):
+            if y.any():
+                model = LogisticRegression(C=C, max_iter=1000).fit(X, y)
+                coef[:, j], intercept[j] = model.coef_[0], model.intercept_[0]
     return lambda rows: rows @ coef + intercept
 
 
@@ -54,54 +70,80 @@ def _timed(run: Any, *arguments: Any) -> tuple[Any, float]:
     return run(*arguments), time.perf_counter() - began
 
 
-def _tuned_peer(X: Any, Y: Any) -> dict[int, tuple[Any, float]]:
+def _tuned_peer(X: Any, Y: Any, seed: int = SEED) -> dict[int, tuple[Any, float]]:
     """For each k: the peer with the best C on a quarter of the rows, and the seconds that search and refit take."""
-    X_fit, X_held, Y_fit, Y_held = train_test_split(X, Y, test_size=0.25, random_state=SEED)
+    X_fit, X_held, Y_fit, Y_held = train_test_split(X, Y, test_size=0.25, random_state=seed)
     scores, search = _timed(lambda: {C: per_label(X_fit, Y_fit, C)(X_held) for C in (0.1, 1, 10)})
     chosen = {k: max(scores, key=lambda C: rr.top_k_accuracy(Y_held, scores[C], k)) for k in KS}
     refits = {C: _timed(per_label, X, Y, C) for C in set(chosen.values())}
     return {k: (refits[C][0], search + refits[C][1]) for k, C in chosen.items()}
 
 
+def _turn(name: str, seed: int) -> tuple[Any, list[str]]:
+    """For each k: accuracy, precision and seconds, each ours and the peer's. And the losses chosen."""
+    (X, Y, X_test, Y_test), figures, losses = load(name, seed), [], []
+    for k, (peer, peer_seconds) in _tuned_peer(X, Y, seed).items():
+        model, seconds = _timed(rr.TopKClassifier(k, random_state=seed).fit, X, Y)
+        both = model.decision_function(X_test), peer(X_test)
+        quality = [
+            [100 * measure(Y_test, f, k) for f in both] for measure in (rr.top_k_accuracy, rr.precision_at_k)
+        ]
+        figures.append([*quality, [seconds, peer_seconds]])
+        losses.append(model.loss_)
+    return figures, losses
+
+
+def _turns(name: str, count: int) -> tuple[Any, Any]:
+    for some in ("corel5k:1000", "emotions"):  # compiles
+        rr.TopKClassifier(random_state=0).fit(*load(some)[:2])
+    figures, losses = zip(*(_turn(name, SEED + turn) for turn in range(count)), strict=True)
+    return np.array(figures), np.array(losses)
+
+
+def _leads(figures: Any) -> str:
+    leads = (figures[:, :, 0, 0] - figures[:, :, 0, 1]).mean(axis=1)
+    return f"{leads.mean():+.2f} ({leads.min():+.2f} to {leads.max():+.2f})"
+
+
 def tags(options: Namespace) -> None:
-    rr.TopKClassifier().fit(*load("bibtex:333")[:2])  # compiles
-    print("| data | k | accuracy | peer's | precision | peer's | seconds | peer's | loss chosen |")
-    for name in (*SETS, "bibtex:333", "corel5k:1000"):
-        X, Y, X_test, Y_test = load(name)
-        for k, (peer, peer_seconds) in _tuned_peer(X, Y).items():
-            model, seconds = _timed(rr.TopKClassifier(k, random_state=SEED).fit, X, Y)
-            both = model.decision_function(X_test), peer(X_test)
-            figures = [
-                100 * measure(Y_test, f, k)
-                for measure in (rr.top_k_accuracy, rr.precision_at_k)
-                for f in both
-            ]
-            cells = " | ".join(f"{figure:.1f}" for figure in (*figures, seconds, peer_seconds))
-            print(f"| {name} | {k} | {cells} | {model.loss_} |", flush=True)
+    print("| data | k | top-k accuracy, % | precision at k, % | seconds | losses chosen |")
+    for name in SETS:
+        figures, losses = _turns(name, options.repeats)
+        for k, pairs, chosen in zip(KS, figures.mean(axis=0), losses.T, strict=True):
+            cells = " | ".join(f"{ours:.1f} / {theirs:.1f}" for ours, theirs in pairs)
+            print(f"| {name} | {k} | {cells} | {', '.join(chosen)} |")
+        print(f"{name}: our lead, over k: {_leads(figures)}", flush=True)
+
+
+def small_tags(options: Namespace) -> None:
+    print("| data | top-k accuracy, % | our lead (worst and best draw) | precision at k, % | seconds |")
+    for name in SMALL:
+        figures, _ = _turns(name, SMALL_TURNS)
+        accuracy, precision, seconds = figures.mean(axis=(0, 1))
+        cells = "{:.1f} / {:.1f} | {} | {:.1f} / {:.1f} | {:.2f} / {:.2f}"
+        print(f"| {name} | {cells.format(*accuracy, _leads(figures), *precision, *seconds)} |", flush=True)
 
 
 def tag_fits(options: Namespace) -> None:
     """One fit at the defaults, against one fit of the peer."""
-    for name in ("bibtex:333", *SETS):
+    for name in (*SMALL, *SETS):
         X, Y, X_test, Y_test = load(name)
         fits = {
             loss: lambda seed, loss=loss, X=X, Y=Y: rr.TKMLClassifier(loss=loss, random_state=seed).fit(X, Y)
             for loss in ("smooth", "hinge")
         }
-        race(fits, int(":" in name))  # compiles
-        seconds, answers = race({**fits, "peer": lambda _, X=X, Y=Y: per_label(X, Y)}, 1)
+        race(fits, int(name in SMALL))  # compiles
+        turns = options.repeats if name in SMALL else 1
+        seconds, answers = race({**fits, "peer": lambda _, X=X, Y=Y: per_label(X, Y)}, turns)
         for loss in fits:
             model = answers[loss][0]
             problem, result = rr.TKMLProblem(X, Y, model.k_, loss=loss), model.result_
             long = rr.solve(problem, "fastest", init=result, tol=1e-5, max_iter=50, random_state=0)
-            accuracy = (
-                model.score(X_test, Y_test),
-                rr.top_k_accuracy(Y_test, answers["peer"][0](X_test), model.k_),
-            )
+            peer = rr.top_k_accuracy(Y_test, answers["peer"][0](X_test), model.k_)
             print(
                 f"{name}, k = {model.k_}: {ratio(seconds, loss, 'peer')}; {result.status}, "
                 f"F {result.objective / long.objective - 1:.2%} above a long run; "
-                f"accuracy {accuracy[0]:.1%} against {accuracy[1]:.1%}",
+                f"accuracy {model.score(X_test, Y_test):.1%} against {peer:.1%}",
                 flush=True,
             )
 
@@ -130,4 +172,4 @@ def look_alikes(options: Namespace) -> None:
         )
 
 
-CASES = {case.__name__: case for case in (tags, tag_fits, many_labels, look_alikes)}
+CASES = {case.__name__: case for case in (tags, small_tags, tag_fits, many_labels, look_alikes)}
