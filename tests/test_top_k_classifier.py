@@ -1,5 +1,6 @@
 """The tagging estimators and their measures."""
 
+import itertools
 import pickle
 
 import numba
@@ -34,9 +35,9 @@ def test_it_ranks_as_well_as_a_regression_for_each_label_in_any_unit():
     peer = (
         OneVsRestClassifier(LogisticRegression()).fit(X[:800], Y[:800].toarray()).decision_function(X[800:])
     )
-    for unit in (1, 1e4):
-        model = rr.TopKClassifier(random_state=0).fit(unit * X[:800], Y[:800])
-        ours = pickle.loads(pickle.dumps(model)).decision_function(unit * X[800:])
+    for unit, Z in itertools.product((1, 1e4, 1e-25, 1e25), (X, X.toarray())):
+        model = rr.TopKClassifier(random_state=0).fit(unit * Z[:800], Y[:800])
+        ours = pickle.loads(pickle.dumps(model)).decision_function(unit * Z[800:])
         for measure, k in ((rr.top_k_accuracy, 3), (rr.precision_at_k, 1), (rr.precision_at_k, 6)):
             assert model.k_ == 3 and measure(Y[800:], ours, k) > measure(Y[800:], peer, k) - 0.02
 

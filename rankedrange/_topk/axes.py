@@ -15,6 +15,7 @@ from .._base.types import Array
 _MOST_AXES, _MOST_ENTRIES = 1024, 2e7  # for an eigendecomposition, and in the copy of the rows or of the axes
 _PER_WEIGHT = 150  # dense multiplications that take as long as L-BFGS's own work on one weight
 _FLAT = 1e-12  # of the largest variance: any less is rounding
+_SINGLE = 1e60  # for a sum of squares, so that the values stay well within single precision
 _LOPSIDED = 1e8  # times the median column's mean square, beyond which the others would drown in that rounding
 
 
@@ -52,7 +53,9 @@ def principal_axes(design: Design) -> Axes | None:
     centre = X.mean(axis=0)
     X = X - centre
     squares = np.einsum("ij,ij->j", X, X)
-    if not squares.any() or squares.sum() > _LOPSIDED * np.median(squares[squares > 0]):
+    if not 1 / _SINGLE < squares.max() < _SINGLE or squares.sum() > _LOPSIDED * np.median(
+        squares[squares > 0]
+    ):
         return None
     with serial_blas():
         if design.d <= design.n:

@@ -32,30 +32,31 @@ class Metric:
             variances, penalties, self._axes = _diagonalised(sample, variances, ridge / curvatures.mean())
             penalties *= ridge
         diagonal = np.outer(np.append(variances, 1), curvatures) + np.append(penalties, 0)[:, None]
-        self._inverse = np.divide(1, diagonal, out=diagonal, where=diagonal > 0).astype(np.float32).T
-        self._inverse[:, -1] *= objective.fit_intercept
+        np.sqrt(diagonal, out=diagonal)  # the square of a feature's unit might not fit in single precision
+        self._root = np.divide(1, diagonal, out=diagonal, where=diagonal > 0).astype(np.float32).T
+        self._root[:, -1] *= objective.fit_intercept
 
-    def _centred(self, gradient: Array) -> tuple[Array, Array]:
-        """Views of its two parts, made those of a gradient for centred features."""
+    def _whiten(self, gradient: Array) -> tuple[Array, Array]:
+        """In place, on an array in Fortran order. It returns views of the two parts."""
         W, b = gradient[:, :-1], gradient[:, -1]
-        return dger(-1.0, b, self._centre, a=W, overwrite_a=True), b
+        dger(-1.0, b, self._centre, a=W, overwrite_a=True)
+        if self._axes is not None:
+            W[:] = W @ self._axes
+        gradient *= self._root
+        return W, b
 
     def apply(self, gradient: Array) -> None:
-        """In place, on an array in Fortran order."""
-        W, b = self._centred(gradient)
-        if self._axes is None:
-            gradient *= self._inverse
-        else:
-            W[:] = ((W @ self._axes) * self._inverse[:, :-1]) @ self._axes.T
-            b *= self._inverse[:, -1]
+        """In place."""
+        W, b = self._whiten(gradient)
+        gradient *= self._root
+        if self._axes is not None:
+            W[:] = W @ self._axes.T
         b -= W @ self._centre
 
     def square(self, gradient: Array) -> float:
         """Its product with what `apply` would make of it. It is overwritten."""
-        W, _ = self._centred(gradient)
-        if self._axes is not None:
-            W[:] = W @ self._axes
-        return float(np.einsum("ij,ij,ij->", gradient, gradient, self._inverse))
+        self._whiten(gradient)
+        return float(gradient.ravel("F") @ gradient.ravel("F"))
 
 
 def _diagonalised(sample: Array, variances: Array, ridge: float) -> tuple[Array, Array, Any]:
