@@ -16,6 +16,7 @@ from .leaders import Leaders, are_right, leaders, looked_up, mask_of
 from .marked import Marked, entry_rows
 
 MANY_LABELS = 17  # from which labels stay sparse, and scores are made in blocks
+UNSEEN = 0.1  # rows that each label is taken to have besides its own, so that no frequency is 0
 _RIVALS = 24  # followed in each row, beyond its top k
 _UNSURE = 0.3  # the mean of 1 - p, where a label's probability p is not negligible
 _HAIR = 1e-10  # by which a constant's scores differ, to order the labels
@@ -152,7 +153,7 @@ class SmoothTKML(TopK):
         )
 
     def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [np.log(self.frequencies(rows) + 0.1 / rows.n)]
+        return [np.log(self.frequencies(rows) + UNSEEN / rows.n)]
 
 
 LOSSES: dict[str, type[TopK]] = {"hinge": TKML, "smooth": SmoothTKML}

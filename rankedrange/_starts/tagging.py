@@ -9,7 +9,7 @@ from .._backends.lbfgs.minimizer import Minimizer, minimizer_for
 from .._base.types import Array
 from .._losses.base import Loss
 from .._losses.labels import Binary, Softmax
-from .._losses.tkml import as_top_k
+from .._losses.tkml import UNSEEN, as_top_k
 from .._objective.base import Observer
 from .._objective.linear import LinearObjective
 from . import centrality
@@ -57,10 +57,7 @@ def plain_walk(
     """Softmax regression, or a logistic regression for each label; by default from the labels' frequencies."""
     shares = as_top_k(objective.loss).frequencies(objective.range)
     if start is None:
-        start, rare = (
-            objective.zeros(),
-            0.1 / objective.range.n,
-        )  # as if a label that no row has had a tenth of one
+        start, rare = objective.zeros(), UNSEEN / objective.range.n
         start[:, -1] = np.log((shares + rare) / (1 - binary * shares + rare)) * objective.fit_intercept
     loss = (Binary if binary else Softmax)(as_top_k(objective.loss).marks)
     return Walk(objective, loss, start, minimizer_for(objective, shares.sum() if binary else 1), mask)

@@ -9,20 +9,19 @@ import numpy as np
 from .._base.threads import in_one_thread, map_blocks, serial_blas
 from .._base.types import Array
 from .._losses.leaders import are_right, leaders, looked_up
-from .._losses.tkml import as_top_k
+from .._losses.tkml import TopK, as_top_k
 from .._objective.linear import LinearObjective
 from .folds import Fold
 from .recipe import STOPS, Recipe, Trainer
 
 T = TypeVar("T")
 _PASSES = 4  # of a fold's work that must add up to a block, for a thread to repay sharing the interpreter
+_THREADED = 1e8  # the work of a pass from which it keeps the threads busy by itself
 _FIRST_RIDGE, _FACTOR, _MOST_MOVES = 3.0, 3.0, 8  # in the features' units; scikit-learn's C is 1 / ridge
 _DEPTH = 20  # labels past k whose order is judged too
 _CLEARLY, _SOMEWHAT = 1.0, 0.3  # standard errors by which another loss must lead, and another penalty
-_PROMISING = {
-    "smooth": -_CLEARLY,
-    "hinge": 0.0,
-}  # the lead that a first trial needs for its penalty to be moved
+# The lead that a loss's first trial needs, for its penalty to be moved.
+_PROMISING = {"smooth": -_CLEARLY, "hinge": 0.0}
 
 
 class Trial(NamedTuple):
@@ -57,29 +56,31 @@ class Choice:
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
         self._weights /= self._weights.sum()
-        loss = as_top_k(objective.loss)
+        best = self._choose(as_top_k(objective.loss), _FIRST_RIDGE * _unit(objective))
+        self.recipe, self.accuracy = best.recipe, float(self._weights @ best.right)
+
+    def _choose(self, loss: TopK, ridge: float) -> Trial:
         sizes = np.diff(loss.true.indptr)
-        best = self._climb(self._plain(Recipe("logistic", _FIRST_RIDGE * _unit(objective))), self._plain_from)
-        ridge = best.recipe.ridge / np.sqrt(
-            sizes.mean()
-        )  # in the other losses, a row's labels share one slope
-        start = best = self._winner(
-            best, self._climb(self._plain(Recipe("softmax", ridge)), self._plain_from)
-        )
-        ridge = ridge if start.recipe.loss == "logistic" else start.recipe.ridge
+        best = self._climb(self._plain(Recipe("logistic", ridge)), self._plain_from)
+        # In the other losses, a row's labels share one slope.
+        ridge = best.recipe.ridge / np.sqrt(sizes.mean())
+        best = self._winner(best, self._climb(self._plain(Recipe("softmax", ridge)), self._plain_from))
+        start, ridge = best, ridge if best.recipe.loss == "logistic" else best.recipe.ridge
+
+        def again(last: Trial, ridge: float) -> Trial:
+            return self._own(start, last.recipe.loss, ridge)
+
         suits_hinge = np.mean(sizes > loss.k) < 0.5  # or else it collapses
         for name in ("smooth", "hinge") if suits_hinge else ("smooth",):
             if self._beats(first := self._own(start, name, ridge), best, _PROMISING[name]):
-                best = self._winner(
-                    best, self._climb(first, lambda last, ridge: self._own(start, last.recipe.loss, ridge))
-                )
-        self.recipe, self.accuracy = best.recipe, float(self._weights @ best.right)
+                best = self._winner(best, self._climb(first, again))
+        return best
 
     def _each(self, task: Callable[[int], T]) -> list[T]:
-        """`task` of each fold's number. Folds run side by side, unless they are so small that Python is the cost."""
+        """`task` of each fold's number. Folds of middling size run side by side."""
         numbers = range(len(self._folds))
-        if len(numbers) == 1:
-            return [task(0)]
+        if len(numbers) == 1 or self._work >= _THREADED:
+            return list(map(task, numbers))
         with serial_blas():
             parts = map_blocks(
                 lambda some: [in_one_thread(partial(task, i)) for i in numbers[some]],

@@ -1,5 +1,6 @@
 """The estimator: check the input, choose a recipe on held-out rows, and follow it on all."""
 
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -36,7 +37,7 @@ class TopKClassifier(Tagger):
         One of `TKMLProblem`'s losses; or the plain start, where neither improved on it.
     alpha_ : float
     n_iter_ : int
-        The stopping point: the most passes over the rows on `loss_`.
+        The stopping point: the most passes over the rows in the last fit, on `loss_`.
     validation_score_ : float
         Top-k accuracy on the held-out rows. They chose the model, so it is a little optimistic.
 
@@ -64,14 +65,14 @@ class TopKClassifier(Tagger):
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         problem = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
         objective = distinct_rows(problem.parts.compacted())
-        choice = Choice(objective, folds(objective, rng))
-        recipe = choice.recipe
+        recipe, self.validation_score_ = attrgetter("recipe", "accuracy")(
+            Choice(objective, folds(objective, rng))
+        )
         trainer = Trainer(objective)
         self.coef_, self.intercept_ = objective.unpack(trainer.restored(trainer.follow(recipe)))
         self.coef_ = np.asfortranarray(self.coef_)  # as predictions read it
         self.loss_ = recipe.loss
         self.alpha_ = recipe.ridge / objective.range.total
         self.n_iter_ = recipe.passes
-        self.validation_score_ = choice.accuracy
         self._describe(problem)
         return []

@@ -13,6 +13,7 @@ from .._objective.linear import LinearObjective
 
 _PARTS = 4  # one is held out at a time
 _ENOUGH = 600  # held-out rows, short of which further parts are held out in turn
+_MOST_VARIABLES = 2e6  # in all folds but the last, since each holds a dozen copies of its own
 _LEAST_ROWS, _MOST_SCORES = 10_000, 5e7  # with more of both, the choice is made on a sample
 _BLOCK = 1_000_000  # entries hashed at a time
 
@@ -60,7 +61,7 @@ def folds(objective: LinearObjective, rng: np.random.Generator) -> list[Fold]:
         return [Fold(objective, objective)]
     order = rng.permutation(n)
     used, part = order < max(_LEAST_ROWS, _MOST_SCORES / objective.loss.width), order % _PARTS
-    count = min(math.ceil(_PARTS * _ENOUGH / n), _PARTS)
+    count = min(math.ceil(_PARTS * _ENOUGH / n), _PARTS, math.ceil(_MOST_VARIABLES / objective.variables))
 
     def on(mask: Array) -> LinearObjective:
         some = objective.on_rows(np.flatnonzero(mask & used))
