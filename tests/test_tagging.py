@@ -94,6 +94,18 @@ def test_sparse_rows_with_few_labels_take_few_passes():
     assert result.history.inner_work.sum() < 500
 
 
+@pytest.mark.parametrize("labels", [8, 18])
+def test_a_year_among_sparse_columns_does_not_stall_the_steps(labels):
+    X, Y = tags(80, 150, labels)
+    year = 2000 + Y[:, [0]].toarray() + 0.1 * np.random.default_rng(0).normal(size=(80, 1))
+    problem = rr.TKMLProblem(sp.hstack([X, year], format="csr"), Y, 3, 1e-2)
+    subproblem = problem.subproblem((np.zeros((labels, 151)), -np.arange(labels) / labels))
+    assert (
+        rr.SGD().solve(subproblem, tol=1e-4, random_state=0).value
+        <= 1.01 * rr.Exact().solve(subproblem).value
+    )
+
+
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
 def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
     X, Y = tags(200, 40, 20)

@@ -87,13 +87,18 @@ def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> 
         return centre, root or _qr_root(blocks, centre, ridge)
 
 
+def variances_about(centre: Array, square: Array) -> Array:
+    """From the mean squares, and the means or 0. Below 1e-14 of the first, the difference is rounding."""
+    return np.maximum(square - centre**2, 1e-14 * square)
+
+
 def standardise(
     design: Design, rows: Array, weights: Array, ridge: float, centred: bool
 ) -> tuple[Array, Array]:
     """The weighted mean of the columns, and a factor for each that gives it unit variance."""
     mean, square = design.moments(rows, weights / weights.sum())
     centre = mean * centred
-    variance = np.maximum(square - centre**2, 1e-14 * square)  # below that, the difference is rounding
+    variance = variances_about(centre, square)
     if not square.all():  # a column that these rows lack: as if one had it, at the size that it has elsewhere
         everywhere = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))[1]
         variance = np.where(square > 0, variance, everywhere)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from ..._base.types import Array
+from ..._base.whitening import variances_about
 from ..._objective.linear import LinearObjective
 
 _MOST_ROTATED = 1024  # features; more are only centred and scaled
@@ -22,7 +23,7 @@ class Metric:
         rows = np.flatnonzero(objective.counted)
         mean, square = design.moments(rows, np.full(len(rows), 1 / len(rows)))
         self._centre, self._axes = mean * objective.fit_intercept, None
-        variances, penalties = np.maximum(square - self._centre**2, 1e-14 * square), np.full(design.d, ridge)
+        variances, penalties = variances_about(self._centre, square), np.full(design.d, ridge)
         cheap = (
             design.d <= min(_MOST_ROTATED, len(rows))
             and design.d**2 <= _BLAS_SPEED * design.n * design.row_size

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from ..._base.scores import row_blocks
 from ..._base.threads import serial_blas
 from ..._base.types import Array
-from ..._base.whitening import MOST_COLUMNS
+from ..._base.whitening import MOST_COLUMNS, variances_about
 from ..._losses.leaders import mask_of
 from ..._losses.marked import entry_rows
 from ..._losses.tkml import TKML, as_top_k
@@ -26,6 +26,7 @@ _EPOCHS = 4  # in a stage; the last half are averaged
 _FIRST_REACH = 10.0  # how far a typical row's full slope moves its own scores, at first: several margins
 _GROWTH, _SHRINKAGE = 1.5, 0.5  # of the step, after a stage that ends lower and one that ends higher
 _NEAR = 0.3  # of the margin: a rival this far from violating it is followed too
+_THIN = 0.1  # of the columns in a row, below which sparse rows gain little from decorrelation
 _PATIENCE, _MOST_STAGES = 3, 300
 _CALL_WORK = 1e8  # multiplications in one kernel call, so that Python sees Ctrl-C
 
@@ -33,8 +34,9 @@ _CALL_WORK = 1e8  # multiplications in one kernel call, so that Python sees Ctrl
 def suit(objective: LinearObjective) -> bool:
     """Dense features are often correlated, so they keep the full preconditioner for as long as it is affordable."""
     design, loss = objective.design, objective.loss
-    many = loss.in_blocks and (design.d > MOST_COLUMNS or len(row_blocks(*loss.shape)) > 1)
-    return isinstance(loss, TKML) and (design.sparse or many) and objective.range.k >= objective.range.total
+    thin = design.sparse and design.row_size < _THIN * design.d
+    many = loss.in_blocks and (design.sparse or design.d > MOST_COLUMNS or len(row_blocks(*loss.shape)) > 1)
+    return isinstance(loss, TKML) and (thin or many) and objective.range.k >= objective.range.total
 
 
 class LabelSweeps:
@@ -118,9 +120,8 @@ class LabelSweeps:
         """How far a unit slope moves each row's own score, under these steps."""
         design = self._objective.design
         blocks = (design.take(rows) for rows in row_blocks(design.n, int(design.row_size)))
-        squares = (X.multiply(X) if design.sparse else np.square(X - self._centre) for X in blocks)
         with serial_blas():
-            return np.concatenate([X @ step[:-1] for X in squares]) + step[-1]
+            return np.concatenate([_squares(X, self._centre) @ step[:-1] for X in blocks]) + step[-1]
 
     def _pull(self, active: ActiveLabels, shares: Array, rows: Array) -> Array:
         """The gradient of the cuts of these rows, for centred features. The other rows lose theirs."""
@@ -138,14 +139,22 @@ class LabelSweeps:
         return theta
 
 
+def _squares(X: Any, centre: Array) -> Any:
+    if not sp.issparse(X):
+        return np.square(X - centre)
+    return sp.csr_array((np.square(X.data - centre[X.indices]), X.indices, X.indptr), X.shape)
+
+
 def _units(objective: LinearObjective) -> tuple[Array, Array]:
-    """The centre of dense features, and the ratios of the steps for each feature and the intercept.
+    """The centre of the columns that every row stores, and the ratios of the steps for each feature and the intercept.
 
     A feature's unit is the size that it has where it is not 0. Rare words then get no longer steps than common ones.
     """
     design = objective.design
     mean, square = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))
-    centre = mean * (objective.fit_intercept and not design.sparse)
-    variances = np.maximum(square - centre**2, 1e-14 * square)
-    scale = np.divide(design.densities(), variances, out=np.zeros_like(mean), where=variances > 0)
+    densities = design.densities()
+    stored = (densities == 1) & design.matrix.has_canonical_format if design.sparse else True
+    centre = mean * stored * objective.fit_intercept
+    variances = variances_about(centre, square)
+    scale = np.divide(densities, variances, out=np.zeros_like(mean), where=variances > 0)
     return centre, np.append(scale, objective.fit_intercept)

@@ -25,7 +25,7 @@ class ProximalSteps(NamedTuple):
     theta: Array  # before the L1 penalty's shrinkage, and for centred features
     step: Array
     shrinkage: Array  # of each weight; empty without an L1 penalty
-    centre: Array
+    centre: Array  # 0, unless every row stores the column once
     shares: Array
     reach: Array  # how far that moves the row's own score
 
@@ -98,7 +98,7 @@ def sweep_labels(
                 weight = theta[label, j]
                 if len(steps.shrinkage):
                     weight -= min(max(weight, -steps.shrinkage[j]), steps.shrinkage[j])
-                score += weight * (data[p] - steps.centre[j] if indices is None else data[p])
+                score += weight * (data[p] - steps.centre[j])
             z[q - first] = score + theta[label, d] + steps.reach[i] * active.slopes[q]
         low, high = _hinge_levels(active, i, z, steps.reach[i])
         for q in range(first, active.indptr[i + 1]):
@@ -110,7 +110,5 @@ def sweep_labels(
                 active.slopes[q] = slope / steps.reach[i]
                 for p in range(start, stop):
                     j = p - start if indices is None else uint64(indices[p])
-                    theta[label, j] -= (
-                        change * steps.step[j] * (data[p] - steps.centre[j] if indices is None else data[p])
-                    )
+                    theta[label, j] -= change * steps.step[j] * (data[p] - steps.centre[j])
                 theta[label, d] -= change * steps.step[d]
