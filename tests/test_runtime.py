@@ -159,3 +159,21 @@ for problem, backend in [
         for off in "10"
     )
     assert list(map(float, plain.split())) == pytest.approx(list(map(float, compiled.split())), rel=0.02)
+
+
+DEADLOCK = """
+import faulthandler, threading, time, rankedrange as rr
+from rankedrange._base.threads import serial_blas
+first, second = (rr.AoRRProblem(*rr.datasets.load("monk")).parts for _ in "12")
+other = threading.Thread(target=lambda: second.whitened)
+faulthandler.dump_traceback_later(60, exit=True)
+with serial_blas():
+    other.start()
+    time.sleep(0.5)
+    print(first.whitened.whitening.rank)
+other.join()
+"""
+
+
+def test_two_threads_that_whiten_do_not_wait_for_each_other():
+    assert python(DEADLOCK).strip() == "6"

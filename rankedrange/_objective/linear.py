@@ -126,13 +126,17 @@ class LinearObjective(Objective):
         """Mask of the rows whose weight is not 0."""
         return np.ones(self.design.n, dtype=bool) if self.range.weights is None else self.range.weights > 0
 
-    @cached_property
+    @property
     def whitened(self) -> Whitened:
+        with serial_blas():  # before the cache's lock, which Python 3.11 shares among all instances
+            return self._whitened
+
+    @cached_property
+    def _whitened(self) -> Whitened:
         # A gross row may or may not shape a Hessian, so it is scaled halfway back, on a log scale. Else, all the way.
         gross = 1.0 if is_diagonal(self.design, self.penalty) else grossness(self.design)
         weights = self.counted / gross ** (1 if self.loss.has_hessian else 2)
-        with serial_blas():
-            return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
+        return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
 
     def rounding(self, theta: Array, scores: Array) -> float:
         """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
