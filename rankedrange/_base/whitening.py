@@ -10,6 +10,7 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from .design import Design
@@ -106,11 +107,21 @@ def standardise(
     return centre, np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
 
 
-def robust_units(sample: Array) -> tuple[Array, Array]:
+def robust_units(X: Any) -> tuple[Array, Array]:
     """Each column's lower median, and the median of its deviations that are not 0, as a dummy's mostly are."""
-    middle = (len(sample) - 1) // 2
-    centre = np.partition(sample, middle, axis=0)[middle]
-    return centre, nonzero_medians(np.abs(sample - centre))
+    if not sp.issparse(X):
+        middle = (len(X) - 1) // 2
+        centre = np.partition(X, middle, axis=0)[middle]
+        return centre, nonzero_medians(np.abs(X - centre))
+    columns = sp.csc_array(X, copy=True)
+    columns.sum_duplicates()
+    columns.eliminate_zeros()
+    filled, sizes = np.diff(columns.indptr), np.abs(columns.data)
+    sizes = np.append(sizes[np.lexsort((sizes, np.repeat(np.arange(len(filled)), filled)))], 0)
+    centre, unit = np.zeros(len(filled)), sizes[np.where(filled, columns.indptr[:-1] + (filled - 1) // 2, -1)]
+    if len(full := np.flatnonzero(filled >= X.shape[0] / 2)):  # the median of any other column is 0
+        centre[full], unit[full] = robust_units(columns[:, full].toarray())
+    return centre, unit
 
 
 def grossness(design: Design) -> Array:

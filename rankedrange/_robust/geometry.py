@@ -63,22 +63,6 @@ class Distance(NamedTuple):
         return self.of(X) > self.threshold
 
 
-def _medians_and_steps(X: Any) -> tuple[Array, Array]:
-    """Each column's median, and the usual size of a deviation from it that is not 0."""
-    if not sp.issparse(X):
-        return robust_units(X)
-    columns = sp.csc_array(X, copy=True)
-    columns.sum_duplicates()
-    columns.eliminate_zeros()
-    filled = np.diff(columns.indptr)
-    sizes = np.abs(columns.data)
-    sizes = np.append(sizes[np.lexsort((sizes, np.repeat(np.arange(len(filled)), filled)))], 0)
-    centre, step = np.zeros(len(filled)), sizes[np.where(filled, columns.indptr[:-1] + (filled - 1) // 2, -1)]
-    if len(full := np.flatnonzero(filled >= X.shape[0] / 2)):  # the median of any other column is 0
-        centre[full], step[full] = robust_units(columns[:, full].toarray())
-    return centre, step
-
-
 def _deviations(X: Any) -> Array:
     if not sp.issparse(X):
         return X.std(axis=0)
@@ -92,7 +76,7 @@ def _mostly_at(X: Any, centre: Array) -> Array:
 def gross_distance(X: Any) -> Distance:
     """From the medians, in standard deviations of the rows that are not gross. Its threshold marks those."""
     X = X.astype(np.float64, copy=False)
-    centre, step = _medians_and_steps(X)
+    centre, step = robust_units(X)
     varies = step > 0
     step = np.where(varies, step, np.where(centre == 0, 1, np.abs(centre)))
     # A column that mostly sits on its median has no robust scale: its rare values are all that it has.

@@ -17,35 +17,6 @@ _BULK = 2  # times the median squared distance: no row shapes a whitening more t
 _SHRINKAGE = 0.05  # added to each variance, so that a rare category is not infinitely far
 
 
-def _column_medians(columns: Array, values: Array, zeros: Array) -> Array:
-    """Each column's median, from its stored `values` and its number of further `zeros`."""
-    d = len(zeros)
-    columns, values = np.append(columns, np.arange(d)), np.append(values, np.zeros(d))
-    order = np.lexsort((values, columns))
-    counts = np.append(np.ones(len(columns) - d), zeros)
-    totals = np.bincount(columns, counts, d)
-    middle = np.searchsorted(counts[order].cumsum(), totals.cumsum() - totals / 2)
-    return np.where(totals > 0, values[order][np.minimum(middle, len(order) - 1)], 0)
-
-
-def _robust_units(sample: Array) -> tuple[Array, Array]:
-    """`robust_units`, of a sparse sample too."""
-    n, d = sample.shape
-    if isinstance(sample, np.ndarray):
-        return robust_units(sample)
-    sample.sum_duplicates()
-    zeros = n - np.bincount(sample.indices, minlength=d)
-    full = (zeros <= n / 2)[sample.indices]  # the median of any other column is 0
-    centre = _column_medians(sample.indices[full], sample.data[full], zeros)
-    # Deviations are taken relative to that of an implicit zero, so that those stay implicit.
-    deviations, at_zero = np.abs(sample.data - centre[sample.indices]), np.abs(centre)
-    moved = deviations > 0
-    columns = sample.indices[moved]
-    return centre, at_zero + _column_medians(
-        columns, deviations[moved] - at_zero[columns], zeros * (centre != 0)
-    )
-
-
 def _whitener(sample: Array) -> tuple[Array, Array]:
     """The mean, and a matrix that whitens the central half of a sample that is in robust units.
 
@@ -78,7 +49,7 @@ def _squared_distances(design: Design, rows: Range, rng: np.random.Generator) ->
     )
     narrow = design.d <= min(_MOST_DECORRELATED, size / 4)
     read = design.dense if narrow else design.take
-    centre, unit = _robust_units(read(sample))
+    centre, unit = robust_units(read(sample))
     scale = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 0)
     if narrow:
         mean, matrix = _whitener((read(sample) - centre) * scale)
