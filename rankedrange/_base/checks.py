@@ -233,6 +233,15 @@ def class_labels(name: str, y: Any) -> tuple[Array, Array]:
     return classes, np.searchsorted(classes, labels)
 
 
+def class_indices(name: str, y: Any, classes: Array) -> Array:
+    """Each row's position among classes that are known already."""
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    try:
+        return np.array([places[label] for label in vector(name, y).tolist()], dtype=int)
+    except KeyError as stranger:
+        raise ValueError(f"{name} holds {stranger}: the classes are {list(places)}.") from None
+
+
 def sparse_labels(name: str, Y: Any) -> Any:
     """A dense or sparse 0/1 matrix as a CSR mask, a copy with sorted indices."""
     if not sp.issparse(Y):

@@ -117,7 +117,9 @@ class AoRRProblem(LinearProblem):
 
     def _loss_on(self, y: Any, name: str) -> Loss:
         if self.classes is not None:
-            return catalogue.on_classes(self.loss)(self._class_indices(y, name), len(self.classes))
+            return catalogue.on_classes(self.loss)(
+                checks.class_indices(name, y, self.classes), len(self.classes)
+            )
         shape = catalogue.Parameters(self.delta, self.quantile)
         return catalogue.on_numbers(self.loss)(_numbers(y, name), shape)
 

@@ -58,6 +58,13 @@ class Problem:
         raise ValueError(f"validation is not allowed with a {type(self).__name__}: it must be None.")
 
 
+def check_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise ValueError(
+            f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."
+        )
+
+
 class Arguments(NamedTuple):
     """Those that all linear problems share, as the user gave them."""
 
@@ -148,15 +155,6 @@ class LinearProblem(Problem):
     def _loss_on(self, y: Any, name: str) -> Loss:
         """This problem's loss on other targets."""
         raise NotImplementedError
-
-    def _class_indices(self, y: Any, name: str) -> Array:
-        assert self.classes is not None
-        labels = checks.vector(name, y)
-        places = {label: place for place, label in enumerate(self.classes.tolist())}
-        try:
-            return np.array([places[label] for label in labels.tolist()], dtype=int)
-        except KeyError as stranger:
-            raise ValueError(f"{name} holds {stranger}: the classes are {self.classes.tolist()}.") from None
 
     def held_out(self, X: Any, y: Any, weights: Any = None) -> LinearObjective:
         design = Design(X, "validation X")

@@ -122,7 +122,7 @@ class TKMLProblem(LinearProblem):
     def _loss_on(self, y: Any, name: str) -> Loss:
         labels, kind = self.labels.shape[1], LOSSES[self.loss]
         if self.classes is not None and not is_label_matrix(y):
-            return kind(checks.one_hot(self._class_indices(y, name), labels), self.k)
+            return kind(checks.one_hot(checks.class_indices(name, y, self.classes), labels), self.k)
         if np.shape(y)[1:] != (labels,):
             raise ValueError(
                 f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns."

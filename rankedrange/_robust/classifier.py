@@ -214,10 +214,7 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
 
     def _positions(self, y: Array) -> Array:
         labels, index = np.unique(y, return_inverse=True)
-        known = {label: c for c, label in enumerate(self.classes_.tolist())}
-        if strangers := [label for label in labels.tolist() if label not in known]:
-            raise ValueError(f"y holds {strangers[0]!r}: the classes are {list(known)}.")
-        return np.array([known[label] for label in labels.tolist()])[index]
+        return checks.class_indices("y", labels, self.classes_)[index]
 
     def decision_function(self, X: Any) -> Array:
         """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""

@@ -79,8 +79,8 @@ class Recorder:
 
     def result(self, point: Point, **report: Any) -> Result:
         """The `Result` at `point`, with this history. `report` holds its other fields."""
-        (coef, intercept) = self._objective.unpack(point.theta)
-        (lam, lam_hat) = self._objective.thresholds(point)
+        coef, intercept = self._objective.unpack(point.theta)
+        lam, lam_hat = self._objective.thresholds(point)
         history = History.from_rows(self._rows)
         trace = Trace.from_rows(self._epochs) if self._epochs else None
         if self._iterates is not None:

@@ -14,7 +14,7 @@ from .._base import checks
 from .._base.types import RankedRangeWarning
 from .._dca.loop import Ending, descend
 from .._objective.custom import CustomObjective
-from .._problems.base import Problem
+from .._problems.base import Problem, check_problem
 from .._starts.base import Plan, Start
 from .._starts.custom import custom_starts
 from .._starts.linear import linear_starts
@@ -69,10 +69,7 @@ def quiet_solve(
     warnings call the remedies by these `words`.
     """
     began = time.perf_counter()
-    if not isinstance(problem, Problem):
-        raise ValueError(
-            f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."
-        )
+    check_problem(problem)
     options, objective = Options(backend, **settings), problem.parts.compacted()
     problem.check_surrogate(options.surrogate)
     if options.keep_iterates and objective.distributed:

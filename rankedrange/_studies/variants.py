@@ -11,7 +11,7 @@ import numpy as np
 
 from .._base import checks
 from .._base.columns import frame
-from .._problems.base import Problem
+from .._problems.base import Problem, check_problem
 from .._problems.custom import CustomProblem
 from .._solver.result import History, Result
 from .rates import linear_rate
@@ -181,13 +181,10 @@ def study(
     >>> len(study.runs("newton"))
     2
     """
-    if isinstance(problem, Problem) and problem.parts.distributed and n_jobs not in (None, 1):
+    check_problem(problem)
+    if problem.parts.distributed and n_jobs not in (None, 1):
         raise ValueError(
             f"n_jobs={n_jobs} is not allowed with Dask data, whose runs are parallel already: leave it None."
-        )
-    if not isinstance(problem, Problem):
-        raise ValueError(
-            f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."
         )
     settings = _settings(problem, variants, shared)
     seeds = _seeds(seeds)

@@ -12,10 +12,9 @@ from .._base.types import Array
 from .._dask import blocks, cluster
 from .._dask.table import Targets, weights_of
 from ._reference import Reference, Terms, block_losses, penalty_of
-from ._report import Check, judged
+from ._report import RECOMPUTED, TIE, Check, judged
 
 _WAYS = 1024  # that a bracket is split in each round
-_RECOMPUTED, _TIE = 1e-7, 1e-7
 
 
 class _Block(NamedTuple):
@@ -61,7 +60,7 @@ def _sums(block: _Block, lam: float, hats: Array) -> Array:
 
 def _agreement(block: _Block, losses: Array, aside: Array, hats: Array, slack: float) -> Array:
     """The rows whose reported loss or mark is wrong; and for each group, the weight marked and the most in one row."""
-    room = block.rounding + _RECOMPUTED * block.losses + slack
+    room = block.rounding + RECOMPUTED * block.losses + slack
     wrong, weights = np.count_nonzero(~(np.abs(losses - block.losses) <= room)), []
     for rows, hat in zip(block.members, hats, strict=True):
         s, w, marked = block.losses[rows], block.weights[rows], aside[rows]
@@ -122,16 +121,16 @@ class BlockReference:
 
     def thresholds(self, lam: float, lam_hat: float) -> Check:
         hat, F = self.hats.min(axis=0), self.reference.objective
-        typical = abs(F) + 10 * self.reference.noise / _RECOMPUTED
+        typical = abs(F) + 10 * self.reference.noise / RECOMPUTED
         pairs = ((value, np.clip(value, *ends)) for value, ends in ((lam, self.lam), (lam_hat, hat)))
         residual = max(
             0 if value == near else abs(value - near) / (abs(near) + typical) for value, near in pairs
         )
-        if not residual <= _RECOMPUTED or np.isnan(lam + lam_hat):
+        if not residual <= RECOMPUTED or np.isnan(lam + lam_hat):
             return judged(
                 "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
             )
-        if hat[1] - self.lam[1] <= _TIE * abs(F):
+        if hat[1] - self.lam[1] <= TIE * abs(F):
             reason = (
                 f"lam_hat = {hat[1]:.4g} is not above lam = {self.lam[1]:.4g}: the losses between them tie."
             )
@@ -149,7 +148,7 @@ class BlockReference:
             blocks.aligned(name, *cluster.measured(blocks.vector_blocks(name, v)), sizes)
             for name, v in (("losses", losses), ("set_aside", aside))
         )
-        slack = _RECOMPUTED * abs(self.reference.objective)
+        slack = RECOMPUTED * abs(self.reference.objective)
         found = np.array(
             cluster.gathered(
                 cluster.each(_agreement, self._blocks, *lined_up, hats=self.hats[:, 1], slack=slack)

@@ -17,12 +17,10 @@ from .._solver.result import Result
 from ._checks import ROUNDING, calibration, top_sum_gap
 from ._critical import critical, tolerance_for
 from ._reference import Reference, descending, evaluate, least_lemma_form, scalar_loss
-from ._report import Check, Report, judged, skipped
+from ._report import RECOMPUTED, TIE, Check, Report, judged, skipped
 from ._weighted import Top, is_weighted, layout
 
-_RECOMPUTED = 1e-7
 _OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history up to this far below its F
-_TIE = 1e-7
 
 
 def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, int]]:
@@ -68,15 +66,15 @@ def _weighted_thresholds(problem: Problem, result: Result, reference: Reference)
     aside, _, rest = layout(problem, reference.losses)
     lam, hats = rest.minimisers(reference.losses), [top.minimisers(reference.losses) for top in aside]
     hat = min((low for low, _ in hats), default=np.inf), min((high for _, high in hats), default=np.inf)
-    typical = abs(reference.objective) + 10 * reference.noise / _RECOMPUTED
+    typical = abs(reference.objective) + 10 * reference.noise / RECOMPUTED
     pairs = ((value, np.clip(value, *ends)) for value, ends in ((result.lam, lam), (result.lam_hat, hat)))
     residual = max(0 if value == near else abs(value - near) / (abs(near) + typical) for value, near in pairs)
-    if not residual <= _RECOMPUTED or np.isnan(result.lam + result.lam_hat):
+    if not residual <= RECOMPUTED or np.isnan(result.lam + result.lam_hat):
         return judged(
             "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
         )
     for top, (_, high) in zip(aside, hats, strict=True):
-        if high - lam[1] <= _TIE * abs(reference.objective):
+        if high - lam[1] <= TIE * abs(reference.objective):
             cause = "its losses tie, or none is in the range"
             reason = f"lam_hat{top.name} = {high:.4g} is not above lam = {lam[1]:.4g}: {cause}."
             return Check("thresholds", "degenerate", residual, reason)
@@ -121,16 +119,16 @@ def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check
         nearest = np.clip(threshold, low, s[..., top - 1] if top else np.inf)
         with np.errstate(invalid="ignore"):
             distance = np.abs(threshold - nearest) / (
-                np.abs(nearest) + typical + 10 * reference.noise / _RECOMPUTED
+                np.abs(nearest) + typical + 10 * reference.noise / RECOMPUTED
             )
         return float(np.where(threshold == nearest, 0, distance).max())
 
     residual = max(outside(lam, k), outside(lam_hat, m))
-    if not residual <= _RECOMPUTED or (lam_hat < lam).any() or np.isinf(lam).any():
+    if not residual <= RECOMPUTED or (lam_hat < lam).any() or np.isinf(lam).any():
         return judged(
             "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
         )
-    strict = s[..., m - 1] - s[..., k - 1] > _TIE * typical if m else np.True_
+    strict = s[..., m - 1] - s[..., k - 1] > TIE * typical if m else np.True_
     if values.ndim == 2:
         reason = f"Both are minimisers in every row; lam_hat > lam in {strict.mean():.1%} of rows, equal in the rest."
     elif strict:
@@ -147,7 +145,7 @@ def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check
 def _are_its_rows(problem: Problem, result: Result, reference: Reference) -> str:
     """What is wrong with the reported losses or marks, if anything."""
     losses, aside = reference.losses, np.asarray(result.set_aside, dtype=bool)
-    slack = reference.rounding + _RECOMPUTED * (np.abs(losses) + abs(reference.objective))
+    slack = reference.rounding + RECOMPUTED * (np.abs(losses) + abs(reference.objective))
     if (
         np.shape(result.losses) != losses.shape
         or not (np.abs(np.asarray(result.losses) - losses) <= slack).all()
@@ -164,9 +162,9 @@ def _objective(result: Result, reference: Reference, fault_in_rows: Callable[[],
             "objective", False, np.inf, "The coefficients are infeasible, or their objective is not finite."
         )
     gap = abs(result.objective - reference.objective) / (
-        abs(reference.objective) + reference.noise / _RECOMPUTED
+        abs(reference.objective) + reference.noise / RECOMPUTED
     )
-    if not gap <= _RECOMPUTED:
+    if not gap <= RECOMPUTED:
         reason = f"Reported {result.objective:.9g}, but the coefficients give {reference.objective:.9g}."
         return judged("objective", False, gap, reason)
     if not result.lacks_rows and (fault := fault_in_rows()):
@@ -183,7 +181,7 @@ def _descent(result: Result, reference: Reference) -> Check:
     rises = np.diff(path, prepend=path[0]) / (np.abs(path) + noise)
     if rises.max() > 1e-12:
         return judged("descent", False, rises.max(), f"F rises at step {rises.argmax()}.")
-    allowed = _OLD_COLLAPSE if result.status == "collapsed" else _RECOMPUTED
+    allowed = _OLD_COLLAPSE if result.status == "collapsed" else RECOMPUTED
     gap = abs(path[-1] - reference.objective) / (abs(path[-1]) + noise / allowed)
     if result.validation_score is None and not gap <= allowed:
         return judged(
@@ -205,15 +203,15 @@ def _along_history(problem: Problem, result: Result) -> Check:
         lemma, history = _lemma1(problem, reference), result.history
         true = np.array([reference.objective, *_reported(problem, reference)])
         recorded = history.objective[step], history.lam[step], history.lam_hat[step]
-        slack = _RECOMPUTED * abs(reference.objective) + reference.rounding.max()
-        if lemma.outcome == "fails" or not np.allclose(recorded, true, rtol=_RECOMPUTED, atol=slack):
+        slack = RECOMPUTED * abs(reference.objective) + reference.rounding.max()
+        if lemma.outcome == "fails" or not np.allclose(recorded, true, rtol=RECOMPUTED, atol=slack):
             fault = (
                 "Lemma 1 fails"
                 if lemma.outcome == "fails"
                 else "F, lam or lam_hat is not that of the iterate"
             )
             return judged("history", False, np.inf, f"At step {step}, {fault}.")
-        worst, strict = max(worst, lemma.residual), strict + (true[2] - true[1] > _TIE * abs(true[0]))
+        worst, strict = max(worst, lemma.residual), strict + (true[2] - true[1] > TIE * abs(true[0]))
     steps = len(result.iterates.coef)
     return judged(
         "history", True, worst, f"Lemma 1 holds at all {steps} iterates, and lam_hat > lam at {strict}."
