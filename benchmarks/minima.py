@@ -20,8 +20,8 @@ def noisy(n: int, d: int, m: int, loss: str, seed: int) -> rr.AoRRProblem:
     return rr.AoRRProblem(X, y, 0.8, m, loss, alpha=1e-2)
 
 
-def certify(size: tuple[int, int, int], loss: str, search: str, repeats: int, **limit: float) -> float:
-    """Prints a row of the table, and returns its median time. Each turn has its own data."""
+def certify(size: tuple[int, int, int], loss: str, search: str, repeats: int, **limit: float) -> None:
+    """Prints a row of the table. Each turn has its own data."""
     seconds, results = [], []
     for seed in range(repeats):
         problem, began = noisy(*size, loss, seed), time.perf_counter()
@@ -34,7 +34,6 @@ def certify(size: tuple[int, int, int], loss: str, search: str, repeats: int, **
         f"median {np.median(seconds):.3g} s, worst {max(seconds):.3g} s",
         flush=True,
     )
-    return float(np.median(seconds))
 
 
 def warm_up(loss: str) -> None:
@@ -45,9 +44,9 @@ def warm_up(loss: str) -> None:
 def minima(options: Namespace) -> None:
     for loss in ("hinge", "logistic"):
         warm_up(loss)
-        boxes = [certify(size, loss, "boxes", options.repeats) for size in SIZES]
-        rows = certify((60, 2, 3), loss, "rows", 1, time_limit=ROWS_LIMIT)
-        print(f"  rows at m = 3 / boxes at m = 8: {'at least ' * (rows >= ROWS_LIMIT)}{rows / boxes[0]:.0f}")
+        for size in SIZES:
+            certify(size, loss, "boxes", options.repeats)
+        certify((60, 2, 3), loss, "rows", 1, time_limit=ROWS_LIMIT)
 
 
 CASES = {"minima": minima}
