@@ -196,16 +196,10 @@ class Design:
         else:
             gradient += self.combine(np.arange(self.n), weights)
 
-    def combine_sparse(self, weights: Any) -> Array:
-        """`combine` of all rows, at the cost of the entries of a CSR matrix."""
-        out, entries = np.zeros((weights.shape[1], self.d + 1)), weights.tocoo()
-        kernels.add_entries(
-            *self.arrays,
-            self.places(entries.row.astype(np.int64)),
-            entries.col.astype(np.int64),
-            entries.data,
-            out,
-        )
+    def combine_entries(self, rows: Array, labels: Array, weights: Array, width: int) -> Array:
+        """`combine`, for weights that are given one by one with their rows and labels."""
+        out = np.zeros((width, self.d + 1))
+        kernels.add_entries(*self.arrays, self.places(rows), labels, weights, out)
         return out
 
     def _product(self, rows: Array, weights: Array) -> Array:

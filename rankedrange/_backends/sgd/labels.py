@@ -127,8 +127,8 @@ class LabelSweeps:
         """The gradient of the cuts of these rows, for centred features. The other rows lose theirs."""
         owners = np.repeat(np.arange(len(shares)), np.diff(active.indptr))
         active.slopes[~np.isin(np.arange(len(shares)), rows)[owners]] = 0
-        cuts = sp.csr_array((active.slopes * shares[owners], active.labels, active.indptr), self._cuts.shape)
-        gradient = self._objective.design.combine_sparse(cuts)
+        entries = owners, active.labels, active.slopes * shares[owners]
+        gradient = self._objective.design.combine_entries(*entries, self._objective.loss.width)
         if self._centre.any():
             gradient[:, :-1] -= gradient[:, -1:] * self._centre
         return gradient
