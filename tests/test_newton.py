@@ -78,7 +78,7 @@ def test_in_place_with_a_factor_or_with_products(data, loss, factored, convert, 
 
 def test_wide_sparse_data_match_logistic_regression():
     rng = np.random.default_rng(0)
-    X = sp.random_array((2000, 50_000), density=4e-4, rng=rng, format="csr")
+    X = sp.random_array((2000, 50_000), density=4e-4, random_state=rng, format="csr")
     y = X @ rng.normal(size=50_000) > 0
     problem, peer = rr.AoRRProblem(X, y, alpha=1e-3), LogisticRegression(C=0.5, tol=1e-10).fit(X, y)
     found = rr.Newton().solve(problem.subproblem((np.ones(50_000), 0)))

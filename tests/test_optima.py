@@ -107,7 +107,7 @@ def test_the_absolute_loss_is_median_regression(any_backend):
 def test_large_shapes_match_logistic_regression(shape):
     rng = np.random.default_rng(0)
     if shape == "wide_sparse":
-        X = sp.random_array((3000, 200_000), density=1e-4, rng=rng, format="csr")
+        X = sp.random_array((3000, 200_000), density=1e-4, random_state=rng, format="csr")
     else:
         X = rng.normal(size=(300, 1500) if shape == "wide_dense" else (40_000, 12))
     if shape == "tall_with_rare_columns":

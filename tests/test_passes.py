@@ -13,7 +13,7 @@ import rankedrange as rr
 
 def sparse():
     rng = np.random.default_rng(0)
-    X = sp.random_array((4000, 2000), density=0.01, rng=rng, format="csr")
+    X = sp.random_array((4000, 2000), density=0.01, random_state=rng, format="csr")
     return X, X @ rng.normal(size=2000) > 0
 
 
