@@ -86,3 +86,12 @@ def test_the_files_of_version_0_2_still_open():
     for model, predictions in pickle.loads((FIXTURES / "estimators-0.2.0.pickle").read_bytes()):
         np.testing.assert_allclose(model.predict(X), predictions)
         assert "random_state=0" in repr(model) and model.fit(X, y).n_features_in_ == 6
+
+
+def test_the_estimators_of_version_0_3_still_open():
+    X, y = rr.datasets.load("monk")
+    stored = pickle.loads((FIXTURES / "estimators-0.3.0.pickle").read_bytes())
+    assert [type(model) for model, _ in stored] == [rr.TopKClassifier, rr.TKMLClassifier, rr.AoRRClassifier]
+    for model, scores in stored:
+        np.testing.assert_allclose(model.decision_function(X), scores)
+        assert "random_state=0" in repr(model) and model.fit(X, y).n_features_in_ == 6
