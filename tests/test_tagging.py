@@ -162,6 +162,15 @@ def test_the_best_constant_covers_as_many_rows_as_any(k):
     assert result.objective == pytest.approx(1 - best, abs=1e-9)
 
 
+def test_many_rows_with_few_label_sets_get_the_best_constant():
+    """Swaps from the most frequent labels never reach the commonest set."""
+    sets = [(0, 1, 2, 8, 9), (0, 1, 2, 10, 11), (0, 1, 2, 12, 13), (3, 4, 5, 6, 7), (8, 10, 12, 0, 1)]
+    Y = np.repeat([np.isin(range(14), labels) for labels in sets], [500, 500, 500, 600, 400], axis=0)
+    with pytest.warns(rr.CollapseWarning):
+        result = rr.solve(rr.TKMLProblem(np.zeros((len(Y), 1)), Y, 5), "sgd", init="zeros", random_state=0)
+    assert result.objective == pytest.approx(1 - 600 / 2500, abs=1e-9)
+
+
 def test_the_smooth_risks_match_a_grid():
     distribution = {(0, 1): 0.5, (2,): 0.3, (1,): 0.2}
     grid = np.mgrid[-4:4:81j, -4:4:81j, 0:0:1j].reshape(3, -1).T

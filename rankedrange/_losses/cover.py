@@ -10,6 +10,7 @@ from .._base.ranking import largest
 from .._base.types import Array
 
 _ENUMERATION_WORK = 2e7
+_CHOICE_WORK = 2000  # what it costs just to list one choice of k labels
 
 
 def best_cover(true: Any, weights: Array, k: int) -> Array:
@@ -22,12 +23,12 @@ def best_cover(true: Any, weights: Array, k: int) -> Array:
     best = largest(weights @ sets + preference, k)
     if sizes[few].max(initial=0) <= 1:
         return best
-    if math.comb(labels, k) * (min(len(few), 2**labels) * labels + 2000) <= _ENUMERATION_WORK:
-        distinct, which = np.unique(sets.toarray() > 0, axis=0, return_inverse=True)
-        masks = np.eye(labels, dtype=bool)[list(itertools.combinations(range(labels), k))].max(axis=1)
-        return masks[
-            (~(~masks @ distinct.T) @ np.bincount(which.ravel(), weights) + masks @ preference).argmax()
-        ]
+    if (choices := math.comb(labels, k)) * _CHOICE_WORK <= _ENUMERATION_WORK:
+        distinct, which = np.unique(sets.astype(bool).toarray(), axis=0, return_inverse=True)
+        if choices * distinct.size <= _ENUMERATION_WORK:
+            masks = np.eye(labels, dtype=bool)[list(itertools.combinations(range(labels), k))].max(axis=1)
+            covered = ~(~masks @ distinct.T) @ np.bincount(which.ravel(), weights)
+            return masks[(covered + masks @ preference).argmax()]
     merit = weights @ (sets @ ~best == 0) + preference @ best
     while True:
         before = merit
