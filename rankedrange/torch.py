@@ -167,11 +167,14 @@ class TKMLLoss(torch.nn.Module):
     Parameters
     ----------
     k : int
+        The number of labels to predict.
     reduction : {"mean", "sum", "none"}
+        As in PyTorch's own losses.
     ignore_index : int
         A row with this index, or a matrix's row that holds only it, is padding: its loss is 0, and
         "mean" leaves it out.
     loss : {"hinge", "smooth"}
+        The paper's loss, or the smooth one.
 
     References
     ----------

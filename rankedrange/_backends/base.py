@@ -20,13 +20,20 @@ class Trace(Columnar):
 
     Attributes
     ----------
-    iteration : the outer step that the epoch belongs to, from 1.
-    epoch : its number within that outer step, from 1.
-    step : the step size.
-    surrogate : the subproblem's value at the averaged iterate.
-    last : its value at the last iterate, without averaging.
-    lam : the kernel's own lam.
-    seconds : time in the subproblem so far, not counting the tracing.
+    iteration
+        The outer step that the epoch belongs to, from 1.
+    epoch
+        Its number within that outer step, from 1.
+    step
+        The step size.
+    surrogate
+        The subproblem's value at the averaged iterate.
+    last
+        Its value at the last iterate, without averaging.
+    lam
+        The kernel's own lam.
+    seconds
+        Time in the subproblem so far, not counting the tracing.
 
     Examples
     --------
@@ -54,14 +61,22 @@ class Solution:
     ----------
     coef, intercept
         A built-in backend gives the best point that it saw, the start included.
-    value : the surrogate at that point. `solve` recomputes it.
-    work : solver iterations, or for SGD passes over the rows.
+    value
+        The surrogate at that point. `solve` recomputes it.
+    work
+        Solver iterations, or for SGD passes over the rows.
     seconds
-    failure : None, or why the backend gave up.
-    trace : `Trace`, with `SGD(trace=True)`.
-    settled : True if more work on this subproblem would gain nothing, False if it might, None if unknown.
-    lower_bound : proven to be at most the subproblem's minimum; -inf when none is known.
-    bound_source : whose bound that is.
+        The time that it took.
+    failure
+        None, or why the backend gave up.
+    trace
+        `Trace`, with `SGD(trace=True)`.
+    settled
+        True if more work on this subproblem would gain nothing, False if it might, None if unknown.
+    lower_bound
+        Proven to be at most the subproblem's minimum; -inf when none is known.
+    bound_source
+        Whose bound that is.
 
     Examples
     --------

@@ -166,6 +166,7 @@ def sorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
     Parameters
     ----------
     values : array_like
+        Finite numbers.
     k, m : int or float
         Counts when integers, shares of the axis when floats. 0 <= m < k <= n.
     axis : int
@@ -209,6 +210,7 @@ def tkml_loss(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> Any:
     Y : array_like or sparse matrix
         0/1 labels of the shape of `scores`, or one class index for each row.
     scores : array_like of shape (n, L)
+        One for each label.
     k : int
         1 <= k < L.
     axis : int

@@ -77,6 +77,7 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
     alpha : float
         The penalty is (alpha / 2) |W|^2; scikit-learn's C is 1 / (alpha (k - m)).
     fit_intercept : bool
+        Whether there is an intercept. It is never penalised.
     backend, surrogate, init, n_starts, extrapolate, tol, max_iter, verbose, random_state, guard
         As for `rr.solve`, except that `backend="auto"` means the fastest backend that takes the problem.
     warm_start : bool
@@ -85,6 +86,7 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
         Hold out `validation_fraction` of the rows, and keep the iterate that does best on them.
         k and m then refer to the remaining rows.
     validation_fraction : float
+        The share of the rows that `early_stopping` holds out.
     l1_ratio : float
         From 0 to 1: the share of the penalty that is alpha |W|_1, as in scikit-learn's elastic net.
     class_weight : dict or "balanced", optional
@@ -93,7 +95,9 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
     Attributes
     ----------
     coef_, intercept_ : (1, d) and (1,) for two classes, else (L, d) and (L,)
+        The linear model.
     classes_, n_features_in_, feature_names_in_, n_iter_
+        As in scikit-learn.
     k_, m_ : int
         The counts used, or with weights the amounts. `m_` is a dict if m is.
     outlier_mask_ : ndarray of bool, shape (n,)
@@ -101,6 +105,7 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
     losses_ : ndarray of shape (n,)
         Each training row's loss. The largest mark the most suspect labels.
     result_ : Result
+        All that `solve` reported.
 
     References
     ----------
@@ -171,6 +176,8 @@ class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
     quantile : float
         The quantile of y that "pinball" predicts.
 
+    Notes
+    -----
     The other parameters, and the attributes, are those of `AoRRClassifier`; `coef_` has shape (d,)
     and `intercept_` is a float.
 

@@ -36,7 +36,9 @@ class AoRRClassifierCV(Predictions):
         m >= k are left out. `ms="auto"` is 0, 5, 10 and 20% of the rows, each at most half of the
         rarest class; if that class is tiny, it is those shares of each class. An m may be a dict by class.
     alphas : sequence of float
+        The strengths of the penalty to try.
     loss : {"logistic", "hinge", "squared_hinge"} or MarginLoss
+        The same in every cell.
     cv : int, splitter or iterable of splits
         An integer gives shuffled, stratified folds.
     scoring : str or callable, optional
@@ -47,16 +49,19 @@ class AoRRClassifierCV(Predictions):
     verbose : bool
         Show a progress bar.
 
-    The other parameters are those of `AoRRClassifier`. Within the grid, `tol` is 1e-3 by default.
-
     Attributes
     ----------
-    k_, m_, alpha_ : the choice, with k and m as counts.
+    k_, m_, alpha_
+        The choice, with k and m as counts.
     best_params_, best_index_, best_score_
+        As in `GridSearchCV`.
     cv_results_ : dict of arrays
         As in `GridSearchCV`, plus `collapsed`: whether the cell collapsed on any fold. Such a cell
         is chosen only if all are.
 
+    Notes
+    -----
+    The other parameters are those of `AoRRClassifier`. Within the grid, `tol` is 1e-3 by default.
     The other attributes are those of `AoRRClassifier`, refitted on all rows.
 
     Examples

@@ -18,11 +18,14 @@ class TKMLClassifier(Tagger, SingleFit):
         The labels to predict. "auto" is the mean number of labels in a row that has any, rounded and
         kept within 1 to L - 1.
     alpha : float
+        The strength of the penalty.
     row_k, row_m : int or float
         A range over rows on top: the `row_m` rows with the largest losses are set aside.
     loss : {"hinge", "smooth"}
         The paper's loss, or one that does not collapse when rows have more than k labels.
 
+    Notes
+    -----
     The other parameters, and the attributes, are those of `AoRRClassifier`. `coef_` always has shape
     (L, d), `k_` is the k used, and for a label matrix `classes_` is 0 to L - 1. `fit` takes one
     class for each row, or a dense or sparse (n, L) matrix of 0 and 1 (or ±1); `class_weight` needs the first.

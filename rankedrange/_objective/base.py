@@ -92,7 +92,9 @@ class Subproblem(ABC):
     theta_hat : (coef, intercept)
         The paper's linear term, the sum of the subgradients of what is set aside. With "trim" it is 0.
     surrogate : str
-    problem : the problem that it was made from
+        "trim" or "linearize".
+    problem
+        The problem that it was made from.
 
     Examples
     --------
@@ -123,8 +125,7 @@ class Subproblem(ABC):
 
     @property
     def tangents(self) -> Array:
-        """How much of each row's tangent is subtracted."""
-        return self._majorant[1]
+        return self._majorant[1]  # how much of each row's tangent is subtracted
 
     @property
     def descent(self) -> Descent:

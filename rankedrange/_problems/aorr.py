@@ -31,7 +31,9 @@ class AoRRProblem(LinearProblem):
         For classes "logistic", "hinge" or "squared_hinge"; with more than two, these are softmax,
         Crammer-Singer and one-versus-rest. For numbers "squared", "absolute", "huber" or "pinball".
     alpha : float
+        The strength of the penalty.
     fit_intercept : bool
+        Whether there is an intercept. It is never penalised.
     delta : float
         Where "huber" turns from r^2 to linear, in the units of y.
     quantile : float
@@ -48,6 +50,7 @@ class AoRRProblem(LinearProblem):
     class_m : dict or None
         Each class's m, if they have their own.
     classes : ndarray or None
+        The sorted class labels, if each row has one.
 
     References
     ----------

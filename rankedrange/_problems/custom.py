@@ -28,6 +28,7 @@ class CustomProblem(Problem):
     penalty : cvxpy scalar expression or number
         Convex.
     constraints : sequence of cvxpy constraints
+        Each must be convex.
 
     Examples
     --------

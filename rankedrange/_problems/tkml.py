@@ -24,12 +24,15 @@ class TKMLProblem(LinearProblem):
     Parameters
     ----------
     X : array_like or sparse matrix of shape (n, d)
+        As for `AoRRProblem`.
     Y : array_like or sparse matrix
         An (n, L) matrix of 0 and 1, or one class for each row; scores then follow `classes`.
     k : int
         The number of labels to predict, 1 <= k < L.
     alpha : float
+        The strength of the penalty.
     fit_intercept : bool
+        Whether there is an intercept. It is never penalised.
     row_k, row_m : int or float
         A range over rows, as k and m of `AoRRProblem`: the `row_m` worst rows are set aside.
         Any range but the default needs the "trim" surrogate.
@@ -42,9 +45,11 @@ class TKMLProblem(LinearProblem):
     Attributes
     ----------
     n, d, k, row_k, row_m : int
+        The sizes; the last two as counts.
     labels : CSR matrix of bool, shape (n, L)
         `Y` is the same as a dense array, made on first use.
     classes : ndarray or None
+        The sorted class labels, if each row has one.
 
     References
     ----------

@@ -83,6 +83,7 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
     coef_, intercept_ : (1, d) and (1,) for two classes, else (L, d) and (L,)
         In the features' own units.
     classes_, n_features_in_, feature_names_in_, n_iter_
+        As in scikit-learn.
     m_ : dict
         The rows set aside in each class; with `sample_weight`, their weight.
     outlier_mask_ : ndarray of bool, shape (n,)

@@ -77,6 +77,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     coef_, intercept_ : (d,) and float
         In the data's own units.
     n_features_in_, feature_names_in_, n_iter_
+        As in scikit-learn.
     scale_ : float
         The standard deviation of the good rows' noise; consistent if that is normal. 0 for an exact fit.
     m_ : int

@@ -27,13 +27,20 @@ class History(Columnar):
 
     Attributes
     ----------
-    objective : F. It never rises, unless `monotone=False`.
-    surrogate : the subproblem's value at its solution; it lies between F before and F after.
-    lam, lam_hat : the thresholds. For TKML, their means over the rows.
-    step_length : the distance moved in (coef, intercept).
-    entered : how many rows joined the set-aside group, or for TKML changed their set-aside labels.
-    inner_work : solver iterations, or for SGD passes over the rows.
-    seconds : time since `solve` was called, so entry 0 is the cost of finding the start.
+    objective
+        F. It never rises, unless `monotone=False`.
+    surrogate
+        The subproblem's value at its solution; it lies between F before and F after.
+    lam, lam_hat
+        The thresholds. For TKML, their means over the rows.
+    step_length
+        The distance moved in (coef, intercept).
+    entered
+        How many rows joined the set-aside group, or for TKML changed their set-aside labels.
+    inner_work
+        Solver iterations, or for SGD passes over the rows.
+    seconds
+        Time since `solve` was called, so entry 0 is the cost of finding the start.
 
     Examples
     --------
@@ -87,6 +94,7 @@ class Iterates:
     Attributes
     ----------
     coef, intercept
+        One model for each entry of the history.
     set_aside : ndarray of bool, shape (steps + 1, n)
         It is stored as `packed` bits, and unpacked on each use.
 
@@ -119,9 +127,11 @@ class Result:
     coef, intercept
         (d,) and a float for one score; (L, d) and (L,) for several.
     objective : float
+        F at the model.
     lam, lam_hat : float, or for TKML ndarray of shape (n,)
         s[k] and s[m], infinite when m = 0. For TKML, each row's s[k+1] and s[k].
     losses : ndarray of shape (n,)
+        Each row's loss at the model.
     set_aside : ndarray of bool, shape (n,)
         The m rows that count as outliers. For Dask data, this and `losses` are lazy Dask arrays.
     status : {"converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved"}
@@ -132,6 +142,7 @@ class Result:
     backend, surrogate, start : str
         What was used; `start` names the start that won.
     history : History
+        One entry for the start, and one for each outer step.
     trace : Trace or None
         With `SGD(trace=True)`.
     validation_score : float or None

@@ -152,6 +152,7 @@ def solve(
     Parameters
     ----------
     problem : AoRRProblem, TKMLProblem or CustomProblem
+        What is minimised.
     backend : {"auto", "fastest", "exact", "newton", "sgd", "lbfgs"} or Backend
         What solves each convex subproblem. "auto" is exact for small problems, and SGD for large ones.
         "fastest" is Newton where a Hessian is cheap, and otherwise SGD. Both mean Newton for Dask data,
@@ -180,6 +181,7 @@ def solve(
     verbose : bool
         Show a progress bar.
     random_state : int, Generator or RandomState, optional
+        For the random starts and SGD.
     guard : bool, optional
         Whether `init="auto"` refuses a start that fits a far, mislabelled cluster, even if its F is
         the lowest. By default it does, unless `n_starts` is given.
@@ -195,10 +197,12 @@ def solve(
     Returns
     -------
     Result
+        The model, its history, and what is proven of it.
 
     Warns
     -----
     CollapseWarning, ConvergenceWarning, ClassSetAsideWarning
+        `result.message` repeats each.
 
     References
     ----------

@@ -27,6 +27,7 @@ class Path:
     values : ndarray
         Its value for each result. Shares have become counts.
     results : list of Result
+        The finished solves.
     failures : dict from a value to str
         Why each value that is missing from `values` is: its error, or "interrupted".
 
@@ -146,6 +147,7 @@ def path(
     Returns
     -------
     Path
+        One solve for each value.
 
     Examples
     --------

@@ -45,8 +45,11 @@ class Study:
     Attributes
     ----------
     variants : tuple of str
+        Their names.
     seeds : tuple of int
+        Each run's `random_state`.
     results : dict from (variant, seed) to Result
+        The finished solves.
     failures : dict from (variant, seed) to str
         Why each run that is missing from `results` is: its error, or "interrupted".
 
@@ -159,7 +162,9 @@ def study(
     Parameters
     ----------
     problem : AoRRProblem, TKMLProblem or CustomProblem
+        What is minimised.
     variants : mapping from a name to a mapping of `solve`'s options
+        The settings to compare.
     seeds : int, or a sequence of them
         Each run's `random_state`. A count means 0, 1, and so on.
     n_jobs : int, optional
@@ -172,6 +177,7 @@ def study(
     Returns
     -------
     Study
+        One solve for each variant and seed.
 
     Examples
     --------

@@ -30,12 +30,15 @@ class TopKClassifier(Tagger):
     Attributes
     ----------
     coef_, intercept_ : (L, d) and (L,)
+        The linear model.
     classes_, n_features_in_, feature_names_in_
         For a label matrix, `classes_` is 0 to L - 1.
     k_ : int
+        The k used.
     loss_ : {"smooth", "hinge", "logistic", "softmax"}
         One of `TKMLProblem`'s losses; or the plain start, where neither improved on it.
     alpha_ : float
+        The strength of the penalty that was chosen.
     n_iter_ : int
         The stopping point: the most passes over the rows in the last fit, on `loss_`.
     validation_score_ : float

@@ -31,6 +31,7 @@ class Consistency(Check):
     distribution : dict
         Label sets and their probabilities.
     k : int
+        The number of labels to predict.
     risks, accuracies : dict
         For each prediction of k labels: the least conditional risk with it, and its accuracy.
     scores : ndarray
@@ -147,9 +148,11 @@ def consistency(
     distribution : mapping
         Label sets to probabilities, as `{(0, 1): 0.7, (2,): 0.3}`.
     k : int
+        The number of labels to predict.
     n_labels : int, optional
         At most 8, or 6 for the smooth loss. By default one more than the largest label.
     loss : {"hinge", "smooth"}
+        The paper's loss, or the smooth one.
 
     Examples
     --------

@@ -17,10 +17,13 @@ class Check:
     Attributes
     ----------
     name : str
+        Its key in a report.
     outcome : {"holds", "fails", "degenerate", "skipped"}
+        What was found.
     residual : float
         The measured quantity that decided the outcome; NaN if nothing was measured.
     reason : str
+        The same, in words.
 
     Examples
     --------

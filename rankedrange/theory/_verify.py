@@ -300,6 +300,7 @@ def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: flo
     Parameters
     ----------
     problem : AoRRProblem, TKMLProblem or CustomProblem
+        What is minimised.
     result : Result, Solution, (coef, intercept) or a fitted linear estimator
         scikit-learn's estimators too.
     max_size : float

@@ -99,6 +99,7 @@ def global_minimum(
     Parameters
     ----------
     problem : AoRRProblem
+        What is minimised.
     max_subsets : float
         The search over rows is not used if there are more ways than this to choose m of the n rows.
     tol : float, optional
