@@ -53,9 +53,9 @@ def principal_axes(design: Design) -> Axes | None:
     centre = X.mean(axis=0)
     X = X - centre
     squares = np.einsum("ij,ij->j", X, X)
-    if not 1 / _SINGLE < squares.max() < _SINGLE or squares.sum() > _LOPSIDED * np.median(
-        squares[squares > 0]
-    ):
+    if not 1 / _SINGLE < squares.max() < _SINGLE:
+        return None
+    if squares.sum() > _LOPSIDED * np.median(squares[squares > 0]):
         return None
     with serial_blas():
         if design.d <= design.n:

@@ -49,7 +49,7 @@ def _unit(objective: LinearObjective) -> float:
 
 
 class Choice:
-    """Its `recipe` is the one that won, with this top-k `accuracy`."""
+    """Its `winner` is a recipe, and the top-k accuracy that it had."""
 
     def __init__(self, objective: LinearObjective, folds: list[Fold]) -> None:
         self._folds, self._work = folds, folds[0].training.pass_work
@@ -57,7 +57,7 @@ class Choice:
         self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
         self._weights /= self._weights.sum()
         best = self._choose(as_top_k(objective.loss), _FIRST_RIDGE * _unit(objective))
-        self.recipe, self.accuracy = best.recipe, float(self._weights @ best.right)
+        self.winner = best.recipe, float(self._weights @ best.right)
 
     def _choose(self, loss: TopK, ridge: float) -> Trial:
         sizes = np.diff(loss.true.indptr)

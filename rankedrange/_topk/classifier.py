@@ -1,6 +1,5 @@
 """The estimator: check the input, choose a recipe on held-out rows, and follow it on all."""
 
-from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -68,9 +67,7 @@ class TopKClassifier(Tagger):
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         problem = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
         objective = distinct_rows(problem.parts.compacted())
-        recipe, self.validation_score_ = attrgetter("recipe", "accuracy")(
-            Choice(objective, folds(objective, rng))
-        )
+        recipe, self.validation_score_ = Choice(objective, folds(objective, rng)).winner
         trainer = Trainer(objective)
         self.coef_, self.intercept_ = objective.unpack(trainer.restored(trainer.follow(recipe)))
         self.coef_ = np.asfortranarray(self.coef_)  # as predictions read it

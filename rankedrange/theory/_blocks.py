@@ -12,7 +12,7 @@ from .._base.types import Array
 from .._dask import blocks, cluster
 from .._dask.table import Targets, weights_of
 from ._reference import Reference, Terms, block_losses, penalty_of
-from ._report import RECOMPUTED, TIE, Check, judged
+from ._report import RECOMPUTED, TIE, Check, judged, misplaced, outside_minimisers
 
 _WAYS = 1024  # that a bracket is split in each round
 
@@ -121,15 +121,9 @@ class BlockReference:
 
     def thresholds(self, lam: float, lam_hat: float) -> Check:
         hat, F = self.hats.min(axis=0), self.reference.objective
-        typical = abs(F) + 10 * self.reference.noise / RECOMPUTED
-        pairs = ((value, np.clip(value, *ends)) for value, ends in ((lam, self.lam), (lam_hat, hat)))
-        residual = max(
-            0 if value == near else abs(value - near) / (abs(near) + typical) for value, near in pairs
-        )
-        if not residual <= RECOMPUTED or np.isnan(lam + lam_hat):
-            return judged(
-                "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
-            )
+        residual = outside_minimisers([(lam, self.lam), (lam_hat, hat)], F, self.reference.noise)
+        if not residual <= RECOMPUTED:
+            return misplaced(residual)
         if hat[1] - self.lam[1] <= TIE * abs(F):
             reason = (
                 f"lam_hat = {hat[1]:.4g} is not above lam = {self.lam[1]:.4g}: the losses between them tie."

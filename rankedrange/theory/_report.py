@@ -3,6 +3,9 @@
 import html
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 _COLOURS = {"holds": "#0072B2", "fails": "#D55E00", "degenerate": "#E69F00", "skipped": "#888888"}
 
@@ -118,3 +121,18 @@ class Report(Mapping[str, Check]):
 
     def _repr_html_(self) -> str:
         return _table(self._title(), self.values())
+
+
+def misplaced(residual: float) -> Check:
+    return judged(
+        "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
+    )
+
+
+def outside_minimisers(reported: Iterable[tuple[float, Any]], objective: float, noise: float) -> float:
+    """How far any threshold lies outside the interval that comes with it, relatively. NaN if one is."""
+    typical = abs(objective) + 10 * noise / RECOMPUTED
+    pairs = ((value, np.clip(value, *ends)) for value, ends in reported)
+    return float(
+        np.max([0 if value == near else abs(value - near) / (abs(near) + typical) for value, near in pairs])
+    )

@@ -17,7 +17,7 @@ from .._solver.result import Result
 from ._checks import ROUNDING, calibration, top_sum_gap
 from ._critical import critical, tolerance_for
 from ._reference import Reference, descending, evaluate, least_lemma_form, scalar_loss
-from ._report import RECOMPUTED, TIE, Check, Report, judged, skipped
+from ._report import RECOMPUTED, TIE, Check, Report, judged, misplaced, outside_minimisers, skipped
 from ._weighted import Top, is_weighted, layout
 
 _OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history up to this far below its F
@@ -66,13 +66,11 @@ def _weighted_thresholds(problem: Problem, result: Result, reference: Reference)
     aside, _, rest = layout(problem, reference.losses)
     lam, hats = rest.minimisers(reference.losses), [top.minimisers(reference.losses) for top in aside]
     hat = min((low for low, _ in hats), default=np.inf), min((high for _, high in hats), default=np.inf)
-    typical = abs(reference.objective) + 10 * reference.noise / RECOMPUTED
-    pairs = ((value, np.clip(value, *ends)) for value, ends in ((result.lam, lam), (result.lam_hat, hat)))
-    residual = max(0 if value == near else abs(value - near) / (abs(near) + typical) for value, near in pairs)
-    if not residual <= RECOMPUTED or np.isnan(result.lam + result.lam_hat):
-        return judged(
-            "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
-        )
+    residual = outside_minimisers(
+        [(result.lam, lam), (result.lam_hat, hat)], reference.objective, reference.noise
+    )
+    if not residual <= RECOMPUTED:
+        return misplaced(residual)
     for top, (_, high) in zip(aside, hats, strict=True):
         if high - lam[1] <= TIE * abs(reference.objective):
             cause = "its losses tie, or none is in the range"
@@ -125,9 +123,7 @@ def _thresholds(problem: Problem, result: Result, reference: Reference) -> Check
 
     residual = max(outside(lam, k), outside(lam_hat, m))
     if not residual <= RECOMPUTED or (lam_hat < lam).any() or np.isinf(lam).any():
-        return judged(
-            "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
-        )
+        return misplaced(residual)
     strict = s[..., m - 1] - s[..., k - 1] > TIE * typical if m else np.True_
     if values.ndim == 2:
         reason = f"Both are minimisers in every row; lam_hat > lam in {strict.mean():.1%} of rows, equal in the rest."
