@@ -1,8 +1,14 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+
+def pytest_configure():
+    """A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C would then never see theirs."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
