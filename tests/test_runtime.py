@@ -137,6 +137,7 @@ def test_work_beyond_the_memory_is_refused_at_once():
 
 @pytest.mark.slow
 def test_every_backend_runs_without_the_compiler():
+    """One step, since at its end labels tie, and rounding then decides which critical point is reached."""
     code = """
 import math, numpy as np, rankedrange as rr
 from helpers import binary, regression, tags
@@ -148,7 +149,7 @@ for problem, backend in [
     (rr.TKMLProblem(*tags(20, 6, 18), 3, 0.01), "sgd"),
     (rr.TKMLProblem(*tags(20, 6, 18), 2, 0.01, loss="smooth"), "lbfgs"),
 ]:
-    print(rr.solve(problem, backend, init="average", tol=0.01, random_state=0).objective)
+    print(rr.solve(problem, backend, init="average", tol=0.01, max_iter=1, random_state=0).objective)
 """
     plain, compiled = (
         subprocess.check_output(
@@ -158,7 +159,7 @@ for problem, backend in [
         )
         for off in "10"
     )
-    assert list(map(float, plain.split())) == pytest.approx(list(map(float, compiled.split())), rel=0.02)
+    assert list(map(float, plain.split())) == pytest.approx(list(map(float, compiled.split())), rel=1e-5)
 
 
 DEADLOCK = """
