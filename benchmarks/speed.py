@@ -125,10 +125,14 @@ def mnist(options: Namespace) -> None:
     X, y, X_test, y_test = data.noisy_mnist()
     contestants = {
         "TKML": solver(rr.TKMLProblem, X, y, 1),
-        "LogisticRegression": lambda _: LogisticRegression().fit(X, y),
+        "LogisticRegression": lambda _: LogisticRegression().fit(
+            X, y
+        ),  # which warns that it has not converged
+        "newton-cg": lambda _: LogisticRegression(solver="newton-cg").fit(X, y),
     }
     seconds, answers = race(contestants, options.repeats)
-    print(ratio(seconds, *contestants), [round(result.objective, 4) for result in answers["TKML"]], sep="; ")
+    print(*(ratio(seconds, "TKML", peer) for peer in list(contestants)[1:]), sep="\n")
+    print("  F:", [round(result.objective, 4) for result in answers["TKML"]])
     for name, models in answers.items():
         print(
             f"  {name} top-1:",
