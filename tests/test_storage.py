@@ -95,3 +95,32 @@ def test_the_estimators_of_version_0_3_still_open():
     for model, scores in stored:
         np.testing.assert_allclose(model.decision_function(X), scores)
         assert "random_state=0" in repr(model) and model.fit(X, y).n_features_in_ == 6
+
+
+@pytest.mark.parametrize("number", range(12))
+def test_every_estimator_of_release_df620e6_still_answers_as_it_did(number):
+    X, _ = rr.datasets.load("monk")
+    entry = pickle.loads((FIXTURES / "estimators-df620e6.pickle").read_bytes())[number]
+    model, y, weights = entry["model"], entry["y"], entry["sample_weight"]
+    for method, answer in entry["answers"].items():
+        np.testing.assert_allclose(getattr(model, method)(X), answer, atol=1e-12)
+    assert model.score(X, y) == pytest.approx(entry["score"])
+    if "review" in entry:
+        listed = model.review(X, y)
+        for name, column in entry["review"].items():
+            np.testing.assert_allclose(listed[name], column)
+        assert model.problem(X, y, weights).objective(
+            model.result_.coef, model.result_.intercept
+        ) == pytest.approx(model.result_.objective)
+    assert clone(model).get_params().keys() == model.get_params().keys()
+
+
+def test_the_results_of_release_df620e6_still_open():
+    problem = rr.AoRRProblem(*rr.datasets.load("monk"), 259, 43, "hinge", 1e-3)
+    stored = pickle.loads((FIXTURES / "results-df620e6.pickle").read_bytes())
+    for result in stored["result"], rr.load_result(FIXTURES / "result-df620e6.npz"):
+        assert rr.verify(problem, result)["history"].outcome == "holds"
+        assert len(result.history.to_frame()) == result.n_iter + 1 and len(result.trace) > 0
+    assert stored["report"].ok and stored["solution"].lower_bound <= stored["result"].objective
+    assert stored["study"].summary().runs.tolist() == [2] and len(stored["study"].to_frame()) > 2
+    assert stored["path"].to_frame().m.tolist() == [20, 43]
