@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from timing import SEED, race, ratio
 
 import rankedrange as rr
-from rankedrange._base.threads import serial_blas
+from rankedrange._support.threads import serial_blas
 
 SETS, KS = ("bibtex", "corel5k", "delicious"), (1, 3, 5)
 SMALL = ("bibtex:333", "corel5k:1000", "delicious:500", "emotions", "scene", "yeast")

@@ -9,16 +9,16 @@ from ._backends.exact import Exact
 from ._backends.lbfgs import LBFGS
 from ._backends.newton import Newton
 from ._backends.sgd import SGD
-from ._base.ranking import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
-from ._base.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
 from ._losses.user import MarginLoss, ResidualLoss
-from ._objective.base import Subproblem
 from ._problems.aorr import AoRRProblem
 from ._problems.custom import CustomProblem
+from ._problems.objective import Subproblem
 from ._problems.tkml import TKMLProblem
+from ._ranking.selection import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
 from ._solver.result import History, Iterates, Result, Step, load_result
 from ._solver.solve import solve
-from ._studies import Path, Study, path, study
+from ._solver.studies import Path, Study, path, study
+from ._support.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
 from .theory import verify
 
 if _typing.TYPE_CHECKING:
@@ -28,12 +28,13 @@ if _typing.TYPE_CHECKING:
         AoRRClassifier,
         AoRRClassifierCV,
         AoRRRegressor,
+        RobustClassifier,
+        RobustRegressor,
         TKMLClassifier,
+        TopKClassifier,
         precision_at_k_scorer,
         top_k_scorer,
     )
-    from ._robust import RobustClassifier, RobustRegressor
-    from ._topk import TopKClassifier
 
 __version__ = "0.3.0"
 __all__ = [
@@ -111,14 +112,7 @@ def __getattr__(name: str) -> _typing.Any:
     if name in ("datasets", "plot"):
         return _importlib.import_module(f".{name}", __name__)
     if name in __all__:
-        module = (
-            "._robust"
-            if name.startswith("Robust")
-            else "._topk"
-            if name == "TopKClassifier"
-            else "._estimators"
-        )
-        return getattr(_importlib.import_module(module, __name__), name)
+        return getattr(_importlib.import_module("._estimators", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

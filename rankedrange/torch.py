@@ -7,7 +7,7 @@ branch depends on a tensor's values, so both compile as one graph.
 
 from typing import Any
 
-from ._base import checks as _checks
+from ._support import checks as _checks
 
 try:
     import torch

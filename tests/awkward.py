@@ -86,7 +86,7 @@ class Fit(NamedTuple):
 def fits(problem, seed):
     """By backend. Any warning but the package's own is an error."""
     found = {}
-    for backend in ("exact", "newton", "sgd") if rr.Newton.takes(problem.parts) else ("exact", "sgd"):
+    for backend in ("exact", "newton", "sgd") if rr.Newton.takes(problem.function) else ("exact", "sgd"):
         with warnings.catch_warnings(record=True) as said:
             warnings.simplefilter("error")
             warnings.simplefilter("always", rr.RankedRangeWarning)
@@ -99,9 +99,9 @@ def fits(problem, seed):
 
 def floor(problem, results):
     """Rounding: the change in F if each score is off by 1e-15 of the terms that it sums; 1e-9 for classes."""
-    parts = problem.parts
-    points = [parts.point(parts.given("result", result)) for result in results]
-    return 4 * max(parts.rounding(point.theta, point.scores) for point in points) + parts.floor
+    function = problem.function
+    points = [function.point(function.given("result", result)) for result in results]
+    return 4 * max(function.rounding(point.theta, point.scores) for point in points) + function.floor
 
 
 def faults(problem, found):
@@ -110,7 +110,7 @@ def faults(problem, found):
     for backend, (result, warned, _) in found.items():
         if result.history.objective[-1] != result.objective or (np.diff(result.history.objective) > 0).any():
             yield f"{backend}: a false history"
-        if problem.parts.convex and not warned and result.objective > 1.01 * best + noise:
+        if problem.function.convex and not warned and result.objective > 1.01 * best + noise:
             yield f"{backend}: too high, in silence"
         if not np.isnan(result.gap):
             subproblem = problem.subproblem(result)

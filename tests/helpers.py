@@ -59,7 +59,7 @@ PROBLEMS = {
 
 
 def random_point(problem, rng):
-    shape = np.shape(problem.parts.unpack(problem.parts.zeros())[0])
+    shape = np.shape(problem.function.unpack(problem.function.zeros())[0])
     return rng.normal(size=shape), rng.normal(size=shape[:-1])
 
 

@@ -89,7 +89,7 @@ def test_no_bound_is_above_f_in_its_box_or_behind_it(loss):
     rng = np.random.default_rng(0)
     X, y = data(loss, 30)
     problem = rr.AoRRProblem(X @ [[3, 1], [0, 0.2]] + 5, y, 22, 4, loss, 0.1, quantile=0.7)
-    objective = problem.parts
+    objective = problem.function
     bounds = Bounds(objective, objective.point(rng.normal(size=(1, 3))))
     boxes = Boxes(3 * rng.normal(size=(40, 3)), 10 ** rng.uniform(-3, 1, (40, 1)) * rng.random((40, 3)))
     (within, centres), beyond = bounds.within(boxes, np.inf), bounds.beyond(boxes)

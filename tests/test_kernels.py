@@ -9,8 +9,8 @@ from helpers import binary
 import rankedrange as rr
 from rankedrange._backends.sgd import preconditioner
 from rankedrange._backends.sgd.stage import Stage, shuffle_runs
-from rankedrange._base import kernels
-from rankedrange._base.design import Design
+from rankedrange._data import kernels
+from rankedrange._data.design import Design
 from rankedrange._losses.labels import Binary, Pairs, RivalHinge, Softmax
 from rankedrange._losses.margin import Hinge, Logistic, SquaredHinge
 from rankedrange._losses.residual import Absolute, Huber, Pinball

@@ -66,13 +66,13 @@ def test_any_step_gives_a_true_bound_or_none(name):
     ("data", "loss"), [(binary, "hinge"), (multiclass, "logistic"), (regression, "absolute")]
 )
 def test_in_place_with_a_factor_or_with_products(data, loss, factored, convert, alpha, monkeypatch):
-    monkeypatch.setattr("rankedrange._base.whitened._COPIED", 0)
+    monkeypatch.setattr("rankedrange._data.whitened._COPIED", 0)
     monkeypatch.setattr("rankedrange._backends.newton.smoothed.is_factored", lambda objective: factored)
     monkeypatch.setattr("rankedrange._backends.newton.backend.is_factored", lambda objective: factored)
     X, y = data()
     X = X * np.logspace(0, 2, X.shape[1]) + 5
     problem, best = rr.AoRRProblem(convert(X), y, 90, 0, loss, alpha), convex_optimum(X, y, 90, loss, alpha)
-    found = rr.Newton().solve(problem.subproblem(problem.parts.unpack(problem.parts.zeros())), 1e-6)
+    found = rr.Newton().solve(problem.subproblem(problem.function.unpack(problem.function.zeros())), 1e-6)
     assert best * (1 - 2e-6) <= found.lower_bound <= found.value <= best * (1 + 2e-6)
 
 

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 
-from rankedrange._robust import flips, geometry, latent
+from rankedrange._estimators.robust import flips, geometry, latent
 
 
 def labelled(classes, n=150):

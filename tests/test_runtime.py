@@ -43,7 +43,7 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
 def test_a_second_process_compiles_nothing():
     fit(*binary())
     count = """
-kernels = [k for k in vars(rr._base.kernels).values() if hasattr(k, "stats")]
+kernels = [k for k in vars(rr._data.kernels).values() if hasattr(k, "stats")]
 print(sum(sum(k.stats.cache_misses.values()) for k in kernels))
 """
     assert python(FIT + count).split()[-1] == "0"
@@ -53,7 +53,7 @@ def test_it_runs_with_nowhere_to_write_a_cache():
     # With no locator, Numba raises just as it does when every cache folder is read-only.
     setup = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []\n"
     check = (
-        "print(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), rr._base.kernels.sgd.stats.cache_path)"
+        "print(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), rr._data.kernels.sgd.stats.cache_path)"
     )
     assert python(setup + "import rankedrange as rr\n" + check).split() == [str(np.log(2)), "None"]
 
@@ -164,8 +164,8 @@ for problem, backend in [
 
 DEADLOCK = """
 import faulthandler, threading, time, rankedrange as rr
-from rankedrange._base.threads import serial_blas
-first, second = (rr.AoRRProblem(*rr.datasets.load("monk")).parts for _ in "12")
+from rankedrange._support.threads import serial_blas
+first, second = (rr.AoRRProblem(*rr.datasets.load("monk")).function for _ in "12")
 other = threading.Thread(target=lambda: second.whitened)
 faulthandler.dump_traceback_later(60, exit=True)
 with serial_blas():

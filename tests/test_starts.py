@@ -5,8 +5,8 @@ import pytest
 from helpers import binary, multiclass, multilabel, regression
 
 import rankedrange as rr
-from rankedrange._starts import guard
-from rankedrange._starts.polish import Landscape, OnePass, for_one_start
+from rankedrange._solver.starts import guard
+from rankedrange._solver.starts.polish import Landscape, OnePass, for_one_start
 
 HONEST, CAPTURED = (np.array([4.0, 0]), 0), (np.array([0, 4.0]), 0)
 
@@ -21,13 +21,13 @@ def planted(distance):
 
 
 def points(problem):
-    return [problem.parts.point(problem.parts.pack(*model)) for model in (HONEST, CAPTURED)]
+    return [problem.function.point(problem.function.pack(*model)) for model in (HONEST, CAPTURED)]
 
 
 def test_far_rows_that_a_central_start_gets_confidently_wrong_are_gross():
     problem = planted(20)
     honest, captured = points(problem)
-    gross = guard.gross_rows(problem.parts, [captured, honest], np.arange(33))
+    gross = guard.gross_rows(problem.function, [captured, honest], np.arange(33))
     assert set(range(30)) <= set(gross)
     assert guard.is_captured(captured, gross) and not guard.is_captured(honest, gross)
 
@@ -36,7 +36,7 @@ def test_far_rows_that_a_central_start_gets_confidently_wrong_are_gross():
 def test_rows_near_the_boundary_or_set_aside_by_chance_are_not(distance, far):
     problem = planted(distance)
     honest, captured = points(problem)
-    gross = guard.gross_rows(problem.parts, [honest], far)
+    gross = guard.gross_rows(problem.function, [honest], far)
     assert len(gross) == 0 and not guard.is_captured(captured, gross)
 
 
@@ -78,7 +78,7 @@ def test_more_starts_never_give_a_higher_objective():
     ],
 )
 def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
-    objective, rng = make().parts, np.random.default_rng(0)
+    objective, rng = make().function, np.random.default_rng(0)
     landscape = Landscape(objective, objective.whitened, objective.origin())
     x, move = rng.normal(size=(2, 3, objective.variables))
     values, gradients = landscape.evaluate(x, np.arange(3))
@@ -96,7 +96,7 @@ def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
 def test_one_pass_gives_the_gradient_that_sorting_does(k, m, loss):
     X, y = binary(30_000)
     problem, theta = rr.AoRRProblem(X, y, k, m, loss, alpha=0), np.array([[0.5, 1, -1, 2, 0.3]])
-    landscape = for_one_start(problem.parts, problem.parts.whitened.whitening, 0 * theta)
+    landscape = for_one_start(problem.function, problem.function.whitened.whitening, 0 * theta)
     (value,), gradient = landscape.evaluate(landscape.locate(theta)[None], np.arange(1))
     t = (2 * y - 1) * (X @ theta[0, :-1] + 0.3)
     losses, slopes = (
@@ -106,5 +106,5 @@ def test_one_pass_gives_the_gradient_that_sorting_does(k, m, loss):
     expected = ((1 - 2 * y) * slopes)[rows] @ np.c_[X, np.ones(len(X))][rows] / len(rows)
     assert isinstance(landscape, OnePass) and value == pytest.approx(losses[rows].mean())
     np.testing.assert_allclose(
-        gradient, problem.parts.whitened.whitening.gradient(expected[None]), atol=1e-12
+        gradient, problem.function.whitened.whitening.gradient(expected[None]), atol=1e-12
     )

@@ -38,7 +38,7 @@ def imported(module, tree):
 def test_there_are_no_import_cycles():
     graph = {module: set(imported(module, tree)) for module, tree in TREES.items()}
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("rankedrange._base.kernels") < order.index("rankedrange._solver.solve")
+    assert order.index("rankedrange._data.kernels") < order.index("rankedrange._solver.solve")
 
 
 def test_no_object_reads_the_private_members_of_another():

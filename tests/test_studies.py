@@ -8,7 +8,7 @@ from helpers import PROBLEMS, binary, convex_optimum, multiclass
 
 import rankedrange as rr
 from rankedrange import path, study
-from rankedrange._studies.rates import linear_rate
+from rankedrange._solver.studies.rates import linear_rate
 
 VARIANTS = {"trim": {}, "plain": {"surrogate": "linearize", "extrapolate": False}}
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from helpers import multilabel, tags
 
 import rankedrange as rr
-from rankedrange._base import scores as blockwise
+from rankedrange._data import scores as blockwise
 
 
 def sets_of(y, f, k):

@@ -14,8 +14,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
-from rankedrange._starts.tagging import plain_walk
-from rankedrange._topk.axes import principal_axes
+from rankedrange._estimators.tagging.axes import principal_axes
+from rankedrange._solver.starts.tagging import plain_walk
 
 
 @parametrize_with_checks([rr.TopKClassifier()])
@@ -25,7 +25,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 def test_the_logistic_start_is_one_regression_for_each_label():
     X, Y = tags(200, 15, 20)
-    theta = plain_walk(rr.TKMLProblem(X, Y, alpha=1 / 200).parts, binary=True).advance(1e-12, 300)
+    theta = plain_walk(rr.TKMLProblem(X, Y, alpha=1 / 200).function, binary=True).advance(1e-12, 300)
     peers = [LogisticRegression(tol=1e-10).fit(X, y) for y in Y.toarray().T]
     np.testing.assert_allclose(theta, [np.append(peer.coef_, peer.intercept_) for peer in peers], atol=1e-3)
 
@@ -124,7 +124,7 @@ def test_every_option_works_with_many_classes(loss, options):
 def test_a_fit_along_the_principal_axes_is_the_fit_to_the_features(shape):
     rng = np.random.default_rng(0)
     X, Y = 5 + rng.normal(size=shape) * np.linspace(0.3, 3, shape[1]), rng.random((shape[0], 3)) < 0.4
-    objective = rr.TKMLProblem(X, Y, alpha=1 / len(X)).parts
+    objective = rr.TKMLProblem(X, Y, alpha=1 / len(X)).function
     axes = principal_axes(objective.design)
     assert axes.design.d == min(shape[0] - 1, shape[1])
     theta = axes.theta(plain_walk(objective.replace(design=axes.design), binary=True).advance(1e-12, 300))

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._base import checks
-from .._base.columns import Columnar
-from .._base.types import Array
-from .._objective.base import Evaluation, Objective, Subproblem
-from .._objective.linear import LinearObjective
+from .._problems.linear import LinearObjective
+from .._problems.objective import Evaluation, Objective, Subproblem
+from .._support import checks
+from .._support.columns import Columnar
+from .._support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._base.threads import serial_blas
-from .._objective.base import Objective
-from .._objective.linear import LinearObjective
+from .._problems.linear import LinearObjective
+from .._problems.objective import Objective
+from .._support.threads import serial_blas
 from .base import Backend
 from .exact import Exact
 from .lbfgs import LBFGS

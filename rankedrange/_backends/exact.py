@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._base import checks
-from .._objective.base import Evaluation, Model, Objective, Subproblem
+from .._problems.objective import Evaluation, Model, Objective, Subproblem
+from .._support import checks
 from . import conic
 from .base import BuiltIn, Solution, solution_at
 from .newton import Newton

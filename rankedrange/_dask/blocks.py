@@ -9,9 +9,9 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import checks
-from .._base.design import Design
-from .._base.types import Array
+from .._data.design import Design
+from .._support import checks
+from .._support.types import Array
 from . import cluster
 from .cluster import Blocks
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from .._base.threads import in_one_thread
+from .._support.threads import in_one_thread
 
 try:
     import dask

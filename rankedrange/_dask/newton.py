@@ -13,11 +13,11 @@ import numpy as np
 
 from .._backends.newton import system
 from .._backends.newton.smoothed import Smoothed, State, Step, smoothed
-from .._base.penalty import Penalty
-from .._base.types import Array
-from .._base.whitened import Whitened
-from .._base.whitening import Whitening
-from .._objective.base import Evaluation
+from .._data.whitened import Whitened
+from .._data.whitening import Whitening
+from .._losses.penalty import Penalty
+from .._problems.objective import Evaluation
+from .._support.types import Array
 from . import blocks, cluster
 from .objective import TableSubproblem
 from .rows import Ranked, Scored

@@ -11,15 +11,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .._base.design import Design
-from .._base.range import Range
-from .._base.threads import serial_blas
-from .._base.types import Array
-from .._base.weighted import SLIVER
-from .._base.whitening import Whitening, grossness
-from .._objective.base import Descent, Evaluation, Model, Objective, Point, Subproblem
-from .._objective.linear import LinearObjective
-from .._objective.zeros import sparsified
+from .._data.design import Design
+from .._data.whitening import Whitening, grossness
+from .._problems.linear import LinearObjective
+from .._problems.objective import Descent, Evaluation, Model, Objective, Point, Subproblem
+from .._problems.zeros import sparsified
+from .._ranking.range import Range
+from .._ranking.weighted import SLIVER
+from .._support.threads import serial_blas
+from .._support.types import Array
 from . import blocks, cluster, rows, selection
 from .cluster import Blocks
 from .rows import Ranked, Reading

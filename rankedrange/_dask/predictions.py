@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from .._base.types import Array
+from .._support.types import Array
 from . import blocks, cluster
 
 

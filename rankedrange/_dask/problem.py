@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._backends.newton.smoothed import MOST_VARIABLES
-from .._base import checks
-from .._base.design import Design
-from .._base.penalty import Penalty
-from .._base.range import Range
-from .._base.types import Array
-from .._base.weighted import Amounts, checked_amounts, same_class_shares, same_shares
+from .._data.design import Design
 from .._losses.base import ConvexLoss
-from .._objective.linear import LinearObjective
+from .._losses.penalty import Penalty
+from .._problems.linear import LinearObjective
+from .._ranking.range import Range
+from .._ranking.weighted import Amounts, checked_amounts, same_class_shares, same_shares
+from .._support import checks
+from .._support.types import Array
 from . import newton as newton  # which registers itself with the backend
 from .objective import TableObjective, TableRange
 from .rows import Reading

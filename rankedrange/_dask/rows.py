@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.types import Array
 from .._losses.base import ConvexLoss, Tilt
+from .._support.types import Array
 from . import blocks
 from .selection import Cut
 from .table import Targets, weights_of

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.types import Array
-from .._base.weighted import SLIVER, taken_at, top_amounts
+from .._ranking.weighted import SLIVER, taken_at, top_amounts
+from .._support.types import Array
 from . import cluster
 
 _BITS = 16  # told apart in a round

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base import checks
-from .._base.types import Array
+from .._support import checks
+from .._support.types import Array
 from . import blocks, cluster
 
 _SAMPLE_ENTRIES, _SAMPLE_ROWS = 2_000_000, (5000, 50_000)

@@ -2,24 +2,23 @@
 
 from .aorr import AoRRClassifier, AoRRRegressor
 from .cv import AoRRClassifierCV
-from .scorers import precision_at_k_scorer, top_k_scorer
-from .tkml import TKMLClassifier
+from .robust.classifier import RobustClassifier
+from .robust.regressor import RobustRegressor
+from .tagging.scorers import precision_at_k_scorer, top_k_scorer
+from .tagging.tkml import TKMLClassifier
+from .tagging.topk import TopKClassifier
 
 __all__ = [
     "AoRRClassifier",
     "AoRRClassifierCV",
     "AoRRRegressor",
+    "RobustClassifier",
+    "RobustRegressor",
     "TKMLClassifier",
+    "TopKClassifier",
     "precision_at_k_scorer",
     "top_k_scorer",
 ]
 
-for _public in (
-    AoRRClassifier,
-    AoRRClassifierCV,
-    AoRRRegressor,
-    TKMLClassifier,
-    precision_at_k_scorer,
-    top_k_scorer,
-):
-    _public.__module__ = "rankedrange"  # the name that pickles store
+for _name in __all__:
+    globals()[_name].__module__ = "rankedrange"  # the name that pickles store

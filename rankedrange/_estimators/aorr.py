@@ -9,9 +9,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.types import Array
 from .._losses import catalogue
 from .._problems.aorr import AoRRProblem
+from .._support.types import Array
 from .base import LinearEstimator, SingleFit
 from .distributed import TakesDask
 from .inputs import Rows

@@ -13,10 +13,10 @@ from sklearn.exceptions import ConvergenceWarning as SklearnConvergenceWarning
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import checks
-from .._base.types import Array, ConvergenceWarning, RankedRangeWarning
 from .._solver.options import Options
 from .._solver.result import Result
+from .._support import checks
+from .._support.types import Array, ConvergenceWarning, RankedRangeWarning
 from . import inputs
 from .inputs import Rows
 from .weights import Census, auto_m, solve_with_class_weights
@@ -192,7 +192,7 @@ class SingleFit(LinearEstimator):
                 f"warm_start needs the earlier classes, {self.classes_.tolist()}, but y has others."
             )
         start = earlier.coef, earlier.intercept * problem.fit_intercept
-        problem.parts.given("warm_start: the earlier fit", start)
+        problem.function.given("warm_start: the earlier fit", start)
         return {"init": start}
 
     def _split(self, y: Array, stratify: bool) -> tuple[Array, Array]:

@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold, check_cv
 from tqdm import tqdm
 
-from .._base import checks
-from .._base.types import CollapseWarning, RankedRangeWarning
+from .._support import checks
+from .._support.types import CollapseWarning, RankedRangeWarning
 from . import grid
 from .aorr import AoRRClassifier, Predictions
 from .inputs import Rows
@@ -171,7 +171,10 @@ class AoRRClassifierCV(Predictions):
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
 
-        shape, (k, m) = problem.parts.unpack(problem.parts.zeros())[0].shape, best.arguments(census, census)
+        shape, (k, m) = (
+            problem.function.unpack(problem.function.zeros())[0].shape,
+            best.arguments(census, census),
+        )
         known = [
             fit
             for fit in fits[self.best_index_ :: len(cells)]

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import checks
-from .._base.types import Array
+from .._support import checks
+from .._support.types import Array
 from .base import LinearEstimator
 from .inputs import Rows
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import check_scoring
 
-from .._base import checks
-from .._base.types import Array, RankedRangeWarning
 from .._solver.result import Result
+from .._support import checks
+from .._support.types import Array, RankedRangeWarning
 from .aorr import AoRRClassifier
 from .inputs import Rows
 from .weights import Census, auto_m
@@ -130,8 +130,10 @@ def fit_path(
         model.set_params(k=k, m=m, alpha=cell.alpha)
         # Which rows to set aside is the hard part, so each m gets one full search of the starts.
         if sound and cell.m in searched:
-            parts = model.make_problem(train, k, m).parts
-            start = min(sound, key=lambda known: parts.standing(parts.point(parts.given("init", known))))
+            function = model.make_problem(train, k, m).function
+            start = min(
+                sound, key=lambda known: function.standing(function.point(function.given("init", known)))
+            )
             model.fit_checked(train, **options, init=start, n_starts=0)
         else:
             model.fit_checked(train, **options, known=sound[-2:], screened=_SCREENED)

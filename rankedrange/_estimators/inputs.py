@@ -7,8 +7,8 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from .._base import checks
-from .._base.types import Array
+from .._support import checks
+from .._support.types import Array
 
 
 class Rows(NamedTuple):

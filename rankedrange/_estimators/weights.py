@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from .._base import checks
-from .._base.types import Array, ClassSetAsideWarning, RankedRangeWarning
 from .._solver.result import Result
 from .._solver.solve import quiet_solve
+from .._support import checks
+from .._support.types import Array, ClassSetAsideWarning, RankedRangeWarning
 from .inputs import Rows
 
 AUTO_SHARE, _OF_RAREST = 0.05, 4  # m="auto" is this share of the rows, and at most the rarest class over this
@@ -128,11 +128,11 @@ def solve_with_class_weights(
         return Fitted(plain, *quiet_solve(plain, **options))
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
-    rows, labels, sizes = plain.parts.range, plain.classes, plain.class_sizes
+    rows, labels, sizes = plain.function.range, plain.classes, plain.class_sizes
     _factors(class_weight, labels, sizes)  # its faults, before any work
 
     def shared_out(model: Result) -> Array:
-        return plain.parts.by_class(plain.parts.point(plain.parts.given("init", model)))[1]
+        return plain.function.by_class(plain.function.point(plain.function.given("init", model)))[1]
 
     limits = np.array([(plain.class_m or {}).get(c, 0) for c in labels.tolist()])
     fixed = plain.class_m is not None or not rows.trims

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._base import kernels
-from .._base.range import Range
-from .._base.scores import spread
-from .._base.threads import map_blocks
-from .._base.types import Array
+from .._data import kernels
+from .._data.scores import spread
+from .._ranking.range import Range
+from .._support.threads import map_blocks
+from .._support.types import Array
 
 _WORK = 60  # multiplications that take as long as one score's loss
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import checks
-from .._base.types import Array
+from .._support import checks
+from .._support.types import Array
 from .base import ConvexLoss
 from .labels import RivalHinge, Softmax
 from .margin import Hinge, Logistic, SquaredHinge, signs

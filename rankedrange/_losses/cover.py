@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.ranking import largest
-from .._base.types import Array
+from .._ranking.selection import largest
+from .._support.types import Array
 
 _ENUMERATION_WORK = 2e7
 _CHOICE_WORK = 2000  # what it costs just to list one choice of k labels

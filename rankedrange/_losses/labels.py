@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from .._base import kernels
-from .._base.range import Range
-from .._base.ranking import largest
-from .._base.types import Array
+from .._data import kernels
+from .._ranking.range import Range
+from .._ranking.selection import largest
+from .._support.types import Array
 from .base import ConvexLoss
 from .marked import Marked
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._base.compiling import compiled
-from .._base.scores import score_blocks
-from .._base.threads import map_blocks
-from .._base.types import Array
+from .._data.scores import score_blocks
+from .._support.compiling import compiled
+from .._support.threads import map_blocks
+from .._support.types import Array
 from .marked import entry_rows
 
 _MOST_INSERTED = 100  # labels, beyond which sorting them all is faster

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.types import Array
+from .._support.types import Array
 
 Vectorised = Callable[[Array], Array]
 

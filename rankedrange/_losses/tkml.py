@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import kernels
-from .._base.range import Range
-from .._base.types import Array
+from .._data import kernels
+from .._ranking.range import Range
+from .._support.types import Array
 from .base import ConvexLoss, Loss, Tilt
 from .cover import best_cover
 from .labels import Pairs, RivalHinge, Softmax

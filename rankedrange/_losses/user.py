@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Self
 import numba
 import numpy as np
 
-from .._base import kernels
-from .._base.types import Array
+from .._data import kernels
+from .._support.types import Array
 from . import probes
 from .base import ConvexLoss
 from .margin import Margin, signs

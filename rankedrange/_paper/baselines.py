@@ -5,12 +5,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 
-from .._base.design import Design
-from .._base.ranking import top_k_hits
-from .._base.types import Array
+from .._data.design import Design
 from .._losses.base import Loss
 from .._losses.labels import RivalHinge
 from .._problems.base import Arguments, LinearProblem
+from .._ranking.selection import top_k_hits
+from .._support.types import Array
 
 Model = tuple[Array, Array]
 

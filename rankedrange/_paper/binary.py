@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from .._base.types import Array
 from .._problems.aorr import AoRRProblem
 from .._solver.result import Result
 from .._solver.solve import quiet_solve
+from .._support.types import Array
 from .runner import Part, Runner, Settings, collect, split
 
 DATA = ("monk", "australian", "phoneme", "titanic", "splice")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .. import datasets
-from .._base.files import replacing
-from .._base.types import Array
 from .._problems.aorr import AoRRProblem
 from .._solver.solve import quiet_solve
+from .._support.files import replacing
+from .._support.types import Array
 from .binary import DATA, LOSSES, Split, error
 from .runner import Runner, Settings, collect
 

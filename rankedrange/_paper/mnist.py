@@ -9,10 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from .. import datasets
-from .._base.types import Array
 from .._problems.aorr import AoRRProblem
 from .._problems.tkml import TKMLProblem
 from .._solver.solve import quiet_solve
+from .._support.types import Array
 from .baselines import Model, TopKSVM
 from .multilabel import KS, accuracy, report_starts
 from .runner import Part, Runner, Settings, collect

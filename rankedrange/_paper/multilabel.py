@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import MinMaxScaler
 
-from .._base.ranking import top_k_accuracy
-from .._base.types import Array
 from .._problems.tkml import TKMLProblem
+from .._ranking.selection import top_k_accuracy
 from .._solver.solve import quiet_solve
+from .._support.types import Array
 from . import baselines
 from .runner import Part, Runner, Settings, collect, split
 

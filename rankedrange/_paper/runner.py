@@ -16,8 +16,8 @@ import numpy as np
 from tqdm import tqdm
 
 from .. import __version__
-from .._base.files import replacing
-from .._base.types import Array
+from .._support.files import replacing
+from .._support.types import Array
 
 Scores = dict[tuple[str, ...], list[float]]  # a table's row, by its key columns -> one figure for each run
 

@@ -1,1 +1,1 @@
-"""What users build. A problem checks its input and chooses the parts of an objective, and is then frozen."""
+"""The objective, its convex subproblems, and the problems that users build from them."""

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any
 
-from .._base import checks
-from .._base.design import Design, read_only
-from .._base.types import Array
+from .._data.design import Design, read_only
 from .._losses import catalogue
 from .._losses.base import Loss
+from .._support import checks
+from .._support.types import Array
 from .base import Arguments, LinearProblem
 
 

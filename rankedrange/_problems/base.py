@@ -6,25 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import checks
-from .._base.design import Design, read_only
-from .._base.penalty import Penalty
-from .._base.types import Array
-from .._base.weighted import checked_range, same_shares
+from .._data.design import Design, read_only
 from .._losses.base import Loss
-from .._objective.base import SURROGATES, Objective, Subproblem
-from .._objective.linear import LinearObjective
+from .._losses.penalty import Penalty
+from .._ranking.weighted import checked_range, same_shares
+from .._support import checks
+from .._support.types import Array
+from .linear import LinearObjective
+from .objective import SURROGATES, Objective, Subproblem
 
 
 class Problem:
     """The mean of the losses ranked m + 1 to k among n, plus a penalty."""
 
     n: int
-    _parts: Any
+    _function: Any
     _frozen: Collection[str] = ()
 
     def _freeze(self, objective: Objective, **attributes: Any) -> None:
-        self.__dict__.update(attributes, n=objective.range.n, _parts=objective, _frozen={*attributes, "n"})
+        self.__dict__.update(attributes, n=objective.range.n, _function=objective, _frozen={*attributes, "n"})
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._frozen:  # it would go out of step with the objective
@@ -32,23 +32,25 @@ class Problem:
         super().__setattr__(name, value)
 
     @property
-    def parts(self) -> Any:
-        """The `Objective`, for the solver."""
-        return dataclasses.replace(self._parts, problem=self)
+    def function(self) -> Any:
+        """The objective function F, in the form that the solver works with."""
+        return dataclasses.replace(self._function, problem=self)
+
+    parts = function  # its name in release df620e6
 
     def objective(self, coef: Any, intercept: Any = 0.0) -> float:
         """F at these coefficients."""
-        return self._parts.point(self._parts.pack(coef, intercept)).objective
+        return self._function.point(self._function.pack(coef, intercept)).objective
 
     def losses(self, coef: Any, intercept: Any = 0.0) -> Array:
         """The n individual losses at these coefficients."""
-        return self._parts.point(self._parts.pack(coef, intercept)).losses
+        return self._function.point(self._function.pack(coef, intercept)).losses
 
     def subproblem(self, at: Any, surrogate: str = "trim") -> Subproblem:
         """The convex subproblem at a `Result`, a `Solution` or `(coef, intercept)`, for a backend to solve."""
         self.check_surrogate(surrogate)
-        parts = self.parts
-        return parts.subproblem(parts.point(parts.given("at", at)), surrogate)
+        function = self.function
+        return function.subproblem(function.point(function.given("at", at)), surrogate)
 
     def check_surrogate(self, surrogate: str) -> None:
         checks.choice("surrogate", surrogate, SURROGATES)
@@ -133,16 +135,16 @@ class LinearProblem(Problem):
     @property
     def class_sizes(self) -> Array:
         """The weight of each class."""
-        parts = self._parts
+        function = self._function
         return (
-            parts.table.class_sizes
-            if parts.distributed
-            else np.bincount(parts.loss.classes(), parts.range.weights)
+            function.table.class_sizes
+            if function.distributed
+            else np.bincount(function.loss.classes(), function.range.weights)
         )
 
     def range_arguments(self) -> tuple[Any, Any]:
         """The k and m that give this range over rows again: counts where they are whole, and otherwise shares."""
-        rows = self._parts.range
+        rows = self._function.range
         if checks.is_count(rows.k):
             return rows.k, self.class_m or rows.m
         if self.class_m is None:
@@ -168,7 +170,7 @@ class LinearProblem(Problem):
 
     def collapse_remedy(self, words: Mapping[str, str]) -> str:
         """What to change first when no model beats a constant. `words` are the caller's names for the settings."""
-        rows = self._parts.range
+        rows = self._function.range
         if rows.is_average:
             return "Check that the features say something about the target"
         names, now = f"{words['k']} or {words['m']}", f"{rows.k:.7g} and {rows.m:.7g}"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import checks
-from .._base.range import Range
-from .._objective.custom import CustomObjective
+from .._ranking.range import Range
+from .._support import checks
 from .base import Problem
+from .expressions import CustomObjective
 
 
 class CustomProblem(Problem):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checks
-from .._base.design import Design, read_only
-from .._base.types import Array
+from .._data.design import Design, read_only
 from .._losses.base import Loss
 from .._losses.tkml import LOSSES, MANY_LABELS
+from .._support import checks
+from .._support.types import Array
 from .base import Arguments, LinearProblem
 
 
@@ -105,11 +105,11 @@ class TKMLProblem(LinearProblem):
     @property
     def Y(self) -> Array:
         """`labels`, as a dense array."""
-        return read_only(self._parts.loss.y)
+        return read_only(self._function.loss.y)
 
     def check_surrogate(self, surrogate: str) -> None:
         super().check_surrogate(surrogate)
-        if surrogate != "trim" and not self._parts.range.is_average:
+        if surrogate != "trim" and not self._function.range.is_average:
             raise ValueError(
                 f"surrogate={surrogate!r} is not allowed with row_k={self.row_k}, row_m={self.row_m}: TKML's row "
                 "losses are not convex, so a range over rows needs surrogate='trim'."
@@ -135,7 +135,7 @@ class TKMLProblem(LinearProblem):
         return kind(checks.sparse_labels(name, y), self.k)
 
     def __repr__(self) -> str:
-        rows = "" if self._parts.range.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
+        rows = "" if self._function.range.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
         loss = "" if self.loss == "hinge" else f", loss={self.loss!r}"
         sizes = f"n={self.n}, d={self.d}, L={self.labels.shape[1]}, k={self.k}{loss}"
         return f"TKMLProblem({sizes}, alpha={self.alpha:g}{rows}{self._extras()})"

@@ -1,1 +1,1 @@
-"""The DCA loop, its starts and its endings."""
+"""The DCA loop, its starts and endings, its results, and studies of many solves."""

@@ -10,9 +10,9 @@ from .._backends.exact import Exact
 from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
-from .._dca.loop import Ending, Rules, descend
-from .._objective.base import Observer
-from .._objective.linear import LinearObjective
+from .._problems.linear import LinearObjective
+from .._problems.objective import Observer
+from .loop import Ending, Rules, descend
 from .record import Recorder
 
 _CHEAP_CONIC = 200_000  # a few seconds. Only for convex problems, where nothing but the minimum will do

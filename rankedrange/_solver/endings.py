@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
-from .._dca.loop import Ending, Rules
-from .._objective.base import Objective, Point
+from .._problems.objective import Objective, Point
+from .._support.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
+from .loop import Ending, Rules
 
 COLLAPSE_TOLERANCE = 1e-5
 _PROVED = 1e-6  # the gap that earns the word "reached", unless the user's tol is looser

@@ -10,11 +10,11 @@ from .._backends.exact import Exact
 from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
-from .._base import checks
-from .._dca.loop import Rules
-from .._objective.base import SURROGATES, Objective
-from .._starts.base import INITS
+from .._problems.objective import SURROGATES, Objective
+from .._support import checks
+from .loop import Rules
 from .result import Step
+from .starts.base import INITS
 
 _BACKENDS: dict[str, Callable[[Objective], Backend]] = {
     "auto": exact_or_sgd,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._backends.base import Solution, Trace
-from .._base.types import Array
-from .._objective.base import Objective, Observer, Point
+from .._problems.objective import Objective, Observer, Point
+from .._support.types import Array
 from .result import History, Iterates, Result, Step
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._backends.base import Trace
-from .._base import checks
-from .._base.columns import Columnar
-from .._base.design import Design
-from .._base.types import Array, RankedRangeWarning
+from .._data.design import Design
+from .._support import checks
+from .._support.columns import Columnar
+from .._support.types import Array, RankedRangeWarning
 from . import storage
 
 STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")

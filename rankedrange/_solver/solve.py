@@ -10,20 +10,20 @@ import numpy as np
 
 from .._backends.base import Backend
 from .._backends.exact import Exact
-from .._base import checks
-from .._base.types import RankedRangeWarning
-from .._dca.loop import Ending, descend
-from .._objective.custom import CustomObjective
 from .._problems.base import Problem, check_problem
-from .._starts.base import Plan, Start
-from .._starts.custom import custom_starts
-from .._starts.linear import linear_starts
-from .._starts.sampled import sampled_starts
+from .._problems.expressions import CustomObjective
+from .._support import checks
+from .._support.types import RankedRangeWarning
 from . import endings
 from .audit import audited
+from .loop import Ending, descend
 from .options import Options
 from .record import Recorder
 from .result import Result, Step
+from .starts.base import Plan, Start
+from .starts.custom import custom_starts
+from .starts.linear import linear_starts
+from .starts.sampled import sampled_starts
 from .validation import Keeper
 
 
@@ -70,7 +70,7 @@ def quiet_solve(
     """
     began = time.perf_counter()
     check_problem(problem)
-    options, objective = Options(backend, **settings), problem.parts.compacted()
+    options, objective = Options(backend, **settings), problem.function.compacted()
     problem.check_surrogate(options.surrogate)
     if options.keep_iterates and objective.distributed:
         raise ValueError(

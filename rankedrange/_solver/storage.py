@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._base.files import replacing
+from .._support.files import replacing
 
 T = TypeVar("T")
 _FORMAT, _VERSION = "rankedrange.Result", 2

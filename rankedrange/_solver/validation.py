@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._base.types import Array
-from .._objective.linear import LinearObjective
+from .._problems.linear import LinearObjective
+from .._support.types import Array
 
 
 class Keeper:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._base.types import Array
+from .._support.types import Array
 
 # Of our copies: the mean over the columns of their means, of their deviations, and of their means weighted by position.
 _STATISTICS = {

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import checks
-from .._base.types import Array, RankedRangeWarning
+from .._support import checks
+from .._support.types import Array, RankedRangeWarning
 from . import _coding, _synthetic
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import checks
-from .._base.types import Array
+from .._support import checks
+from .._support.types import Array
 
 # Dawson (1995), from the British Board of Trade's report, in KEEL's standardised coding.
 _CLASS, _AGE, _SEX = (-1.87, -0.923, 0.0214, 0.965), (-0.228, 4.38), (-1.92, 0.521)

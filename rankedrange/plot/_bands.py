@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.types import Array
 from .._solver.result import Result
-from .._studies import Study
+from .._solver.studies import Study
+from .._support.types import Array
 from ._gaps import drawable
 from ._style import effort, styles
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from .._base import checks
-from .._base.types import Array
 from .._solver.result import Result
-from .._studies import Study
+from .._solver.studies import Study
+from .._support import checks
+from .._support.types import Array
 from ._bands import draw_study
 from ._gaps import drawable, mark_floor
 from ._style import BLUE, RED, axes_or_new, effort, named, styles

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.types import Array, RankedRangeWarning
+from .._support.types import Array, RankedRangeWarning
 
 FLOOR = 1e-12  # smaller differences of F are rounding
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checks
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._solver.result import Result
+from .._support import checks
 from ..theory import _checks as _theory
 from ._style import BLUE, RED, axes_or_new, named, styles
 
@@ -29,8 +29,8 @@ def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
     >>> ax = rr.plot.sorted_losses(problem, result)
     """
     checks.in_memory("X", getattr(problem, "X", None))
-    ax, k, m = axes_or_new(ax), problem.parts.range.k, problem.parts.range.m
-    point = problem.parts.point(problem.parts.given("result", result))
+    ax, k, m = axes_or_new(ax), problem.function.range.k, problem.function.range.m
+    point = problem.function.point(problem.function.given("result", result))
     # With an m for each class, those set aside are not the worst.
     order = np.lexsort((-point.losses, ~point.aside))
     losses = point.losses[order]
@@ -71,7 +71,7 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
             f"problem is {problem!r}: boundary needs an AoRRProblem with classes and 2 features."
         )
     checks.in_memory("X", problem.X)
-    ax, X = axes_or_new(ax), problem.parts.design.dense(slice(None))
+    ax, X = axes_or_new(ax), problem.function.design.dense(slice(None))
     shades = itertools.cycle(("#56B4E9", "#E69F00", "#999999", "#F0E442", "#CC79A7"))
     for label, marker in zip(problem.classes, itertools.cycle("o^sDv")):
         rows = problem.y == label

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from .._studies import Path
+from .._solver.studies import Path
 from ._style import BLUE, RED, axes_or_new, styles
 
 _NAMED = 8  # coefficients in a path's legend: one for each colour

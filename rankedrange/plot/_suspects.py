@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import checks
-from .._robust import RobustClassifier, RobustRegressor
+from .._estimators import RobustClassifier, RobustRegressor
+from .._support import checks
 from ._style import BLUE, RED, axes_or_new
 
 _MOST_WRITTEN = 12  # classes whose figures fit in the cells

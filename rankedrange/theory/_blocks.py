@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.types import Array
 from .._dask import blocks, cluster
 from .._dask.table import Targets, weights_of
+from .._support.types import Array
 from ._reference import Reference, Terms, block_losses, penalty_of
 from ._report import RECOMPUTED, TIE, Check, judged, misplaced, outside_minimisers
 
@@ -73,7 +73,7 @@ class BlockReference:
     """F and the thresholds at given coefficients. `lam` and each of `hats` is the interval of Lemma 1's minimisers."""
 
     def __init__(self, problem: Any, coef: Array, intercept: Any) -> None:
-        table, ranks = problem.parts.table, problem.parts.range
+        table, ranks = problem.function.table, problem.function.range
         self._limits = np.array([ranks.m]) if ranks.limits is None else ranks.limits
         options = {
             "terms": Terms.of(problem),

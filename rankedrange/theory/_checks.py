@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import checks
-from .._base.ranking import labels_and_scores, tkml_loss
-from .._base.types import Array
+from .._ranking.selection import labels_and_scores, tkml_loss
+from .._support import checks
+from .._support.types import Array
 from ._reference import MARGIN_LOSSES, descending, least_lemma_form, lemma_form
 from ._report import Check, judged
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linprog, minimize
 
-from .._base import checks
-from .._base.types import Array
+from .._support import checks
+from .._support.types import Array
 from ._report import Check
 
 _WIDEST = 25  # gap between two scores: a wider one lowers the smooth loss by less than its accuracy

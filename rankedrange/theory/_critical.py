@@ -10,10 +10,10 @@ from .._backends.exact import Exact
 from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
-from .._base.types import Array
-from .._objective.base import Objective
-from .._objective.linear import LinearObjective
 from .._problems.base import Problem
+from .._problems.linear import LinearObjective
+from .._problems.objective import Objective
+from .._support.types import Array
 from ._reference import Reference, evaluate
 from ._report import Check, judged, skipped
 
@@ -57,8 +57,8 @@ def critical(
 ) -> Check:
     if not np.isfinite(reference.objective):
         return skipped("critical", "There is no subproblem at an infeasible point.")
-    objective, F = problem.parts.compacted(), reference.objective
-    point = objective.point(objective.pack(*problem.parts.unpack(theta)))
+    objective, F = problem.function.compacted(), reference.objective
+    point = objective.point(objective.pack(*problem.function.unpack(theta)))
     size = abs(F) + 10 * reference.noise / tolerance
     if F - objective.floor <= tolerance * size and objective.floor >= 0:
         return judged("critical", True, F / size, "F is 0 up to rounding, and no loss is negative.")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from .._base.types import Array
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
 from .._problems.tkml import TKMLProblem
+from .._support.types import Array
 from ._weighted import is_weighted, layout
 
 _LABELS_KEPT = 32  # of a row's label losses past the k-th. Smaller ones play no part in any check
@@ -131,11 +131,11 @@ def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
 def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
     labels, W = None, np.asarray(coef, dtype=float)
     if isinstance(problem, CustomProblem):
-        losses, penalty = problem.parts.terms(W)  # the user's own expressions
+        losses, penalty = problem.function.terms(W)  # the user's own expressions
         rounding = np.full(problem.n, 1e-9 * np.clip(np.median(np.abs(losses)), 1e-6, 1))
     else:
         assert isinstance(problem, AoRRProblem | TKMLProblem)
-        step = max(1, int(4e6 / max(problem.parts.design.row_size, np.size(intercept))))
+        step = max(1, int(4e6 / max(problem.function.design.row_size, np.size(intercept))))
         blocks = [
             _block(problem, slice(first, first + step), W, intercept) for first in range(0, problem.n, step)
         ]
@@ -146,7 +146,7 @@ def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
         taken = layout(problem, losses).range.taken(losses)
         ranged, weights = np.flatnonzero(taken), taken[taken > 0]
     else:
-        ranged, weights = np.argsort(-losses)[problem.parts.range.m : problem.parts.range.k], None
+        ranged, weights = np.argsort(-losses)[problem.function.range.m : problem.function.range.k], None
     objective = np.average(losses[ranged], weights=weights) + penalty
     noise = np.average(rounding[ranged], weights=weights) + 1e-300
     return Reference(losses, float(objective), labels, rounding, float(noise))

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._base import checks
-from .._base.types import Array
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.tkml import TKMLProblem
 from .._solver.record import Recorder
 from .._solver.result import Result
+from .._support import checks
+from .._support.types import Array
 from ._checks import ROUNDING, calibration, top_sum_gap
 from ._critical import critical, tolerance_for
 from ._reference import Reference, descending, evaluate, least_lemma_form, scalar_loss
@@ -25,7 +25,11 @@ _OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history u
 
 def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, int]]:
     """Each ranked range in the objective, as (values, k, m). The result reports the first one's thresholds."""
-    rows = [] if is_weighted(problem) else [(reference.losses, problem.parts.range.k, problem.parts.range.m)]
+    rows = (
+        []
+        if is_weighted(problem)
+        else [(reference.losses, problem.function.range.k, problem.function.range.m)]
+    )
     if isinstance(problem, TKMLProblem) and reference.label_losses is not None:
         return [(reference.label_losses, problem.k + 1, problem.k), *rows]
     return rows
@@ -87,7 +91,7 @@ def _weighted_thresholds(problem: Problem, result: Result, reference: Reference)
 
 def _are_the_worst(problem: Problem, aside: Array, losses: Array, slack: Array) -> bool:
     """Whether the rows marked are the largest losses that fit in m whole, in each class that has its own."""
-    everyone = [Top("", np.arange(problem.n), np.ones(problem.n), problem.parts.range.m)]
+    everyone = [Top("", np.arange(problem.n), np.ones(problem.n), problem.function.range.m)]
     groups = layout(problem, losses).aside if is_weighted(problem) else everyone
     for _, rows, weights, amount in groups:
         marked, left = aside[rows], ~aside[rows] & (weights > 0)
@@ -148,7 +152,7 @@ def _are_its_rows(problem: Problem, result: Result, reference: Reference) -> str
     ):
         return "The reported losses are not those of the coefficients."
     if aside.shape != losses.shape or aside.all() or not _are_the_worst(problem, aside, losses, slack):
-        return f"The rows set aside are not the {problem.parts.range.m:g} with the largest losses."
+        return f"The rows set aside are not the {problem.function.range.m:g} with the largest losses."
     return ""
 
 
@@ -215,7 +219,7 @@ def _along_history(problem: Problem, result: Result) -> Check:
 
 
 def _calibration(problem: AoRRProblem, result: Result, lam: float, lam_hat: float) -> Check:
-    if problem.k >= problem.parts.range.total:
+    if problem.k >= problem.function.range.total:
         lam = 0.0  # every lam up to the least loss is optimal, and this is the one that clips nothing
     check = calibration(scalar_loss(problem), lam, lam_hat)
     if check.outcome == "holds":
@@ -237,7 +241,7 @@ class _Recomputed(NamedTuple):
 
 
 def _in_memory(problem: Problem, result: Result, theta: Array) -> _Recomputed:
-    reference = evaluate(problem, *problem.parts.unpack(theta))
+    reference = evaluate(problem, *problem.function.unpack(theta))
     lam, lam_hat = map(float, _reported(problem, reference))
     objective = _objective(result, reference, lambda: _are_its_rows(problem, result, reference))
     found = [_lemma1(problem, reference), _thresholds(problem, result, reference), objective]
@@ -247,12 +251,12 @@ def _in_memory(problem: Problem, result: Result, theta: Array) -> _Recomputed:
 def _in_blocks(problem: Problem, result: Result, theta: Array) -> _Recomputed:
     from ._blocks import BlockReference
 
-    own = BlockReference(problem, *problem.parts.unpack(theta))
+    own = BlockReference(problem, *problem.function.unpack(theta))
     fault = "The reported losses, or the rows set aside, are not those of the coefficients."
     objective = _objective(
         result,
         own.reference,
-        lambda: fault * (not own.agrees(result.losses, result.set_aside, problem.parts.table.sizes)),
+        lambda: fault * (not own.agrees(result.losses, result.set_aside, problem.function.table.sizes)),
     )
     found = [own.lemma1(), own.thresholds(result.lam, result.lam_hat), objective]
     return _Recomputed(
@@ -280,7 +284,7 @@ def _coefficients(problem: Any, model: Any) -> Any:
 
 def _as_result(problem: Problem, theta: Array, source: Any) -> Result:
     """What the solver would report of these coefficients. If they come from its own `source`, as that says."""
-    record = Recorder(problem.parts, 0.0)
+    record = Recorder(problem.function, 0.0)
     report = {"status": "converged", "message": "", "backend": "", "surrogate": "trim", "start": "given"}
     if isinstance(source, Result):
         report |= {"backend": source.backend, "validation_score": source.validation_score}  # type: ignore[dict-item]
@@ -328,25 +332,25 @@ def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: flo
         raise ValueError(f"verify takes a problem and a model, in that order, not {kinds}.")
     if max_size != np.inf:
         checks.number("max_size", max_size)
-    parts, has_history = problem.parts, isinstance(result, Result)
+    function, has_history = problem.function, isinstance(result, Result)
     if has_history and not (np.isfinite(result.coef).all() and np.isfinite(result.intercept).all()):
         failed = judged("objective", False, np.inf, "The coefficients are not finite.")
         others = ("lemma1", "thresholds", "descent", "critical")
         return Report([failed, *(skipped(name, failed.reason) for name in others)])
-    theta = parts.given("result", _coefficients(problem, result))
+    theta = function.given("result", _coefficients(problem, result))
     result = result if has_history else _as_result(problem, theta, getattr(result, "result_", None))
     tol = (
-        tolerance_for(parts, result.backend.rpartition(" ")[2])
+        tolerance_for(function, result.backend.rpartition(" ")[2])
         if tol is None
         else checks.number("tol", tol, positive=True)
     )
 
-    reference, thresholds, found, evaluated = (_in_blocks if parts.distributed else _in_memory)(
+    reference, thresholds, found, evaluated = (_in_blocks if function.distributed else _in_memory)(
         problem, result, theta
     )
     if has_history:
         found.append(_descent(result, reference))
-    if result.iterates is not None and not parts.distributed:
+    if result.iterates is not None and not function.distributed:
         found.append(_along_history(problem, result))
     if result.validation_score is None:
         found.append(critical(problem, theta, reference, result.surrogate, tol, max_size, evaluated))

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..._base import checks
-from ..._base.types import Array
-from ..._objective.base import Objective
-from ..._objective.linear import LinearObjective, LinearSubproblem
+from ..._problems.linear import LinearObjective, LinearSubproblem
+from ..._problems.objective import Objective
+from ..._support import checks
+from ..._support.types import Array
 from ..base import BuiltIn, Solution, solution_at
 from .minimizer import minimizer_for
 

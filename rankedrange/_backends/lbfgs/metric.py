@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dger
 
-from ..._base.types import Array
-from ..._base.whitening import variances_about
-from ..._objective.linear import LinearObjective
+from ..._data.whitening import variances_about
+from ..._problems.linear import LinearObjective
+from ..._support.types import Array
 
 _MOST_ROTATED = 1024  # features; more are only centred and scaled
 _BLAS_SPEED = 8  # so that rotating a gradient costs no more than the pass that found it

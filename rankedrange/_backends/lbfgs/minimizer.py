@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.blas import saxpy, sdot
 
-from ..._base.threads import serial_blas
-from ..._base.types import Array
-from ..._objective.base import Observer
-from ..._objective.linear import LinearObjective
+from ..._problems.linear import LinearObjective
+from ..._problems.objective import Observer
+from ..._support.threads import serial_blas
+from ..._support.types import Array
 from .metric import Metric
 
 Function = Callable[[Array], tuple[float, Array]]  # from theta to a value and its gradient

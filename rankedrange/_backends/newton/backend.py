@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..._base import checks
-from ..._base.threads import serial_blas
-from ..._objective.base import Evaluation, Objective
-from ..._objective.linear import LinearSubproblem
+from ..._problems.linear import LinearSubproblem
+from ..._problems.objective import Evaluation, Objective
+from ..._support import checks
+from ..._support.threads import serial_blas
 from ..base import BuiltIn, Solution
 from . import path
 from .smoothed import is_factored

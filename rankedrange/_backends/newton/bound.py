@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._base.types import Array
+from ..._support.types import Array
 from .smoothed import State, Step
 
 _ROUNDING = 1e-12  # of the sizes of its terms: a sum this small counts as 0

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._objective.base import Evaluation
-from ..._objective.linear import LinearSubproblem
+from ..._problems.linear import LinearSubproblem
+from ..._problems.objective import Evaluation
 from ..base import Solution, solution_at
 from . import system
 from .bound import lower_bound

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base import kernels
-from ..._base.penalty import Penalty
-from ..._base.threads import map_blocks
-from ..._base.types import Array
-from ..._base.whitened import Whitened
+from ..._data import kernels
+from ..._data.whitened import Whitened
 from ..._losses.base import ConvexLoss
-from ..._objective.base import Evaluation
-from ..._objective.linear import LinearObjective
+from ..._losses.penalty import Penalty
+from ..._problems.linear import LinearObjective
+from ..._problems.objective import Evaluation
+from ..._support.threads import map_blocks
+from ..._support.types import Array
 
 MOST_VARIABLES, _MOST_WORK = 2100, 3e10  # for a factorisation, and n times their square: a second or so each
 _ROW_WORK = 100  # multiplications that take as long as one score's terms

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._base.types import Array
+from ..._support.types import Array
 from .smoothed import State, Step
 
 _JITTERS = 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 1e1  # added to a unit diagonal in turn, until it can be factored

@@ -6,9 +6,9 @@ rows, the skipped ones too, and only a point that is really lower is ever return
 
 import numpy as np
 
-from ..._base.types import Array
-from ..._objective.base import Evaluation
-from ..._objective.linear import LinearSubproblem
+from ..._problems.linear import LinearSubproblem
+from ..._problems.objective import Evaluation
+from ..._support.types import Array
 from ..base import Solution
 from . import control
 from .control import Outcome

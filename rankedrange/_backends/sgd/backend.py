@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..._base import checks
-from ..._objective.base import Objective
-from ..._objective.linear import LinearSubproblem
+from ..._problems.linear import LinearSubproblem
+from ..._problems.objective import Objective
+from ..._support import checks
 from ..base import BuiltIn, Solution
 from . import control, labels
 from .adaptive import Adaptive

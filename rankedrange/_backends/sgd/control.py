@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.range import TopSum
-from ..._base.ranking import kth_largest
-from ..._base.types import Array
-from ..._base.whitening import is_diagonal
-from ..._objective.base import Evaluation
-from ..._objective.linear import LinearObjective
+from ..._data.whitening import is_diagonal
+from ..._problems.linear import LinearObjective
+from ..._problems.objective import Evaluation
+from ..._ranking.range import TopSum
+from ..._ranking.selection import kth_largest
+from ..._support.types import Array
 
 DIVERGED = 2  # times the best value, above which a stage is thrown away
 LEAST_SPARE = 0.25  # working rows below lam, for each row above it

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..._base.scores import row_blocks
-from ..._base.threads import serial_blas
-from ..._base.types import Array
-from ..._base.whitening import MOST_COLUMNS, variances_about
+from ..._data.scores import row_blocks
+from ..._data.whitening import MOST_COLUMNS, variances_about
 from ..._losses.leaders import mask_of
 from ..._losses.marked import entry_rows
 from ..._losses.tkml import TKML, as_top_k
-from ..._objective.base import Evaluation
-from ..._objective.linear import LinearObjective, LinearSubproblem
+from ..._problems.linear import LinearObjective, LinearSubproblem
+from ..._problems.objective import Evaluation
+from ..._support.threads import serial_blas
+from ..._support.types import Array
 from ..base import Solution, solution_at
 from .sweep import ActiveLabels, ProximalSteps, sweep_labels
 

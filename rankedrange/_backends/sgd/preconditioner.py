@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import rq
 
-from ..._base.design import Design
-from ..._base.threads import serial_blas
-from ..._base.types import Array
-from ..._base.whitening import MOST_COLUMNS, Root, decorrelate, standardise
+from ..._data.design import Design
+from ..._data.whitening import MOST_COLUMNS, Root, decorrelate, standardise
+from ..._support.threads import serial_blas
+from ..._support.types import Array
 
 _PROBES = 4  # random directions that estimate a row's leverage, to within about a half
 _SAMPLE = 2000, 4000  # the fewest and the most rows that estimate the covariance

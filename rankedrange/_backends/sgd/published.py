@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._objective.linear import LinearSubproblem
+from ..._problems.linear import LinearSubproblem
 from ..base import Solution, solution_at
 from .preconditioner import identity
 from .stage import Stage

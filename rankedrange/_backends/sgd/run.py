@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._base.types import Array
-from ..._objective.base import Evaluation
-from ..._objective.linear import LinearObjective, LinearSubproblem
+from ..._problems.linear import LinearObjective, LinearSubproblem
+from ..._problems.objective import Evaluation
+from ..._support.types import Array
 from ..base import Solution, Trace, solution_at
 from . import preconditioner
 from .preconditioner import Preconditioner

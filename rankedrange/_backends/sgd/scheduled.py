@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..._objective.linear import LinearSubproblem
+from ..._problems.linear import LinearSubproblem
 from ..base import Solution
 from .control import DIVERGED
 from .run import Run

@@ -9,12 +9,12 @@ of flipping from one to the other.
 import numpy as np
 from numba import uint64
 
-from ..._base import kernels
-from ..._base.compiling import compiled
-from ..._base.threads import map_blocks
-from ..._base.types import Array
-from ..._objective.base import Evaluation
-from ..._objective.linear import LinearSubproblem
+from ..._data import kernels
+from ..._problems.linear import LinearSubproblem
+from ..._problems.objective import Evaluation
+from ..._support.compiling import compiled
+from ..._support.threads import map_blocks
+from ..._support.types import Array
 from .preconditioner import Preconditioner
 
 _CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from numba import uint64
 
-from ..._base.compiling import compiled, inner
-from ..._base.kernels import SKIPPED, TRUE
-from ..._base.types import Array
+from ..._data.kernels import SKIPPED, TRUE
+from ..._support.compiling import compiled, inner
+from ..._support.types import Array
 
 
 class ActiveLabels(NamedTuple):

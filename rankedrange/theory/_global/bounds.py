@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.ranking import nonzero_medians
-from ..._base.types import Array
-from ..._objective.base import Point
-from ..._objective.linear import LinearObjective
+from ..._problems.linear import LinearObjective
+from ..._problems.objective import Point
+from ..._ranking.selection import nonzero_medians
+from ..._support.types import Array
 
 _BATCH = 400_000  # numbers in the largest array of one batch: enough to hide Python, and still in cache
 _GROSS = 20  # times its column's median deviation, beyond which an entry would flatten the rest

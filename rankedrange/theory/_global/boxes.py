@@ -4,8 +4,8 @@ from collections.abc import Generator
 
 import numpy as np
 
-from ..._base.types import Array
-from ..._objective.linear import LinearObjective
+from ..._problems.linear import LinearObjective
+from ..._support.types import Array
 from .bounds import Bounds, Boxes, variables
 from .enclosure import first_box
 from .incumbent import Incumbent

@@ -8,8 +8,8 @@ from collections.abc import Generator
 
 import numpy as np
 
-from ..._base.types import Array
-from ..._objective.linear import LinearObjective
+from ..._problems.linear import LinearObjective
+from ..._support.types import Array
 from .bounds import Bounds, Boxes, variables
 from .incumbent import Incumbent
 

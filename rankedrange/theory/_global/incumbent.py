@@ -9,11 +9,11 @@ import numpy as np
 from ..._backends.base import Backend
 from ..._backends.exact import Exact
 from ..._backends.newton import Newton
-from ..._base.types import Array
-from ..._dca.loop import Rules, descend
-from ..._objective.linear import LinearObjective
+from ..._problems.linear import LinearObjective
+from ..._solver.loop import Rules, descend
 from ..._solver.record import Recorder
 from ..._solver.result import Result
+from ..._support.types import Array
 
 _ROUNDING = 1e-12  # of F at zero weights. Below this an exact fit cannot be told from a better one
 _DESCENT = Rules(tol=1e-7, max_iter=100)  # as accurate as the default certificate; DCA needs far fewer steps

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..._base import checks
-from ..._objective.linear import LinearObjective
 from ..._problems.aorr import AoRRProblem
+from ..._problems.linear import LinearObjective
 from ..._solver.result import Result
 from ..._solver.solve import quiet_solve
+from ..._support import checks
 from . import boxes, rows
 from .enclosure import UnboundedSearchError
 from .incumbent import Incumbent, backend_for
@@ -136,18 +136,18 @@ def global_minimum(
     True
     """
     began = time.perf_counter()
-    if isinstance(problem, AoRRProblem) and problem.parts.distributed:
+    if isinstance(problem, AoRRProblem) and problem.function.distributed:
         raise ValueError(
             "global_minimum cannot take Dask data: it is for small problems. rr.solve and rr.verify can."
         )
     if not isinstance(problem, AoRRProblem):
         raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
-    if problem.parts.range.weights is not None:
+    if problem.function.range.weights is not None:
         raise ValueError(
             "global_minimum takes no sample_weight and no m by class. Repeat the rows, and give one m."
         )
     max_subsets, seconds = _limit("max_subsets", max_subsets), _limit("time_limit", time_limit)
-    objective, shown = problem.parts, verbose is None or checks.flag("verbose", verbose)
+    objective, shown = problem.function, verbose is None or checks.flag("verbose", verbose)
     names = _usable(objective, checks.choice("search", search, ["auto", *_SEARCHES]), max_subsets)
     if tol is None:
         tol = _FINE_TOL if rows.obstacle(objective, max_subsets) is None else _COARSE_TOL

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._backends.exact import Exact
-from ..._base.range import Range
-from ..._base.types import Array
-from ..._objective.linear import LinearObjective
+from ..._problems.linear import LinearObjective
+from ..._ranking.range import Range
+from ..._support.types import Array
 from .incumbent import Incumbent
 
 MOST_SIZE = 10_000  # the conic size beyond which thousands of convex problems take hours

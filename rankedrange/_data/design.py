@@ -1,0 +1,260 @@
+"""The feature matrix, dense or CSR, read in place and in blocks."""
+
+import copy
+from collections.abc import Iterator
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._support import checks, memory
+from .._support.threads import map_blocks, serial_blas
+from .._support.types import Array
+from . import kernels
+
+_BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
+_MANY_SCORES = 16  # from which a sparse row's scores are made together
+_CACHED = 100_000  # entries
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written. Kernels always get one, so they compile once for both kinds."""
+    view = array.view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def _matrix(name: str, X: Any) -> Any:
+    matrix: Any = X if sp.issparse(X) else checks.numeric(name, X)
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise ValueError(
+            f"{name} has shape {matrix.shape}: it must be 2-D, with at least one row and one feature."
+        )
+    if not sp.issparse(matrix):
+        return read_only(np.require(matrix, requirements=["C", "A"]))
+    matrix = matrix.tocsr()
+    data = np.ascontiguousarray(checks.numeric(name, matrix.data))
+    view = sp.csr_array(matrix.shape, dtype=data.dtype)  # the constructor would copy 64-bit indices
+    view.data = read_only(data)
+    view.indices = read_only(np.ascontiguousarray(matrix.indices))
+    view.indptr = read_only(np.ascontiguousarray(matrix.indptr, dtype=matrix.indices.dtype))
+    if view.nnz and not 0 <= view.indices.min() <= view.indices.max() < view.shape[1]:
+        raise ValueError(f"{name} has column indices outside 0..{view.shape[1] - 1}: the matrix is damaged.")
+    return view
+
+
+class Design:
+    """Some or all rows of a matrix. `places` holds each row's position in `matrix`."""
+
+    def __init__(self, X: Any, name: str = "X", checked: bool = False, uncorrelated: bool = False) -> None:
+        self.matrix = _matrix(name, X)
+        self.n, self.d = self.matrix.shape
+        self.sparse = sp.issparse(self.matrix)
+        self.row_size = max(self.matrix.nnz / self.n, 1.0) if self.sparse else float(self.d)
+        self.uncorrelated = uncorrelated  # whether the columns are known to be
+        self._places: Array | None = None
+        self._name, self._precision = name, np.dtype(np.float64)
+        self._columns: Array | None = None  # the user's number for each column, if some were left out
+        if not checked:
+            self.scores(np.zeros((1, self.d + 1)))  # which finds any NaN
+
+    @property
+    def arrays(self) -> tuple[Array, Array | None, Array | None]:
+        if self.sparse:
+            return read_only(self.matrix.data), read_only(self.matrix.indices), read_only(self.matrix.indptr)
+        return read_only(self.matrix.reshape(-1)), None, None
+
+    def places(self, rows: Array | slice) -> Array:
+        if self._places is not None:
+            return self._places[rows]
+        return np.arange(*rows.indices(self.n)) if isinstance(rows, slice) else rows
+
+    def subset(self, rows: Array | slice) -> "Design":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        part = self._copy()
+        part._places = self.places(rows)
+        part.n = len(part._places)
+        return part
+
+    def check_fits(self, scores: int, held: bool = True) -> None:
+        """Unless the scores are `held`, they are made in blocks."""
+        used = min(self.matrix.nnz, self.d) if self.sparse else self.d
+        memory.check_fits(self.n, self.d, scores, used, held)
+
+    def rough(self) -> "Design":
+        """A copy that multiplies several scores in the matrix's own precision, which is enough for a start."""
+        part = self._copy()
+        part._precision = self.matrix.dtype
+        return part
+
+    def take(self, rows: Array | slice, dtype: Any = np.float64) -> Any:
+        """A few rows, sparse if the matrix is. They may be a view."""
+        return self.matrix[rows if self._places is None and not self.sparse else self.places(rows)].astype(
+            dtype, copy=False
+        )
+
+    def dense(self, rows: Array | slice) -> Array:
+        """A few rows, dense and in float64."""
+        return self.take(rows).toarray() if self.sparse else self.take(rows)
+
+    def _suits_blas(self, scores: int) -> bool:
+        return scores >= _BLAS_SCORES and not self.sparse
+
+    def _suits_products(self, scores: int) -> bool:
+        return scores >= _MANY_SCORES and self.sparse
+
+    @cached_property
+    def _transposed(self) -> "Design":
+        return Design(self.take(slice(None)).T)
+
+    def add_product(self, dense: Array, out: Array) -> None:
+        """out += these sparse rows times `dense`, which has many columns."""
+
+        def task(block: slice) -> None:
+            kernels.add_product(*self.arrays, self.places(block), dense, out[block])
+
+        list(map_blocks(task, self.n, self.row_size * dense.shape[1] / _BLAS_SPEED))
+
+    def _copy(self) -> "Design":
+        part = copy.copy(self)
+        part.__dict__.pop("_transposed", None)
+        return part
+
+    def _cached(self, block: slice, n: int) -> Iterator[slice]:
+        """Parts of a block that stay in cache once copied."""
+        step, stop = max(_CACHED // self.d, 16), min(block.stop, n)
+        return (slice(first, min(first + step, stop)) for first in range(block.start, stop, step))
+
+    def scores(self, theta: Array) -> Array:
+        """(n, L) scores in float64, whatever the matrix's precision."""
+        out, arrays = np.empty((self.n, len(theta))), self.arrays
+
+        def task(block: slice) -> None:
+            kernels.score_rows(*arrays, self.places(block), np.ascontiguousarray(theta), out[block])
+
+        def product(block: slice) -> None:
+            for part in self._cached(block, self.n):
+                np.add(self.take(part, self._precision) @ weights, theta[:, -1], out=out[part])
+
+        if self._suits_products(len(theta)):
+            out[:] = theta[:, -1]
+            self.add_product(np.ascontiguousarray(theta.T), out)
+        elif self._suits_blas(len(theta)):
+            weights = np.ascontiguousarray(theta[:, :-1].T, dtype=self._precision)
+            with serial_blas(), np.errstate(all="ignore"):
+                list(map_blocks(product, self.n, self.row_size * len(theta) / _BLAS_SPEED))
+        else:
+            list(map_blocks(task, self.n, self.row_size * len(theta)))
+        # Among many scores, a NaN in the row shows in all.
+        if not np.isfinite(out[:, :1] if self._suits_products(len(theta)) else out).all():
+            self._refuse_broken(out if not theta.any() else self.scores(np.zeros((1, self.d + 1))))
+        return out
+
+    def _refuse_broken(self, zero_scores: Array) -> None:
+        """Raise if the matrix is why a score is not finite. The user can change it at any time."""
+        row = int(np.isnan(zero_scores).any(axis=1).argmax())
+        values = self.dense(np.array([row]))[0]
+        for j in np.flatnonzero(~np.isfinite(values)):
+            column = j if self._columns is None else self._columns[j]
+            where = f"{self._name}[{self.places(np.array([row]))[0]}, {column}]"
+            raise checks.NotFinite(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
+
+    def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
+        arrays = self.arrays
+
+        def task(block: slice) -> Array:
+            out = np.zeros(shape)
+            kernel(*arrays, self.places(rows[block]), np.ascontiguousarray(weights[block]), out)
+            return out
+
+        parts = map_blocks(task, len(rows), self.row_size * shape[0], 20 * shape[0] * shape[1])
+        return sum(parts, start=next(parts))
+
+    def combine(self, rows: Array, weights: Array) -> Array:
+        """The (L, d + 1) gradient in theta, given the gradient in the scores of `rows`."""
+        # A zero costs the kernel nothing, unless BLAS is in single precision and so needs no copy.
+        scores = (
+            weights.shape[1]
+            if self._precision == np.float32
+            else int(np.count_nonzero(weights)) // max(len(rows), 1)
+        )
+        if self._suits_blas(scores) and len(rows):
+            return np.column_stack(
+                [self._product(rows, weights.astype(self._precision)), weights.sum(axis=0)]
+            )
+        if 2 * np.count_nonzero(weights) < weights.size:  # many rows need not even be fetched
+            live = np.flatnonzero(weights[:, 0] if weights.shape[1] == 1 else weights.any(axis=1))
+            rows, weights = rows[live], weights[live]
+        return self._accumulate(kernels.add_rows, rows, weights, (weights.shape[1], self.d + 1))
+
+    def add_to(self, gradient: Array, weights: Array) -> None:
+        """`combine` of all rows, added to a Fortran-ordered array. It suits weights that are seldom 0."""
+        if self._suits_products(len(gradient)):
+            self._transposed.add_product(weights, gradient.T[:-1])
+            gradient[:, -1] += weights.sum(axis=0)
+        else:
+            gradient += self.combine(np.arange(self.n), weights)
+
+    def combine_entries(self, rows: Array, labels: Array, weights: Array, width: int) -> Array:
+        """`combine`, for weights that are given one by one with their rows and labels."""
+        out = np.zeros((width, self.d + 1))
+        kernels.add_entries(*self.arrays, self.places(rows), labels, weights, out)
+        return out
+
+    def _product(self, rows: Array, weights: Array) -> Array:
+        in_order = np.array_equal(rows, np.arange(len(rows)))  # so that slices will do, which copy nothing
+
+        def task(block: slice) -> Array:
+            total = np.zeros((weights.shape[1], self.d))
+            for part in self._cached(block, len(rows)):
+                total += weights[part].T @ self.take(part if in_order else rows[part], self._precision)
+            return total
+
+        with serial_blas():
+            return reduce(np.add, map_blocks(task, len(rows), self.row_size * weights.shape[1] / _BLAS_SPEED))
+
+    def fused(
+        self, loss: kernels.KernelLoss, theta: Array, low: float, high: float
+    ) -> tuple[Array, Array, Array]:
+        """In one pass: the losses, their slopes, and the gradient of the sum of those between `low` and `high`."""
+        arrays, labels = self.arrays, len(theta)
+        values, slopes = np.empty(self.n), np.empty((self.n, labels))
+
+        def task(block: slice) -> Array:
+            out = kernels.Fused(low, high, values, slopes, 0 * theta, np.empty((1, labels)), np.empty(labels))
+            kernels.fused_rows(*arrays, self.places(block), loss, block.start, theta, out)
+            return out.gradient
+
+        return (
+            values,
+            slopes,
+            reduce(np.add, map_blocks(task, self.n, self.row_size * labels, 20 * theta.size)),
+        )
+
+    def moments(self, rows: Array, weights: Array) -> Array:
+        """The weighted column sums of `rows`, and those of their squares."""
+        return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
+
+    def densities(self) -> Array:
+        """The share of the rows in which each column is not 0."""
+        parts = np.array_split(np.arange(self.n), int(self.n * self.row_size / (10 * _CACHED)) + 1)
+        return sum((self.take(part) != 0).sum(axis=0) for part in parts) / self.n
+
+    def used_columns(self) -> Array | None:
+        """The columns that hold anything, if most are empty: fewer are not worth a copy of the matrix."""
+        if not self.sparse:
+            return None
+        used = np.zeros(self.d, dtype=bool)
+        used[self.matrix.indices] = True
+        used = np.flatnonzero(used)
+        return (used if len(used) else np.arange(1)) if 2 * len(used) < self.d else None
+
+    def on_columns(self, columns: Array) -> "Design":
+        part = self._copy()
+        part.matrix = _matrix(self._name, self.matrix[:, columns])
+        part.d = len(columns)
+        part._columns = columns
+        part.row_size = min(self.row_size, part.d)
+        return part

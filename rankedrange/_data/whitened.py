@@ -1,0 +1,95 @@
+"""Products with the whitened features Z: from a dense copy where that is small, and otherwise from X in place."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from .._support.threads import map_blocks
+from .._support.types import Array
+from .design import Design
+from .whitening import Whitening
+
+_COPIED = 1_000_000  # entries of Z
+_BLOCK = 200_000  # entries of a block that stays in cache while its Gram matrix is formed
+
+
+class Whitened:
+    """Callers hold `serial_blas`, so that results do not depend on the number of threads."""
+
+    def __init__(self, design: Design, whitening: Whitening, copy: Array | None = None) -> None:
+        self.design, self.whitening = design, whitening
+        if (
+            copy is None
+            and design.n * whitening.size <= _COPIED
+            and not (design.sparse and whitening.is_diagonal)
+        ):
+            copy = whitening.features(design, slice(None))
+        self._copy = copy
+
+    def subset(self, rows: Array) -> "Whitened":
+        if len(rows) == self.design.n:
+            return self
+        return Whitened(
+            self.design.subset(rows), self.whitening, None if self._copy is None else self._copy[rows]
+        )
+
+    @cached_property
+    def _rows(self) -> Array:
+        return np.arange(self.design.n)
+
+    def scores(self, V: Array) -> Array:
+        """Z V'."""
+        return self.design.scores(self.whitening.theta(V)) if self._copy is None else self._copy @ V.T
+
+    def combine(self, slopes: Array) -> Array:
+        """slopes' Z."""
+        if self._copy is None:
+            return self.whitening.gradient(self.design.combine(self._rows, slopes))
+        return slopes.T @ self._copy
+
+    def squares(self, weights: Array) -> Array:
+        """The diagonal of Z' diag(weights) Z, or an estimate."""
+        if self._copy is not None:
+            return weights @ np.square(self._copy)
+        whitening, total = self.whitening, weights.sum()
+        if not whitening.is_diagonal:  # the whitened features are about as large everywhere
+            return np.full(whitening.size, total)
+        first, second = self.design.moments(self._rows, weights)
+        spread = np.maximum(
+            second - whitening.centre * (2 * first - whitening.centre * total), 1e-14 * second
+        )
+        return np.append(spread * np.square(whitening.root), [total] * whitening.fit_intercept)
+
+    def magnitudes(self, weights: Array) -> Array:
+        """A bound on the sum of the sizes of the terms in `combine`, to which its rounding is proportional."""
+        whitening, total = self.whitening, weights.sum()
+        if self._copy is not None:
+            return np.sqrt(self.squares(weights) * total)
+        sizes = np.sqrt(self.design.moments(self._rows, weights)[1] * total)
+        sizes += np.abs(whitening.centre) * total
+        sizes = sizes * whitening.root if whitening.is_diagonal else sizes @ np.abs(whitening.root)
+        return np.append(sizes, [total] * whitening.fit_intercept)
+
+    def gram(self, form: Callable[[Array, slice], Array], scores: int) -> Array:
+        """The sum over blocks of `form(block of Z, its rows)`, which has a block for each pair of scores."""
+        if self._copy is not None:
+            return form(self._copy, slice(None))
+        design, whitening = self.design, self.whitening
+
+        def task(rows: slice) -> Array:
+            if not whitening.stable:
+                return form(whitening.features(design, rows), rows)
+            X = design.dense(rows)
+            centred = np.ones((len(X), whitening.size))
+            np.subtract(X, whitening.centre, out=centred[:, : whitening.rank])
+            return form(centred, rows)
+
+        parts = map_blocks(task, design.n, size=max(_BLOCK // (whitening.size * scores), 4 * whitening.size))
+        total = sum(parts, start=next(parts))
+        if not whitening.stable:
+            return total
+        root: Array = np.eye(whitening.size)
+        root[: whitening.rank, : whitening.rank] = whitening.whiten(np.eye(whitening.rank))
+        root = np.kron(np.eye(scores), root)
+        return root.T @ total @ root

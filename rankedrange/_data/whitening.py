@@ -1,0 +1,226 @@
+"""Coordinates in which the features have zero mean and unit covariance, so that no solver sees their units.
+
+A covariance squares the condition number, and so loses nearly collinear columns: two timestamps, or
+powers of a year. Where that would happen, the whitening comes from a QR factor of the rows instead.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import lapack
+
+from .._losses.penalty import Penalty
+from .._ranking.selection import nonzero_medians
+from .._support.threads import map_blocks, serial_blas
+from .._support.types import Array
+from .design import Design
+
+MOST_COLUMNS = 1024  # for a full whitening; wider data are only centred and scaled
+_MOST_WORK = 3e10  # n d^2: a second or so
+_BLOCK = 400_000  # entries of X copied at a time
+_STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
+# A fit to less variation than this share of a column's size loses all but two digits in its scores.
+_ROUNDING = 2e-14
+_MEDIAN_ROWS = 1000
+_GROSS = 100  # median deviations
+
+
+class Root(NamedTuple):
+    """`matrix` whitens centred rows. It has a column for each direction in which they vary by more than rounding."""
+
+    matrix: Array
+    stable: bool  # the covariance was good enough, and the matrix is triangular
+
+
+def cholesky_root(covariance: Array, centre: Array, ridge: float) -> Root | None:
+    variance = covariance.diagonal() + ridge
+    if not (variance > np.square(_ROUNDING / _STABLE * centre)).all():
+        return None
+    scale = 1 / np.sqrt(variance)
+    correlation = covariance * scale * scale[:, None]
+    np.fill_diagonal(correlation, 1)
+    factor, failed = lapack.dpotrf(correlation)
+    root = None if failed else lapack.dtrtri(factor)[0]
+    if root is None or not np.square(root).sum(axis=1).max() < 1 / _STABLE:
+        return None
+    return Root(root * scale[:, None], True)
+
+
+def _qr_root(blocks: Iterator[Array], centre: Array, ridge: float) -> Root:
+    factor = np.sqrt(ridge) * np.eye(len(centre))
+    for block in blocks:
+        factor = np.linalg.qr(np.vstack([block, factor]), mode="r")
+    size = np.hypot(np.linalg.norm(factor, axis=0), centre)
+    scale = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
+    _, values, directions = np.linalg.svd(factor * scale)
+    real = values > _ROUNDING * np.sqrt(len(centre))
+    return Root(directions[real].T * scale[:, None] / values[real], False)
+
+
+def _in_blocks(design: Design, task: Callable[[slice], Any], width: int) -> Iterator[Any]:
+    return map_blocks(task, design.n, size=max(_BLOCK // max(width, 1), 1))
+
+
+def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> tuple[Array, Root]:
+    """The weighted mean of the columns, and the inverse root of their covariance plus `ridge`."""
+    shares = weights / weights.sum()
+    centre = design.dense(shares.argmax(keepdims=True))[0] * centred  # near enough to subtract exactly
+
+    def block(rows: slice) -> Array:
+        return (design.dense(rows) - centre) * np.sqrt(shares[rows])[:, None]
+
+    def gram(rows: slice) -> Array:
+        part = block(rows)
+        return part.T @ part
+
+    with serial_blas():
+        if centred:
+            centre = centre + sum(
+                _in_blocks(design, lambda rows: np.sqrt(shares[rows]) @ block(rows), len(centre))
+            )
+        root = cholesky_root(reduce(np.add, _in_blocks(design, gram, len(centre))), centre, ridge)
+        step = max(_BLOCK // len(centre), 2 * len(centre))
+        blocks = (block(slice(first, first + step)) for first in range(0, design.n, step))
+        return centre, root or _qr_root(blocks, centre, ridge)
+
+
+def variances_about(centre: Array, square: Array) -> Array:
+    """From the mean squares, and the means or 0. Below 1e-14 of the first, the difference is rounding."""
+    return np.maximum(square - centre**2, 1e-14 * square)
+
+
+def standardise(
+    design: Design, rows: Array, weights: Array, ridge: float, centred: bool
+) -> tuple[Array, Array]:
+    """The weighted mean of the columns, and a factor for each that gives it unit variance."""
+    mean, square = design.moments(rows, weights / weights.sum())
+    centre = mean * centred
+    variance = variances_about(centre, square)
+    if not square.all():  # a column that these rows lack: as if one had it, at the size that it has elsewhere
+        everywhere = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))[1]
+        variance = np.where(square > 0, variance, everywhere)
+    variance += ridge
+    return centre, np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+
+
+def robust_units(X: Any) -> tuple[Array, Array]:
+    """Each column's lower median, and the median of its deviations that are not 0, as a dummy's mostly are."""
+    if not sp.issparse(X):
+        middle = (len(X) - 1) // 2
+        centre = np.partition(X, middle, axis=0)[middle]
+        return centre, nonzero_medians(np.abs(X - centre))
+    columns = sp.csc_array(X, copy=True)
+    columns.sum_duplicates()
+    columns.eliminate_zeros()
+    filled, sizes = np.diff(columns.indptr), np.abs(columns.data)
+    sizes = np.append(sizes[np.lexsort((sizes, np.repeat(np.arange(len(filled)), filled)))], 0)
+    centre, unit = np.zeros(len(filled)), sizes[np.where(filled, columns.indptr[:-1] + (filled - 1) // 2, -1)]
+    if len(full := np.flatnonzero(filled >= X.shape[0] / 2)):  # the median of any other column is 0
+        centre[full], unit[full] = robust_units(columns[:, full].toarray())
+    return centre, unit
+
+
+def grossness(design: Design) -> Array:
+    """How many times too large each row is to shape a whitening, and at least 1."""
+    centre, unit = robust_units(design.dense(slice(None, None, design.n // _MEDIAN_ROWS + 1)))
+    scale = np.divide(1 / _GROSS, unit, out=np.zeros_like(unit), where=unit > 0)
+
+    def task(rows: slice) -> Array:
+        return np.abs((design.dense(rows) - centre) * scale).max(axis=1)
+
+    return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e100)
+
+
+def is_diagonal(design: Design, penalty: Penalty) -> bool:
+    """An L1 penalty needs that, for a weight of 0 to be a variable of 0."""
+    return penalty.l1 > 0 or design.d > MOST_COLUMNS or design.n * design.d**2 > _MOST_WORK
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """Variables V, of shape (L, size), that stand for theta: whitened weights, then the intercept if it is fitted."""
+
+    centre: Array
+    root: Array  # a matrix, or a vector for a diagonal one
+    fit_intercept: bool
+    stable: bool = True  # whether a Gram matrix may be formed first and whitened afterwards
+
+    @classmethod
+    def of(cls, design: Design, weights: Array, penalty: Penalty, fit_intercept: bool) -> "Whitening":
+        ridge = penalty.curvature
+        if is_diagonal(design, penalty):
+            return cls(
+                *standardise(design, np.arange(design.n), weights, ridge, fit_intercept), fit_intercept
+            )
+        centre, root = decorrelate(design, weights, ridge, fit_intercept)
+        return cls(centre, root.matrix, fit_intercept, root.stable)
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.root.ndim == 1
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[-1]
+
+    @property
+    def size(self) -> int:
+        return self.rank + self.fit_intercept
+
+    @cached_property
+    def _metric(self) -> Array:
+        return self.root.T @ self.root
+
+    def hessian(self, curvature: Any) -> Array:
+        """In the whitened weights, given each weight's curvature: one number for all, unless this is diagonal."""
+        return np.diag(self.hessian_diagonal(curvature)) if self.is_diagonal else curvature * self._metric
+
+    def hessian_diagonal(self, curvature: Any) -> Array:
+        return curvature * (np.square(self.root) if self.is_diagonal else self._metric.diagonal())
+
+    def unwhiten(self, gradient: Array) -> Array:
+        """A gradient in the weights that `whiten` turns into this one."""
+        if self.is_diagonal:
+            return np.divide(gradient, self.root, out=np.zeros_like(gradient), where=self.root > 0)
+        return gradient @ self._inverse_root
+
+    @cached_property
+    def _inverse_root(self) -> Array:
+        if self.stable:
+            return lapack.dtrtri(self.root)[0]
+        size = np.linalg.norm(self.root, axis=1)  # with equal rows, the small ones are not lost to rounding
+        scale = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
+        return np.linalg.pinv(self.root * scale[:, None], rtol=0) * scale
+
+    def whiten(self, centred: Array) -> Array:
+        """Centred rows, or gradients in the weights, in the new coordinates. The intercept is left out."""
+        return centred * self.root if self.is_diagonal else centred @ self.root
+
+    def weights(self, V: Array) -> Array:
+        return V[:, : self.rank] * self.root if self.is_diagonal else V[:, : self.rank] @ self.root.T
+
+    def theta(self, V: Array) -> Array:
+        W = self.weights(V)
+        return np.column_stack([W, V[:, -1] - W @ self.centre if self.fit_intercept else np.zeros(len(V))])
+
+    def locate(self, theta: Array) -> Array:
+        """The V that `theta` maps back to this one, as far as the scores can tell."""
+        W, b = theta[:, :-1], theta[:, -1:]
+        V = self.unwhiten(W) if self.is_diagonal else W @ self._inverse_root.T
+        return np.hstack([V, (b + W @ self.centre[:, None])[:, : self.fit_intercept]])
+
+    def gradient(self, in_theta: Array) -> Array:
+        """A gradient in theta, as one in V."""
+        level = in_theta[:, -1:]
+        return np.hstack(
+            [self.whiten(in_theta[:, :-1] - level * self.centre), level[:, : self.fit_intercept]]
+        )
+
+    def features(self, design: Design, rows: Array | slice) -> Array:
+        """The dense matrix Z for which the scores of `rows` are Z V'."""
+        Z = self.whiten(design.dense(rows) - self.centre)
+        return np.hstack([Z, np.ones((len(Z), int(self.fit_intercept)))])

@@ -1,1 +1,0 @@
-"""The one DCA loop, which both the starts and `solve` run."""

@@ -1,0 +1,1 @@
+"""The estimators with nothing to tune. Each estimates m from the data, and ends in an AoRR fit."""

@@ -1,0 +1,73 @@
+"""What the two estimators share: a fit in standard units, and the list of suspect rows."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
+
+from ..._data.design import Design
+from ..._solver.result import Result
+from ..._support.columns import frame
+from ..._support.types import Array, RankedRangeWarning
+from .. import inputs
+from ..base import LinearEstimator
+from ..inputs import Rows
+from .geometry import Distance, gross_distance, standardised
+
+MOSTLY_SPOILT = "The data look more than half spoilt, or nearly so, and no method can then tell the good rows"
+
+
+def too_few_rows(rows: int, needs: str) -> RankedRangeWarning:
+    return RankedRangeWarning(
+        f"Too few rows ({rows}) to estimate how many are wrong: that takes {needs}. The plain model is fitted."
+    )
+
+
+def counted(rows: Rows) -> Array:
+    """The positions of the rows that have any weight."""
+    return np.arange(len(rows.y)) if rows.weights is None else np.flatnonzero(rows.weights)
+
+
+class RobustEstimator(LinearEstimator):
+    random_state: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (n, d) and y. If it fails, the estimator is left as it was.
+
+        Only the ratios of `sample_weight` matter, and a row of weight 0 is left out.
+        """
+        return self._fit_whole(X, y, weights=sample_weight)
+
+    def _training_rows(self, X: Any, y: Any, weights: Any) -> Rows:
+        Design(X)  # which finds any NaN
+        return self._rows(X, y, weights)
+
+    def _later_rows(self, X: Any, y: Any, weights: Any = None) -> Rows:
+        check_is_fitted(self)
+        return self._rows(inputs.features(self, X, reset=False), y, weights)
+
+    def _choose_units(self, sample: Any) -> Distance:
+        """Set `offset_` and `unit_`, and return the distance that marks gross rows in those units."""
+        gross = gross_distance(sample)
+        self.offset_ = np.zeros_like(gross.centre) if sp.issparse(sample) else gross.centre
+        self.unit_ = 1 / gross.scale
+        return Distance(
+            (gross.centre - self.offset_) * gross.scale, np.ones_like(self.unit_), gross.threshold
+        )
+
+    def _standardised(self, X: Any) -> Any:
+        return standardised(X, self.offset_, self.unit_)
+
+    def _store(self, result: Result) -> None:
+        """`result_` stays in standard units, and the coefficients return to the features' own."""
+        super()._store(result)
+        self.coef_ = self.coef_ / self.unit_
+        self.intercept_ = self.intercept_ - self.coef_ @ self.offset_
+
+
+def suspects(X: Any, y: Any, order: Array, given: Array, suggested: Array, score: Array) -> Any:
+    """The frame that `review` returns, for the rows in `order`. Rows keep the labels of a pandas index."""
+    indexed = [data.index for data in (X, y) if hasattr(data, "iloc")]
+    row = indexed[0][order].to_flat_index() if indexed else order
+    return frame({"row": row, "given": given[order], "suggested": suggested[order], "score": score[order]})

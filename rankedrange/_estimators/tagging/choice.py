@@ -1,0 +1,140 @@
+"""Choosing a recipe on held-out rows. Another loss must win by more than chance, row for row."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._losses.leaders import are_right, leaders, looked_up
+from ..._losses.tkml import TopK, as_top_k
+from ..._problems.linear import LinearObjective
+from ..._support.threads import in_one_thread, map_blocks, serial_blas
+from ..._support.types import Array
+from .folds import Fold
+from .recipe import STOPS, Recipe, Trainer
+
+T = TypeVar("T")
+_PASSES = 4  # of a fold's work that must add up to a block, for a thread to repay sharing the interpreter
+_THREADED = 1e8  # the work of a pass from which it keeps the threads busy by itself
+_FIRST_RIDGE, _FACTOR, _MOST_MOVES = 3.0, 3.0, 8  # in the features' units; scikit-learn's C is 1 / ridge
+_DEPTH = 20  # labels past k whose order is judged too
+_CLEARLY, _SOMEWHAT = 1.0, 0.3  # standard errors by which another loss must lead, and another penalty
+# The lead that a loss's first trial needs, for its penalty to be moved.
+_PROMISING = {"smooth": -_CLEARLY, "hinge": 0.0}
+
+
+class Trial(NamedTuple):
+    recipe: Recipe
+    merits: Array  # of each held-out row
+    right: Array
+    models: Sequence[Array]  # of each fold, if they may serve as starts
+
+
+def _judged(rows: LinearObjective, theta: Array) -> tuple[Array, Array]:
+    """Each row's merit, and whether its top k are right. The merit adds the average precision of its ranking."""
+    true, k = as_top_k(rows.loss).true, as_top_k(rows.loss).k
+    ranking = leaders(true, rows.scores(theta), k + _DEPTH).labels
+    hits, right = looked_up(true, ranking) > 0, are_right(true, ranking[:, :k])
+    precisions = hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
+    return right + precisions.sum(axis=1) / np.minimum(np.diff(true.indptr), hits.shape[1]), right
+
+
+def _unit(objective: LinearObjective) -> float:
+    """A typical feature's variance where it is not 0: about 1 for words, and for standardised columns."""
+    design = objective.design
+    mean, square = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))
+    varied = square - mean**2 > 1e-12 * square
+    return float(np.median((square - mean**2)[varied] / design.densities()[varied])) if varied.any() else 1.0
+
+
+class Choice:
+    """Its `winner` is a recipe, and the top-k accuracy that it had."""
+
+    def __init__(self, objective: LinearObjective, folds: list[Fold]) -> None:
+        self._folds, self._work = folds, folds[0].training.pass_work
+        self._trainers = self._each(lambda i: Trainer(folds[i].training))
+        self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
+        self._weights /= self._weights.sum()
+        best = self._choose(as_top_k(objective.loss), _FIRST_RIDGE * _unit(objective))
+        self.winner = best.recipe, float(self._weights @ best.right)
+
+    def _choose(self, loss: TopK, ridge: float) -> Trial:
+        sizes = np.diff(loss.true.indptr)
+        best = self._climb(self._plain(Recipe("logistic", ridge)), self._plain_from)
+        # In the other losses, a row's labels share one slope.
+        ridge = best.recipe.ridge / np.sqrt(sizes.mean())
+        best = self._winner(best, self._climb(self._plain(Recipe("softmax", ridge)), self._plain_from))
+        start, ridge = best, ridge if best.recipe.loss == "logistic" else best.recipe.ridge
+
+        def again(last: Trial, ridge: float) -> Trial:
+            return self._own(start, last.recipe.loss, ridge)
+
+        suits_hinge = np.mean(sizes > loss.k) < 0.5  # or else it collapses
+        for name in ("smooth", "hinge") if suits_hinge else ("smooth",):
+            if self._beats(first := self._own(start, name, ridge), best, _PROMISING[name]):
+                best = self._winner(best, self._climb(first, again))
+        return best
+
+    def _each(self, task: Callable[[int], T]) -> list[T]:
+        """`task` of each fold's number. Folds of middling size run side by side."""
+        numbers = range(len(self._folds))
+        if len(numbers) == 1 or self._work >= _THREADED:
+            return list(map(task, numbers))
+        with serial_blas():
+            parts = map_blocks(
+                lambda some: [in_one_thread(partial(task, i)) for i in numbers[some]],
+                len(numbers),
+                _PASSES * self._work,
+            )
+            return [answer for part in parts for answer in part]
+
+    def _trial(self, recipe: Recipe, fit: Callable[[int], Array]) -> Trial:
+        def run(i: int) -> tuple[Array, Array, Array]:
+            theta = fit(i)
+            return *_judged(self._folds[i].held_out, self._trainers[i].restored(theta)), theta
+
+        merits, right, models = zip(*self._each(run), strict=True)
+        return Trial(recipe, np.concatenate(merits), np.concatenate(right), models if recipe.is_plain else ())
+
+    def _plain(self, recipe: Recipe, starts: Sequence[Array] = ()) -> Trial:
+        return self._trial(recipe, lambda i: self._trainers[i].plain(recipe, starts[i] if starts else None))
+
+    def _plain_from(self, last: Trial, ridge: float) -> Trial:
+        return self._plain(Recipe(last.recipe.loss, ridge, last.recipe), last.models)
+
+    def _own(self, start: Trial, loss: str, ridge: float) -> Trial:
+        """At the stopping point before the merit first falls."""
+        recipe = Recipe(loss, ridge, start.recipe)
+        walks = [
+            trainer.stops(recipe, theta) for trainer, theta in zip(self._trainers, start.models, strict=True)
+        ]
+        trials = (self._trial(recipe._replace(passes=passes), lambda i: next(walks[i])) for passes in STOPS)
+        best = next(trials)
+        for trial in trials:
+            if not self._beats(trial, best, 0):
+                break
+            best = trial
+        return best
+
+    def _beats(self, challenger: Trial, holder: Trial, errors: float) -> bool:
+        """By this many standard errors of the difference."""
+        differences = challenger.merits - holder.merits
+        lead = self._weights @ differences
+        return bool(lead > errors * np.sqrt(np.square(self._weights * (differences - lead)).sum()))
+
+    def _winner(self, holder: Trial, challenger: Trial) -> Trial:
+        return challenger if self._beats(challenger, holder, _CLEARLY) else holder
+
+    def _climb(self, best: Trial, attempt: Callable[[Trial, float], Trial]) -> Trial:
+        """Weaken the penalty for as long as that helps; if it never does, strengthen it."""
+        first = best.recipe.ridge
+        for factor in (1 / _FACTOR, _FACTOR):
+            for _ in range(_MOST_MOVES):
+                if not self._beats(trial := attempt(best, best.recipe.ridge * factor), best, _SOMEWHAT):
+                    break
+                best = trial
+            del trial  # its models
+            if best.recipe.ridge != first:
+                break
+        return best

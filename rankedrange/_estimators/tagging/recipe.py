@@ -1,0 +1,59 @@
+"""How a model is made: plain fits, each from the last, and then perhaps a few passes on a top-k loss."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from ..._losses.penalty import Penalty
+from ..._losses.tkml import LOSSES, as_top_k
+from ..._problems.linear import LinearObjective
+from ..._solver.starts.tagging import own_walk, plain_walk
+from ..._support.types import Array
+from .axes import principal_axes
+
+STOPS = (5, 14, 30, 60)  # the passes on a top-k loss after which it may stop
+_PLAIN_PASSES = 24
+_TOL = 2e-3
+
+
+class Recipe(NamedTuple):
+    loss: str
+    ridge: float  # alpha times the rows' total weight, so that more rows overrule it
+    start: "Recipe | None" = None  # few passes go with a model's start, so the refit takes the same way
+    passes: int = _PLAIN_PASSES
+
+    @property
+    def is_plain(self) -> bool:
+        return self.loss not in LOSSES
+
+
+class Trainer:
+    """Follows recipes on one set of rows. Its models are in coordinates of its own, until `restored`."""
+
+    def __init__(self, objective: LinearObjective) -> None:
+        self._axes = principal_axes(objective.design)
+        self._objective = objective if self._axes is None else objective.replace(design=self._axes.design)
+
+    def restored(self, theta: Array) -> Array:
+        return theta if self._axes is None else self._axes.theta(theta)
+
+    def _penalised(self, recipe: Recipe) -> LinearObjective:
+        return self._objective.replace(penalty=Penalty(recipe.ridge / self._objective.range.total))
+
+    def plain(self, recipe: Recipe, start: Array | None) -> Array:
+        walk = plain_walk(self._penalised(recipe), recipe.loss == "logistic", start=start)
+        return walk.advance(_TOL, recipe.passes)
+
+    def stops(self, recipe: Recipe, start: Array) -> Iterator[Array]:
+        """The model at each of the `STOPS`."""
+        own = as_top_k(self._objective.loss)
+        walk = own_walk(self._penalised(recipe).replace(loss=LOSSES[recipe.loss](own.marks, own.k)), start)
+        for before, passes in pairwise((0, *STOPS)):
+            yield walk.advance(_TOL / 2, passes - before)
+
+    def follow(self, recipe: Recipe) -> Array:
+        if recipe.start is None:
+            return self.plain(recipe, None)
+        if recipe.is_plain:
+            return self.plain(recipe, self.follow(recipe.start))
+        return next(islice(self.stops(recipe, self.follow(recipe.start)), STOPS.index(recipe.passes), None))

@@ -1,0 +1,121 @@
+"""Top-k measures as `scoring` arguments, for any classifier."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from ..._losses.leaders import are_right, best_labels, looked_up
+from ..._problems.tkml import is_label_matrix
+from ..._support import checks
+from ..._support.types import Array
+
+Measure = Callable[[Any, Array], Array]  # of CSR labels and each row's top k: one figure for each row
+
+
+def indicators(y: Any) -> Any:
+    """A label matrix of 0 and 1, or of -1 and 1, as a CSR mask."""
+    checks.in_memory("y", y)
+    array = y if sp.issparse(y) else np.asarray(y)
+    signed = not sp.issparse(y) and array.dtype.kind in "if" and (np.abs(array) == 1).all()
+    return checks.sparse_labels("y", array > 0 if signed else array)
+
+
+def top_labels(blocks: Iterable[Array], k: Any) -> Array:
+    """The places of each row's k highest scores, the best first, from blocks of rows."""
+    return np.concatenate([best_labels(f, checks.label_count(k, f.shape[1], f.shape[1]))[0] for f in blocks])
+
+
+def measured(measure: Measure, y: Any, top: Array, classes: Any, labels: int, sample_weight: Any) -> float:
+    if is_label_matrix(y):
+        truth = indicators(y)
+        if truth.shape != (len(top), labels):
+            raise ValueError(
+                f"y has shape {truth.shape}: it must have the shape of the scores, {(len(top), labels)}."
+            )
+    else:  # a class that training never saw is one more label, which is never predicted
+        places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
+        index = np.array([places.get(label, labels) for label in checks.vector("y", y).tolist()], dtype=int)
+        checks.same_rows("y", len(index), len(top))
+        truth = checks.one_hot(index, labels + 1)
+    return float(np.average(measure(truth, top), weights=sample_weight))
+
+
+def _label_scores(estimator: Any, X: Any) -> Array:
+    """(n, L), from whichever form the estimator gives them in."""
+    method = (
+        estimator.decision_function if hasattr(estimator, "decision_function") else estimator.predict_proba
+    )
+    scores = method(X)
+    if isinstance(scores, list):  # for each label, the probability of each value that it took in training
+        pairs = zip(scores, estimator.classes_, strict=True)
+        return np.column_stack([chances[:, np.asarray(values) == 1].sum(axis=1) for chances, values in pairs])
+    return np.column_stack([-scores, scores]) if np.ndim(scores) == 1 else np.asarray(scores)
+
+
+class _Scorer:
+    _weights_request: Any = None
+
+    def __init__(self, k: int) -> None:
+        self.k = checks.integer("k", k, 1)
+
+    def _measure(self, truth: Any, top: Array) -> Array:
+        raise NotImplementedError
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        if hasattr(estimator, "top_labels"):
+            top, labels = estimator.top_labels(X, self.k), len(estimator.classes_)
+        else:
+            scores = _label_scores(estimator, X)
+            top, labels = top_labels([scores], self.k), scores.shape[1]
+        return measured(self._measure, y, top, estimator.classes_, labels, sample_weight)
+
+    def set_score_request(self, *, sample_weight: Any) -> Self:
+        """Ask for weights under scikit-learn's metadata routing, as its own scorers do."""
+        self._weights_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weights_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        return True  # what a search asks of a scorer when routing is off
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.k})"
+
+
+class top_k_scorer(_Scorer):
+    """A `scoring` argument for model selection: top-k multi-label accuracy at this k, of any classifier.
+
+    Use it when searching over `TKMLClassifier`'s own k, since `score` always favours a larger one.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> X, y = rr.datasets.load("monk")
+    >>> rr.top_k_scorer(2)(rr.AoRRClassifier().fit(X, y), X, y)
+    1.0
+    """
+
+    def _measure(self, truth: Any, top: Array) -> Array:
+        return are_right(truth, top)
+
+
+class precision_at_k_scorer(_Scorer):
+    """A `scoring` argument for model selection: `precision_at_k`, of any classifier.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> X, y = rr.datasets.load("monk")
+    >>> rr.precision_at_k_scorer(2)(rr.AoRRClassifier().fit(X, y), X, y)
+    0.5
+    """
+
+    def _measure(self, truth: Any, top: Array) -> Array:
+        return looked_up(truth, top).mean(axis=1)

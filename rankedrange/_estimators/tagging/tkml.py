@@ -1,0 +1,93 @@
+"""The estimator that minimises a top-k multi-label objective."""
+
+from typing import Any, ClassVar
+
+from ..._problems.tkml import TKMLProblem
+from ..._support.types import RankedRangeWarning
+from ..base import WORDS, SingleFit
+from ..inputs import Rows
+from .base import Tagger
+
+
+class TKMLClassifier(Tagger, SingleFit):
+    """A linear model trained so that its k top-scoring labels cover, or lie within, the true ones.
+
+    Parameters
+    ----------
+    k : int or "auto"
+        The labels to predict. "auto" is the mean number of labels in a row that has any, rounded and
+        kept within 1 to L - 1.
+    alpha : float
+        The strength of the penalty.
+    row_k, row_m : int or float
+        A range over rows on top: the `row_m` rows with the largest losses are set aside.
+    loss : {"hinge", "smooth"}
+        The paper's loss, or one that does not collapse when rows have more than k labels.
+
+    Notes
+    -----
+    The other parameters, and the attributes, are those of `AoRRClassifier`. `coef_` always has shape
+    (L, d), `k_` is the k used, and for a label matrix `classes_` is 0 to L - 1. `fit` takes one
+    class for each row, or a dense or sparse (n, L) matrix of 0 and 1 (or ±1); `class_weight` needs the first.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> X, Y = make_multilabel_classification(100, n_classes=4, random_state=0)
+    >>> rr.TKMLClassifier(k=2, loss="smooth").fit(X, Y).predict_top_k(X).shape
+    (100, 2)
+    """
+
+    loss: str
+    alpha: float
+    l1_ratio: float
+    row_k: float
+    row_m: Any
+    fit_intercept: bool
+    _words: ClassVar[dict[str, str]] = WORDS | {"k": "row_k", "m": "row_m"}
+
+    def __init__(
+        self,
+        k: int | str = "auto",
+        alpha: float = 1e-4,
+        *,
+        row_k: float = 1.0,
+        row_m: Any = 0,
+        fit_intercept: bool = True,
+        backend: Any = "auto",
+        surrogate: str = "trim",
+        init: Any = "auto",
+        n_starts: int | None = None,
+        extrapolate: bool = True,
+        tol: float | None = None,
+        max_iter: int = 500,
+        warm_start: bool = False,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        verbose: bool = False,
+        random_state: Any = None,
+        guard: bool | None = None,
+        l1_ratio: float = 0.0,
+        class_weight: Any = None,
+        loss: str = "hinge",
+    ) -> None:
+        self._keep(locals())
+
+    def _range(self, rows: Rows) -> tuple[Any, Any, list[RankedRangeWarning]]:
+        self.k_ = self._count(rows)
+        return self.row_k, self.row_m, []
+
+    def make_problem(self, rows: Rows, k: Any, m: Any) -> TKMLProblem:
+        extras = {
+            "row_k": k,
+            "row_m": m,
+            "loss": self.loss,
+            "l1_ratio": self.l1_ratio,
+            "sample_weight": rows.weights,
+        }
+        return TKMLProblem(rows.X, rows.y, getattr(self, "k_", 1), self.alpha, self.fit_intercept, **extras)

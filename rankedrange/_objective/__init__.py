@@ -1,1 +1,0 @@
-"""Objectives and their convex subproblems: all that the DCA loop, the starts and the backends see."""

@@ -1,0 +1,63 @@
+"""A linear model's subproblem for cvxpy, in whitened variables so that the solver sees no units."""
+
+import numpy as np
+
+from .._data.whitened import Whitened
+from .._losses.base import ConvexLoss, Tilt
+from .._losses.penalty import Penalty
+from .._ranking.range import TopSum
+from .._support.threads import serial_blas
+from .._support.types import Array
+from .objective import Model, Point
+
+
+def linear_model(
+    features: Whitened,
+    loss: ConvexLoss,
+    top: TopSum,
+    tilt: Tilt | None,
+    penalty: Penalty,
+    anchor: Point,
+    divisor: float,
+) -> Model:
+    import cvxpy as cp
+
+    whitening, rank = features.whitening, features.whitening.rank
+    with serial_blas():
+        Z = whitening.features(features.design, top.rows)
+    loss, relative, unit, size = loss.subset(top.rows).rescaled(
+        anchor.scores[top.rows], ~anchor.aside[top.rows]
+    )
+    base, penalty = anchor.theta * relative, penalty.rescaled(unit, size)
+
+    V = cp.Variable((max(whitening.size, 1), loss.width))
+    scores, constraints = Z @ V if whitening.size else np.zeros((len(Z), 1)) @ V, []
+    if loss.width > 1:
+        # Several cones use each score; naming the scores keeps X in the program once.
+        scores, product = cp.Variable(scores.shape), scores
+        constraints = [scores == product]
+        if whitening.fit_intercept and loss.shift_invariant:
+            constraints.append(cp.sum(V[-1]) == 0)
+    total, offset = top.expression(loss.expression(scores)), 0.0
+    if tilt is not None:
+        total -= cp.sum(
+            cp.multiply(tilt.slopes * (unit / size), scores[np.searchsorted(top.rows, tilt.rows)])
+        )
+        offset = tilt.offset + relative * (tilt.slopes * anchor.scores[tilt.rows]).sum()
+    if rank:
+        root = whitening.root
+        change = cp.multiply(root[:, None], V[:rank]) if whitening.is_diagonal else root @ V[:rank]
+        total += divisor * penalty.expression(base[:, :-1].T / unit + change)
+
+    typical = 1.0 if top.weights is None else top.weights[top.rows].mean()
+
+    def theta() -> Array:
+        with serial_blas():
+            return base + unit * whitening.theta(V.value.T)
+
+    return Model(
+        cp.Problem(cp.Minimize(total / typical), constraints),
+        theta,
+        typical * size / divisor,
+        -offset / divisor,
+    )

@@ -1,0 +1,201 @@
+"""The objective of any convex cvxpy losses. theta is the variables' values, flattened and joined."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._ranking.range import Range
+from .._support import checks
+from .._support.types import Array
+from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
+
+_FEASIBLE = 1e-6  # the violation that a solver's answer may have, relative to the variables' size
+_RESOLVED = 1e-9
+_FAR = 1000  # times the answer: if that is no worse, the answer has no size of its own
+_STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
+
+
+def _joined(values: Iterable[Any]) -> Array:
+    return np.concatenate([np.ravel(v.toarray() if sp.issparse(v) else v) for v in values]).astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomObjective(Objective):
+    losses: Any
+    range: Range
+    penalty: Any
+    constraints: list[Any]
+    variables: list[Any]
+    parameters: list[Any]
+    problem: Any = None
+
+    @cached_property
+    def _limits(self) -> list[Any]:
+        domains = [self.losses, self.penalty, *self.variables]
+        return [*self.constraints, *(limit for expression in domains for limit in expression.domain)]
+
+    @property
+    def dimension(self) -> int:
+        return sum(variable.size for variable in self.variables)
+
+    def current(self) -> Array | None:
+        """The variables' values, if all are set."""
+        values = [variable.value for variable in self.variables]
+        return None if any(value is None for value in values) else _joined(values)
+
+    def _by_variable(self, theta: Array) -> Iterator[tuple[Any, Array]]:
+        ends = np.cumsum([variable.size for variable in self.variables])
+        for variable, part in zip(self.variables, np.split(theta, ends[:-1]), strict=True):
+            yield variable, part.reshape(variable.shape).copy()
+
+    def publish(self, theta: Array) -> None:
+        for variable, value in self._by_variable(theta):
+            variable.save_value(value)
+
+    def projected(self, theta: Array) -> Array:
+        """The nearest point at which each variable is as it was declared: symmetric, diagonal and so on."""
+        return _joined(variable.project(value) for variable, value in self._by_variable(theta))
+
+    @contextmanager
+    def solving(self) -> Iterator[None]:
+        if any(parameter.value is None for parameter in self.parameters):
+            raise ValueError("A cvxpy Parameter of this problem has no value: set each before solving.")
+        saved = [variable.value for variable in self.variables]
+        try:
+            yield
+        finally:
+            for variable, value in zip(self.variables, saved, strict=True):
+                variable.save_value(value)
+
+    def terms(self, theta: Array, slack: float = _FEASIBLE) -> tuple[Array, float]:
+        """The losses and the penalty, which is infinite where theta is infeasible."""
+        with self.solving(), np.errstate(all="ignore"):
+            self.publish(theta)
+            losses, penalty = np.array(self.losses.value, dtype=float), float(self.penalty.value)
+            allowed = slack * max(np.abs(theta).max(), 1)
+            feasible = all(np.max(limit.violation()) <= allowed for limit in self._limits)
+            feasible &= np.abs(self.projected(theta) - theta).max() <= allowed
+        if feasible and np.isfinite(losses).all() and np.isfinite(penalty):
+            return losses, penalty
+        return np.nan_to_num(losses, posinf=0, neginf=0), np.inf
+
+    def gradient(self, expression: Any, theta: Array) -> Array | None:
+        """A subgradient of a scalar expression of the variables, if cvxpy knows one."""
+        with self.solving():
+            self.publish(theta)
+            try:
+                gradients = expression.grad
+            except NotImplementedError:
+                return None
+        parts = [gradients.get(variable, np.zeros(variable.size)) for variable in self.variables]
+        if any(part is None for part in parts):
+            return None
+        return np.concatenate(
+            [
+                np.reshape(part.toarray() if sp.issparse(part) else part, variable.shape, order="F").ravel()
+                for variable, part in zip(self.variables, parts, strict=True)
+            ]
+        )
+
+    def pack(self, coef: Any, intercept: Any) -> Array:
+        theta = checks.finite("coef", coef)
+        if theta.size != self.dimension or np.any(intercept):
+            raise ValueError(
+                f"coef has {theta.size} entries: it must have {self.dimension}, with intercept 0."
+            )
+        return theta.flatten()
+
+    def unpack(self, theta: Array) -> tuple[Array, Any]:
+        return theta.copy(), 0.0
+
+    def point(self, theta: Array, scores: Array | None = None, slack: float = _FEASIBLE) -> Point:
+        losses, penalty = self.terms(theta, slack)
+        mean, lam, lam_hat = self.range.rank(losses)
+        return Point(theta, np.empty(0), losses, mean + penalty, lam, lam_hat, self.range)
+
+    def along(self, start: Point, end: Point, t: float) -> Point:
+        return self.point(start.theta + t * (end.theta - start.theta), slack=_STRICTLY_FEASIBLE)
+
+    def rounding(self, theta: Array, scores: Array) -> float:
+        """What a conic solver can resolve, beside the losses at the origin."""
+        return _RESOLVED * float(np.median(np.abs(self.terms(0 * theta)[0])))
+
+    def is_separated(self, point: Point) -> bool:
+        origin, grown = (self.point(point.theta * t, slack=_STRICTLY_FEASIBLE).objective for t in (0, _FAR))
+        return np.isfinite(origin) and grown <= point.objective < origin - _FEASIBLE * abs(origin)
+
+    def flattened(self) -> Any:
+        """theta, as a cvxpy expression."""
+        import cvxpy as cp
+
+        return cp.hstack([cp.vec(variable, order="C") for variable in self.variables])
+
+    def model(self, cost: Any, unit: float, offset: float = 0.0) -> Model:
+        """Minimise a cvxpy `cost` under the constraints. The solver sees it in `unit`s."""
+        import cvxpy as cp
+
+        def theta() -> Array:
+            for variable in self.variables:
+                if variable.value is None:  # it occurs in no kept loss
+                    variable.save_value(np.zeros(variable.shape))
+            found = self.current()
+            assert found is not None
+            return found
+
+        return Model(cp.Problem(cp.Minimize(cost / unit), self.constraints), theta, unit, offset)
+
+    def subproblem(
+        self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
+    ) -> "CustomSubproblem":
+        return CustomSubproblem(self, anchor, surrogate, descent)
+
+
+class CustomSubproblem(Subproblem):
+    objective: CustomObjective
+
+    def __init__(
+        self, objective: CustomObjective, anchor: Point, surrogate: str, descent: Descent | None
+    ) -> None:
+        super().__init__(objective, anchor, surrogate, descent)
+        self.linearized = np.flatnonzero(self.tangents)
+        self._offset = anchor.losses[self.linearized].sum() - self.linear_term @ anchor.theta
+
+    @cached_property
+    def linear_term(self) -> Array:
+        if len(self.linearized) == 0:
+            return np.zeros(len(self.anchor.theta))
+        slope = self.objective.gradient(self.objective.losses[self.linearized].sum(), self.anchor.theta)
+        if slope is None:
+            raise ValueError(
+                "surrogate='linearize' needs a gradient that cvxpy cannot give here: use 'trim'."
+            )
+        return slope
+
+    def _evaluate(self, theta: Array) -> Evaluation:
+        losses, penalty = self.objective.terms(theta)
+        total, lam = self.top.of(losses)
+        value = float(total - self.linear_term @ theta - self._offset) / self.divisor + penalty
+        return Evaluation(theta, np.empty(0), value, lam, np.where(self.top.kept, losses, -np.inf))
+
+    def subgradient(self, theta: Array) -> Array:
+        objective, shares = self.objective, self.top.shares(self.evaluate(theta).unclipped)
+        slope = objective.gradient(shares @ objective.losses / self.divisor + objective.penalty, theta)
+        if slope is None:
+            raise ValueError("cvxpy cannot give a gradient of these losses at this point.")
+        return slope - self.linear_term / self.divisor
+
+    def model(self) -> Model:
+        objective, divisor = self.objective, self.divisor
+        total = self.top.expression(objective.losses[self.top.rows])
+        if self.linear_term.any():
+            total -= self.linear_term @ objective.flattened()
+        # The solvers' tolerances are absolute below 1, so small losses are scaled up.
+        typical = float(np.clip(np.abs(self.anchor.losses[~self.anchor.aside]).mean(), 1e-8, 1))
+        return objective.model(
+            total / divisor + objective.penalty, typical / divisor, -self._offset / divisor
+        )

@@ -1,0 +1,369 @@
+"""The objective of a linear model, made of four parts: a design, a loss, a range over rows and a penalty.
+
+    F(W, b) = the range's mean of loss(scores)  +  penalty(W),     scores = X W' + b
+
+X is (n, d). W and b are one (L, d + 1) array `theta`, and scores are (n, L), with L = 1 for two
+classes and for regression.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._data.design import Design
+from .._data.scores import Scores, score_blocks, spread
+from .._data.whitened import Whitened
+from .._data.whitening import Whitening, grossness, is_diagonal
+from .._losses.base import Loss
+from .._losses.penalty import Penalty
+from .._ranking.range import Range
+from .._ranking.weighted import WeightedRange
+from .._support import checks, memory
+from .._support.threads import serial_blas
+from .._support.types import Array
+from . import conic, separation
+from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
+from .zeros import sparsified
+
+_CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
+_ROUNDING, _ROUNDING_ROWS = 4 * np.finfo(float).eps, 500
+_ROUNDING_SCORES = 50_000
+_FAR = 100  # whitened units, along a direction that is said to lose nothing
+_MANY_ROWS = 10_000  # from which a pass costs more than the Python that avoids it
+_FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
+
+
+@dataclass(frozen=True, eq=False)
+class LinearObjective(Objective):
+    design: Design
+    loss: Loss
+    range: Range
+    penalty: Penalty
+    fit_intercept: bool
+    problem: Any = None
+    columns: Array | None = None  # the user's number for each of the design's, if empty ones were left out
+    all_columns: int = 0  # and how many the user has
+
+    def replace(self, **parts: Any) -> "LinearObjective":
+        return dataclasses.replace(self, problem=None, **parts)
+
+    def on_rows(self, rows: Array) -> "LinearObjective":
+        """The same shares of fewer rows."""
+        return self.replace(
+            design=self.design.subset(rows), loss=self.loss.subset(rows), range=self.range.subset(rows)
+        )
+
+    def compacted(self) -> "LinearObjective":
+        """Without the columns that are empty, if those are most. Only the penalty sees them, so their weights are 0."""
+        used = self.design.used_columns()
+        if used is None:
+            return self
+        return dataclasses.replace(
+            self, design=self.design.on_columns(used), columns=used, all_columns=self.design.d
+        )
+
+    def gradient(
+        self, loss: Loss, theta: Array, shares: Array | Callable[[Array], Array]
+    ) -> tuple[float, Array]:
+        """The value and gradient of the rows' losses times their `shares`, plus the penalty, block by block.
+
+        Shares that are a function of the losses cost one more pass.
+        """
+        scores, gradient = Scores(self.design, theta), np.asfortranarray(self.penalty.gradient(theta))
+        gradient[:, -1] = 0  # the intercept has no penalty
+        shares = shares(loss.values(scores)) if callable(shares) else shares  # type: ignore[arg-type]
+        value = self.penalty.value(theta[:, :-1])
+        for rows, f in score_blocks(scores):
+            value += shares[rows] @ loss.subset(rows).of_many(f[:, None])[0]  # which leaves the slopes in f
+            f *= shares[rows, None]
+            self.design.subset(rows).add_to(gradient, f)
+        gradient[:, -1] *= self.fit_intercept
+        return value, gradient
+
+    def averaged(self) -> "LinearObjective":
+        """The ordinary convex model of the same rows."""
+        return self.replace(loss=self.loss.plain(), range=self.range.averaged())
+
+    @property
+    def convex(self) -> bool:
+        return super().convex and self.loss.convex
+
+    @property
+    def has_hessian(self) -> bool:
+        return self.loss.has_hessian
+
+    @property
+    def floor(self) -> float:
+        return self.loss.negligible
+
+    @property
+    def pass_work(self) -> float:
+        """The multiplications in one pass over the rows."""
+        return self.design.n * self.design.row_size * self.loss.width
+
+    @property
+    def variables(self) -> int:
+        return self.loss.width * (self.design.d + 1)
+
+    @property
+    def makes_zeros(self) -> bool:
+        return self.penalty.l1 > 0
+
+    @property
+    def has_conic_form(self) -> bool:
+        return self.loss.has_expression
+
+    @property
+    def conic_size(self) -> int:
+        return self.design.n * self.loss.width * (self.design.d + _CONE_FEATURES)
+
+    @cached_property
+    def counted(self) -> Array:
+        """Mask of the rows whose weight is not 0."""
+        return np.ones(self.design.n, dtype=bool) if self.range.weights is None else self.range.weights > 0
+
+    @property
+    def whitened(self) -> Whitened:
+        with serial_blas():  # before the cache's lock, which Python 3.11 shares among all instances
+            return self._whitened
+
+    @cached_property
+    def _whitened(self) -> Whitened:
+        # A gross row may or may not shape a Hessian, so it is scaled halfway back, on a log scale. Else, all the way.
+        gross = 1.0 if is_diagonal(self.design, self.penalty) else grossness(self.design)
+        weights = self.counted / gross ** (1 if self.loss.has_hessian else 2)
+        return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
+
+    def rounding(self, theta: Array, scores: Array) -> float:
+        """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
+        rows = np.flatnonzero(self.counted)
+        rows = rows[:: len(rows) // min(_ROUNDING_ROWS, _ROUNDING_SCORES // self.loss.width + 1) + 1].copy()
+        terms = abs(self.design.take(rows)) @ np.abs(theta[:, :-1].T) + np.abs(theta[:, -1])
+        loss, f, error = self.loss.subset(rows), scores[rows], _ROUNDING * terms
+        values = loss.values(f)
+        error[:, 1::2] *= -1  # a common shift may change nothing
+        change = np.maximum(np.abs(loss.values(f + error) - values), np.abs(loss.values(f - error) - values))
+        return float(np.nan_to_num(change) @ self.range.subset(rows).shares(values[None])[0])
+
+    def zeros(self) -> Array:
+        return np.zeros((self.loss.width, self.design.d + 1), order="F" if self.loss.in_blocks else "C")
+
+    def origin(self) -> Array:
+        """Zero weights, with intercepts in the midst of the targets."""
+        theta = self.zeros()
+        theta[:, -1] = self.loss.neutral() if self.fit_intercept else 0
+        return theta
+
+    def pack(self, coef: Any, intercept: Any) -> Array:
+        theta, width = self.zeros(), self.loss.width
+        d = self.all_columns or self.design.d
+        W, b = checks.numeric("coef", coef), checks.finite("intercept", intercept)
+        shape = (d,) if width == 1 else (width, d)
+        if W.shape not in (shape, (width, d)):
+            raise ValueError(f"coef has shape {W.shape}: it must have shape {shape}.")
+        if b.shape not in ((), (width,)):
+            raise ValueError(f"intercept has shape {b.shape}: it must be a number or have shape {(width,)}.")
+        if not self.fit_intercept and b.any():
+            raise ValueError(
+                f"intercept={intercept!r} is not allowed: with fit_intercept=False it must be 0."
+            )
+        theta[:, :-1] = checks.finite("coef", W if self.columns is None else W[..., self.columns])
+        theta[:, -1] = b
+        return theta
+
+    def unpack(self, theta: Array) -> tuple[Array, Any]:
+        W = theta[:, :-1].copy()
+        if self.columns is not None:
+            W = np.zeros((len(theta), self.all_columns))
+            W[:, self.columns] = theta[:, :-1]
+        return (W[0], float(theta[0, -1])) if len(theta) == 1 else (W, theta[:, -1].copy())
+
+    def canonical(self, theta: Array) -> Array:
+        """Where a common shift of the intercepts changes no loss, they sum to 0."""
+        shift = theta[:, -1].mean() if self.loss.shift_invariant else 0
+        if not abs(shift) > len(theta) * _ROUNDING * np.abs(theta[:, -1]).max():
+            return theta
+        centred = theta.copy()
+        centred[:, -1] -= shift
+        return self.canonical(centred)
+
+    def scores(self, theta: Array) -> Any:
+        return Scores(self.design, theta) if self.loss.in_blocks else self.design.scores(theta)
+
+    def check_scores_fit(self, backend: str) -> None:
+        """For a backend that holds every score, whatever the loss does."""
+        advice = (
+            f"backend={backend!r} holds every score for this problem. With backend='fastest' they are made in blocks, "
+            "unless the smooth loss has an L1 penalty, or the hinge a row_k or surrogate='linearize'"
+        )
+        if self.loss.in_blocks:
+            memory.check_fits(self.design.n, self.design.d, self.loss.width, self.design.d, advice=advice)
+
+    def point(self, theta: Array, scores: Array | None = None) -> Point:
+        if scores is None:
+            theta = self.canonical(theta)
+            scores = self.scores(theta)
+        losses = self.loss.values(scores)
+        mean, lam, lam_hat = self.range.rank(losses)
+        return Point(
+            theta, scores, losses, mean + self.penalty.value(theta[:, :-1]), lam, lam_hat, self.range
+        )
+
+    def along(self, start: Point, end: Point, t: float) -> Point:
+        if self.penalty.l1:  # a weight that has reached 0 stays there
+            return self.point(np.where(end.theta == 0, 0, start.theta + t * (end.theta - start.theta)))
+        if self.loss.in_blocks:
+            return self.point(start.theta + t * (end.theta - start.theta))
+        scores = end.scores - start.scores  # scores are linear, so no pass over X is needed
+        scores *= t
+        scores += start.scores
+        return self.point(start.theta + t * (end.theta - start.theta), scores)
+
+    def subproblem(
+        self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
+    ) -> "LinearSubproblem":
+        return LinearSubproblem(self, anchor, surrogate, descent)
+
+    def thresholds(self, point: Point) -> tuple[Any, Any]:
+        return self.loss.thresholds(point.scores) or super().thresholds(point)
+
+    def entered(self, before: Point, after: Point) -> int:
+        entered = self.range.entered(before.trimmed, after.trimmed)
+        regrouped = self.loss.regrouped(before.scores, after.scores)
+        return int(np.count_nonzero(entered if regrouped is None else entered | regrouped))
+
+    @cached_property
+    def _small_classes(self) -> dict[int, Array]:
+        """The rows of each class that could be set aside whole."""
+        classes = self.loss.classes() if self.range.trims else None
+        if classes is None:
+            return {}
+        sizes = np.bincount(classes, self.range.weights)
+        return {
+            int(c): np.flatnonzero((classes == c) & self.counted)
+            for c in np.flatnonzero(self.range.could_set_aside(sizes))
+        }
+
+    def class_aside(self, point: Point) -> int | None:
+        if not self._small_classes:
+            return None
+        highest_kept = point.losses[~point.aside & self.counted].max()
+        return next(
+            (c for c, rows in self._small_classes.items() if point.losses[rows].min() > highest_kept), None
+        )
+
+    def by_class(self, point: Point) -> tuple[Array, Array]:
+        if (classes := self.loss.classes()) is None:
+            return super().by_class(point)
+        return np.bincount(classes, self.range.weights), np.bincount(classes, point.trimmed)
+
+    def flat(self, intercept: Array) -> Point:
+        """The model with zero weights."""
+        theta = self.zeros()
+        theta[:, -1] = intercept
+        theta = self.canonical(theta)
+        return self.point(theta, None if self.loss.in_blocks else np.tile(theta[:, -1], (self.design.n, 1)))
+
+    def constants(self, near: Point) -> Iterator[Point]:
+        # A constant that sets a class aside never displaces a real model. But the answer may be one itself.
+        if self.fit_intercept and self.class_aside(near) is not None and spread(near.scores) < _FLAT:
+            yield self.flat(sum(f.sum(axis=0) for _, f in score_blocks(near.scores)) / self.design.n)
+        candidates = self.loss.constants(self.range, near.objective) if self.fit_intercept else []
+        if self.loss.convex or not candidates:  # a top-k loss's own is never worse, and orders the labels
+            candidates = [np.zeros(self.loss.width), *candidates]
+        if self._least_by_class(candidates) * (1 - _FLAT) > near.objective + self.floor:
+            return
+        yield min(map(self.flat, candidates), key=self.standing)
+
+    def _least_by_class(self, intercepts: list[Array]) -> float:
+        """The least F of these constants, from one row of each class; 0 where that shortcut does not apply."""
+        classes = self.loss.classes()
+        if (
+            classes is None
+            or self.range.weights is not None
+            or self.design.n < _MANY_ROWS
+            or self.loss.in_blocks
+        ):
+            return 0.0
+        sizes = np.bincount(classes)
+        present = np.flatnonzero(sizes)
+        one_each = self.loss.subset(np.array([(classes == c).argmax() for c in present]))
+        rows = WeightedRange(len(present), self.range.k, self.range.m, sizes[present] * 1.0)
+        return min(rows.rank(one_each.values(np.tile(b, (len(present), 1)))).mean for b in intercepts)
+
+    def is_separated(self, point: Point) -> bool:
+        if self.penalty or self.loss.numeric_targets() is not None:
+            return False
+        if (self.loss.correct(point.scores) | point.aside | ~self.counted).all() and point.objective < 0.5:
+            return True
+        if not (self.loss.convex and point.theta[:, :-1].any()) or self.variables > separation.MOST_VARIABLES:
+            return False
+        kept = np.flatnonzero(~point.aside & self.counted)
+        with serial_blas():
+            direction = separation.separating_direction(self.whitened.subset(kept), self.loss.y[kept] > 0)
+        if direction is None:
+            return False
+        with np.errstate(all="ignore"):  # a user's loss may punish large margins
+            return self.point(point.theta + _FAR * direction).objective <= point.objective * (1 + _FLAT)
+
+
+class LinearSubproblem(Subproblem):
+    """Its `loss` is convex, and its `tilt` is the linear term as a function of the scores."""
+
+    objective: LinearObjective
+
+    def __init__(
+        self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent | None
+    ) -> None:
+        super().__init__(objective, anchor, surrogate, descent)
+        self.loss, self.tilt = objective.loss.majorize(anchor.scores, surrogate, self.top.weights)
+        if self.tangents.any():
+            self.tilt = self.loss.tangent(anchor.scores, np.flatnonzero(self.tangents), self.tangents)
+
+    @cached_property
+    def linear_term(self) -> Array:
+        if self.tilt is None:
+            return self.objective.zeros()
+        return self.objective.design.combine(self.tilt.rows, self.tilt.slopes)
+
+    def _evaluate(self, theta: Array) -> Evaluation:
+        at_anchor, same_loss = theta is self.anchor.theta, self.loss is self.objective.loss
+        scores = self.anchor.scores if at_anchor else self.objective.scores(theta)
+        known = at_anchor and same_loss and self.anchor.losses.all()  # nothing was clipped
+        unclipped = self.anchor.losses.copy() if known else self.loss.unclipped(scores)
+        if at_anchor and (self.tilt is None or same_loss):  # it touches F there
+            unclipped[self.top.dropped] = -np.inf
+            return Evaluation(
+                theta,
+                scores,
+                self.anchor.objective,
+                0.0 if self.top.takes_all else self.anchor.lam,
+                unclipped,
+            )
+        total, lam = self.top.of(unclipped, 0)
+        unclipped[self.top.dropped] = -np.inf
+        if self.tilt is not None:
+            total -= self.tilt.offset + float((self.tilt.slopes * scores[self.tilt.rows]).sum())
+        value = total / self.divisor + self.objective.penalty.value(theta[:, :-1])
+        return Evaluation(theta, scores, value, lam, unclipped)
+
+    def sparsified(self, theta: Array, allowance: float) -> Evaluation:
+        return sparsified(self, self.objective.whitened.whitening, theta, allowance)
+
+    def subgradient(self, theta: Array) -> Array:
+        at = self.evaluate(theta)
+        shares = self.top.shares(at.unclipped) * (at.unclipped > 0)
+        rows = np.flatnonzero(shares)
+        slopes = self.loss.subset(rows).gradient(at.scores[rows]) * shares[rows, None]
+        gradient = (self.objective.design.combine(rows, slopes) - self.linear_term) / self.divisor
+        gradient[:, :-1] += self.objective.penalty.gradient(theta[:, :-1])
+        gradient[:, -1] *= self.objective.fit_intercept
+        return gradient
+
+    def model(self) -> Model:
+        parts = self.objective.whitened, self.loss, self.top, self.tilt, self.objective.penalty
+        return conic.linear_model(*parts, self.anchor, self.divisor)

@@ -1,0 +1,1 @@
+"""The ranked range: which ranks count, and how much."""

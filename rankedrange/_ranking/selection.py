@@ -1,0 +1,266 @@
+"""Ranked-range operators, by selection in linear time. Ties go to the lower index throughout."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from .._support import checks
+from .._support.types import Array
+
+_LONG = 5000  # values, from which bracketing beats a partition
+_BLOCK = 50_000
+
+
+def kth_largest(values: Array, k: int) -> float:
+    """s[k] of a vector.
+
+    A long one is first narrowed to a bracket read off a sample (Floyd and Rivest). That saves the
+    copy, and NumPy's vectorised partition slows twentyfold on the ties that hinge losses have at 0.
+    """
+    n = len(values)
+    if n > _LONG:
+        sample = np.sort(values[:: int(2 * n ** (1 / 3)) | 1])
+        at, margin = (n - k) * len(sample) // n, 2 * int(len(sample) ** 0.5)
+        low = sample[at - margin] if at >= margin else -np.inf
+        high = sample[at + margin] if at + margin < len(sample) else np.inf
+        under, over = values < high, values > low
+        upper = n - int(np.count_nonzero(under))
+        if k <= upper:
+            if np.count_nonzero(values > high) < k:
+                return float(high)
+        elif k <= np.count_nonzero(over):
+            values, k = values[np.flatnonzero(under & over)], k - upper
+        elif k <= np.count_nonzero(values >= low):
+            return float(low)
+    return float(np.partition(values, -k)[-k])
+
+
+def _clipped_sum(values: Array, low: float, high: float, inside: Array) -> float:
+    """Of the values that are `inside`, a block at a time so that no copy of all is made."""
+    blocks = (slice(first, first + _BLOCK) for first in range(0, len(values), _BLOCK))
+    return sum(np.einsum("i,i->", values[block].clip(low, high), inside[block]) for block in blocks)
+
+
+def _select_long(values: Array, k: int, m: int) -> tuple[float, float, float]:
+    lam = kth_largest(values, k) if k < len(values) else values.min()
+    inside = values > lam
+    above = np.count_nonzero(inside)
+    if m == 0:
+        return _clipped_sum(values, lam, np.inf, inside) + (k - above) * lam, lam, np.inf
+    lam_hat = kth_largest(values, m)
+    if not lam < lam_hat:
+        return (k - m) * lam, lam, lam_hat
+    inside &= values < lam_hat
+    tied_high = above - np.count_nonzero(inside) - m
+    total = _clipped_sum(values, lam, lam_hat, inside) + (k - above) * lam
+    return total + (tied_high * lam_hat if tied_high else 0), lam, lam_hat
+
+
+def select(values: Array, k: int, m: int) -> tuple[Any, Any, Any]:
+    """The sum of ranks m+1..k along the last axis, with lam = s[k] and lam_hat = s[m].
+
+    The range is summed directly: as a difference of two top sums it would drown in huge outliers.
+    """
+    n = values.shape[-1]
+    if values.ndim == 1 and n > _LONG:
+        return _select_long(values, k, m)
+    top = np.partition(values, n - k, axis=-1)[..., n - k :] if k < n else values.copy()
+    lam = top.min(axis=-1)
+    if m == 0:
+        return top.sum(axis=-1), lam, np.inf
+    top.partition(k - m, axis=-1)
+    return top[..., : k - m].sum(axis=-1), lam, top[..., k - m].copy()
+
+
+def largest(values: Array, k: int, kth: Any = None) -> Array:
+    """A mask of exactly k largest entries along the last axis. `kth` is s[k], if already known."""
+    if k == 0:
+        return np.zeros(values.shape, dtype=bool)
+    if kth is None:
+        kth = np.partition(values, -k, axis=-1)[..., -k]
+    kth = np.asarray(kth)[..., None]
+    mask = values >= kth
+    if np.count_nonzero(mask) == k * kth.size:
+        return mask
+    above, tied = values > kth, values == kth
+    return above | (tied & (tied.cumsum(axis=-1) <= k - above.sum(axis=-1, keepdims=True)))
+
+
+def top_shares(values: Array, k: int) -> Array:
+    """How much of each entry is among the k largest of its row: 1 or 0, and for ties at the edge an equal part."""
+    n = values.shape[1]
+    if k in (0, n):
+        return np.full((len(values), 1), float(k > 0)) + np.zeros(n)
+    kth = (
+        np.array([[kth_largest(row, k)] for row in values])
+        if n > _LONG
+        else np.partition(values, -k)[:, [-k]]
+    )
+    shares = (values >= kth).astype(float)
+    if shares.sum() > k * len(values):
+        tied = values == kth
+        shares -= tied * (
+            (shares.sum(axis=1, keepdims=True) - k) / np.maximum(tied.sum(axis=1, keepdims=True), 1)
+        )
+    return shares
+
+
+def nonzero_medians(sizes: Array) -> Array:
+    """For each column of non-negative values, the median of those that are not 0; 0 if all are."""
+    n, d = sizes.shape
+    return np.sort(sizes.T, axis=1)[np.arange(d), n - 1 - np.count_nonzero(sizes, axis=0) // 2]
+
+
+def label_losses(Y: Array, scores: Array) -> Array:
+    """s_j = [1 + f_j - min over true y of f_y]+, all 0 in a row with no true label."""
+    return np.maximum(1 + (scores - np.where(Y, scores, np.inf).min(axis=-1, keepdims=True)), 0)
+
+
+def top_k_hits(Y: Array, scores: Array, k: int) -> Array:
+    return (largest(scores, k) & Y).sum(axis=-1) == np.minimum(Y.sum(axis=-1), k)
+
+
+def _axis_last(name: str, array: Array, axis: int) -> Array:
+    if not checks.is_count(axis) or not -array.ndim <= axis < array.ndim:
+        raise ValueError(f"axis={axis!r} is not an axis of {name}, which has shape {array.shape}.")
+    if array.shape[axis] == 0:
+        raise ValueError(f"{name} has shape {array.shape}: it needs at least one value along axis {axis}.")
+    return np.moveaxis(array, axis, -1)
+
+
+def _range_sum(values: ArrayLike, k: float, m: float, axis: int) -> tuple[Any, int]:
+    array = _axis_last("values", checks.finite("values", values), axis)
+    k, m = checks.rank_range(k, m, array.shape[-1])
+    return select(array, k, m)[0], k - m
+
+
+def labels_and_scores(Y: Any, scores: ArrayLike, axis: int = -1) -> tuple[Array, Array]:
+    """A boolean label array and float scores of one shape, with labels on the last axis."""
+    given = checks.finite("scores", scores)
+    f = _axis_last("scores", given, axis)
+    if f.size == 0:
+        raise ValueError(f"scores has shape {given.shape}: it needs at least one row.")
+    shape = Y.shape if sp.issparse(Y) else np.shape(Y)
+    if shape == given.shape:
+        return np.moveaxis(checks.label_matrix("Y", Y), axis, -1), f
+    if shape != f.shape[:-1]:
+        raise ValueError(
+            f"Y has shape {shape}: it must be a 0/1 array of the scores' shape, {given.shape}, "
+            f"or class indices of shape {f.shape[:-1]}."
+        )
+    index = checks.finite("Y", Y)
+    truth = index[..., None] == np.arange(f.shape[-1])
+    if not truth.any(axis=-1).all():
+        raise ValueError(
+            f"Y holds {index[~truth.any(axis=-1)][0]:g}: class indices must be integers "
+            f"from 0 to {f.shape[-1] - 1}."
+        )
+    return truth, f
+
+
+def sorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
+    """Sum of ranked range: the (m+1)-th to the k-th largest values.
+
+    Parameters
+    ----------
+    values : array_like
+        Finite numbers.
+    k, m : int or float
+        Counts when integers, shares of the axis when floats. 0 <= m < k <= n.
+    axis : int
+        The axis to rank along; the result lacks it.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> float(rr.sorr([5, 100, 1, 3], k=3, m=1))
+    8.0
+    """
+    return _range_sum(values, k, m, axis)[0]
+
+
+def aorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
+    """Average of ranked range: `sorr` divided by k - m.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> float(rr.aorr([5, 100, 1, 3], k=1.0, m=0.25))
+    3.0
+    """
+    total, size = _range_sum(values, k, m, axis)
+    return total / size
+
+
+def tkml_loss(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> Any:
+    """The top-k multi-label loss of each row: the (k+1)-th largest of [1 + f_j - min_y f_y]+.
+
+    Parameters
+    ----------
+    Y : array_like or sparse matrix
+        0/1 labels of the shape of `scores`, or one class index for each row.
+    scores : array_like of shape (n, L)
+        One for each label.
+    k : int
+        1 <= k < L.
+    axis : int
+        The axis of `scores` that runs over labels.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.tkml_loss([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=1)
+    array([0., 2.])
+    """
+    truth, f = labels_and_scores(Y, scores, axis)
+    k = checks.label_count(k, f.shape[-1], f.shape[-1] - 1)
+    return select(label_losses(truth, f), k + 1, k)[0]
+
+
+def top_k_accuracy(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> float:
+    """The share of rows whose top k labels are all true, or include all the true ones.
+
+    Arguments are as for `tkml_loss`, and k may equal L. Exactly k labels are predicted: among
+    tied scores the lower index wins, so a constant model earns nothing from its ties.
+
+    References
+    ----------
+    Hu, Ying, Wang and Lyu, "Learning by Minimizing the Sum of Ranked Range", NeurIPS 2020.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.top_k_accuracy([0, 2], [[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]], k=2)
+    0.5
+    """
+    truth, f = labels_and_scores(Y, scores, axis)
+    return float(top_k_hits(truth, f, checks.label_count(k, f.shape[-1], f.shape[-1])).mean())
+
+
+def precision_at_k(Y: Any, scores: ArrayLike, k: int, axis: int = -1) -> float:
+    """The share of the rows' top k labels that are true. Arguments and ties are as for `top_k_accuracy`.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> rr.precision_at_k([[1, 0, 1], [0, 0, 1]], [[3.0, 1.0, 2.0], [3.0, 1.0, 2.0]], k=2)
+    0.75
+    """
+    truth, f = labels_and_scores(Y, scores, axis)
+    return float(
+        (largest(f, checks.label_count(k, f.shape[-1], f.shape[-1])) & truth).sum(axis=-1).mean() / k
+    )

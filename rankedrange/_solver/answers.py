@@ -1,0 +1,39 @@
+"""A backend's answer is taken for its coefficients alone. Its value is recomputed."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._backends.base import Solution
+from .._problems.objective import Point, Subproblem
+
+_ROUNDING = 1e-9  # of F: an answer this much worse than its start is just as good
+
+
+def checked(subproblem: Subproblem, answer: Any, tol: float, monotone: bool) -> tuple[Solution, Point]:
+    """The answer with its true value, and its point. One that cannot be used is a failure, at the start."""
+    objective, anchor = subproblem.objective, subproblem.anchor
+
+    slack = max(tol, _ROUNDING) * abs(anchor.objective) + max(objective.floor, 0)
+
+    def refused(reason: str) -> tuple[Solution, Point]:
+        return Solution(*objective.unpack(anchor.theta), anchor.objective, failure=reason), anchor
+
+    if not isinstance(answer, Solution):
+        return refused(f"it returned a {type(answer).__name__}, not an rr.Solution(coef, intercept)")
+    try:
+        theta = objective.pack(answer.coef, answer.intercept)
+    except ValueError as error:
+        return refused(answer.failure or f"its answer is unusable, since {str(error).rstrip('.')}")
+    if not answer.lower_bound <= anchor.objective + slack:
+        return refused(
+            f"its lower bound, {answer.lower_bound:.6g}, is above the start's {anchor.objective:.6g}"
+        )
+    if np.array_equal(theta, anchor.theta):
+        return replace(answer, value=anchor.objective), anchor
+    found = subproblem.evaluate(theta)
+    if found.value == np.inf or (monotone and found.value > anchor.objective + slack):
+        values = f"the surrogate is {found.value:.6g} there, and {anchor.objective:.6g} at the start"
+        return refused(answer.failure or f"it returned a worse point: {values}")
+    return replace(answer, value=found.value), objective.point(found.theta, found.scores)

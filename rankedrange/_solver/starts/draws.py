@@ -1,0 +1,97 @@
+"""Random samples of the rows, and random starts."""
+
+import numpy as np
+
+from ..._data.whitening import standardise
+from ..._problems.linear import LinearObjective
+from ..._support.types import Array
+from . import concentration
+from .polish import Landscape
+
+_GROWTH = 4  # from one subsample to the next
+_LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
+_LONGEST_RUN, _LEAST_RUNS = 16, 10_000  # neighbouring rows are read twice as fast, but may be alike
+_REPRESENTATIVES = 200  # at least, for weights to show in how often a row appears
+_RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
+_ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
+_NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
+
+
+def _sample(objective: LinearObjective, rng: np.random.Generator, size: int, rare: list[Array]) -> Array:
+    """About `size` random rows, with a few of each `rare` class."""
+    n, run = objective.design.n, int(np.clip(size // _LEAST_RUNS, 1, _LONGEST_RUN))
+    runs = np.sort(rng.choice(n // run, size // run, replace=False))
+    rows = (runs[:, None] * run + np.arange(run)).ravel()
+    if not rare:
+        return rows
+    return np.union1d(rows, np.concatenate([rng.permutation(members)[:_OF_EACH] for members in rare]))
+
+
+def subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
+    """Each `_GROWTH` times the last, ending with `objective` itself."""
+    n, d, rows = objective.design.n, objective.design.d, objective.range
+    least = max(
+        _LEAST_ROWS,
+        _LEAST_PER_FEATURE * d,
+        _LEAST_PER_VARIABLE * objective.variables,
+        2 * d * rows.total / rows.size,
+    )
+    sizes = [n // _GROWTH**i for i in range(1, n.bit_length()) if n // _GROWTH**i >= least]
+    classes, rare = objective.loss.classes() if sizes else None, []
+    if classes is not None:
+        rare = [np.flatnonzero(classes == c) for c in np.flatnonzero(np.bincount(classes) < _RARE * n)]
+    return [*(objective.on_rows(_sample(objective, rng, size, rare)) for size in reversed(sizes)), objective]
+
+
+def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:
+    """Gaussian weights that give scores of about unit size, whatever the features' units."""
+    design, penalty = objective.design, objective.penalty.curvature
+    centre, scale = standardise(
+        design, np.arange(design.n), np.ones(design.n), penalty, objective.fit_intercept
+    )
+    W = rng.normal(size=(objective.loss.width, design.d)) * scale / np.sqrt(design.d)
+    return np.column_stack([W, -(W * centre).sum(axis=1)])
+
+
+def has_exact_fits(objective: LinearObjective) -> bool:
+    """Whether this is regression on few enough features for a random handful of rows to miss every outlier."""
+    few = objective.variables <= min(concentration.MOST_VARIABLES, objective.design.n - 1)
+    return few and objective.loss.numeric_targets() is not None and objective.whitened.whitening.size > 0
+
+
+def exact_fits(landscape: Landscape, count: int, rng: np.random.Generator) -> Array:
+    objective, features = landscape.objective, landscape.features
+    Z = features.whitening.features(features.design, slice(None))
+    y = objective.loss.response()[:, 0] - landscape.origin[0, -1]
+    rows = objective.range.representatives(
+        len(y) if objective.range.weights is None else max(len(y), _REPRESENTATIVES)
+    )
+    return concentration.trimmed_fits(Z[rows], y[rows], 1 - objective.range.trimmed_share, count, rng)
+
+
+def subset_fits(landscape: Landscape, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
+    """Least-squares fits to random subsets. That serves every loss, since a start only has to rank the rows.
+
+    A classifier's are made as long as the `leader`, because least squares knows nothing of confidence.
+    """
+    objective, features = landscape.objective, landscape.features
+    n, size = objective.design.n, features.whitening.size
+    response = objective.loss.response() - landscape.origin[:, -1]
+    low, high = _ROWS_PER_VARIABLE
+    # In whitened variables, a subset's covariance is near the identity and need not be solved for.
+    rows = np.minimum(size * low * (high / low) ** rng.random(count), n / 2)
+    chances = (
+        1 / n if objective.range.weights is None else objective.range.weights[:, None] / objective.range.total
+    )
+    shares = (rng.random((n, count)) < rows * chances) / rows
+    x = features.combine((shares[:, :, None] * response[:, None, :]).reshape(n, -1)).reshape(count, -1)
+    if leader is not None and objective.loss.numeric_targets() is None:
+        x *= max(np.linalg.norm(leader), 1) / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
+    return x
+
+
+def restarts(x: Array, count: int, rng: np.random.Generator) -> Array:
+    """Points near x."""
+    return x + rng.normal(size=(count, len(x))) * np.linspace(*_NOISE, count)[:, None] * np.sqrt(
+        np.square(x).mean()
+    )

@@ -1,0 +1,210 @@
+"""`study`: one problem, solved by several variants over several seeds."""
+
+import copy
+import pickle
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+
+from ..._problems.base import Problem, check_problem
+from ..._problems.custom import CustomProblem
+from ..._support import checks
+from ..._support.columns import frame
+from ..result import History, Result
+from .rates import linear_rate
+from .runs import Run, attempt, check_options, gather
+
+_SUMMARY = ("runs", "converged", "best", "objective", "steps", "passes", "seconds", "rate")
+
+
+def _median(values: Iterable[float]) -> float:
+    known = [value for value in values if not np.isnan(value)]
+    return float(np.median(known)) if known else np.nan
+
+
+def _figures(runs: list[Result]) -> tuple[float, ...]:
+    return (
+        len(runs),
+        sum(run.status == "converged" for run in runs),
+        min((run.objective for run in runs), default=np.nan),
+        _median(run.objective for run in runs),
+        _median(run.n_iter for run in runs),
+        _median(run.history.inner_work.sum() for run in runs),
+        _median(run.history.seconds[-1] for run in runs),
+        _median(linear_rate(run.history.objective) for run in runs),
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """What `study` returns.
+
+    Attributes
+    ----------
+    variants : tuple of str
+        Their names.
+    seeds : tuple of int
+        Each run's `random_state`.
+    results : dict from (variant, seed) to Result
+        The finished solves.
+    failures : dict from (variant, seed) to str
+        Why each run that is missing from `results` is: its error, or "interrupted".
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> study = rr.study(problem, {"newton": {"backend": "newton"}}, seeds=2)
+    >>> len(study.summary())
+    1
+    """
+
+    variants: tuple[str, ...]
+    seeds: tuple[int, ...]
+    results: dict[tuple[str, int], Result]
+    failures: dict[tuple[str, int], str]
+
+    def runs(self, variant: str) -> list[Result]:
+        """One variant's results, by seed."""
+        checks.choice("variant", variant, self.variants)
+        return [result for (name, _), result in self.results.items() if name == variant]
+
+    def to_frame(self) -> Any:
+        """A DataFrame with a row for each outer step of each run: variant, seed, step, and the history."""
+        rows = [
+            (*key, step, *row)
+            for key, result in self.results.items()
+            for step, row in enumerate(result.history.rows())
+        ]
+        names = ["variant", "seed", "step", *History.columns()]
+        return frame({name: [row[i] for row in rows] for i, name in enumerate(names)})
+
+    def summary(self) -> Any:
+        """A DataFrame with a row for each variant.
+
+        `runs` finished, of which `converged` did; `best` is their lowest F. The rest are medians over
+        the seeds: the final `objective`, outer `steps`, `passes` of inner work, `seconds`, and the
+        `rate`, the median factor by which a step shrinks the gap to the run's own lowest F.
+        """
+        table = frame([dict(zip(_SUMMARY, _figures(self.runs(name)), strict=True)) for name in self.variants])
+        return table.set_axis(self.variants).rename_axis("variant")
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.variants))
+        lines = [
+            f"Study of {len(self.results)} runs"
+            + f", and {len(self.failures)} failures" * bool(self.failures)
+        ]
+        lines.append(" " * (width + 2) + "".join(f"{name:>11}" for name in _SUMMARY))
+        for name in self.variants:
+            lines.append(
+                f"  {name:<{width}}" + "".join(f"{value:>11.5g}" for value in _figures(self.runs(name)))
+            )
+        return "\n".join(lines)
+
+
+def _seeds(seeds: Any) -> tuple[int, ...]:
+    if not isinstance(seeds, Iterable):
+        return tuple(range(checks.integer("seeds", seeds, 1)))
+    listed = tuple(checks.integer(f"seeds[{i}]", seed, 0) for i, seed in enumerate(seeds))
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(
+            f"seeds={list(listed)} is not allowed: it must hold at least one seed, and none twice."
+        )
+    return listed
+
+
+def _settings(problem: Problem, variants: Any, shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each variant's options for `solve`, checked."""
+    if not isinstance(variants, Mapping) or not variants:
+        raise ValueError(f"variants={variants!r} is not allowed: it must map names to options of solve.")
+    settings = {}
+    for name, options in variants.items():
+        if not isinstance(name, str) or not isinstance(options, Mapping):
+            raise ValueError(
+                f"variants holds {name!r}: {options!r}: each entry must be a name and a dict of solve's options."
+            )
+        settings[name] = {**shared, **options}
+        if "random_state" in settings[name]:
+            raise ValueError(f"Variant {name!r}: random_state is not allowed, since `seeds` sets it.")
+        try:
+            check_options(problem, settings[name])
+        except ValueError as error:
+            raise ValueError(f"Variant {name!r}: {error}") from None
+    return settings
+
+
+def _run(name: str, seed: int, problem: Problem, settings: dict[str, Any]) -> Run:
+    """Whatever a solve may change is copied, as it would be for another process."""
+    if isinstance(problem, CustomProblem):
+        problem = pickle.loads(pickle.dumps(problem))
+    backend = copy.deepcopy(settings.get("backend", "auto"))
+    return attempt((name, seed), problem, {**settings, "backend": backend, "random_state": seed})
+
+
+def study(
+    problem: Problem,
+    variants: Mapping[str, Mapping[str, Any]],
+    seeds: int | Iterable[int] = 10,
+    n_jobs: int | None = None,
+    *,
+    verbose: bool = True,
+    **shared: Any,
+) -> Study:
+    """Solve one problem with each variant and each seed.
+
+    All options are checked before the first run. If a run fails, or you interrupt the study, the
+    finished runs are returned with a warning.
+
+    Parameters
+    ----------
+    problem : AoRRProblem, TKMLProblem or CustomProblem
+        What is minimised.
+    variants : mapping from a name to a mapping of `solve`'s options
+        The settings to compare.
+    seeds : int, or a sequence of them
+        Each run's `random_state`. A count means 0, 1, and so on.
+    n_jobs : int, optional
+        Processes, as in joblib. Only the times depend on it.
+    verbose : bool
+        Show a progress bar.
+    **shared
+        Options of `solve` for every variant that does not set them itself.
+
+    Returns
+    -------
+    Study
+        One solve for each variant and seed.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> study = rr.study(problem, {"newton": {"backend": "newton"}}, seeds=2)
+    >>> len(study.runs("newton"))
+    2
+    """
+    check_problem(problem)
+    if problem.function.distributed and n_jobs not in (None, 1):
+        raise ValueError(
+            f"n_jobs={n_jobs} is not allowed with Dask data, whose runs are parallel already: leave it None."
+        )
+    settings = _settings(problem, variants, shared)
+    seeds = _seeds(seeds)
+    verbose = checks.flag("verbose", verbose)
+    if n_jobs is not None and (not checks.is_count(n_jobs) or n_jobs == 0):
+        raise ValueError(f"n_jobs={n_jobs!r} is not allowed: it must be None, or an integer other than 0.")
+
+    def runs() -> Iterator[Run]:
+        # Seed by seed, so that a study cut short can still compare all its variants.
+        jobs = (
+            joblib.delayed(_run)(name, seed, problem, settings[name]) for seed in seeds for name in settings
+        )
+        yield from joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(jobs)
+
+    harvest = gather(runs(), [(name, seed) for name in settings for seed in seeds], "study", verbose)
+    harvest.warn(lambda key: f"{key[0]!r} with seed {key[1]}")
+    return Study(tuple(settings), seeds, harvest.results, harvest.failures)

@@ -1,0 +1,1 @@
+"""Argument checks, threads, compilation and memory limits. Nothing here knows the method."""
