@@ -18,7 +18,7 @@ from ._ranking.selection import aorr, precision_at_k, sorr, tkml_loss, top_k_acc
 from ._solver.result import History, Iterates, Result, Step, load_result
 from ._solver.solve import solve
 from ._solver.studies import Path, Study, path, study
-from ._support.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
+from ._support.warnings import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
 from .theory import verify
 
 if _typing.TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """What the estimators share: an all-or-nothing `fit`, the call to the solver, and linear scores."""
 
 import copy
-import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
@@ -16,9 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._solver.options import Options
 from .._solver.result import Result
 from .._support import checks
-from .._support.types import Array, ConvergenceWarning, RankedRangeWarning
+from .._support.types import Array
+from .._support.warnings import ConvergenceWarning, RankedRangeWarning
 from . import inputs
 from .inputs import Rows
+from .migrations import migrated
 from .weights import Census, auto_m, solve_with_class_weights
 
 # The remedies that warnings may name.
@@ -61,9 +62,7 @@ class LinearEstimator(BaseEstimator):
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from an earlier release lacks the parameters added since. They take their defaults."""
-        parameters = inspect.signature(type(self)).parameters.values()
-        super().__setstate__({p.name: p.default for p in parameters if p.default is not p.empty} | state)
+        super().__setstate__(migrated(type(self), state))
 
     def _rows(self, X: Any, y: Any, weights: Any, suffix: str = "") -> Rows:
         """X has been checked already."""

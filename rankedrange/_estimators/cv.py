@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold, check_cv
 from tqdm import tqdm
 
 from .._support import checks
-from .._support.types import CollapseWarning, RankedRangeWarning
+from .._support.warnings import CollapseWarning, RankedRangeWarning
 from . import grid
 from .aorr import AoRRClassifier, Predictions
 from .inputs import Rows

@@ -12,7 +12,8 @@ from sklearn.metrics import check_scoring
 
 from .._solver.result import Result
 from .._support import checks
-from .._support.types import Array, RankedRangeWarning
+from .._support.types import Array
+from .._support.warnings import RankedRangeWarning
 from .aorr import AoRRClassifier
 from .inputs import Rows
 from .weights import Census, auto_m

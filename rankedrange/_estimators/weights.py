@@ -14,7 +14,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from .._solver.result import Result
 from .._solver.solve import quiet_solve
 from .._support import checks
-from .._support.types import Array, ClassSetAsideWarning, RankedRangeWarning
+from .._support.types import Array
+from .._support.warnings import ClassSetAsideWarning, RankedRangeWarning
 from .inputs import Rows
 
 AUTO_SHARE, _OF_RAREST = 0.05, 4  # m="auto" is this share of the rows, and at most the rarest class over this

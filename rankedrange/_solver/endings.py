@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._problems.objective import Objective, Point
-from .._support.types import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
+from .._support.warnings import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
 from .loop import Ending, Rules
 
 COLLAPSE_TOLERANCE = 1e-5

@@ -12,7 +12,8 @@ from .._backends.base import Trace
 from .._data.design import Design
 from .._support import checks
 from .._support.columns import Columnar
-from .._support.types import Array, RankedRangeWarning
+from .._support.types import Array
+from .._support.warnings import RankedRangeWarning
 from . import storage
 
 STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")

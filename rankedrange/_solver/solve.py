@@ -13,7 +13,7 @@ from .._backends.exact import Exact
 from .._problems.base import Problem, check_problem
 from .._problems.expressions import CustomObjective
 from .._support import checks
-from .._support.types import RankedRangeWarning
+from .._support.warnings import RankedRangeWarning
 from . import endings
 from .audit import audited
 from .loop import Ending, descend

@@ -1,64 +1,16 @@
-"""Type aliases, and the warnings that `solve` issues."""
+"""Names for the types that recur."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, TypeAlias
 
-from numpy.typing import NDArray
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[Any]
-
-
-class RankedRangeWarning(UserWarning):
-    """Base class of this package's warnings.
-
-    Examples
-    --------
-    >>> import rankedrange as rr
-    >>> issubclass(rr.CollapseWarning, rr.RankedRangeWarning)
-    True
-    """
-
-
-class CollapseWarning(RankedRangeWarning):
-    """No model was found that beats a constant, so the constant was returned.
-
-    Examples
-    --------
-    >>> import rankedrange as rr
-    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=1)
-    >>> import warnings
-    >>> with warnings.catch_warnings(record=True, action="always") as caught:
-    ...     result = rr.solve(problem, "newton")
-    >>> result.status, caught[0].category is rr.CollapseWarning
-    ('collapsed', True)
-    """
-
-
-class ConvergenceWarning(RankedRangeWarning):
-    """The solve hit `max_iter`, a backend failed, or the objective has no unique minimiser.
-
-    Examples
-    --------
-    >>> import rankedrange as rr
-    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
-    >>> import warnings
-    >>> with warnings.catch_warnings(record=True, action="always") as caught:
-    ...     result = rr.solve(problem, "newton", init="average", max_iter=1)
-    >>> result.status, caught[0].category is rr.ConvergenceWarning
-    ('max_iter', True)
-    """
-
-
-class ClassSetAsideWarning(RankedRangeWarning):
-    """More than half of a class is set aside as outliers, or a tiny class has limited the trimming.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import rankedrange as rr
-    >>> problem = rr.AoRRProblem(np.arange(20.0)[:, None], np.arange(20) % 10 == 5, m=3)
-    >>> import warnings
-    >>> with warnings.catch_warnings(record=True, action="always") as caught:
-    ...     result = rr.solve(problem, "newton", random_state=0)
-    >>> rr.ClassSetAsideWarning in [each.category for each in caught]
-    True
-    """
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Array | sp.csr_array  # once checked
+MatrixLike: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix  # as a user gives it; frames are array-like
+Intercept: TypeAlias = float | Array  # a number for one score a row, else (L,)
+Coefficients: TypeAlias = tuple[Array, Intercept]  # a model as users see it: (coef, intercept)
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Limit: TypeAlias = float | Mapping[Hashable, float]  # m: a count or a share, or one for each class

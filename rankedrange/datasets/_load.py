@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._support import checks
-from .._support.types import Array, RankedRangeWarning
+from .._support.types import Array
+from .._support.warnings import RankedRangeWarning
 from . import _coding, _synthetic
 
 

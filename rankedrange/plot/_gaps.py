@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._support.types import Array, RankedRangeWarning
+from .._support.types import Array
+from .._support.warnings import RankedRangeWarning
 
 FLOOR = 1e-12  # smaller differences of F are rounding
 

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._data.design import Design
 from ..._solver.result import Result
 from ..._support.columns import frame
-from ..._support.types import Array, RankedRangeWarning
+from ..._support.types import Array
+from ..._support.warnings import RankedRangeWarning
 from .. import inputs
 from ..base import LinearEstimator
 from ..inputs import Rows

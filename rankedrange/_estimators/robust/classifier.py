@@ -11,7 +11,8 @@ from sklearn.base import ClassifierMixin
 from ..._problems.aorr import AoRRProblem
 from ..._support import checks
 from ..._support.threads import serial_blas
-from ..._support.types import Array, ClassSetAsideWarning, ConvergenceWarning, RankedRangeWarning
+from ..._support.types import Array
+from ..._support.warnings import ClassSetAsideWarning, ConvergenceWarning, RankedRangeWarning
 from ..inputs import Rows
 from ..weights import Census, solve_with_class_weights
 from .base import MOSTLY_SPOILT, RobustEstimator, counted, suspects, too_few_rows

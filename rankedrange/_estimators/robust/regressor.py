@@ -11,7 +11,8 @@ from ..._problems.aorr import AoRRProblem
 from ..._solver.solve import quiet_solve
 from ..._support import checks
 from ..._support.threads import serial_blas
-from ..._support.types import Array, ConvergenceWarning, RankedRangeWarning
+from ..._support.types import Array
+from ..._support.warnings import ConvergenceWarning, RankedRangeWarning
 from .. import inputs
 from ..inputs import Rows
 from ..weights import Census

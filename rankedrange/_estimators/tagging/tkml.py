@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from ..._problems.tkml import TKMLProblem
-from ..._support.types import RankedRangeWarning
+from ..._support.warnings import RankedRangeWarning
 from ..base import WORDS, SingleFit
 from ..inputs import Rows
 from .base import Tagger

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._problems.tkml import TKMLProblem
 from ..._support import checks
-from ..._support.types import RankedRangeWarning
+from ..._support.warnings import RankedRangeWarning
 from .base import Tagger
 from .choice import Choice
 from .folds import distinct_rows, folds

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ..._problems.base import Problem
 from ..._support import checks
-from ..._support.types import RankedRangeWarning
+from ..._support.warnings import RankedRangeWarning
 from ..options import Options
 from ..result import Result
 from ..solve import quiet_solve
