@@ -33,6 +33,7 @@ if _typing.TYPE_CHECKING:
         TKMLClassifier,
         TopKClassifier,
         precision_at_k_scorer,
+        review,
         top_k_scorer,
     )
 
@@ -73,6 +74,7 @@ __all__ = [
     "path",
     "precision_at_k",
     "precision_at_k_scorer",
+    "review",
     "solve",
     "sorr",
     "study",

@@ -4,6 +4,7 @@ from .aorr import AoRRClassifier, AoRRRegressor
 from .cv import AoRRClassifierCV
 from .robust.classifier import RobustClassifier
 from .robust.regressor import RobustRegressor
+from .robust.review import review
 from .tagging.scorers import precision_at_k_scorer, top_k_scorer
 from .tagging.tkml import TKMLClassifier
 from .tagging.topk import TopKClassifier
@@ -17,6 +18,7 @@ __all__ = [
     "TKMLClassifier",
     "TopKClassifier",
     "precision_at_k_scorer",
+    "review",
     "top_k_scorer",
 ]
 

@@ -67,8 +67,13 @@ class RobustEstimator(LinearEstimator):
         self.intercept_ = self.intercept_ - self.coef_ @ self.offset_
 
 
+def pandas_index(*data: Any) -> Any:
+    """That of the first frame or series, or None."""
+    return next((each.index for each in data if hasattr(each, "iloc")), None)
+
+
 def suspects(X: Any, y: Any, order: Array, given: Array, suggested: Array, score: Array) -> Any:
     """The frame that `review` returns, for the rows in `order`. Rows keep the labels of a pandas index."""
-    indexed = [data.index for data in (X, y) if hasattr(data, "iloc")]
-    row = indexed[0][order].to_flat_index() if indexed else order
+    index = pandas_index(X, y)
+    row = order if index is None else index[order].to_flat_index()
     return frame({"row": row, "given": given[order], "suggested": suggested[order], "score": score[order]})
