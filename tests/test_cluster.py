@@ -60,7 +60,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
 
 
 def test_a_large_fit_takes_few_passes(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(objective, "_DEAR", 1e5)
+    monkeypatch.setattr(objective, "_COSTLY", 1e5)
     monkeypatch.setattr(table, "_SAMPLE_ROWS", (10_000, 10_000))
     X, y = binary(200_000, 10)
     found = rr.AoRRClassifier(m=0.12, random_state=0).fit(*on_disk(tmp_path, X, y, 4)).result_

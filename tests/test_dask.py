@@ -46,7 +46,7 @@ def test_selection_matches_sorting(kind, few, monkeypatch):
     weights, order = rng.integers(4, size=400) * 0.5, np.argsort(-values, kind="stable")
     columns = [np.split(each, np.cumsum(SIZES)[:-1]) for each in (values, weights)]
     for amount in (0.2, 101.0, 177.7, weights.sum()):
-        (cut,) = selection.cuts(groups, columns, [amount], 400, weights.sum())
+        (cut,) = selection.edges(groups, columns, [amount], 400, weights.sum())
         taken = np.concatenate(
             [cut.taken(*block, number) for number, block in enumerate(zip(*columns, strict=True))]
         )

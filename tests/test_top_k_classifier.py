@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
 from rankedrange._estimators.tagging.axes import principal_axes
-from rankedrange._solver.starts.tagging import plain_walk
+from rankedrange._solver.starts.tagging import plain_fit
 
 
 @parametrize_with_checks([rr.TopKClassifier()])
@@ -25,7 +25,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 def test_the_logistic_start_is_one_regression_for_each_label():
     X, Y = tags(200, 15, 20)
-    theta = plain_walk(rr.TKMLProblem(X, Y, alpha=1 / 200).function, binary=True).advance(1e-12, 300)
+    theta = plain_fit(rr.TKMLProblem(X, Y, alpha=1 / 200).function, binary=True).advance(1e-12, 300)
     peers = [LogisticRegression(tol=1e-10).fit(X, y) for y in Y.toarray().T]
     np.testing.assert_allclose(theta, [np.append(peer.coef_, peer.intercept_) for peer in peers], atol=1e-3)
 
@@ -127,7 +127,7 @@ def test_a_fit_along_the_principal_axes_is_the_fit_to_the_features(shape):
     objective = rr.TKMLProblem(X, Y, alpha=1 / len(X)).function
     axes = principal_axes(objective.design)
     assert axes.design.d == min(shape[0] - 1, shape[1])
-    theta = axes.theta(plain_walk(objective.replace(design=axes.design), binary=True).advance(1e-12, 300))
+    theta = axes.theta(plain_fit(objective.replace(design=axes.design), binary=True).advance(1e-12, 300))
     peers = [LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y) for y in Y.T]
     np.testing.assert_allclose(theta[:, :-1], [peer.coef_[0] for peer in peers], atol=1e-3)
     np.testing.assert_allclose(theta[:, -1], [peer.intercept_[0] for peer in peers], atol=2e-2)

@@ -49,7 +49,7 @@ def weighted_and_repeated(name, k, m, n=80):
 def test_integer_weights_give_the_objective_and_surrogates_of_repeated_rows(name, k, m):
     (weighted, repeated), rng = weighted_and_repeated(name, k, m), np.random.default_rng(0)
     for surrogate in (
-        ["trim", "linearize"] if name != "tkml" or weighted.function.range.is_average else ["trim"]
+        ["trim", "linearize"] if name != "tkml" or weighted.function.ranking.is_average else ["trim"]
     ):
         anchor, point = random_point(weighted, rng), random_point(weighted, rng)
         assert weighted.objective(*point) == pytest.approx(repeated.objective(*point), rel=1e-12)

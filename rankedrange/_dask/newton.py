@@ -67,11 +67,11 @@ def _method(state: State, kind: Any, step: Array, name: str, arguments: tuple[An
 
 
 def _tangents(rows: Ranked, block: Any, base: Scored, terms: _Terms) -> tuple[Array, float] | None:
-    tilt, design = rows.surrogate(terms.linearized_from)[1], blocks.trusted(block)
-    if tilt is None or design is None or len(tilt.rows) == 0:
+    tangents, design = rows.surrogate(terms.linearized_from)[1], blocks.trusted(block)
+    if tangents is None or design is None or len(tangents.rows) == 0:
         return None
-    at_base = tilt.offset + float((tilt.slopes * base.scores[tilt.rows]).sum())
-    return terms.whitening.gradient(design.combine(tilt.rows, tilt.slopes)), at_base
+    at_base = tangents.at(base.scores)
+    return terms.whitening.gradient(design.combine(tangents.rows, tangents.slopes)), at_base
 
 
 @dataclass(eq=False, kw_only=True)
@@ -107,7 +107,7 @@ class TableState(State):
     def __init__(self, function: TableSmoothed, x: Array, scores: Array, mu: float) -> None:
         super().__init__(function, x, scores, mu)
         # On very many rows the steps from a sample's answer are short, and a smooth loss's Hessian hardly changes.
-        lasting = function.subproblem.objective.has_dear_passes and not function.has_kinks
+        lasting = function.subproblem.objective.has_costly_passes and not function.has_kinks
         earlier, uses = function.memory.get("hessian", (None, _HESSIAN_USES))
         fresh = not lasting or uses >= _HESSIAN_USES
         value, sharp, smoothing, gradient, hessian = self.summed(partial(_derivatives, curved=fresh))
@@ -139,7 +139,7 @@ def _(subproblem: TableSubproblem, base: Evaluation) -> Smoothed:
     objective, sample, none = subproblem.objective, subproblem.objective.sample, np.empty(0, dtype=int)
     function = TableSmoothed(
         Whitened(sample.design.subset(none), objective.whitening),
-        objective.reading.loss(objective.table.sample.targets.y[none]),
+        objective.layout.loss(objective.table.sample.targets.y[none]),
         np.empty((0, sample.loss.width)),
         np.empty(0),
         base,
@@ -152,5 +152,5 @@ def _(subproblem: TableSubproblem, base: Evaluation) -> Smoothed:
         memory=subproblem.descent.memory,
     )
     if subproblem.lam is not None and (tangents := function.summed(_tangents)) is not None:
-        function.tilt, function.tilt_at_base = tangents
+        function.linear, function.linear_at_base = tangents
     return function

@@ -22,11 +22,11 @@ from .._support.threads import serial_blas
 from .._support.types import Array
 from . import blocks, cluster, rows, selection
 from .cluster import Blocks
-from .rows import Ranked, Reading
-from .selection import Cut
+from .rows import Layout, Ranked
+from .selection import Threshold
 from .table import Table
 
-_DEAR = 5e7  # the work of a pass, from which the default tolerance is loose
+_COSTLY = 5e7  # the work of a pass, from which the default tolerance is loose
 _CLEARLY = 1.5  # times the answer's F: a constant that does this badly on the sample is not tried on all rows
 
 
@@ -47,7 +47,7 @@ class TablePoint:
     owner: "TableObjective"
     theta: Array
     scores: Blocks
-    cuts: list[Cut]
+    edges: list[Threshold]
     objective: float
     lam: float
     lam_hat: float
@@ -56,7 +56,9 @@ class TablePoint:
 
     def _lazy(self, run: Callable[[Ranked], Array], dtype: Any) -> Any:
         return blocks.as_array(
-            self.owner.each(run, self.owner.lazy_scores(self.theta), self.cuts), self.owner.table.sizes, dtype
+            self.owner.each(run, self.owner.lazy_scores(self.theta), self.edges),
+            self.owner.table.sizes,
+            dtype,
         )
 
     @property
@@ -76,8 +78,8 @@ def _summaries(*parts: tuple[float, float, Array]) -> tuple[Any, ...]:
 @dataclass(frozen=True, eq=False)
 class TableObjective(Objective):
     table: Table
-    reading: Reading
-    range: TableRange
+    layout: Layout
+    ranking: TableRange
     sample: LinearObjective  # the same objective on the table's sample, in memory
     problem: Any = None
 
@@ -88,8 +90,8 @@ class TableObjective(Objective):
         return True
 
     @property
-    def has_dear_passes(self) -> bool:  # type: ignore[override]
-        return self.table.n * self.sample.variables > _DEAR
+    def has_costly_passes(self) -> bool:  # type: ignore[override]
+        return self.table.n * self.sample.variables > _COSTLY
 
     @property
     def floor(self) -> float:
@@ -121,17 +123,19 @@ class TableObjective(Objective):
     def reporting(self, bar: Any) -> AbstractContextManager[None]:
         return cluster.passes_shown(bar)
 
-    def each(self, run: Callable[..., Any], scores: Blocks, cuts: list[Cut], *more: Blocks) -> list[Any]:
+    def each(
+        self, run: Callable[..., Any], scores: Blocks, edges: list[Threshold], *more: Blocks
+    ) -> list[Any]:
         """Lazily, `run` of each block's `Ranked`, and of its entries in `more`."""
         columns = self.table.numbers, self.table.targets, scores, *more
-        return cluster.each(rows.on_ranked, *columns, at=(self.reading, cuts), run=run)
+        return cluster.each(rows.on_ranked, *columns, at=(self.layout, edges), run=run)
 
-    def cuts(
-        self, run: Any, amounts: list[Any], scores: Blocks, aside: list[Cut], *more: Blocks
-    ) -> list[Cut]:
+    def edges(
+        self, run: Any, amounts: list[Any], scores: Blocks, aside: list[Threshold], *more: Blocks
+    ) -> list[Threshold]:
         """Of the groups that `run` gives for each block."""
-        table, groups = self.table, partial(rows.on_ranked, at=(self.reading, aside), run=run)
-        return selection.cuts(
+        table, groups = self.table, partial(rows.on_ranked, at=(self.layout, aside), run=run)
+        return selection.edges(
             groups, (table.numbers, table.targets, scores, *more), amounts, table.n, table.total
         )
 
@@ -144,7 +148,7 @@ class TableObjective(Objective):
             table.fingerprints,
             table.targets,
             theta=theta,
-            reading=self.reading,
+            layout=self.layout,
         )
 
     def scores(self, theta: Array) -> Blocks:
@@ -154,15 +158,15 @@ class TableObjective(Objective):
     def point(self, theta: Array, scores: Any = None) -> Any:
         if scores is None:
             scores = self.scores(theta := self.canonical(theta))
-        ranks, classes = self.range, 0 if self.table.classes is None else len(self.table.classes)
-        limits = [ranks.m if ranks.limits is None else ranks.limits[c] for c in self.reading.groups]
-        aside = self.cuts(Ranked.groups, limits, scores, [])
-        top = self.cuts(Ranked.rest, [ranks.size], scores, aside)[0] if ranks.k < ranks.total else None
+        ranks, classes = self.ranking, 0 if self.table.classes is None else len(self.table.classes)
+        limits = [ranks.m if ranks.limits is None else ranks.limits[c] for c in self.layout.groups]
+        aside = self.edges(Ranked.groups, limits, scores, [])
+        top = self.edges(Ranked.rest, [ranks.size], scores, aside)[0] if ranks.k < ranks.total else None
         total, lam, by_class = cluster.reduced(
             self.each(partial(Ranked.summary, top=top, classes=classes), scores, aside), _summaries
         )
         value = total / ranks.size + self.sample.penalty.value(theta[:, :-1])
-        lam_hat = min((cut.edge for cut in aside), default=np.inf)
+        lam_hat = min((threshold.edge for threshold in aside), default=np.inf)
         return TablePoint(self, theta, scores, aside, value, float(lam), lam_hat, by_class)
 
     def along(self, start: Any, end: Any, t: float) -> Point:
@@ -173,7 +177,7 @@ class TableObjective(Objective):
             theta,
             cluster.held(
                 cluster.each(
-                    rows.along, start.scores, end.scores, self.table.targets, t=t, reading=self.reading
+                    rows.along, start.scores, end.scores, self.table.targets, t=t, layout=self.layout
                 )
             ),
         )
@@ -184,9 +188,9 @@ class TableObjective(Objective):
         return TableSubproblem(self, anchor, surrogate, descent)
 
     def entered(self, before: Any, after: Any) -> int:
-        if self.range.trims and before not in after.entered:
-            run = partial(Ranked.entered, aside=after.cuts, sliver=SLIVER * self.table.total)
-            after.entered[before] = cluster.reduced(self.each(run, before.scores, before.cuts, after.scores))
+        if self.ranking.trims and before not in after.entered:
+            run = partial(Ranked.entered, aside=after.edges, sliver=SLIVER * self.table.total)
+            after.entered[before] = cluster.reduced(self.each(run, before.scores, before.edges, after.scores))
         return after.entered.get(before, 0)
 
     def by_class(self, point: Any) -> tuple[Array, Array]:
@@ -211,7 +215,7 @@ class TableObjective(Objective):
             if flat.objective <= _CLEARLY * near.objective + self.floor
         ]
         if close:
-            yield min(close, key=self.standing)
+            yield min(close, key=self.sort_key)
 
     def is_separated(self, point: Any) -> bool:
         sample = self.sample
@@ -228,13 +232,13 @@ class TableSubproblem(Subproblem):
         self, objective: TableObjective, anchor: Any, surrogate: str, descent: Descent | None
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
-        self.lam = anchor.lam if surrogate == "linearize" and objective.range.trims else None
+        self.lam = anchor.lam if surrogate == "linearize" and objective.ranking.trims else None
         self.size, weight = cluster.reduced(self.each(partial(Ranked.kept, lam=self.lam)))
-        self.takes_all = objective.range.k >= objective.range.total
-        self._count = weight - (objective.range.total - objective.range.k)
+        self.takes_all = objective.ranking.k >= objective.ranking.total
+        self._count = weight - (objective.ranking.total - objective.ranking.k)
 
     def each(self, run: Callable[..., Any], *more: Blocks) -> list[Any]:
-        return self.objective.each(run, self.anchor.scores, self.anchor.cuts, *more)
+        return self.objective.each(run, self.anchor.scores, self.anchor.edges, *more)
 
     @property
     def count(self) -> float:
@@ -259,8 +263,8 @@ class TableSubproblem(Subproblem):
                 theta, anchor.scores, anchor.objective, 0.0 if self.takes_all else anchor.lam, none
             )
         scores: Any = objective.scores(theta)
-        moved = partial(Ranked.moved, lam=self.lam), [self.count], anchor.scores, anchor.cuts, scores
-        top = None if self.takes_all else objective.cuts(*moved)[0]
+        moved = partial(Ranked.moved, lam=self.lam), [self.count], anchor.scores, anchor.edges, scores
+        top = None if self.takes_all else objective.edges(*moved)[0]
         total = cluster.reduced(self.each(partial(Ranked.top_sum, lam=self.lam, top=top), scores))
         value = total / self.divisor + objective.sample.penalty.value(theta[:, :-1])
         return Evaluation(theta, scores, value, 0.0 if top is None else top.edge, none)

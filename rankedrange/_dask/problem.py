@@ -16,7 +16,7 @@ from .._support import checks
 from .._support.types import Array
 from . import newton as newton  # which registers itself with the backend
 from .objective import TableObjective, TableRange
-from .rows import Reading
+from .rows import Layout
 from .table import Table, weights_of
 
 
@@ -57,4 +57,4 @@ def table_objective(
             "allowed. Use fewer features or classes, or fit a part of the rows in memory."
         )
     groups = (None,) * ranks.trims if limits is None else tuple(np.flatnonzero(limits).tolist())
-    return TableObjective(table, Reading(loss, table.factors, groups), ranks, sample)
+    return TableObjective(table, Layout(loss, table.factors, groups), ranks, sample)

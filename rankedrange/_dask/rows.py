@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._losses.base import ConvexLoss, Tilt
+from .._losses.base import ConvexLoss, Tangents
 from .._support.types import Array
 from . import blocks
-from .selection import Cut
+from .selection import Threshold
 from .table import Targets, weights_of
 
 
-class Reading(NamedTuple):
+class Layout(NamedTuple):
     """How a block's targets become a loss and weights, and which of its rows are set aside together."""
 
     loss: Callable[[Array], ConvexLoss]
@@ -28,32 +28,34 @@ class Scored(NamedTuple):
     losses: Array  # one that has diverged is infinite, and so ranks first
 
 
-def _with_losses(f: Array, targets: Targets, reading: Reading) -> Scored:
-    losses = reading.loss(targets.y).values(f)
+def _with_losses(f: Array, targets: Targets, layout: Layout) -> Scored:
+    losses = layout.loss(targets.y).values(f)
     return Scored(f, np.fmin(losses, np.inf, out=losses))
 
 
 def scored(
-    block: Any, number: int, fingerprint: int, targets: Targets, theta: Array, reading: Reading
+    block: Any, number: int, fingerprint: int, targets: Targets, theta: Array, layout: Layout
 ) -> Scored:
     if blocks.fingerprint(block) != fingerprint:
         raise ValueError(
             f"Block {number} of X has changed since it was first read, so it no longer lines up with y. A shuffle or "
             "a merge can order its rows differently each time: persist the frame, or write it to disk, first."
         )
-    return _with_losses(blocks.scores(block, number, theta), targets, reading)
+    return _with_losses(blocks.scores(block, number, theta), targets, layout)
 
 
-def along(start: Scored, end: Scored, targets: Targets, t: float, reading: Reading) -> Scored:
-    return _with_losses(start.scores + t * (end.scores - start.scores), targets, reading)
+def along(start: Scored, end: Scored, targets: Targets, t: float, layout: Layout) -> Scored:
+    return _with_losses(start.scores + t * (end.scores - start.scores), targets, layout)
 
 
 class Ranked:
-    """One block at one point. `aside` holds a cut for each group."""
+    """One block at one point. `aside` holds a threshold for each group."""
 
-    def __init__(self, number: int, targets: Targets, at: Scored, reading: Reading, aside: list[Cut]) -> None:
-        self.number, self.y, self._reading, self._aside = number, targets.y, reading, aside
-        (self.scores, self.losses), self.weights = at, weights_of(targets, reading.factors)
+    def __init__(
+        self, number: int, targets: Targets, at: Scored, layout: Layout, aside: list[Threshold]
+    ) -> None:
+        self.number, self.y, self._reading, self._aside = number, targets.y, layout, aside
+        (self.scores, self.losses), self.weights = at, weights_of(targets, layout.factors)
 
     @cached_property
     def loss(self) -> ConvexLoss:
@@ -68,7 +70,9 @@ class Ranked:
     @cached_property
     def trimmed(self) -> Array:
         pairs = zip(self._aside, self.groups(), strict=True)
-        return sum((cut.taken(*group, self.number) for cut, group in pairs), np.zeros(len(self.y)))
+        return sum(
+            (threshold.taken(*group, self.number) for threshold, group in pairs), np.zeros(len(self.y))
+        )
 
     def set_aside(self) -> Array:
         return (self.trimmed == self.weights) & (self.trimmed > 0)
@@ -76,7 +80,7 @@ class Ranked:
     def rest(self) -> list[tuple[Array, Array]]:
         return [(self.losses, self.weights - self.trimmed)]
 
-    def summary(self, top: Cut | None, classes: int) -> tuple[float, Array, Array]:
+    def summary(self, top: Threshold | None, classes: int) -> tuple[float, Array, Array]:
         """The range's sum, its least loss, and what is set aside of each class."""
         taken = top_of(*self.rest()[0], top, self.number)
         aside = np.bincount(self.y, self.trimmed, classes) if classes else np.empty(0)
@@ -86,13 +90,13 @@ class Ranked:
             aside,
         )
 
-    def surrogate(self, lam: float | None) -> tuple[Array, Tilt | None]:
-        """The weight kept of each row, and the tangents. Given `lam`, what is set aside above it is linearized."""
+    def surrogate(self, lam: float | None) -> tuple[Array, Tangents | None]:
+        """The weight kept of each row, and the tangents. What is set aside above `lam` is linearized."""
         if lam is None:
             return self.weights - self.trimmed, None
         linearized = self.trimmed * (self.losses >= lam)
-        tilt = self.loss.tangent(self.scores, np.flatnonzero(linearized), linearized)
-        return np.where(linearized > 0, self.weights, self.weights - self.trimmed), tilt
+        tangents = self.loss.tangent(self.scores, np.flatnonzero(linearized), linearized)
+        return np.where(linearized > 0, self.weights, self.weights - self.trimmed), tangents
 
     def kept(self, lam: float | None) -> tuple[int, float]:
         amounts = self.surrogate(lam)[0]
@@ -101,15 +105,13 @@ class Ranked:
     def moved(self, at: Scored, lam: float | None) -> list[tuple[Array, Array]]:
         return [(at.losses, self.surrogate(lam)[0])]
 
-    def top_sum(self, at: Scored, lam: float | None, top: Cut | None) -> float:
+    def top_sum(self, at: Scored, lam: float | None, top: Threshold | None) -> float:
         """The surrogate's top sum at another point, less its tangents."""
-        amounts, tilt = self.surrogate(lam)
+        amounts, tangents = self.surrogate(lam)
         total = weighted_sum(at.losses, top_of(at.losses, amounts, top, self.number))
-        return (
-            total if tilt is None else total - tilt.offset - float((tilt.slopes * at.scores[tilt.rows]).sum())
-        )
+        return total if tangents is None else total - tangents.at(at.scores)
 
-    def entered(self, at: Scored, aside: list[Cut], sliver: float) -> int:
+    def entered(self, at: Scored, aside: list[Threshold], sliver: float) -> int:
         """The rows of which more is set aside at another point."""
         later = Ranked(
             self.number, Targets(self.y, self.weights), at, self._reading._replace(factors=None), aside
@@ -117,7 +119,7 @@ class Ranked:
         return int(np.count_nonzero(later.trimmed > self.trimmed + sliver))
 
 
-def top_of(values: Array, weights: Array, top: Cut | None, number: int) -> Array:
+def top_of(values: Array, weights: Array, top: Threshold | None, number: int) -> Array:
     return weights if top is None else top.taken(values, weights, number)
 
 
@@ -126,7 +128,7 @@ def weighted_sum(values: Array, amounts: Array) -> float:
 
 
 def on_ranked(
-    number: int, targets: Targets, f: Scored, *more: Any, at: tuple[Reading, list[Cut]], run: Any
+    number: int, targets: Targets, f: Scored, *more: Any, at: tuple[Layout, list[Threshold]], run: Any
 ) -> Any:
     """`run` of a block's `Ranked`, and of its entries in any `more` columns."""
     with np.errstate(all="ignore"):

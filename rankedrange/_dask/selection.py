@@ -20,7 +20,7 @@ _FEW = 50_000  # rows whose values may come back
 Groups = Callable[..., Sequence[tuple[Array, Array]]]  # from a block to the values and weights of each group
 
 
-class Cut(NamedTuple):
+class Threshold(NamedTuple):
     """The top of a group: all of the weight above `edge`, and in each block this much of that which ties with it."""
 
     edge: float
@@ -84,22 +84,22 @@ def _candidates(*block: Any, groups: Groups, brackets: list[_Bracket]) -> list[t
     return [_tally(*bracket.inside(*group)) for bracket, group in zip(brackets, groups(*block), strict=True)]
 
 
-def _cut(bracket: _Bracket, candidates: Sequence[tuple[Array, ...]]) -> Cut:
+def _threshold(bracket: _Bracket, candidates: Sequence[tuple[Array, ...]]) -> Threshold:
     offsets, weights = map(np.concatenate, zip(*candidates, strict=True))
     values = (offsets + np.uint64(bracket.low)).view(float)
     numbers = np.repeat(np.arange(len(candidates)), [len(c[0]) for c in candidates])
     taken = top_amounts(values, weights, bracket.amount)
     edge = float(values[taken > 0].min(initial=np.inf) if taken.any() else values.max())
     tied = values == edge
-    return Cut(
+    return Threshold(
         edge, np.bincount(numbers[tied], np.where(taken == weights, np.inf, taken)[tied], len(candidates))
     )
 
 
-def cuts(
+def edges(
     groups: Groups, columns: Sequence[cluster.Blocks], amounts: Sequence[float], n: int, total: float
-) -> list[Cut]:
-    """The cut that takes each amount from its group. No value may be negative, and no amount 0."""
+) -> list[Threshold]:
+    """The threshold that takes each amount from its group. No value may be negative, and no amount 0."""
     brackets = [_Bracket(0, 63, n, amount) for amount in amounts]
     while not all(bracket.is_narrow for bracket in brackets):
         found = cluster.reduced(
@@ -113,4 +113,4 @@ def cuts(
         if brackets
         else []
     )
-    return [_cut(bracket, [block[group] for block in found]) for group, bracket in enumerate(brackets)]
+    return [_threshold(bracket, [block[group] for block in found]) for group, bracket in enumerate(brackets)]

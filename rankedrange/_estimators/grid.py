@@ -133,7 +133,7 @@ def fit_path(
         if sound and cell.m in searched:
             function = model.make_problem(train, k, m).function
             start = min(
-                sound, key=lambda known: function.standing(function.point(function.given("init", known)))
+                sound, key=lambda known: function.sort_key(function.point(function.given("init", known)))
             )
             model.fit_checked(train, **options, init=start, n_starts=0)
         else:

@@ -129,7 +129,7 @@ def solve_with_class_weights(
         return Fitted(plain, *quiet_solve(plain, **options))
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
-    rows, labels, sizes = plain.function.range, plain.classes, plain.class_sizes
+    rows, labels, sizes = plain.function.ranking, plain.classes, plain.class_sizes
     _factors(class_weight, labels, sizes)  # its faults, before any work
 
     def shared_out(model: Result) -> Array:

@@ -19,12 +19,15 @@ from .._support.types import Array
 _WORK = 60  # multiplications that take as long as one score's loss
 
 
-class Tilt(NamedTuple):
+class Tangents(NamedTuple):
     """The linear function offset + <slopes, scores[rows]>, which a surrogate subtracts."""
 
     rows: Array
     slopes: Array
     offset: float
+
+    def at(self, scores: Array) -> float:
+        return self.offset + float((self.slopes * scores[self.rows]).sum())
 
 
 class Rescaled(NamedTuple):
@@ -105,8 +108,8 @@ class Loss(ABC):
     @abstractmethod
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple["ConvexLoss", Tilt | None]:
-        """A convex loss that, less the tilt, lies above this one and touches it at `scores`."""
+    ) -> tuple["ConvexLoss", Tangents | None]:
+        """A convex loss that, less the tangents, lies above this one and touches it at `scores`."""
 
     @abstractmethod
     def plain(self) -> "ConvexLoss":
@@ -172,12 +175,12 @@ class ConvexLoss(Loss):
         self._evaluate(scores, slopes)
         return slopes
 
-    def tangent(self, scores: Array, rows: Array, weights: Array | None = None) -> Tilt:
+    def tangent(self, scores: Array, rows: Array, weights: Array | None = None) -> Tangents:
         """The weighted sum of the tangents of these rows' losses at `scores`."""
         part, f = self.subset(rows), scores[rows]
         values, amounts = part.values(f), 1 if weights is None else weights[rows]
         slopes = part.gradient(f) * (amounts * (values > 0))[:, None]
-        return Tilt(rows, slopes, float((amounts * values).sum() - (slopes * f).sum()))
+        return Tangents(rows, slopes, float((amounts * values).sum() - (slopes * f).sum()))
 
     @property
     def slope_rounding(self) -> float:
@@ -207,7 +210,7 @@ class ConvexLoss(Loss):
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple["ConvexLoss", Tilt | None]:
+    ) -> tuple["ConvexLoss", Tangents | None]:
         return self, None
 
     def plain(self) -> "ConvexLoss":

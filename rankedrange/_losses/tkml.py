@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from .._data import kernels
 from .._ranking.range import Range
 from .._support.types import Array
-from .base import ConvexLoss, Loss, Tilt
+from .base import ConvexLoss, Loss, Tangents
 from .cover import best_cover
 from .labels import Pairs, RivalHinge, Softmax
 from .leaders import Leaders, are_right, leaders, looked_up, mask_of
@@ -49,7 +49,7 @@ class TopK(Marked):
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Tilt | None]:
+    ) -> tuple[ConvexLoss, Tangents | None]:
         return self.trimmed(scores), None
 
     def regrouped(self, before: Array, after: Array) -> Array:
@@ -116,7 +116,7 @@ class TKML(TopK):
 
     def majorize(
         self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Tilt | None]:
+    ) -> tuple[ConvexLoss, Tangents | None]:
         if surrogate == "trim":
             return self.trimmed(scores), None
         rows = np.arange(len(scores)) if weights is None else np.flatnonzero(weights)

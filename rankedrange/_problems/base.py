@@ -24,7 +24,9 @@ class Problem:
     _frozen: Collection[str] = ()
 
     def _freeze(self, objective: Objective, **attributes: Any) -> None:
-        self.__dict__.update(attributes, n=objective.range.n, _function=objective, _frozen={*attributes, "n"})
+        self.__dict__.update(
+            attributes, n=objective.ranking.n, _function=objective, _frozen={*attributes, "n"}
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._frozen:  # it would go out of step with the objective
@@ -117,7 +119,7 @@ class LinearProblem(Problem):
 
     def _describe(self, objective: Any, given: Arguments, classes: Any, **attributes: Any) -> None:
         self._in_memory = objective.sample if objective.distributed else objective
-        rows, class_m = objective.range, None
+        rows, class_m = objective.ranking, None
         if (limits := getattr(rows, "limits", None)) is not None:
             class_m = dict(zip(classes.tolist(), limits.astype(type(rows.m)).tolist(), strict=True))
         self._freeze(
@@ -139,12 +141,12 @@ class LinearProblem(Problem):
         return (
             function.table.class_sizes
             if function.distributed
-            else np.bincount(function.loss.classes(), function.range.weights)
+            else np.bincount(function.loss.classes(), function.ranking.weights)
         )
 
     def range_arguments(self) -> tuple[Any, Any]:
         """The k and m that give this range over rows again: counts where they are whole, and otherwise shares."""
-        rows = self._function.range
+        rows = self._function.ranking
         if checks.is_count(rows.k):
             return rows.k, self.class_m or rows.m
         if self.class_m is None:
@@ -164,13 +166,13 @@ class LinearProblem(Problem):
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
         checks.same_rows("validation y", loss.shape[0], design.n)
-        rows, weights = self._in_memory.range, checks.row_weights("validation weights", weights, design.n)
+        rows, weights = self._in_memory.ranking, checks.row_weights("validation weights", weights, design.n)
         rows = rows.resized(design.n) if weights is None else same_shares(rows, weights)
-        return self._in_memory.replace(design=design, loss=loss, range=rows)
+        return self._in_memory.replace(design=design, loss=loss, ranking=rows)
 
     def collapse_remedy(self, words: Mapping[str, str]) -> str:
         """What to change first when no model beats a constant. `words` are the caller's names for the settings."""
-        rows = self._function.range
+        rows = self._function.ranking
         if rows.is_average:
             return "Check that the features say something about the target"
         names, now = f"{words['k']} or {words['m']}", f"{rows.k:.7g} and {rows.m:.7g}"

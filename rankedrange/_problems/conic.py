@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._data.whitened import Whitened
-from .._losses.base import ConvexLoss, Tilt
+from .._losses.base import ConvexLoss, Tangents
 from .._losses.penalty import Penalty
 from .._ranking.range import TopSum
 from .._support.threads import serial_blas
@@ -15,7 +15,7 @@ def linear_model(
     features: Whitened,
     loss: ConvexLoss,
     top: TopSum,
-    tilt: Tilt | None,
+    tangents: Tangents | None,
     penalty: Penalty,
     anchor: Point,
     divisor: float,
@@ -39,11 +39,11 @@ def linear_model(
         if whitening.fit_intercept and loss.shift_invariant:
             constraints.append(cp.sum(V[-1]) == 0)
     total, offset = top.expression(loss.expression(scores)), 0.0
-    if tilt is not None:
+    if tangents is not None:
         total -= cp.sum(
-            cp.multiply(tilt.slopes * (unit / size), scores[np.searchsorted(top.rows, tilt.rows)])
+            cp.multiply(tangents.slopes * (unit / size), scores[np.searchsorted(top.rows, tangents.rows)])
         )
-        offset = tilt.offset + relative * (tilt.slopes * anchor.scores[tilt.rows]).sum()
+        offset = tangents.offset + relative * (tangents.slopes * anchor.scores[tangents.rows]).sum()
     if rank:
         root = whitening.root
         change = cp.multiply(root[:, None], V[:rank]) if whitening.is_diagonal else root @ V[:rank]

@@ -27,7 +27,7 @@ def _joined(values: Iterable[Any]) -> Array:
 @dataclass(frozen=True, eq=False)
 class CustomObjective(Objective):
     losses: Any
-    range: Range
+    ranking: Range
     penalty: Any
     constraints: list[Any]
     variables: list[Any]
@@ -115,8 +115,8 @@ class CustomObjective(Objective):
 
     def point(self, theta: Array, scores: Array | None = None, slack: float = _FEASIBLE) -> Point:
         losses, penalty = self.terms(theta, slack)
-        mean, lam, lam_hat = self.range.rank(losses)
-        return Point(theta, np.empty(0), losses, mean + penalty, lam, lam_hat, self.range)
+        mean, lam, lam_hat = self.ranking.rank(losses)
+        return Point(theta, np.empty(0), losses, mean + penalty, lam, lam_hat, self.ranking)
 
     def along(self, start: Point, end: Point, t: float) -> Point:
         return self.point(start.theta + t * (end.theta - start.theta), slack=_STRICTLY_FEASIBLE)
@@ -162,14 +162,14 @@ class CustomSubproblem(Subproblem):
         self, objective: CustomObjective, anchor: Point, surrogate: str, descent: Descent | None
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
-        self.linearized = np.flatnonzero(self.tangents)
-        self._offset = anchor.losses[self.linearized].sum() - self.linear_term @ anchor.theta
+        self._rows = np.flatnonzero(self.linearized)
+        self._offset = anchor.losses[self._rows].sum() - self.linear_term @ anchor.theta
 
     @cached_property
     def linear_term(self) -> Array:
-        if len(self.linearized) == 0:
+        if len(self._rows) == 0:
             return np.zeros(len(self.anchor.theta))
-        slope = self.objective.gradient(self.objective.losses[self.linearized].sum(), self.anchor.theta)
+        slope = self.objective.gradient(self.objective.losses[self._rows].sum(), self.anchor.theta)
         if slope is None:
             raise ValueError(
                 "surrogate='linearize' needs a gradient that cvxpy cannot give here: use 'trim'."

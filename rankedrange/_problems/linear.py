@@ -41,7 +41,7 @@ _FLAT = 1e-3  # class scores that vary less than this are a constant model in al
 class LinearObjective(Objective):
     design: Design
     loss: Loss
-    range: Range
+    ranking: Range
     penalty: Penalty
     fit_intercept: bool
     problem: Any = None
@@ -54,7 +54,7 @@ class LinearObjective(Objective):
     def on_rows(self, rows: Array) -> "LinearObjective":
         """The same shares of fewer rows."""
         return self.replace(
-            design=self.design.subset(rows), loss=self.loss.subset(rows), range=self.range.subset(rows)
+            design=self.design.subset(rows), loss=self.loss.subset(rows), ranking=self.ranking.subset(rows)
         )
 
     def compacted(self) -> "LinearObjective":
@@ -86,7 +86,7 @@ class LinearObjective(Objective):
 
     def averaged(self) -> "LinearObjective":
         """The ordinary convex model of the same rows."""
-        return self.replace(loss=self.loss.plain(), range=self.range.averaged())
+        return self.replace(loss=self.loss.plain(), ranking=self.ranking.averaged())
 
     @property
     def convex(self) -> bool:
@@ -124,7 +124,9 @@ class LinearObjective(Objective):
     @cached_property
     def counted(self) -> Array:
         """Mask of the rows whose weight is not 0."""
-        return np.ones(self.design.n, dtype=bool) if self.range.weights is None else self.range.weights > 0
+        return (
+            np.ones(self.design.n, dtype=bool) if self.ranking.weights is None else self.ranking.weights > 0
+        )
 
     @property
     def whitened(self) -> Whitened:
@@ -147,7 +149,7 @@ class LinearObjective(Objective):
         values = loss.values(f)
         error[:, 1::2] *= -1  # a common shift may change nothing
         change = np.maximum(np.abs(loss.values(f + error) - values), np.abs(loss.values(f - error) - values))
-        return float(np.nan_to_num(change) @ self.range.subset(rows).shares(values[None])[0])
+        return float(np.nan_to_num(change) @ self.ranking.subset(rows).shares(values[None])[0])
 
     def zeros(self) -> Array:
         return np.zeros((self.loss.width, self.design.d + 1), order="F" if self.loss.in_blocks else "C")
@@ -208,9 +210,9 @@ class LinearObjective(Objective):
             theta = self.canonical(theta)
             scores = self.scores(theta)
         losses = self.loss.values(scores)
-        mean, lam, lam_hat = self.range.rank(losses)
+        mean, lam, lam_hat = self.ranking.rank(losses)
         return Point(
-            theta, scores, losses, mean + self.penalty.value(theta[:, :-1]), lam, lam_hat, self.range
+            theta, scores, losses, mean + self.penalty.value(theta[:, :-1]), lam, lam_hat, self.ranking
         )
 
     def along(self, start: Point, end: Point, t: float) -> Point:
@@ -232,20 +234,20 @@ class LinearObjective(Objective):
         return self.loss.thresholds(point.scores) or super().thresholds(point)
 
     def entered(self, before: Point, after: Point) -> int:
-        entered = self.range.entered(before.trimmed, after.trimmed)
+        entered = self.ranking.entered(before.trimmed, after.trimmed)
         regrouped = self.loss.regrouped(before.scores, after.scores)
         return int(np.count_nonzero(entered if regrouped is None else entered | regrouped))
 
     @cached_property
     def _small_classes(self) -> dict[int, Array]:
         """The rows of each class that could be set aside whole."""
-        classes = self.loss.classes() if self.range.trims else None
+        classes = self.loss.classes() if self.ranking.trims else None
         if classes is None:
             return {}
-        sizes = np.bincount(classes, self.range.weights)
+        sizes = np.bincount(classes, self.ranking.weights)
         return {
             int(c): np.flatnonzero((classes == c) & self.counted)
-            for c in np.flatnonzero(self.range.could_set_aside(sizes))
+            for c in np.flatnonzero(self.ranking.could_set_aside(sizes))
         }
 
     def class_aside(self, point: Point) -> int | None:
@@ -259,7 +261,7 @@ class LinearObjective(Objective):
     def by_class(self, point: Point) -> tuple[Array, Array]:
         if (classes := self.loss.classes()) is None:
             return super().by_class(point)
-        return np.bincount(classes, self.range.weights), np.bincount(classes, point.trimmed)
+        return np.bincount(classes, self.ranking.weights), np.bincount(classes, point.trimmed)
 
     def flat(self, intercept: Array) -> Point:
         """The model with zero weights."""
@@ -272,19 +274,19 @@ class LinearObjective(Objective):
         # A constant that sets a class aside never displaces a real model. But the answer may be one itself.
         if self.fit_intercept and self.class_aside(near) is not None and spread(near.scores) < _FLAT:
             yield self.flat(sum(f.sum(axis=0) for _, f in score_blocks(near.scores)) / self.design.n)
-        candidates = self.loss.constants(self.range, near.objective) if self.fit_intercept else []
+        candidates = self.loss.constants(self.ranking, near.objective) if self.fit_intercept else []
         if self.loss.convex or not candidates:  # a top-k loss's own is never worse, and orders the labels
             candidates = [np.zeros(self.loss.width), *candidates]
         if self._least_by_class(candidates) * (1 - _FLAT) > near.objective + self.floor:
             return
-        yield min(map(self.flat, candidates), key=self.standing)
+        yield min(map(self.flat, candidates), key=self.sort_key)
 
     def _least_by_class(self, intercepts: list[Array]) -> float:
         """The least F of these constants, from one row of each class; 0 where that shortcut does not apply."""
         classes = self.loss.classes()
         if (
             classes is None
-            or self.range.weights is not None
+            or self.ranking.weights is not None
             or self.design.n < _MANY_ROWS
             or self.loss.in_blocks
         ):
@@ -292,7 +294,7 @@ class LinearObjective(Objective):
         sizes = np.bincount(classes)
         present = np.flatnonzero(sizes)
         one_each = self.loss.subset(np.array([(classes == c).argmax() for c in present]))
-        rows = WeightedRange(len(present), self.range.k, self.range.m, sizes[present] * 1.0)
+        rows = WeightedRange(len(present), self.ranking.k, self.ranking.m, sizes[present] * 1.0)
         return min(rows.rank(one_each.values(np.tile(b, (len(present), 1)))).mean for b in intercepts)
 
     def is_separated(self, point: Point) -> bool:
@@ -312,7 +314,7 @@ class LinearObjective(Objective):
 
 
 class LinearSubproblem(Subproblem):
-    """Its `loss` is convex, and its `tilt` is the linear term as a function of the scores."""
+    """Its `loss` is convex, and its `tangents` is the linear term as a function of the scores."""
 
     objective: LinearObjective
 
@@ -320,22 +322,22 @@ class LinearSubproblem(Subproblem):
         self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent | None
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
-        self.loss, self.tilt = objective.loss.majorize(anchor.scores, surrogate, self.top.weights)
-        if self.tangents.any():
-            self.tilt = self.loss.tangent(anchor.scores, np.flatnonzero(self.tangents), self.tangents)
+        self.loss, self.tangents = objective.loss.majorize(anchor.scores, surrogate, self.top.weights)
+        if self.linearized.any():
+            self.tangents = self.loss.tangent(anchor.scores, np.flatnonzero(self.linearized), self.linearized)
 
     @cached_property
     def linear_term(self) -> Array:
-        if self.tilt is None:
+        if self.tangents is None:
             return self.objective.zeros()
-        return self.objective.design.combine(self.tilt.rows, self.tilt.slopes)
+        return self.objective.design.combine(self.tangents.rows, self.tangents.slopes)
 
     def _evaluate(self, theta: Array) -> Evaluation:
         at_anchor, same_loss = theta is self.anchor.theta, self.loss is self.objective.loss
         scores = self.anchor.scores if at_anchor else self.objective.scores(theta)
         known = at_anchor and same_loss and self.anchor.losses.all()  # nothing was clipped
         unclipped = self.anchor.losses.copy() if known else self.loss.unclipped(scores)
-        if at_anchor and (self.tilt is None or same_loss):  # it touches F there
+        if at_anchor and (self.tangents is None or same_loss):  # it touches F there
             unclipped[self.top.dropped] = -np.inf
             return Evaluation(
                 theta,
@@ -346,8 +348,8 @@ class LinearSubproblem(Subproblem):
             )
         total, lam = self.top.of(unclipped, 0)
         unclipped[self.top.dropped] = -np.inf
-        if self.tilt is not None:
-            total -= self.tilt.offset + float((self.tilt.slopes * scores[self.tilt.rows]).sum())
+        if self.tangents is not None:
+            total -= self.tangents.at(scores)
         value = total / self.divisor + self.objective.penalty.value(theta[:, :-1])
         return Evaluation(theta, scores, value, lam, unclipped)
 
@@ -365,5 +367,5 @@ class LinearSubproblem(Subproblem):
         return gradient
 
     def model(self) -> Model:
-        parts = self.objective.whitened, self.loss, self.top, self.tilt, self.objective.penalty
+        parts = self.objective.whitened, self.loss, self.top, self.tangents, self.objective.penalty
         return conic.linear_model(*parts, self.anchor, self.divisor)

@@ -29,17 +29,17 @@ class Point:
     objective: float
     lam: float
     lam_hat: float
-    range: Range
+    ranking: Range
 
     @cached_property
     def trimmed(self) -> Array:
         """How much of each row is set aside."""
-        return self.range.trimmed(self.losses, self.lam_hat)
+        return self.ranking.trimmed(self.losses, self.lam_hat)
 
     @cached_property
     def aside(self) -> Array:
         """Mask of the rows set aside whole."""
-        return self.range.wholly(self.trimmed)
+        return self.ranking.wholly(self.trimmed)
 
 
 class Evaluation(NamedTuple):
@@ -110,21 +110,21 @@ class Subproblem(ABC):
         self, objective: "Objective", anchor: Point, surrogate: str, descent: Descent | None
     ) -> None:
         self.objective, self.anchor, self.surrogate, self._descent = objective, anchor, surrogate, descent
-        self.divisor = objective.range.size
+        self.divisor = objective.ranking.size
         self.first = anchor.theta  # where a backend sets out
         self._lowest: Evaluation | None = None
 
     @cached_property
     def _majorant(self) -> tuple[TopSum, Array]:
         anchor = self.anchor
-        return self.objective.range.majorize(anchor.losses, anchor.trimmed, anchor.lam, self.surrogate)
+        return self.objective.ranking.majorize(anchor.losses, anchor.trimmed, anchor.lam, self.surrogate)
 
     @property
     def top(self) -> TopSum:
         return self._majorant[0]
 
     @property
-    def tangents(self) -> Array:
+    def linearized(self) -> Array:
         return self._majorant[1]  # how much of each row's tangent is subtracted
 
     @property
@@ -214,10 +214,10 @@ class Subproblem(ABC):
 class Objective(ABC):
     """The mean of a range of losses, plus a penalty."""
 
-    range: Range
+    ranking: Range
     problem: Any  # what the user made it from; None for the variants that the solver derives
     distributed = False  # whether the rows are in Dask's blocks, and not in memory
-    has_dear_passes = False  # whether there are so many of those that every pass counts
+    has_costly_passes = False  # whether there are so many of those that every pass counts
 
     @property
     def has_hessian(self) -> bool:
@@ -226,7 +226,7 @@ class Objective(ABC):
 
     @property
     def convex(self) -> bool:
-        return not self.range.trims
+        return not self.ranking.trims
 
     @property
     def floor(self) -> float:
@@ -279,7 +279,7 @@ class Objective(ABC):
 
     def entered(self, before: Point, after: Point) -> int:
         """How many rows have newly been set aside."""
-        return int(np.count_nonzero(self.range.entered(before.trimmed, after.trimmed)))
+        return int(np.count_nonzero(self.ranking.entered(before.trimmed, after.trimmed)))
 
     def class_aside(self, point: Point) -> int | None:
         """A class whose rows are all set aside however ties are broken, if there is one."""
@@ -291,10 +291,10 @@ class Objective(ABC):
 
     def classes_mostly_aside(self, point: Point) -> dict[int, float]:
         """The classes of which more than half is set aside, and the share."""
-        sizes, aside = self.by_class(point) if self.range.trims else np.empty((2, 0))
+        sizes, aside = self.by_class(point) if self.ranking.trims else np.empty((2, 0))
         return {int(c): aside[c] / sizes[c] for c in np.flatnonzero(aside > sizes * (0.5 + 1e-9))}
 
-    def standing(self, point: Point) -> tuple[bool, float]:
+    def sort_key(self, point: Point) -> tuple[bool, float]:
         """Lower is better. A point that sets a whole class aside comes after all that do not."""
         return self.class_aside(point) is not None, point.objective
 

@@ -109,7 +109,7 @@ class TKMLProblem(LinearProblem):
 
     def check_surrogate(self, surrogate: str) -> None:
         super().check_surrogate(surrogate)
-        if surrogate != "trim" and not self._function.range.is_average:
+        if surrogate != "trim" and not self._function.ranking.is_average:
             raise ValueError(
                 f"surrogate={surrogate!r} is not allowed with row_k={self.row_k}, row_m={self.row_m}: TKML's row "
                 "losses are not convex, so a range over rows needs surrogate='trim'."
@@ -135,7 +135,7 @@ class TKMLProblem(LinearProblem):
         return kind(checks.sparse_labels(name, y), self.k)
 
     def __repr__(self) -> str:
-        rows = "" if self._function.range.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
+        rows = "" if self._function.ranking.is_average else f", row_k={self.row_k}, row_m={self.row_m}"
         loss = "" if self.loss == "hinge" else f", loss={self.loss!r}"
         sizes = f"n={self.n}, d={self.d}, L={self.labels.shape[1]}, k={self.k}{loss}"
         return f"TKMLProblem({sizes}, alpha={self.alpha:g}{rows}{self._extras()})"

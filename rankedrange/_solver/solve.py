@@ -24,7 +24,7 @@ from .starts.base import Plan, Start
 from .starts.custom import custom_starts
 from .starts.linear import linear_starts
 from .starts.sampled import sampled_starts
-from .validation import Keeper
+from .validation import BestIterate
 
 
 class _Run(NamedTuple):
@@ -35,15 +35,15 @@ class _Run(NamedTuple):
 
 
 def _starts(
-    objective: Any, plan: Plan, backend: Backend, rng: np.random.Generator, keeper: Keeper | None
+    objective: Any, plan: Plan, backend: Backend, rng: np.random.Generator, best_iterate: BestIterate | None
 ) -> list[Start]:
     if isinstance(objective, CustomObjective):
         return custom_starts(
             objective, plan.init, plan.n_starts, backend if isinstance(backend, Exact) else Exact(), rng
         )
     if objective.distributed:
-        return sampled_starts(objective.sample, plan, rng, keeper)
-    return linear_starts(objective, plan, rng, keeper)
+        return sampled_starts(objective.sample, plan, rng, best_iterate)
+    return linear_starts(objective, plan, rng, best_iterate)
 
 
 def _progress_bar(verbose: bool) -> Any:
@@ -85,31 +85,31 @@ def quiet_solve(
     )
     others = [Start("given", objective.given("init", model)) for model in known]
     plan = Plan(init, options.n_starts, options.guarded, others, screened)
-    keeper = (
+    best_iterate = (
         None
         if options.validation is None
-        else Keeper(
+        else BestIterate(
             objective.sample if objective.distributed else objective, problem.held_out(*options.validation)
         )
     )
 
     with _progress_bar(options.verbose) as bar, objective.reporting(bar), objective.solving():
         best, seed = None, rng.bit_generator.state
-        for name, theta in _starts(objective, plan, backend, rng, keeper):
+        for name, theta in _starts(objective, plan, backend, rng, best_iterate):
             rng.bit_generator.state = seed  # so that no descent depends on how many starts there were
-            record = Recorder(objective, began, options.callback, keeper, bar, options.keep_iterates)
-            ending = descend(objective, record.start(theta), backend, rules, rng, record, keeper)
-            ending, remark = audited(objective, ending, backend, rules, rng, record, keeper)
-            if best is None or objective.standing(ending.point) < objective.standing(best.ending.point):
+            record = Recorder(objective, began, options.callback, best_iterate, bar, options.keep_iterates)
+            ending = descend(objective, record.start(theta), backend, rules, rng, record, best_iterate)
+            ending, remark = audited(objective, ending, backend, rules, rng, record, best_iterate)
+            if best is None or objective.sort_key(ending.point) < objective.sort_key(best.ending.point):
                 best = _Run(name, ending, record, remark)
             if ending.status == "stopped":
                 best = best._replace(ending=best.ending._replace(status="stopped"))
                 break
         assert best is not None
-        chosen = keeper if keeper is not None and keeper.informative else None
+        chosen = best_iterate if best_iterate is not None and best_iterate.informative else None
         kept = None if chosen is None else objective.point(chosen.theta)
         verdict = endings.judge(
-            objective, best.ending, rules, kept, keeper is not None, endings.WORDS | dict(words or {})
+            objective, best.ending, rules, kept, best_iterate is not None, endings.WORDS | dict(words or {})
         )
     if chosen is None:
         best.record.end_at(best.ending.point, verdict.point, rules.max_iter)

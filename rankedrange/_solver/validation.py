@@ -6,7 +6,7 @@ from .._problems.linear import LinearObjective
 from .._support.types import Array
 
 
-class Keeper:
+class BestIterate:
     """Called with each iterate. A constant classifier, whose predictions are rounding noise, is not `informative`."""
 
     def __init__(self, training: LinearObjective, held_out: LinearObjective) -> None:
@@ -21,7 +21,7 @@ class Keeper:
         if not np.isfinite(theta if loss.in_blocks else scores).all():
             return
         with np.errstate(all="ignore"):
-            score = loss.merit(scores, self._held_out.range)
+            score = loss.merit(scores, self._held_out.ranking)
         informative = not (loss.is_constant(scores) and loss.is_constant(self._training.scores(theta)))
         if self.theta is None or (informative, score) > (self.informative, self.score):
             self.theta, self.score, self.informative = theta, score, informative

@@ -29,12 +29,12 @@ def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
     >>> ax = rr.plot.sorted_losses(problem, result)
     """
     checks.in_memory("X", getattr(problem, "X", None))
-    ax, k, m = axes_or_new(ax), problem.function.range.k, problem.function.range.m
+    ax, k, m = axes_or_new(ax), problem.function.ranking.k, problem.function.ranking.m
     point = problem.function.point(problem.function.given("result", result))
     # With an m for each class, those set aside are not the worst.
     order = np.lexsort((-point.losses, ~point.aside))
     losses = point.losses[order]
-    weights = np.ones(problem.n) if point.range.weights is None else point.range.weights[order]
+    weights = np.ones(problem.n) if point.ranking.weights is None else point.ranking.weights[order]
     edge = weights.mean() / 2
     if m:
         ax.axvspan(

@@ -73,7 +73,7 @@ class BlockReference:
     """F and the thresholds at given coefficients. `lam` and each of `hats` is the interval of Lemma 1's minimisers."""
 
     def __init__(self, problem: Any, coef: Array, intercept: Any) -> None:
-        table, ranks = problem.function.table, problem.function.range
+        table, ranks = problem.function.table, problem.function.ranking
         self._limits = np.array([ranks.m]) if ranks.limits is None else ranks.limits
         options = {
             "terms": Terms.of(problem),

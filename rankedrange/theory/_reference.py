@@ -146,7 +146,7 @@ def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
         taken = layout(problem, losses).range.taken(losses)
         ranged, weights = np.flatnonzero(taken), taken[taken > 0]
     else:
-        ranged, weights = np.argsort(-losses)[problem.function.range.m : problem.function.range.k], None
+        ranged, weights = np.argsort(-losses)[problem.function.ranking.m : problem.function.ranking.k], None
     objective = np.average(losses[ranged], weights=weights) + penalty
     noise = np.average(rounding[ranged], weights=weights) + 1e-300
     return Reference(losses, float(objective), labels, rounding, float(noise))

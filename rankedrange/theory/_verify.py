@@ -28,7 +28,7 @@ def _ranges(problem: Problem, reference: Reference) -> list[tuple[Array, int, in
     rows = (
         []
         if is_weighted(problem)
-        else [(reference.losses, problem.function.range.k, problem.function.range.m)]
+        else [(reference.losses, problem.function.ranking.k, problem.function.ranking.m)]
     )
     if isinstance(problem, TKMLProblem) and reference.label_losses is not None:
         return [(reference.label_losses, problem.k + 1, problem.k), *rows]
@@ -91,7 +91,7 @@ def _weighted_thresholds(problem: Problem, result: Result, reference: Reference)
 
 def _are_the_worst(problem: Problem, aside: Array, losses: Array, slack: Array) -> bool:
     """Whether the rows marked are the largest losses that fit in m whole, in each class that has its own."""
-    everyone = [Top("", np.arange(problem.n), np.ones(problem.n), problem.function.range.m)]
+    everyone = [Top("", np.arange(problem.n), np.ones(problem.n), problem.function.ranking.m)]
     groups = layout(problem, losses).aside if is_weighted(problem) else everyone
     for _, rows, weights, amount in groups:
         marked, left = aside[rows], ~aside[rows] & (weights > 0)
@@ -152,7 +152,7 @@ def _are_its_rows(problem: Problem, result: Result, reference: Reference) -> str
     ):
         return "The reported losses are not those of the coefficients."
     if aside.shape != losses.shape or aside.all() or not _are_the_worst(problem, aside, losses, slack):
-        return f"The rows set aside are not the {problem.function.range.m:g} with the largest losses."
+        return f"The rows set aside are not the {problem.function.ranking.m:g} with the largest losses."
     return ""
 
 
@@ -219,7 +219,7 @@ def _along_history(problem: Problem, result: Result) -> Check:
 
 
 def _calibration(problem: AoRRProblem, result: Result, lam: float, lam_hat: float) -> Check:
-    if problem.k >= problem.function.range.total:
+    if problem.k >= problem.function.ranking.total:
         lam = 0.0  # every lam up to the least loss is optimal, and this is the one that clips nothing
     check = calibration(scalar_loss(problem), lam, lam_hat)
     if check.outcome == "holds":

@@ -35,11 +35,11 @@ class Layout(NamedTuple):
 
 
 def is_weighted(problem: Any) -> bool:
-    return problem.function.range.weights is not None
+    return problem.function.ranking.weights is not None
 
 
 def layout(problem: Any, losses: Array) -> Layout:
-    rows, everyone = problem.function.range, np.arange(problem.n)
+    rows, everyone = problem.function.ranking, np.arange(problem.n)
     weights = np.ones(problem.n) if problem.sample_weight is None else problem.sample_weight
     aside = [Top("", everyone, weights, rows.m)] * (rows.m > 0)
     if problem.class_m is not None:

@@ -13,7 +13,7 @@ from ..base import BuiltIn, Solution, solution_at
 from .minimizer import minimizer_for
 
 _PARTIAL = 12  # passes, after which the labels are ranked again
-_TOL_PER_WORK, _TOLS = 1e-9, (1e-4, 2e-3)  # the default tolerance loosens as passes get dear
+_TOL_PER_WORK, _TOLS = 1e-9, (1e-4, 2e-3)  # the default tolerance loosens as passes get costly
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,12 @@ class LBFGS(BuiltIn):
         def function(theta: Array) -> tuple[float, Array]:
             shares = fixed if top.takes_all else lambda losses: top.shares(losses) / subproblem.divisor
             value, gradient = objective.gradient(subproblem.loss, theta, shares)
-            if subproblem.tilt is None:
+            if subproblem.tangents is None:
                 return value, gradient
             linear = subproblem.linear_term / subproblem.divisor
             linear[:, -1] *= objective.fit_intercept
             gradient -= linear
-            value -= subproblem.tilt.offset / subproblem.divisor + float((linear * theta).sum())
+            value -= subproblem.tangents.offset / subproblem.divisor + float((linear * theta).sum())
             return value, gradient
 
         passes = min(_PARTIAL, self.max_passes) if descent.partial else self.max_passes

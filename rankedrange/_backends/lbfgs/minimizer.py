@@ -110,5 +110,5 @@ def minimizer_for(objective: LinearObjective, mass: float = 1.0) -> Minimizer:
     """`mass` is how many labels' worth of slope a row has."""
     with serial_blas():
         return Minimizer(
-            Metric(objective, mass * objective.loss.curvatures(objective.range)), objective.variables
+            Metric(objective, mass * objective.loss.curvatures(objective.ranking)), objective.variables
         )

@@ -59,7 +59,7 @@ class Newton(BuiltIn):
 
     def default_tol(self, objective: Objective) -> float:
         if objective.distributed:
-            return 1e-3 if objective.has_dear_passes else 1e-8
+            return 1e-3 if objective.has_costly_passes else 1e-8
         return 1e-8 if is_factored(self.require_linear(objective)) else 1e-5
 
     def solve_from(

@@ -69,18 +69,18 @@ def lower_bound(state: State, step: Step, accuracy: float) -> float:
     scale = min(f.count / lines.total_share(), 1) if f.ranked else 1.0
     balanced = f.whitening.fit_intercept and f.shape[0] == 1
     height, slope, sizes = lines.sums(
-        scale, _balancing(lines.sides(scale), f.tilt[0, -1]) if balanced else np.ones(2)
+        scale, _balancing(lines.sides(scale), f.linear[0, -1]) if balanced else np.ones(2)
     )
 
     # The lower function's value and gradient, at the end of the step.
     V = f.split(state.x + step.x)[0]
     W = f.weights(V)
-    gradient = (slope - f.tilt) / f.divisor
+    gradient = (slope - f.linear) / f.divisor
     wanted = -f.whitening.unwhiten(gradient[:, : f.whitening.rank]) if f.penalty.l1 else W
     penalty, pull = f.penalty.minorant(W, wanted)
-    value, pull = (height - f.tilt_at(V)) / f.divisor + penalty, f.in_variables(pull)
+    value, pull = (height - f.linear_at(V)) / f.divisor + penalty, f.in_variables(pull)
     gradient += pull
-    gradient[np.abs(gradient) <= _ROUNDING * (np.abs(pull) + (sizes + np.abs(f.tilt)) / f.divisor)] = 0
+    gradient[np.abs(gradient) <= _ROUNDING * (np.abs(pull) + (sizes + np.abs(f.linear)) / f.divisor)] = 0
     if not gradient.any():
         return float(value)
     if not f.penalty.curvature or gradient[:, f.whitening.rank :].any():

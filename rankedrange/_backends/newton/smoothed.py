@@ -1,6 +1,6 @@
 """A subproblem with every kink rounded off over a width mu, in whitened variables.
 
-    (count lam + sum over kept rows of P(s_i - lam) - tilt) / divisor + penalty
+    (count lam + sum over kept rows of P(s_i - lam) - tangents) / divisor + penalty
 
 P is the smoothed [t]+, and s_i the smoothed loss. Where every kept row counts, there is no lam and no
 P. The variables are one vector x: the whitened change V from a base point, flattened, and then lam.
@@ -52,7 +52,7 @@ class Smoothed:
         self.loss, self.base_scores = self.loss.relative_to(self.base_scores)
         self.shape = self.loss.width, self.whitening.size
         self.size = self.shape[0] * self.shape[1] + self.ranked
-        self.tilt, self.tilt_at_base = np.zeros(self.shape), 0.0
+        self.linear, self.linear_at_base = np.zeros(self.shape), 0.0
 
     def state(self, x: Array, scores: Array, mu: float) -> "State":
         return State(self, x, scores, mu)
@@ -81,8 +81,8 @@ class Smoothed:
     def weights(self, V: Array) -> Array:
         return self.base_weights + self.whitening.weights(V)
 
-    def tilt_at(self, V: Array) -> float:
-        return self.tilt_at_base + float(np.vdot(self.tilt, V))
+    def linear_at(self, V: Array) -> float:
+        return self.linear_at_base + float(np.vdot(self.linear, V))
 
     def in_variables(self, in_weights: Array) -> Array:
         """A gradient in the weights alone, as one in V."""
@@ -112,10 +112,10 @@ def smoothed(subproblem: Any, base: Evaluation) -> Smoothed:
         len(top.rows),
         is_factored(objective),
     )
-    if subproblem.tilt is not None:
-        rows, slopes, offset = subproblem.tilt
-        function.tilt = objective.whitened.subset(rows).combine(slopes)
-        function.tilt_at_base = offset + float((slopes * base.scores[rows]).sum())
+    if subproblem.tangents is not None:
+        rows, slopes, offset = subproblem.tangents
+        function.linear = objective.whitened.subset(rows).combine(slopes)
+        function.linear_at_base = offset + float((slopes * base.scores[rows]).sum())
     return function
 
 
@@ -159,7 +159,7 @@ class State:
 
         smooth, sharp, smoothing = sum(map_blocks(task, n, _ROW_WORK * width), np.zeros(3)) / function.divisor
         self.weights = function.weights(V)
-        rest = (function.count * lam - function.tilt_at(V)) / function.divisor + function.penalty.value(
+        rest = (function.count * lam - function.linear_at(V)) / function.divisor + function.penalty.value(
             self.weights
         )
         # Each weight is smoothed like one more row.
@@ -190,7 +190,7 @@ class State:
     def _without_rows(self) -> Array:
         """The gradient, less what flows through the scores."""
         f = self.function
-        V = f.in_variables(self.penalty.gradient) - f.tilt / f.divisor
+        V = f.in_variables(self.penalty.gradient) - f.linear / f.divisor
         return f.join(V, (f.count - self.rows.share.sum()) / f.divisor)
 
     @cached_property

@@ -25,7 +25,7 @@ _EPOCHS = 100
 _TIGHTEST, _LOOSEST_CONVEX = 1e-5, 3e-4
 _TIGHTEST_TOP_K = 3e-4  # some row changes its top labels at every step, for gains that do not matter
 _LOOSEST_KINKED, _LOOSEST_SMOOTH = 3e-3, 5e-3  # each leaves F within about 1% of a long run
-# DCA's last steps are many and small, so the default tolerance loosens as passes get dear.
+# DCA's last steps are many and small, so the default tolerance loosens as passes get costly.
 _TOL_PER_WORK = 3e-10
 
 

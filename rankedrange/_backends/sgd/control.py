@@ -25,7 +25,7 @@ _STEP_LIMITS = 0.25, 2.0  # on one stage's change in the step, which is estimate
 _AFTER_RISE = 0.7  # the most that the step keeps when a stage ends higher
 _AT_REST = 0.34  # of a stage without gain: three that end higher, but no longer move, count as one
 _FACTORING_SPEED = 50  # BLAS's over a pass's, times the steps that a preconditioner lasts
-_DEAR = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
+_COSTLY = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
 
 # Rows for each variable, from which one stage is long enough to tell, unless the loss has kinks.
 _TELLING = 2000
@@ -96,7 +96,7 @@ def step_work(objective: LinearObjective) -> float:
 
 def patience(objective: LinearObjective) -> int:
     """Stages in a row without gain, after which a subproblem counts as solved."""
-    if step_work(objective) < _DEAR:
+    if step_work(objective) < _COSTLY:
         return 3
     return (
         1 if not objective.loss.has_kinks and objective.pass_work > _TELLING * objective.variables**2 else 2

@@ -47,7 +47,7 @@ class Tagger(ClassifierMixin, LinearEstimator):
     def _describe(self, problem: TKMLProblem) -> None:
         self.classes_ = np.arange(problem.labels.shape[1]) if problem.classes is None else problem.classes
         self.k_, parts = problem.k, problem.function
-        self._unseen = np.flatnonzero(parts.loss.frequencies(parts.range) == 0)
+        self._unseen = np.flatnonzero(parts.loss.frequencies(parts.ranking) == 0)
 
     def _blocks(self, X: Any) -> Iterator[Array]:
         check_is_fitted(self)

@@ -54,7 +54,7 @@ class Choice:
     def __init__(self, objective: LinearObjective, folds: list[Fold]) -> None:
         self._folds, self._work = folds, folds[0].training.pass_work
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
-        self._weights = np.concatenate([fold.held_out.range.weights for fold in folds])
+        self._weights = np.concatenate([fold.held_out.ranking.weights for fold in folds])
         self._weights /= self._weights.sum()
         best = self._choose(as_top_k(objective.loss), _FIRST_RIDGE * _unit(objective))
         self.winner = best.recipe, float(self._weights @ best.right)
@@ -106,10 +106,10 @@ class Choice:
     def _own(self, start: Trial, loss: str, ridge: float) -> Trial:
         """At the stopping point before the merit first falls."""
         recipe = Recipe(loss, ridge, start.recipe)
-        walks = [
+        runs = [
             trainer.stops(recipe, theta) for trainer, theta in zip(self._trainers, start.models, strict=True)
         ]
-        trials = (self._trial(recipe._replace(passes=passes), lambda i: next(walks[i])) for passes in STOPS)
+        trials = (self._trial(recipe._replace(passes=passes), lambda i: next(runs[i])) for passes in STOPS)
         best = next(trials)
         for trial in trials:
             if not self._beats(trial, best, 0):

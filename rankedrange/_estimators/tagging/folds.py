@@ -49,10 +49,11 @@ def distinct_rows(objective: LinearObjective) -> LinearObjective:
     keys = np.concatenate([_hashes(design.take(part)) for part in parts]) + _scrambled(_hashes(true[rows]))
     _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
     weights = (
-        np.bincount(copies, None if objective.range.weights is None else objective.range.weights[rows]) * 1.0
+        np.bincount(copies, None if objective.ranking.weights is None else objective.ranking.weights[rows])
+        * 1.0
     )
     merged = objective.on_rows(rows[firsts])
-    return merged.replace(range=WeightedRange(len(weights), weights.sum(), 0, weights))
+    return merged.replace(ranking=WeightedRange(len(weights), weights.sum(), 0, weights))
 
 
 def folds(objective: LinearObjective, rng: np.random.Generator) -> list[Fold]:
@@ -65,6 +66,6 @@ def folds(objective: LinearObjective, rng: np.random.Generator) -> list[Fold]:
 
     def on(mask: Array) -> LinearObjective:
         some = objective.on_rows(np.flatnonzero(mask & used))
-        return some.replace(range=some.range.averaged())
+        return some.replace(ranking=some.ranking.averaged())
 
     return [Fold(on(part != held), on(part == held)) for held in range(count)]

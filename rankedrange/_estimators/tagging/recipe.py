@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..._losses.penalty import Penalty
 from ..._losses.tkml import LOSSES, as_top_k
 from ..._problems.linear import LinearObjective
-from ..._solver.starts.tagging import own_walk, plain_walk
+from ..._solver.starts.tagging import plain_fit, top_k_fit
 from ..._support.types import Array
 from .axes import principal_axes
 
@@ -38,18 +38,18 @@ class Trainer:
         return theta if self._axes is None else self._axes.theta(theta)
 
     def _penalised(self, recipe: Recipe) -> LinearObjective:
-        return self._objective.replace(penalty=Penalty(recipe.ridge / self._objective.range.total))
+        return self._objective.replace(penalty=Penalty(recipe.ridge / self._objective.ranking.total))
 
     def plain(self, recipe: Recipe, start: Array | None) -> Array:
-        walk = plain_walk(self._penalised(recipe), recipe.loss == "logistic", start=start)
-        return walk.advance(_TOL, recipe.passes)
+        run = plain_fit(self._penalised(recipe), recipe.loss == "logistic", start=start)
+        return run.advance(_TOL, recipe.passes)
 
     def stops(self, recipe: Recipe, start: Array) -> Iterator[Array]:
         """The model at each of the `STOPS`."""
         own = as_top_k(self._objective.loss)
-        walk = own_walk(self._penalised(recipe).replace(loss=LOSSES[recipe.loss](own.marks, own.k)), start)
+        run = top_k_fit(self._penalised(recipe).replace(loss=LOSSES[recipe.loss](own.marks, own.k)), start)
         for before, passes in pairwise((0, *STOPS)):
-            yield walk.advance(_TOL / 2, passes - before)
+            yield run.advance(_TOL / 2, passes - before)
 
     def follow(self, recipe: Recipe) -> Array:
         if recipe.start is None:

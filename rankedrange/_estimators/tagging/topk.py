@@ -72,7 +72,7 @@ class TopKClassifier(Tagger):
         self.coef_, self.intercept_ = objective.unpack(trainer.restored(trainer.follow(recipe)))
         self.coef_ = np.asfortranarray(self.coef_)  # as predictions read it
         self.loss_ = recipe.loss
-        self.alpha_ = recipe.ridge / objective.range.total
+        self.alpha_ = recipe.ridge / objective.ranking.total
         self.n_iter_ = recipe.passes
         self._describe(problem)
         return []

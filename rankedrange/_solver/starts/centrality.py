@@ -72,10 +72,10 @@ def _squared_distances(design: Design, rows: Range, rng: np.random.Generator) ->
 
 def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> Array:
     """Of each row from the median. A regression target counts as one more feature."""
-    distances = _squared_distances(objective.design, objective.range, rng)
+    distances = _squared_distances(objective.design, objective.ranking, rng)
     targets = objective.loss.numeric_targets()
     if targets is not None:
-        distances += _squared_distances(Design(targets), objective.range, rng)
+        distances += _squared_distances(Design(targets), objective.ranking, rng)
     return distances
 
 
@@ -89,14 +89,14 @@ def _count(rows: Range, order: Array, share: float) -> int:
 def farthest(objective: LinearObjective, distances: Array) -> Array:
     """As many rows as are set aside."""
     order = np.argsort(distances, kind="stable")
-    return order[_count(objective.range, order, 1 - objective.range.trimmed_share) :]
+    return order[_count(objective.ranking, order, 1 - objective.ranking.trimmed_share) :]
 
 
 def nearest(objective: LinearObjective, distances: Array, share: float) -> Array:
     """Mask of the nearest `share` of the rows, and the nearest quarter of each class: one can lie far out whole."""
     order = np.argsort(distances, kind="stable")
     mask, classes = np.zeros(len(order), dtype=bool), objective.loss.classes()
-    mask[order[: _count(objective.range, order, share)]] = True
+    mask[order[: _count(objective.ranking, order, share)]] = True
     if classes is not None:
         for c in np.flatnonzero(np.bincount(classes)):
             members = order[classes[order] == c]
@@ -106,7 +106,7 @@ def nearest(objective: LinearObjective, distances: Array, share: float) -> Array
 
 def whitened_by_bulk(objective: LinearObjective, distances: Array) -> Whitened:
     """With the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
-    design, usual = objective.design, np.median(distances[objective.range.representatives(len(distances))])
+    design, usual = objective.design, np.median(distances[objective.ranking.representatives(len(distances))])
     stride = 1 if is_diagonal(design, objective.penalty) else design.n // max(_MEDIAN_ROWS, 5 * design.d) or 1
     rows = np.arange(0, design.n, stride)
     weights = 1 / np.maximum(distances / (_BULK * usual or 1), 1)

@@ -27,8 +27,8 @@ def _fit(objective: CustomObjective, cost: Any, unit: float, backend: Exact) -> 
 
 def _average(objective: CustomObjective, backend: Exact) -> Array:
     # Losses that can be negative may have an unbounded average although their range is bounded.
-    n = objective.range.n
-    for count in (n, objective.range.size):
+    n = objective.ranking.n
+    for count in (n, objective.ranking.size):
         theta, status = _fit(
             objective,
             TopSum(np.ones(n, dtype=bool), count).expression(objective.losses) / count + objective.penalty,
@@ -73,8 +73,8 @@ def custom_starts(
             target = _average(objective, backend) if nearest is None else nearest
         field = [Start(init, target)]
     for _ in range(0 if objective.convex else n_starts or 0):
-        count = min(round(size * 5 ** rng.random()), max(objective.range.n // 2, 1))
-        total = cp.sum(objective.losses[rng.choice(objective.range.n, count, replace=False)])
+        count = min(round(size * 5 ** rng.random()), max(objective.ranking.n // 2, 1))
+        total = cp.sum(objective.losses[rng.choice(objective.ranking.n, count, replace=False)])
         theta, _ = _fit(objective, total / count + objective.penalty, 1 / count, backend)
         if theta is not None:
             field.append(Start("subset", theta))

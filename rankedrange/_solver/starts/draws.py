@@ -6,7 +6,7 @@ from ..._data.whitening import standardise
 from ..._problems.linear import LinearObjective
 from ..._support.types import Array
 from . import concentration
-from .polish import Landscape
+from .polish import WhitenedObjective
 
 _GROWTH = 4  # from one subsample to the next
 _LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
@@ -29,7 +29,7 @@ def _sample(objective: LinearObjective, rng: np.random.Generator, size: int, rar
 
 def subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
     """Each `_GROWTH` times the last, ending with `objective` itself."""
-    n, d, rows = objective.design.n, objective.design.d, objective.range
+    n, d, rows = objective.design.n, objective.design.d, objective.ranking
     least = max(
         _LEAST_ROWS,
         _LEAST_PER_FEATURE * d,
@@ -59,29 +59,33 @@ def has_exact_fits(objective: LinearObjective) -> bool:
     return few and objective.loss.numeric_targets() is not None and objective.whitened.whitening.size > 0
 
 
-def exact_fits(landscape: Landscape, count: int, rng: np.random.Generator) -> Array:
-    objective, features = landscape.objective, landscape.features
+def exact_fits(whitened: WhitenedObjective, count: int, rng: np.random.Generator) -> Array:
+    objective, features = whitened.objective, whitened.features
     Z = features.whitening.features(features.design, slice(None))
-    y = objective.loss.response()[:, 0] - landscape.origin[0, -1]
-    rows = objective.range.representatives(
-        len(y) if objective.range.weights is None else max(len(y), _REPRESENTATIVES)
+    y = objective.loss.response()[:, 0] - whitened.origin[0, -1]
+    rows = objective.ranking.representatives(
+        len(y) if objective.ranking.weights is None else max(len(y), _REPRESENTATIVES)
     )
-    return concentration.trimmed_fits(Z[rows], y[rows], 1 - objective.range.trimmed_share, count, rng)
+    return concentration.trimmed_fits(Z[rows], y[rows], 1 - objective.ranking.trimmed_share, count, rng)
 
 
-def subset_fits(landscape: Landscape, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
+def subset_fits(
+    whitened: WhitenedObjective, count: int, rng: np.random.Generator, leader: Array | None
+) -> Array:
     """Least-squares fits to random subsets. That serves every loss, since a start only has to rank the rows.
 
     A classifier's are made as long as the `leader`, because least squares knows nothing of confidence.
     """
-    objective, features = landscape.objective, landscape.features
+    objective, features = whitened.objective, whitened.features
     n, size = objective.design.n, features.whitening.size
-    response = objective.loss.response() - landscape.origin[:, -1]
+    response = objective.loss.response() - whitened.origin[:, -1]
     low, high = _ROWS_PER_VARIABLE
     # In whitened variables, a subset's covariance is near the identity and need not be solved for.
     rows = np.minimum(size * low * (high / low) ** rng.random(count), n / 2)
     chances = (
-        1 / n if objective.range.weights is None else objective.range.weights[:, None] / objective.range.total
+        1 / n
+        if objective.ranking.weights is None
+        else objective.ranking.weights[:, None] / objective.ranking.total
     )
     shares = (rng.random((n, count)) < rows * chances) / rows
     x = features.combine((shares[:, :, None] * response[:, None, :]).reshape(n, -1)).reshape(count, -1)

@@ -24,7 +24,7 @@ def gross_rows(objective: LinearObjective, central: Iterable[Point], far: Array)
     A central start can be partly captured too, so the one whose outliers have the largest losses is trusted.
     """
     gross, strongest = far[:0], -np.inf
-    by_chance = max((objective.range.trimmed_share + _BEYOND_CHANCE) * len(far), 2)
+    by_chance = max((objective.ranking.trimmed_share + _BEYOND_CHANCE) * len(far), 2)
     for point in central:
         rows = far[point.aside[far]]
         if len(rows) <= by_chance or objective.class_aside(point) is not None:

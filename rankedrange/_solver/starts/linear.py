@@ -11,14 +11,14 @@ from ..loop import Rules, descend
 from . import centrality, draws
 from .base import Plan, Start
 from .search import Search
-from .tagging import TagSearch, plain_walk
+from .tagging import TagSearch, plain_fit
 
 _PLAIN_TOL, _PLAIN_PASSES = 1e-5, 300
 
 
 def _plain_model(objective: LinearObjective, plan: Plan, rng: np.random.Generator) -> Array:
     if objective.loss.in_blocks:
-        return plain_walk(objective).advance(_PLAIN_TOL, _PLAIN_PASSES)
+        return plain_fit(objective).advance(_PLAIN_TOL, _PLAIN_PASSES)
     plain = objective.averaged()
     backend, near = fastest(plain), plain.point(Search(plain, rng, None).auto(plan)[0].theta)
     return descend(plain, near, backend, Rules(backend.default_tol(plain), 1), rng).point.theta
@@ -30,7 +30,7 @@ def _named(objective: LinearObjective, init: str, plan: Plan, rng: np.random.Gen
     if init == "random":
         return draws.random_point(objective, rng)
     if init == "central":
-        distances, kept = centrality.squared_distances(objective, rng), 1 - objective.range.trimmed_share
+        distances, kept = centrality.squared_distances(objective, rng), 1 - objective.ranking.trimmed_share
         objective = objective.on_rows(np.flatnonzero(centrality.nearest(objective, distances, kept)))
     return _plain_model(objective, plan, rng)
 
@@ -41,7 +41,7 @@ def linear_starts(
     if not objective.counted.all():
         objective = objective.on_rows(np.flatnonzero(objective.counted))
     tagging = objective.loss.in_blocks or (
-        not objective.loss.convex and LBFGS.takes(objective) and not objective.range.trims
+        not objective.loss.convex and LBFGS.takes(objective) and not objective.ranking.trims
     )
     if plan.init == "auto" and not tagging:
         return Search(objective, rng, observe).auto(plan)

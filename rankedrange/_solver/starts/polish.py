@@ -22,7 +22,7 @@ _PATIENCE = 3  # trials over which the gain is judged, since one may be cut shor
 
 
 @dataclass(frozen=True, eq=False)
-class Landscape:
+class WhitenedObjective:
     """F of a batch of starts. Each is a row x: the whitened change from `origin`, flattened."""
 
     objective: LinearObjective
@@ -45,7 +45,7 @@ class Landscape:
         if self.origin.any():
             scores += self.origin[:, -1]
         losses = self.objective.loss.of_many(scores)  # which leaves the slopes in `scores`
-        shares = self.objective.range.shares(losses) if self.shares is None else self.shares[which]
+        shares = self.objective.ranking.shares(losses) if self.shares is None else self.shares[which]
         scores *= shares.T[:, :, None]
         return np.einsum("ij,ij->i", shares, losses), self.features.combine(scores.reshape(len(scores), -1))
 
@@ -69,7 +69,7 @@ class Landscape:
             trial[(trial * np.where(x == 0, -gradient, x) <= 0) & penalised] = 0
 
 
-class OnePass(Landscape):
+class OnePass(WhitenedObjective):
     """For one start on many rows, where reading X is the cost.
 
     The pass sums the gradients of the rows between thresholds that a sample gives. Only the few that
@@ -83,7 +83,7 @@ class OnePass(Landscape):
 
     def _losses(self, V: Array, which: Array) -> tuple[Array, Array]:
         objective, theta = self.objective, self.theta(V)
-        guess, rows = self._sample.point(theta), objective.range
+        guess, rows = self._sample.point(theta), objective.ranking
         low = -np.inf if rows.k == rows.n else guess.lam
         losses, slopes, gradient = objective.design.fused(objective.loss.kernel(), theta, low, guess.lam_hat)
         shares = rows.shares(losses[None])[0]
@@ -94,10 +94,12 @@ class OnePass(Landscape):
         return np.array([shares @ losses]), self.features.whitening.gradient(gradient)
 
 
-def for_one_start(objective: LinearObjective, whitening: Whitening, origin: Array) -> Landscape:
+def for_one_start(objective: LinearObjective, whitening: Whitening, origin: Array) -> WhitenedObjective:
     """With several scores a row, products of matrices are faster than one pass."""
-    fused = objective.design.n > 10 * _SAMPLE and len(origin) == 1 and objective.range.weights is None
-    return (OnePass if fused else Landscape)(objective, Whitened(objective.design.rough(), whitening), origin)
+    fused = objective.design.n > 10 * _SAMPLE and len(origin) == 1 and objective.ranking.weights is None
+    return (OnePass if fused else WhitenedObjective)(
+        objective, Whitened(objective.design.rough(), whitening), origin
+    )
 
 
 class Batch:
@@ -125,21 +127,21 @@ class Batch:
         return Batch(QuasiNewton(*(array[which] for array in self._state)))
 
     def descend(
-        self, landscape: Landscape, tol: float, trials: int, observe: Observer | None = None
+        self, whitened: WhitenedObjective, tol: float, trials: int, observe: Observer | None = None
     ) -> "Batch":
         """Each start goes on until its last few trials have gained less than `tol` of F between them."""
         state, active = self._state, np.arange(len(self.x))
         state.value[:], state.trial[:], state.length[:] = np.inf, state.x, 1
         past, scratch = np.full((_PATIENCE, len(active)), np.inf), np.empty(_MEMORY)
         for turn in range(trials + 1):
-            quasi_newton(state, active, *landscape.evaluate(state.trial[active], active), scratch)
-            landscape.stop_at_zeros(state.x, state.gradient, state.trial)
+            quasi_newton(state, active, *whitened.evaluate(state.trial[active], active), scratch)
+            whitened.stop_at_zeros(state.x, state.gradient, state.trial)
             if observe is not None:
                 for x in state.x[active]:
-                    observe(landscape.theta(x))
+                    observe(whitened.theta(x))
             gaining = past[turn % _PATIENCE] - state.value > tol * state.value
             past[turn % _PATIENCE] = state.value
-            active = active[(gaining & (state.value > landscape.objective.floor))[active]]
+            active = active[(gaining & (state.value > whitened.objective.floor))[active]]
             if len(active) == 0:
                 break
         return self

@@ -23,5 +23,5 @@ def sampled_starts(
         descend(sample, sample.point(theta), fastest(sample), Rules(_TOL, _STEPS), rng).point
         for _, theta in starts
     ]
-    best = min(range(len(ends)), key=lambda i: sample.standing(ends[i]))
+    best = min(range(len(ends)), key=lambda i: sample.sort_key(ends[i]))
     return [Start(starts[best].name, ends[best].theta)]

@@ -17,16 +17,16 @@ from ..._support.threads import serial_blas
 from ..._support.types import Array
 from . import centrality, concentration, draws, guard
 from .base import Plan, Start
-from .polish import Batch, Landscape, for_one_start
+from .polish import Batch, WhitenedObjective, for_one_start
 
 _SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
-_DEAR = 10 * _SMALL  # and from which it tries only two, and less finely
+_COSTLY = 10 * _SMALL  # and from which it tries only two, and less finely
 _ROUND = 8  # subset starts in a round, and as many restarts for each round so far
 # Survivors of each kind in the first round. Each later one seeks rarer minima, and has as many more.
 _SURVIVORS = 2
 _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
 _GLANCE, _TRIALS = 6, 60  # for each start of the first round, and up to thrice that later; and for a survivor
-_ROUGH, _COARSE = 1e-2, 3e-3  # tolerances: for a plain fit, and where passes are dear
+_ROUGH, _COARSE = 1e-2, 3e-3  # tolerances: for a plain fit, and where passes are costly
 _CLOSE, _CLOSER = 1e-3, 1e-4  # for the first round, and for later ones
 _OVERFIT, _LOOSEST = 4, 3e-2  # a subsample's: this many times its variables per row in range, up to a limit
 _LEVEL_ROWS = 1_000_000  # scored in all the trials on one subsample; DCA spends more better, on all rows
@@ -37,13 +37,13 @@ _BETTER = 1e-4  # of F, for a start to take the lead
 
 class _Entry(NamedTuple):
     name: str
-    landscape: Landscape
+    whitened: WhitenedObjective
     batch: Batch  # of one
-    standing: tuple[bool, float]
+    sort_key: tuple[bool, float]
 
     @property
     def theta(self) -> Array:
-        return self.landscape.theta(self.batch.x[0])
+        return self.whitened.theta(self.batch.x[0])
 
 
 class Search:
@@ -76,33 +76,33 @@ class Search:
             ]
 
     @cached_property
-    def _landscape(self) -> Landscape:
-        return Landscape(self._first, self._first.whitened, self._origin)
+    def _whitened(self) -> WhitenedObjective:
+        return WhitenedObjective(self._first, self._first.whitened, self._origin)
 
     def _convex(self) -> Array:
         if len(self._levels) == 1:
             return self._origin
-        entry = _Entry("", self._landscape, Batch.at(self._landscape.zeros(1)), (False, np.inf))
+        entry = _Entry("", self._whitened, Batch.at(self._whitened.zeros(1)), (False, np.inf))
         return self._carried(entry, self._levels[:-1])
 
     def _carried(self, entry: _Entry, levels: list[LinearObjective]) -> Array:
         """Through the subsamples, each solved no more finely than it represents the whole."""
-        batch, whitening = entry.batch.select(np.arange(1)), entry.landscape.features.whitening
+        batch, whitening = entry.batch.select(np.arange(1)), entry.whitened.features.whitening
         for level in levels:
-            in_range = level.design.n * level.range.size / level.range.total
+            in_range = level.design.n * level.ranking.size / level.ranking.total
             trials = _LEVEL_ROWS // level.design.n
-            landscape = for_one_start(level, whitening, self._origin)
+            whitened = for_one_start(level, whitening, self._origin)
             tol = min(_OVERFIT * batch.x.size / in_range, _LOOSEST)
-            batch.descend(landscape, tol, int(np.clip(trials, _LEAST_TRIALS, _TRIALS)), self._observe)
-        return entry.landscape.theta(batch.x[0])
+            batch.descend(whitened, tol, int(np.clip(trials, _LEAST_TRIALS, _TRIALS)), self._observe)
+        return entry.whitened.theta(batch.x[0])
 
-    def _best(self, names: list[str], landscape: Landscape, batch: Batch) -> _Entry | None:
+    def _best(self, names: list[str], whitened: WhitenedObjective, batch: Batch) -> _Entry | None:
         """Leaving out the starts that outliers have captured."""
         best = None
         for i in np.argsort(batch.values, kind="stable"):
-            point = self._first.point(landscape.theta(batch.x[i]))
+            point = self._first.point(whitened.theta(batch.x[i]))
             if np.isfinite(point.objective) and not guard.is_captured(point, self._gross):
-                entry = _Entry(names[i], landscape, batch.select(np.array([i])), self._first.standing(point))
+                entry = _Entry(names[i], whitened, batch.select(np.array([i])), self._first.sort_key(point))
                 if self._first.class_aside(point) is None:
                     return entry
                 best = best or entry
@@ -110,33 +110,33 @@ class Search:
 
     def _seeded(self, plan: Plan) -> _Entry:
         """The best of the known models and the plain fits: to all rows, and to the most central."""
-        objective, kept = self._first, 1 - self._first.range.trimmed_share
-        dear = objective.pass_work > _DEAR
-        wide = dear and objective.variables > objective.range.size  # DCA then swaps a row or so a step
+        objective, kept = self._first, 1 - self._first.ranking.trimmed_share
+        costly = objective.pass_work > _COSTLY
+        wide = costly and objective.variables > objective.ranking.size  # DCA then swaps a row or so a step
         names = ["average"]
         masks = [np.ones(objective.design.n, dtype=bool)]
         distances = np.ones(objective.design.n)
-        if objective.range.trims:
+        if objective.ranking.trims:
             distances = centrality.squared_distances(objective, self._rng)
             # A few outliers left among the n - m can still capture the fit, so half is tried too.
-            for share in (kept, 0.5) if kept > 0.6 and not dear else (kept,):
+            for share in (kept, 0.5) if kept > 0.6 and not costly else (kept,):
                 names.append("central")
                 masks.append(centrality.nearest(objective, distances, share))
-        bulk = Landscape(objective, centrality.whitened_by_bulk(objective, distances), self._origin)
-        plain = Landscape(
-            objective.averaged(), bulk.features, bulk.origin, objective.range.normalised(np.array(masks))
+        bulk = WhitenedObjective(objective, centrality.whitened_by_bulk(objective, distances), self._origin)
+        plain = WhitenedObjective(
+            objective.averaged(), bulk.features, bulk.origin, objective.ranking.normalised(np.array(masks))
         )
         x = (
             Batch.at(plain.zeros(len(names)))
-            .descend(plain, _ROUGH, 2 * _GLANCE if dear else _TRIALS, self._observe)
+            .descend(plain, _ROUGH, 2 * _GLANCE if costly else _TRIALS, self._observe)
             .x
         )
         names += [start.name for start in plan.known]
         x = np.vstack([x, *(bulk.locate(start.theta) for start in plan.known)])
         batch = Batch.at(x).descend(
-            bulk, _CLOSER if wide else _COARSE if dear else _CLOSE, _TRIALS, self._observe
+            bulk, _CLOSER if wide else _COARSE if costly else _CLOSE, _TRIALS, self._observe
         )
-        if plan.guard and objective.range.trims:
+        if plan.guard and objective.ranking.trims:
             central, far = np.array(names) == "central", centrality.farthest(objective, distances)
             # A start can be captured on its way down, so of remote rows the central fits testify from before it too.
             for fits, rows in ((batch.x, far), (x, far[distances[far] > _REMOTE * np.median(distances)])):
@@ -148,12 +148,12 @@ class Search:
 
     @cached_property
     def _exact_fits_suffice(self) -> bool:
-        size, kept = self._first.variables, 1 - self._first.range.trimmed_share
+        size, kept = self._first.variables, 1 - self._first.ranking.trimmed_share
         return draws.has_exact_fits(self._first) and concentration.is_reliable(size, kept)
 
     @property
     def _default_starts(self) -> int:
-        rows = self._first.range
+        rows = self._first.ranking
         if not rows.trims or self._exact_fits_suffice:
             return 0
         if draws.has_exact_fits(self._first):
@@ -169,20 +169,20 @@ class Search:
         for number in range(1, math.ceil(n_starts / _ROUND) + 1):
             best = self._round(leader, number)
             if best and (
-                leader is None or best.standing < (leader.standing[0], leader.standing[1] * (1 - _BETTER))
+                leader is None or best.sort_key < (leader.sort_key[0], leader.sort_key[1] * (1 - _BETTER))
             ):
                 yield (leader := best)
 
     def _round(self, leader: _Entry | None, number: int) -> _Entry | None:
-        landscape, rng = self._landscape, self._rng
+        whitened, rng = self._whitened, self._rng
         if draws.has_exact_fits(self._first):
-            batch = Batch.at(draws.exact_fits(landscape, _ROUND, rng))
+            batch = Batch.at(draws.exact_fits(whitened, _ROUND, rng))
             names = ["subset"] * len(batch.x)
         else:
-            near = None if leader is None else landscape.locate(leader.theta)
-            x = draws.subset_fits(landscape, _ROUND, rng, near)
+            near = None if leader is None else whitened.locate(leader.theta)
+            x = draws.subset_fits(whitened, _ROUND, rng, near)
             x = x if near is None else np.vstack([x, draws.restarts(near, _ROUND * number, rng)])
-            batch = Batch.at(x).descend(landscape, _CLOSE, _GLANCE * min(number, 3), self._observe)
+            batch = Batch.at(x).descend(whitened, _CLOSE, _GLANCE * min(number, 3), self._observe)
             order, survivors = np.argsort(batch.values, kind="stable"), _SURVIVORS * number
             # Restarts have a head start, so they compete apart.
             best = np.append(order[order < _ROUND][:survivors], order[order >= _ROUND][:survivors])
@@ -190,6 +190,6 @@ class Search:
             names = ["subset" if leader is None or i < _ROUND else leader.name for i in best]
         return self._best(
             names,
-            landscape,
-            batch.descend(landscape, _CLOSE if number == 1 else _CLOSER, _TRIALS, self._observe),
+            whitened,
+            batch.descend(whitened, _CLOSE if number == 1 else _CLOSER, _TRIALS, self._observe),
         )

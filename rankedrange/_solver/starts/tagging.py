@@ -19,7 +19,7 @@ _ROUGH, _ROUGH_PASSES = 1e-2, 12  # for a softmax model that only has to rank th
 _MOST_PASSES = 300
 
 
-class Walk:
+class Minimization:
     """L-BFGS on a loss of the objective's rows, in legs. F itself ranks the labels afresh in every pass."""
 
     def __init__(
@@ -30,7 +30,7 @@ class Walk:
         minimizer: Minimizer,
         mask: Array | None = None,
     ) -> None:
-        rows, self.theta = objective.range, theta
+        rows, self.theta = objective.ranking, theta
         self._objective = objective.replace(design=objective.design.rough())
         self._loss = loss
         self._minimizer = minimizer
@@ -51,20 +51,20 @@ class Walk:
         return self.theta
 
 
-def plain_walk(
+def plain_fit(
     objective: LinearObjective, binary: bool = False, mask: Array | None = None, start: Array | None = None
-) -> Walk:
+) -> Minimization:
     """Softmax regression, or a logistic regression for each label; by default from the labels' frequencies."""
-    shares = as_top_k(objective.loss).frequencies(objective.range)
+    shares = as_top_k(objective.loss).frequencies(objective.ranking)
     if start is None:
-        start, rare = objective.zeros(), UNSEEN / objective.range.n
+        start, rare = objective.zeros(), UNSEEN / objective.ranking.n
         start[:, -1] = np.log((shares + rare) / (1 - binary * shares + rare)) * objective.fit_intercept
     loss = (Binary if binary else Softmax)(as_top_k(objective.loss).marks)
-    return Walk(objective, loss, start, minimizer_for(objective, shares.sum() if binary else 1), mask)
+    return Minimization(objective, loss, start, minimizer_for(objective, shares.sum() if binary else 1), mask)
 
 
-def own_walk(objective: LinearObjective, theta: Array) -> Walk:
-    return Walk(objective, objective.loss, theta, minimizer_for(objective))
+def top_k_fit(objective: LinearObjective, theta: Array) -> Minimization:
+    return Minimization(objective, objective.loss, theta, minimizer_for(objective))
 
 
 class TagSearch:
@@ -74,24 +74,24 @@ class TagSearch:
         self._objective, self._rng, self._observe = objective, rng, observe
 
     def _plain(self, mask: Array | None = None) -> Array:
-        return plain_walk(self._objective, mask=mask).advance(_ROUGH, _ROUGH_PASSES, self._observe)
+        return plain_fit(self._objective, mask=mask).advance(_ROUGH, _ROUGH_PASSES, self._observe)
 
     def _polished(self, theta: Array) -> Array:
         if not LBFGS.takes(self._objective):  # at a kink, SGD does better
             return theta
-        return own_walk(self._objective, theta).advance(
+        return top_k_fit(self._objective, theta).advance(
             LBFGS().default_tol(self._objective), _MOST_PASSES, self._observe
         )
 
     def auto(self, known: list[Start]) -> Start:
         """The best of the known models and the plain fits: to all rows, and to the most central."""
         objective, field = self._objective, [*known, Start("average", self._plain())]
-        if objective.range.trims:
+        if objective.ranking.trims:
             distances = centrality.squared_distances(objective, self._rng)
-            kept = 1 - objective.range.trimmed_share
+            kept = 1 - objective.ranking.trimmed_share
             field.append(Start("central", self._plain(centrality.nearest(objective, distances, kept))))
         if len(field) > 1:
-            field = [min(field, key=lambda start: objective.standing(objective.point(start.theta)))]
+            field = [min(field, key=lambda start: objective.sort_key(objective.point(start.theta)))]
         return Start(field[0].name, self._polished(field.pop().theta))
 
     def random(self, n_starts: int) -> list[Start]:
@@ -99,7 +99,7 @@ class TagSearch:
         objective, leaders, best = self._objective, [], (True, math.inf)
         for _ in range(n_starts):
             theta = self._polished(self._plain(self._rng.permutation(objective.design.n) % 2 == 0))
-            if (standing := objective.standing(objective.point(theta))) < best:
-                best = standing
+            if (sort_key := objective.sort_key(objective.point(theta))) < best:
+                best = sort_key
                 leaders.append(Start("subset", theta))
         return leaders

@@ -166,11 +166,11 @@ def path(
         changed = _changed(problem, parameter, value)
         check_options(changed, options)
         counts.append(getattr(changed, parameter))
-    harvest = gather(_runs(problem, parameter, values, options), list(range(len(values))), "path", verbose)
-    harvest.warn(lambda place: f"{parameter}={values[place]}")
+    outcomes = gather(_runs(problem, parameter, values, options), list(range(len(values))), "path", verbose)
+    outcomes.warn(lambda place: f"{parameter}={values[place]}")
     return Path(
         parameter,
-        np.array([counts[place] for place in harvest.results]),
-        list(harvest.results.values()),
-        {counts[place]: failure for place, failure in harvest.failures.items()},
+        np.array([counts[place] for place in outcomes.results]),
+        list(outcomes.results.values()),
+        {counts[place]: failure for place, failure in outcomes.failures.items()},
     )

@@ -51,7 +51,7 @@ def attempt(key: Hashable, problem: Problem, settings: Mapping[str, Any]) -> Run
 
 
 @dataclass
-class Harvest:
+class Outcomes:
     """The runs that gave a result, and why each of the others did not."""
 
     results: dict[Any, Result] = field(default_factory=dict)
@@ -74,9 +74,9 @@ class Harvest:
             )
 
 
-def gather(runs: Iterable[Run], keys: list[Any], title: str, verbose: bool) -> Harvest:
+def gather(runs: Iterable[Run], keys: list[Any], title: str, verbose: bool) -> Outcomes:
     """In the order of `keys`, whatever the order in which the runs finish, and however they are cut short."""
-    finished, harvest, cut_short = {}, Harvest(), ""
+    finished, outcomes, cut_short = {}, Outcomes(), ""
     try:
         for run in tqdm(runs, title, len(keys), unit="run", disable=not verbose):
             finished[run.key] = run
@@ -87,7 +87,7 @@ def gather(runs: Iterable[Run], keys: list[Any], title: str, verbose: bool) -> H
     for key in keys:
         run = finished.get(key, Run(key, None, [], cut_short))
         if run.result is None:
-            harvest.failures[key] = run.failure
+            outcomes.failures[key] = run.failure
         else:
-            harvest.results[key], harvest.notes[key] = run.result, run.notes
-    return harvest
+            outcomes.results[key], outcomes.notes[key] = run.result, run.notes
+    return outcomes

@@ -205,6 +205,6 @@ def study(
         )
         yield from joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(jobs)
 
-    harvest = gather(runs(), [(name, seed) for name in settings for seed in seeds], "study", verbose)
-    harvest.warn(lambda key: f"{key[0]!r} with seed {key[1]}")
-    return Study(tuple(settings), seeds, harvest.results, harvest.failures)
+    outcomes = gather(runs(), [(name, seed) for name in settings for seed in seeds], "study", verbose)
+    outcomes.warn(lambda key: f"{key[0]!r} with seed {key[1]}")
+    return Study(tuple(settings), seeds, outcomes.results, outcomes.failures)

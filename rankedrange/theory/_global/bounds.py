@@ -74,13 +74,13 @@ class Bounds:
 
     def _range_mean(self, losses: Array) -> Array:
         """Along the last axis, which holds all rows or only the `_leading` ones. Sorts them in place."""
-        rows, length = self._objective.range, losses.shape[-1]
+        rows, length = self._objective.ranking, losses.shape[-1]
         losses.sort()
         return losses[..., length - rows.k : length - rows.m].sum(axis=-1) / rows.size
 
     def _leading(self, losses: Array) -> Array:
         """The rows ranked 1 to k. The range's mean of any values on these rows alone is concave in them."""
-        return np.argpartition(-losses, self._objective.range.k - 1)[:, : self._objective.range.k]
+        return np.argpartition(-losses, self._objective.ranking.k - 1)[:, : self._objective.ranking.k]
 
     def _penalty(self, weights: Array) -> tuple[Array, Array]:
         """Values and gradients. The bounds need it to be convex, and to grow with each weight's size."""

@@ -142,7 +142,7 @@ def global_minimum(
         )
     if not isinstance(problem, AoRRProblem):
         raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
-    if problem.function.range.weights is not None:
+    if problem.function.ranking.weights is not None:
         raise ValueError(
             "global_minimum takes no sample_weight and no m by class. Repeat the rows, and give one m."
         )

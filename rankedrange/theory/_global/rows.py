@@ -33,7 +33,7 @@ class _Branch(NamedTuple):
 
 
 def subsets(objective: LinearObjective) -> int:
-    return math.comb(objective.range.n, objective.range.m)
+    return math.comb(objective.ranking.n, objective.ranking.m)
 
 
 def obstacle(objective: LinearObjective, max_subsets: float) -> str | None:
@@ -47,10 +47,10 @@ def obstacle(objective: LinearObjective, max_subsets: float) -> str | None:
 
 def _relaxed(objective: LinearObjective, kept: Array) -> tuple[float, Array]:
     """The least F counting only the `kept` rows, and where it is reached."""
-    count = min(objective.range.size, len(kept))
-    share = count / objective.range.size
+    count = min(objective.ranking.size, len(kept))
+    share = count / objective.ranking.size
     part = objective.on_rows(kept).replace(
-        range=Range(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
+        ranking=Range(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
     )
     found = Exact().solve(part.subproblem(part.point(part.origin())))
     if found.failure is not None:
@@ -65,7 +65,7 @@ def _trusted(objective: LinearObjective, bound: float) -> float:
 
 def search(best: Incumbent) -> Generator[float, None, float]:
     objective = best.objective
-    n, m = objective.range.n, objective.range.m
+    n, m = objective.ranking.n, objective.ranking.m
     none = np.zeros(n, dtype=bool)
     branches = [_Branch(none, none, best.point.losses, 0.0, False)]
     while branches:
