@@ -7,9 +7,8 @@ import scipy.sparse as sp
 from helpers import binary
 
 import rankedrange as rr
-from rankedrange._backends.sgd import preconditioner
+from rankedrange._backends.sgd import kernel, preconditioner
 from rankedrange._backends.sgd.stage import Stage, shuffle_runs
-from rankedrange._data import kernels
 from rankedrange._data.design import Design
 from rankedrange._losses.labels import Binary, Pairs, RivalHinge, Softmax
 from rankedrange._losses.margin import Hinge, Logistic, SquaredHinge
@@ -41,9 +40,7 @@ LOSSES = {
 def test_a_loss_is_the_same_in_cvxpy_and_the_kernels(loss):
     scores = np.random.default_rng(1).normal(scale=2, size=(30, loss.width))
     values, cuts = loss.values(scores), np.zeros((30, loss.width + 2))
-    kernels.move_cuts(
-        loss.kernel(), np.arange(30), scores, 0.0, 0.0, np.zeros(30), cuts, np.empty(loss.width)
-    )
+    kernel.move_cuts(loss.kernel(), np.arange(30), scores, 0.0, 0.0, np.zeros(30), cuts, np.empty(loss.width))
     np.testing.assert_allclose(cuts[:, -1] + (cuts[:, :-2] * scores).sum(axis=1), values, atol=1e-12)
     differences = [
         (loss.values(scores + h) - loss.values(scores - h)) / 2e-6 for h in 1e-6 * np.eye(loss.width)

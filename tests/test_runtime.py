@@ -43,7 +43,9 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
 def test_a_second_process_compiles_nothing():
     fit(*binary())
     count = """
-kernels = [k for k in vars(rr._data.kernels).values() if hasattr(k, "stats")]
+import sys
+modules = [module for name, module in sys.modules.items() if name.startswith("rankedrange")]
+kernels = [k for module in modules for k in vars(module).values() if hasattr(k, "py_func")]
 print(sum(sum(k.stats.cache_misses.values()) for k in kernels))
 """
     assert python(FIT + count).split()[-1] == "0"
@@ -52,9 +54,7 @@ print(sum(sum(k.stats.cache_misses.values()) for k in kernels))
 def test_it_runs_with_nowhere_to_write_a_cache():
     # With no locator, Numba raises just as it does when every cache folder is read-only.
     setup = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []\n"
-    check = (
-        "print(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), rr._data.kernels.sgd.stats.cache_path)"
-    )
+    check = "print(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), rr._data.kernels.score_rows.stats.cache_path)"
     assert python(setup + "import rankedrange as rr\n" + check).split() == [str(np.log(2)), "None"]
 
 
@@ -178,3 +178,13 @@ other.join()
 
 def test_two_threads_that_whiten_do_not_wait_for_each_other():
     assert python(DEADLOCK).strip() == "6"
+
+
+def test_a_kernel_is_compiled_again_when_a_callee_in_another_file_changes(tmp_path):
+    caller = "from callee import factor\n@compiled\ndef kernel(x):\n    return factor() * x\n"
+    imports = "from rankedrange._support.compiling import compiled, inner\n"
+    (tmp_path / "caller.py").write_text(imports + caller)
+    for factor in (2, 30):
+        (tmp_path / "callee.py").write_text(f"{imports}@inner\ndef factor():\n    return {factor}\n")
+        code = f"import sys\nsys.path.append({str(tmp_path)!r})\nimport caller\nprint(caller.kernel(1))"
+        assert int(python(code)) == factor

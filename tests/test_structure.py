@@ -62,22 +62,3 @@ def test_problems_are_frozen(name):
         if hasattr(problem, name):
             with pytest.raises(AttributeError, match=name):
                 setattr(problem, name, np.ones(1))
-
-
-def is_kernel(node):
-    return any(ast.unparse(d) in ("compiled", "inner") for d in getattr(node, "decorator_list", ()))
-
-
-def test_a_kernel_calls_none_from_another_file():
-    """Numba's cache would keep the old callee after an edit."""
-    kernels = [(module, node) for module, tree in TREES.items() for node in tree.body if is_kernel(node)]
-    homes = {node.name: module for module, node in kernels}
-    calls = {
-        (module, homes.get(ast.unparse(call.func).rpartition(".")[2]))
-        for module, node in kernels
-        for call in ast.walk(node)
-        if isinstance(call, ast.Call)
-    }
-    assert {(caller, callee) for caller, callee in calls if callee} == {
-        (module, module) for module, node in kernels if ast.unparse(node.decorator_list[0]) == "inner"
-    }

@@ -215,24 +215,6 @@ class Design:
         with serial_blas():
             return reduce(np.add, map_blocks(task, len(rows), self.row_size * weights.shape[1] / _BLAS_SPEED))
 
-    def fused(
-        self, loss: kernels.KernelLoss, theta: Array, low: float, high: float
-    ) -> tuple[Array, Array, Array]:
-        """In one pass: the losses, their slopes, and the gradient of the sum of those between `low` and `high`."""
-        arrays, labels = self.arrays, len(theta)
-        values, slopes = np.empty(self.n), np.empty((self.n, labels))
-
-        def task(block: slice) -> Array:
-            out = kernels.Fused(low, high, values, slopes, 0 * theta, np.empty((1, labels)), np.empty(labels))
-            kernels.fused_rows(*arrays, self.places(block), loss, block.start, theta, out)
-            return out.gradient
-
-        return (
-            values,
-            slopes,
-            reduce(np.add, map_blocks(task, self.n, self.row_size * labels, 20 * theta.size)),
-        )
-
     def moments(self, rows: Array, weights: Array) -> Array:
         """The weighted column sums of `rows`, and those of their squares."""
         return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._data import kernels
 from .._data.scores import spread
 from .._ranking.range import Range
 from .._support.threads import map_blocks
 from .._support.types import Array
+from . import kernels
+from .smoothing import RowTerms, lines_below
 
 _WORK = 60  # multiplications that take as long as one score's loss
 
@@ -187,7 +188,7 @@ class ConvexLoss(Loss):
         """The size of the terms that cancel in a slope near 0."""
         return float(self.kernel().kinks[:, 1].sum())
 
-    def low_rank(self, rows: kernels.RowTerms) -> list[tuple[int, Array]]:
+    def low_rank(self, rows: RowTerms) -> list[tuple[int, Array]]:
         """A row's Hessian in its scores is diag(curvature), plus sign * v v' for each of these (sign, v)."""
         return []
 
@@ -203,7 +204,7 @@ class ConvexLoss(Loss):
         loss, heights, slopes = self.kernel(), np.empty(len(scores)), slopes.copy()
 
         def task(rows: slice) -> None:
-            kernels.lines_below(loss, rows.start, scores[rows], slopes[rows], accuracy, heights[rows])
+            lines_below(loss, rows.start, scores[rows], slopes[rows], accuracy, heights[rows])
 
         list(map_blocks(task, len(scores), 4 * _WORK * self.width))
         return heights, slopes

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from .._data import kernels
 from .._ranking.range import Range
 from .._ranking.selection import largest
 from .._support.types import Array
+from . import kernels
 from .base import ConvexLoss
 from .marked import Marked
+from .smoothing import RowTerms
 
 
 def log_shares(kept: Array, places: float) -> Array:
@@ -65,7 +66,7 @@ class Softmax(Marked, ConvexLoss):
     def kernel(self) -> kernels.KernelLoss:
         return kernels.KernelLoss(kernels.SOFTMAX, marks=self.dense_marks)
 
-    def low_rank(self, rows: kernels.RowTerms) -> list[tuple[int, Array]]:
+    def low_rank(self, rows: RowTerms) -> list[tuple[int, Array]]:
         return [(-1, rows.curvature)]
 
     def expression(self, scores: Any) -> Any:
@@ -119,7 +120,7 @@ class Pairs(Marked, ConvexLoss):
     def kernel(self) -> kernels.KernelLoss:
         return kernels.KernelLoss(kernels.PAIRS, marks=self.dense_marks)
 
-    def low_rank(self, rows: kernels.RowTerms) -> list[tuple[int, Array]]:
+    def low_rank(self, rows: RowTerms) -> list[tuple[int, Array]]:
         total = rows.curvature.sum(axis=1, keepdims=True)
         scale = np.divide(1, np.sqrt(total), out=np.zeros_like(total), where=total > 0)
         return [(-1, rows.curvature * scale), (1, rows.slope * scale), (-1, rows.slope)]

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.optimize import minimize
 
-from .._data import kernels
 from .._ranking.range import Range
 from .._support.types import Array
+from . import kernels
 from .base import ConvexLoss
 from .labels import log_shares
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from .._data import kernels
 from .._data.scores import score_blocks
 from .._support.types import Array
+from . import kernels
 from .base import Loss
 
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._data import kernels
 from .._ranking.range import Range
 from .._support.types import Array
+from . import kernels
 from .base import ConvexLoss, Rescaled
 
 _QUANTILES = 5000  # beyond this many rows, the best constant is sought on evenly spaced quantiles

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._data import kernels
 from .._ranking.range import Range
 from .._support.types import Array
+from . import kernels
 from .base import ConvexLoss, Loss, Tangents
 from .cover import best_cover
 from .labels import Pairs, RivalHinge, Softmax

@@ -11,9 +11,8 @@ from typing import Any, ClassVar, Self
 import numba
 import numpy as np
 
-from .._data import kernels
 from .._support.types import Array
-from . import probes
+from . import kernels, probes
 from .base import ConvexLoss
 from .margin import Margin, signs
 from .residual import Residual

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._data import kernels
 from ..._data.whitened import Whitened
+from ..._losses import smoothing as kernels
 from ..._losses.base import ConvexLoss
 from ..._losses.penalty import Penalty
 from ..._problems.linear import LinearObjective

@@ -9,12 +9,12 @@ of flipping from one to the other.
 import numpy as np
 from numba import uint64
 
-from ..._data import kernels
 from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._support.compiling import compiled
 from ..._support.threads import map_blocks
 from ..._support.types import Array
+from . import kernel
 from .preconditioner import Preconditioner
 
 _CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
@@ -58,13 +58,13 @@ class Stage:
         self.batch, self.size = batch, len(rows)
         self._design, self._loss, self._start = design, subproblem.loss.kernel(), start
         self._leverage = preconditioner.leverage
-        self._preconditioner = kernels.Preconditioner(
+        self._preconditioner = kernel.Preconditioner(
             preconditioner.centre, preconditioner.root, float(objective.fit_intercept)
         )
         weights = subproblem.top.weights
         unit = 1.0 if weights is None else float(weights[rows].mean())
         per_row = subproblem.divisor / (unit * len(rows))
-        self._settings = kernels.SGDSettings(
+        self._settings = kernel.SGDSettings(
             batch_size=batch,
             step=0.0,
             alpha=objective.penalty.curvature * per_row,
@@ -74,7 +74,7 @@ class Stage:
             variance_reduction=False,
         )
         theta = start.theta.copy()
-        self._state = kernels.SGDState(
+        self._state = kernel.SGDState(
             theta=theta,
             average=theta.copy(),
             lam=np.array([start.lam]),
@@ -88,7 +88,7 @@ class Stage:
             scores=np.empty((1, labels)),
             slope=np.empty(labels),
         )
-        self._working = kernels.WorkingSet(
+        self._working = kernel.WorkingSet(
             rows,
             design.places(rows),
             np.zeros(len(rows)),
@@ -114,7 +114,7 @@ class Stage:
         def task(part: slice) -> float:
             # All cuts now move at once, with no answer from theta in between, so only half as far.
             far = np.where(stale[part], 0, 2 * step * reach[part])
-            kernels.move_cuts(
+            kernel.move_cuts(
                 self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, np.empty(labels)
             )
             own = cuts.take(rows[part], axis=0)
@@ -160,7 +160,7 @@ class Stage:
         """Take steps on these positions in the working set, a batch at a time."""
         design, settings = self._design, self._settings._replace(step=float(step))
         parts = self._loss, self._preconditioner, self._working, self._state, settings
-        kernels.sgd(*design.arrays, *parts, order)
+        kernel.sgd(*design.arrays, *parts, order)
 
     def _next(self, count: int) -> Array:
         """The next positions in an endless sequence of shuffled epochs."""

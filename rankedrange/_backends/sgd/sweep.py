@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numba import uint64
 
-from ..._data.kernels import SKIPPED, TRUE
+from ..._losses.kernels import SKIPPED, TRUE
 from ..._support.compiling import compiled, inner
 from ..._support.types import Array
 

@@ -14,6 +14,7 @@ from ..._data.whitening import Whitening
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Observer
 from ..._support.types import Array
+from .fused import fused
 from .quasi_newton import QuasiNewton, quasi_newton
 
 _MEMORY = 10  # pairs of a step and its change in the gradient; the usual choice
@@ -85,7 +86,7 @@ class OnePass(WhitenedObjective):
         objective, theta = self.objective, self.theta(V)
         guess, rows = self._sample.point(theta), objective.ranking
         low = -np.inf if rows.k == rows.n else guess.lam
-        losses, slopes, gradient = objective.design.fused(objective.loss.kernel(), theta, low, guess.lam_hat)
+        losses, slopes, gradient = fused(objective.design, objective.loss.kernel(), theta, low, guess.lam_hat)
         shares = rows.shares(losses[None])[0]
         errors = shares - ((low < losses) & (losses < guess.lam_hat)) / rows.size
         misjudged = np.flatnonzero((errors != 0) & (losses > 0))

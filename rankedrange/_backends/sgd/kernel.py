@@ -1,0 +1,217 @@
+"""The compiled SGD loop, for dense and sparse rows and every loss. docs/backends.md derives its step."""
+
+from typing import Any, NamedTuple
+
+from numba import uint64
+
+from ..._data.kernels import add_row, fetch_row, prefetch, score_row
+from ..._losses.kernels import KernelLoss, row_loss
+from ..._support.compiling import compiled, inner
+from ..._support.types import Array
+
+
+class Preconditioner(NamedTuple):
+    """Over the c columns, the inverse covariance is root @ root.T. It is triangular, or (1, c) if diagonal."""
+
+    centre: Array
+    root: Array
+    intercept_rate: float  # 1, or 0 to hold the intercept
+
+
+class WorkingSet(NamedTuple):
+    rows: Array  # each row's index among the loss's targets and the cuts
+    places: Array  # and its position in the matrix
+    reach: Array  # how far a unit change in its slope moves its own score, per unit of step
+    weights: Array  # with a mean of 1, or empty if they all are
+
+
+class SGDState(NamedTuple):
+    """Arrays that `sgd` updates in place. A scalar is an array of length 1."""
+
+    theta: Array
+    average: Array
+    lam: Array
+    steps_taken: Array
+    cuts: Array  # (n, L + 2), or one scratch row without variance reduction
+    total_slope: Array  # the sum of the cuts' gradients in theta
+    total_mass: Array
+    batch_slope: Array  # the change in `total_slope` within this batch
+    gradient: Array  # this and the rest are scratch
+    whitened: Array
+    scores: Array
+    slope: Array
+
+
+class SGDSettings(NamedTuple):
+    batch_size: int
+    step: float
+    alpha: float
+    l1: float  # needs a diagonal preconditioner
+    top_count: float
+    lam_scale: float  # lam's step, relative to the intercept's
+    variance_reduction: bool
+
+
+@inner
+def _move_cut(
+    value: float,
+    slope: Array,
+    f: Array,
+    at: int,
+    lam: float,
+    lam_scale: float,
+    reach: float,
+    cuts: Array,
+    i: int,
+) -> float:
+    """Move cuts[i] towards the tangent of [s - lam]+, where s has `value` and `slope` at the scores f[at].
+
+    A cut is a linear lower bound, offset + <slopes, f> - mass * lam, stored as (slopes, mass,
+    offset). docs/backends.md derives how far it moves. The change in slopes is left in `slope`;
+    that in mass is returned.
+    """
+    labels = len(slope)
+    mass = 1.0 if value > lam else 0.0
+    offset = mass * value
+    gap = mass * (value - lam) - cuts[i, labels + 1] + cuts[i, labels] * lam
+    change = mass - cuts[i, labels]
+    distance = lam_scale * change * change
+    for label in range(labels):
+        offset -= mass * slope[label] * f[at, label]
+        gap -= cuts[i, label] * f[at, label]
+        slope[label] = mass * slope[label] - cuts[i, label]
+        distance += slope[label] * slope[label]
+    share = 1.0
+    if reach * distance > max(gap, 0.0):
+        share = max(gap, 0.0) / (reach * distance)
+    for label in range(labels):
+        slope[label] *= share
+        cuts[i, label] += slope[label]
+    cuts[i, labels] += share * change
+    cuts[i, labels + 1] += share * (offset - cuts[i, labels + 1])
+    return share * change
+
+
+@compiled
+def move_cuts(
+    loss: KernelLoss,
+    rows: Array,
+    scores: Array,
+    lam: float,
+    lam_scale: float,
+    reach: Array,
+    cuts: Array,
+    slope: Array,
+) -> None:
+    """`_move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
+    for r in range(len(rows)):
+        value = row_loss(loss, loss.marks, rows[r], scores, rows[r], slope)
+        _move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])
+
+
+@inner
+def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSettings, size: int) -> None:
+    """One preconditioned step along the batch's change in slope plus the total of all cuts."""
+    centre = preconditioner.centre
+    root = preconditioner.root
+    theta = state.theta
+    average = state.average
+    total, change, gradient, step = state.total_slope, state.batch_slope, state.gradient, settings.step
+    d, keep = theta.shape[1] - 1, 1.0 if settings.variance_reduction else 0.0
+    weight = 4 / (state.steps_taken[0] + 4)  # step t counts about t^3 in the average
+    features = uint64(d)
+    per_batch, per_row = 1 / settings.batch_size, 1 / size
+    labels = uint64(theta.shape[0])
+    for label in range(labels):
+        level = change[label, d] * per_batch + total[label, d] * per_row
+        for c in range(features):
+            slope = change[label, c] * per_batch + total[label, c] * per_row
+            gradient[label, c] = slope - centre[c] * level + settings.alpha * theta[label, c]
+            total[label, c] += keep * change[label, c]
+            change[label, c] = 0.0
+        total[label, d] += keep * change[label, d]
+        change[label, d] = 0.0
+        theta[label, d] -= step * preconditioner.intercept_rate * level
+    if root.shape[0] > 1:
+        for label in range(labels):
+            for c in range(features):
+                state.whitened[label, c] = 0.0
+        for c in range(features):  # labels inside, so that the matrix is read once each way
+            for label in range(labels):
+                slope = gradient[label, c]
+                for other in range(c, features):
+                    state.whitened[label, other] += root[c, other] * slope
+        for c in range(features):
+            for label in range(labels):
+                move = 0.0
+                for other in range(c, features):
+                    move += root[c, other] * state.whitened[label, other]
+                gradient[label, c] = move
+    for label in range(labels):
+        shift = 0.0
+        for c in range(features):
+            move = gradient[label, c] if root.shape[0] > 1 else root[0, c] * root[0, c] * gradient[label, c]
+            if settings.l1 > 0:  # the proximal step
+                target, pull = theta[label, c] - step * move, step * settings.l1 * root[0, c] * root[0, c]
+                move += min(max(target, -pull), pull) / step
+                if abs(target) <= pull:
+                    shift += centre[c] * move
+                    theta[label, c], move = 0.0, 0.0
+            shift += centre[c] * move
+            theta[label, c] -= step * move
+            average[label, c] += weight * (theta[label, c] - average[label, c])
+        theta[label, d] += step * shift
+        average[label, d] += weight * (theta[label, d] - average[label, d])
+    state.steps_taken[0] += 1
+
+
+@compiled
+def sgd(
+    data: Array,
+    indices: Any,
+    indptr: Any,
+    loss: KernelLoss,
+    preconditioner: Preconditioner,
+    working: WorkingSet,
+    state: SGDState,
+    settings: SGDSettings,
+    order: Array,
+) -> None:
+    """Mini-batch steps on (1/N) sum [s_i - lam]+ + (count/N) lam + (alpha/2) |W|^2 over N working rows.
+
+    `order` holds positions in the working set.
+    """
+    rows, places, cuts, slope, step = working.rows, working.places, state.cuts, state.slope, settings.step
+    size, labels = len(rows), state.theta.shape[0]
+    mass, seen = 0.0, 0
+    for t in range(len(order)):
+        if t + 16 < len(order):  # each level of indirection is fetched a few rows before the next needs it
+            prefetch(rows, order[t + 16])
+            prefetch(places, order[t + 16])
+            prefetch(working.reach, order[t + 16])
+            prefetch(cuts, rows[order[t + 8]] * (labels + 2))
+            prefetch(loss.y, rows[order[t + 8]] * labels)
+            fetch_row(data, indices, indptr, state.theta.shape[1] - 1, places[order[t + 3]])
+        r, only = order[t], t & 0  # a literal 0 would compile each callee a second time
+        slot = rows[r] if settings.variance_reduction else only
+        score_row(data, indices, indptr, places[r], state.theta, state.scores, only)
+        value = row_loss(loss, loss.marks, rows[r], state.scores, only, slope)
+        reach = step * working.reach[r]
+        weight = working.weights[r] if len(working.weights) else 1.0
+        mass += weight * _move_cut(
+            value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
+        )
+        for label in range(labels):
+            if slope[label] != 0:
+                add_row(data, indices, indptr, places[r], weight * slope[label], state.batch_slope, label)
+        if not settings.variance_reduction:
+            for j in range(labels + 2):
+                cuts[slot, j] = 0.0
+        seen += 1
+        if seen == settings.batch_size:
+            _descend(preconditioner, state, settings, size)
+            excess = mass / seen + (state.total_mass[0] - settings.top_count) / size
+            state.lam[0] = max(state.lam[0] + step * settings.lam_scale * excess, 0.0)
+            if settings.variance_reduction:
+                state.total_mass[0] += mass
+            mass, seen = 0.0, 0
