@@ -14,7 +14,7 @@ from ._problems.aorr import AoRRProblem
 from ._problems.custom import CustomProblem
 from ._problems.objective import Subproblem
 from ._problems.tkml import TKMLProblem
-from ._ranking.selection import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
+from ._ranking.operators import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
 from ._solver.result import History, Iterates, Result, Step, load_result
 from ._solver.solve import solve
 from ._solver.studies import Path, Study, path, study

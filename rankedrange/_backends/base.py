@@ -152,11 +152,8 @@ class Backend(ABC):
         return f"{self.name} stalled {values}"
 
     def require_memory(self, objective: Objective) -> None:
-        if objective.distributed:
-            raise ValueError(
-                f"backend={self.name!r} cannot take Dask data. Use backend='newton' or 'auto', or call .compute() on "
-                "data that fit in memory."
-            )
+        advice = "Use backend='newton' or 'auto', or call .compute() on data that fit in memory."
+        objective.require_rows(f"backend={self.name!r}", advice)
 
     def require_linear(self, objective: Objective) -> LinearObjective:
         self.require_memory(objective)

@@ -11,6 +11,7 @@ from .lbfgs import LBFGS
 from .newton import Newton
 from .sgd import SGD
 
+BY_NAME: dict[str, type[Backend]] = {kind.name: kind for kind in (Exact, Newton, SGD, LBFGS)}
 _EXACT_SIZE = 40_000  # at which an exact solve takes about a second
 _NEWTON_WORK = 1e8  # n times the square of the variables: a Hessian of a few milliseconds
 _NEWTON_ROWS = 30_000  # beyond that, SGD's looser tolerance and short stages win
@@ -54,8 +55,8 @@ def _is_smooth_tagging(objective: Objective) -> bool:
 
 def exact_or_sgd(objective: Objective) -> Backend:
     """What "auto" means to `solve`. SGD would hold a cut for every score of a smooth loss, which can be too many."""
-    if objective.distributed:
-        return Newton()
+    if objective.default_backend:
+        return BY_NAME[objective.default_backend]()
     if objective.has_conic_form and objective.conic_size <= _EXACT_SIZE:
         return Exact()
     many = isinstance(objective, LinearObjective) and objective.loss.in_blocks
@@ -64,8 +65,9 @@ def exact_or_sgd(objective: Objective) -> Backend:
 
 def fastest(objective: Objective) -> Backend:
     """What "auto" means to the estimators."""
-    if not isinstance(objective, LinearObjective):
-        return Newton() if objective.distributed else Exact()
+    if objective.default_backend:
+        return BY_NAME[objective.default_backend]()
+    assert isinstance(objective, LinearObjective)
     if _is_smooth_tagging(objective):
         return LBFGS()
     return Newton() if newton_is_cheap(objective) else SGD()

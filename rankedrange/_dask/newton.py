@@ -17,6 +17,7 @@ from .._data.whitened import Whitened
 from .._data.whitening import Whitening
 from .._losses.penalty import Penalty
 from .._problems.objective import Evaluation
+from .._ranking.smoothing import TopSumSmoothing
 from .._support.types import Array
 from . import blocks, cluster
 from .objective import TableSubproblem
@@ -45,9 +46,9 @@ def _at(rows: Ranked, block: Any, base: Scored, terms: _Terms, x: Array, mu: flo
         Whitened(design.subset(kept), terms.whitening),
         rows.loss.subset(kept),
         base.scores[kept],
-        amounts[kept],
+        TopSumSmoothing(0.0, terms.ranked, amounts[kept]),
     )
-    function = Smoothed(*parts, terms.base, Penalty(0.0), 0.0, terms.divisor, terms.ranked, len(kept))
+    function = Smoothed(*parts, terms.base, Penalty(0.0), terms.divisor, len(kept))
     moved = function.step(x).scores if function.split(x)[0].any() else 0
     return run(State(function, x, function.base_scores + moved, mu))
 
@@ -74,10 +75,16 @@ def _tangents(rows: Ranked, block: Any, base: Scored, terms: _Terms) -> tuple[Ar
     return terms.whitening.gradient(design.combine(tangents.rows, tangents.slopes)), at_base
 
 
+@dataclass
+class _LastHessian:
+    matrix: Array | float = 0.0
+    uses: int = _HESSIAN_USES
+
+
 @dataclass(eq=False, kw_only=True)
 class TableSmoothed(Smoothed):
     subproblem: TableSubproblem
-    memory: dict[str, Any]  # the descent's
+    last: _LastHessian
 
     def summed(self, task: Callable[..., Any], **options: Any) -> Any:
         """One pass."""
@@ -108,14 +115,14 @@ class TableState(State):
         super().__init__(function, x, scores, mu)
         # On very many rows the steps from a sample's answer are short, and a smooth loss's Hessian hardly changes.
         lasting = function.subproblem.objective.has_costly_passes and not function.has_kinks
-        earlier, uses = function.memory.get("hessian", (None, _HESSIAN_USES))
-        fresh = not lasting or uses >= _HESSIAN_USES
+        last = function.last
+        fresh = not lasting or last.uses >= _HESSIAN_USES
         value, sharp, smoothing, gradient, hessian = self.summed(partial(_derivatives, curved=fresh))
         self.value = self.value + value
         self.sharp = self.sharp + sharp
         self.smoothing = self.smoothing + smoothing
-        self.gradient, self.remote_hessian = self.gradient + gradient, hessian if fresh else earlier
-        function.memory["hessian"] = self.remote_hessian, 1 if fresh else uses + 1
+        last.matrix, last.uses = (hessian, 1) if fresh else (last.matrix, last.uses + 1)
+        self.gradient, self.remote_hessian = self.gradient + gradient, last.matrix
 
     def summed(self, run: Callable[[State], Any]) -> Any:
         return self.function.summed(_at, x=self.x, mu=self.mu, run=run)
@@ -141,15 +148,13 @@ def _(subproblem: TableSubproblem, base: Evaluation) -> Smoothed:
         Whitened(sample.design.subset(none), objective.whitening),
         objective.layout.loss(objective.table.sample.targets.y[none]),
         np.empty((0, sample.loss.width)),
-        np.empty(0),
+        TopSumSmoothing(subproblem.count, not subproblem.takes_all, np.empty(0)),
         base,
         sample.penalty,
-        subproblem.count,
         subproblem.divisor,
-        not subproblem.takes_all,
         subproblem.size,
         subproblem=subproblem,
-        memory=subproblem.descent.memory,
+        last=subproblem.descent.state(_LastHessian, _LastHessian),
     )
     if subproblem.lam is not None and (tangents := function.summed(_tangents)) is not None:
         function.linear, function.linear_at_base = tangents

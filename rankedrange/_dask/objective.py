@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import attrgetter
@@ -16,8 +16,8 @@ from .._data.whitening import Whitening, grossness
 from .._problems.linear import LinearObjective
 from .._problems.objective import Descent, Evaluation, Model, Objective, Point, Subproblem
 from .._problems.zeros import sparsified
-from .._ranking.range import Range
-from .._ranking.weighted import SLIVER
+from .._ranking.selection import SLIVER
+from .._ranking.weights import Amounts, RankWeights
 from .._support.threads import serial_blas
 from .._support.types import Array
 from . import blocks, cluster, rows, selection
@@ -31,13 +31,17 @@ _CLEARLY = 1.5  # times the answer's F: a constant that does this badly on the s
 
 
 @dataclass(frozen=True, eq=False)
-class TableRange(Range):
+class BlockRanks(RankWeights):
     weight: float  # of all rows
     limits: Array | None
 
     @property
     def total(self) -> float:
         return self.weight
+
+    @property
+    def amounts(self) -> Amounts:
+        return Amounts(self.k, self.m, self.limits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,18 +83,38 @@ def _summaries(*parts: tuple[float, float, Array]) -> tuple[Any, ...]:
 class TableObjective(Objective):
     table: Table
     layout: Layout
-    ranking: TableRange
+    ranking: BlockRanks
     sample: LinearObjective  # the same objective on the table's sample, in memory
     problem: Any = None
 
-    distributed = True
+    default_backend = "newton"
+
+    def require_rows(self, user: str, advice: str = "") -> None:
+        raise ValueError(f"{user} cannot take Dask data. {advice}")
+
+    def limited_blas(self) -> AbstractContextManager[None]:
+        return (
+            nullcontext()
+        )  # Dask's tasks may run on this process's threads, and would wait for the limit for ever
+
+    @property
+    def class_sizes(self) -> Array:
+        return self.table.class_sizes
+
+    @property
+    def newton_tol(self) -> float | None:
+        return 1e-3 if self.has_costly_passes else 1e-8
+
+    @property
+    def checked_targets(self) -> dict[str, object]:
+        return {"y": self.table}
 
     @property
     def has_hessian(self) -> bool:
         return True
 
     @property
-    def has_costly_passes(self) -> bool:  # type: ignore[override]
+    def has_costly_passes(self) -> bool:
         return self.table.n * self.sample.variables > _COSTLY
 
     @property

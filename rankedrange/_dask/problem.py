@@ -10,24 +10,24 @@ from .._data.design import Design
 from .._losses.base import ConvexLoss
 from .._losses.penalty import Penalty
 from .._problems.linear import LinearObjective
-from .._ranking.range import Range
-from .._ranking.weighted import Amounts, checked_amounts, same_class_shares, same_shares
+from .._ranking.arguments import checked_amounts
+from .._ranking.plain import PlainRanks
+from .._ranking.weighted import same_shares
+from .._ranking.weights import Amounts, RankWeights
 from .._support import checks
 from .._support.types import Array
 from . import newton as newton  # which registers itself with the backend
-from .objective import TableObjective, TableRange
+from .objective import BlockRanks, TableObjective
 from .rows import Layout
 from .table import Table, weights_of
 
 
-def _sample_range(table: Table, ranks: TableRange) -> Range:
+def _sample_range(table: Table, ranks: BlockRanks) -> RankWeights:
     """The same shares of the sample."""
     y, weights = table.sample.targets.y, weights_of(table.sample.targets, table.factors).copy()
     if not table.weighted and ranks.limits is None:
-        return Range(table.n, ranks.k, ranks.m).subset(np.arange(len(y)))
-    if ranks.limits is None:
-        return same_shares(ranks, weights)
-    return same_class_shares(ranks, ranks.limits, table.class_sizes, weights, y)
+        return PlainRanks(table.n, int(ranks.k), int(ranks.m)).subset(np.arange(len(y)))
+    return same_shares(ranks, weights, y, table.class_sizes)
 
 
 def table_objective(
@@ -38,7 +38,7 @@ def table_objective(
         top, aside, limits = checked_amounts(k, m, table.total, table.whole, classes)
     else:
         top, aside, limits = Amounts(*checks.rank_range(k, m, table.n), None)
-    ranks = TableRange(table.n, top, aside, table.total, limits)
+    ranks = BlockRanks(table.n, top, aside, table.total, limits)
     sample = LinearObjective(
         Design(table.sample.X),
         loss(table.sample.targets.y),

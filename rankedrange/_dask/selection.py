@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._ranking.weighted import SLIVER, taken_at, top_amounts
+from .._ranking.selection import SLIVER, taken_at, top_amounts
 from .._support.types import Array
 from . import cluster
 

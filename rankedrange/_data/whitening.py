@@ -14,7 +14,6 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from .._losses.penalty import Penalty
-from .._ranking.selection import nonzero_medians
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array
 from .design import Design
@@ -105,6 +104,12 @@ def standardise(
         variance = np.where(square > 0, variance, everywhere)
     variance += ridge
     return centre, np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
+
+
+def nonzero_medians(sizes: Array) -> Array:
+    """For each column of non-negative values, the median of those that are not 0; 0 if all are."""
+    n, d = sizes.shape
+    return np.sort(sizes.T, axis=1)[np.arange(d), n - 1 - np.count_nonzero(sizes, axis=0) // 2]
 
 
 def robust_units(X: Any) -> tuple[Array, Array]:

@@ -143,9 +143,9 @@ def solve_with_class_weights(
     for _ in range(_ROUNDS):
         factors = _factors(class_weight, labels, sizes - limits)
         # The range keeps its share of the rows that are not set aside.
-        share = (limits @ factors + rows.size / (rows.total - rows.m) * ((sizes - limits) @ factors)) / (
-            sizes @ factors
-        )
+        share = (
+            limits @ factors + rows.range_share / (1 - rows.trimmed_share) * ((sizes - limits) @ factors)
+        ) / (sizes @ factors)
         by_class = {
             c: limit / size for c, limit, size in zip(labels.tolist(), limits, sizes, strict=True) if limit
         }

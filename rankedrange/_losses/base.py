@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._data.scores import spread
-from .._ranking.range import Range
+from .._ranking.smoothing import SmoothedLosses
+from .._ranking.weights import RankWeights
 from .._support.threads import map_blocks
 from .._support.types import Array
 from . import kernels
-from .smoothing import RowTerms, lines_below
+from .smoothing import RowTerms, lines_below, smoothed_rows
 
 _WORK = 60  # multiplications that take as long as one score's loss
 
@@ -117,7 +118,7 @@ class Loss(ABC):
         """The loss whose average gives the `average` start."""
 
     @abstractmethod
-    def constants(self, rows: Range, rival: float) -> list[Array]:
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
         """Intercepts among which is the best for zero weights. A search may give up once it cannot beat `rival`."""
 
     def thresholds(self, scores: Array) -> tuple[Array, Array] | None:
@@ -136,9 +137,9 @@ class Loss(ABC):
         """Mask of the rows that are classified right."""
         return self.y[np.arange(len(scores)), scores.argmax(axis=1)] > 0
 
-    def merit(self, scores: Array, rows: Range) -> float:
+    def merit(self, scores: Array, ranking: RankWeights) -> float:
         """What validation maximises."""
-        return float(np.average(self.correct(scores), weights=rows.weights))
+        return float(np.average(self.correct(scores), weights=ranking.weights))
 
     def is_constant(self, scores: Array) -> bool:
         """Whether the scores differ by no more than a solver's rounding, so that predictions are noise."""
@@ -148,7 +149,7 @@ class Loss(ABC):
         """How sure the model is of each row. Where that is extreme, the loss is straight."""
         return np.abs(scores[:, 0]) if self.width == 1 else np.ptp(scores, axis=1)
 
-    def curvatures(self, rows: Range) -> Array:
+    def curvatures(self, ranking: RankWeights) -> Array:
         """(L,) rough means of the loss's curvature in each score. Only their ratios to the penalty's matter much."""
         return np.full(self.width, 0.1)
 
@@ -187,6 +188,17 @@ class ConvexLoss(Loss):
     def slope_rounding(self) -> float:
         """The size of the terms that cancel in a slope near 0."""
         return float(self.kernel().kinks[:, 1].sum())
+
+    def smoothed(self, scores: Array, mu: float) -> tuple[SmoothedLosses, RowTerms]:
+        """With each kink rounded off, so that it lies at most mu higher."""
+        loss, (n, width) = self.kernel(), scores.shape
+        losses, terms = SmoothedLosses(*np.empty((3, n))), RowTerms(*np.empty((2, n, width)))
+
+        def task(rows: slice) -> None:
+            smoothed_rows(loss, rows.start, min(rows.stop, n), scores, mu, losses, terms, np.empty(width))
+
+        list(map_blocks(task, n, _WORK * width))
+        return losses, terms
 
     def low_rank(self, rows: RowTerms) -> list[tuple[int, Array]]:
         """A row's Hessian in its scores is diag(curvature), plus sign * v v' for each of these (sign, v)."""

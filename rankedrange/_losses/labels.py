@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from .._ranking.range import Range
 from .._ranking.selection import largest
+from .._ranking.weights import RankWeights
 from .._support.types import Array
 from . import kernels
 from .base import ConvexLoss
@@ -75,8 +75,8 @@ class Softmax(Marked, ConvexLoss):
         total = cp.multiply(self.y.any(axis=1).astype(float), cp.log_sum_exp(scores, axis=1))
         return total - cp.sum(cp.multiply(self._shares(), scores), axis=1)
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [log_shares(rows.kept_by_class(self.y.argmax(axis=1), self.width), rows.size)]
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+        return [log_shares(ranking.kept_by_class(self.y.argmax(axis=1), self.width), ranking.size)]
 
 
 class RivalHinge(Marked, ConvexLoss):
@@ -107,8 +107,8 @@ class RivalHinge(Marked, ConvexLoss):
         top = self.count * lam[:, 0] + cp.sum(cp.pos(1 + rivals - worst - lam), axis=1)
         return cp.multiply(labelled, top if self.summed else cp.pos(top / self.count))
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [largest(rows.kept_by_class(self.y.argmax(axis=1), self.width), 1).astype(float)]
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+        return [largest(ranking.kept_by_class(self.y.argmax(axis=1), self.width), 1).astype(float)]
 
 
 class Pairs(Marked, ConvexLoss):
@@ -143,7 +143,7 @@ class Pairs(Marked, ConvexLoss):
         pairs = _log_sum_exp(scores, rivals) + _log_sum_exp(-scores, self.y)
         return cp.multiply((rivals.any(axis=1) & self.y.any(axis=1)).astype(float), cp.logistic(pairs))
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
         return []
 
 
@@ -160,5 +160,5 @@ class Binary(Marked, ConvexLoss):
 
         return cp.sum(cp.logistic(cp.multiply(1.0 - 2 * self.y, scores)), axis=1)
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
         return []

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.optimize import minimize
 
-from .._ranking.range import Range
+from .._ranking.weights import RankWeights
 from .._support.types import Array
 from . import kernels
 from .base import ConvexLoss
@@ -44,15 +44,18 @@ class Margin(ConvexLoss):
     def correct(self, scores: Array) -> Array:
         return ((scores > 0) == (self.y > 0))[:, 0] if self.width == 1 else super().correct(scores)
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
         """A constant gives each class one loss, so the search needs only one row of each."""
         present, firsts = np.unique(self.classes(), return_index=True)
-        one_each, sizes = self.subset(firsts), rows.kept_by_class(self.classes(), max(self.width, 2))[present]
+        one_each, sizes = (
+            self.subset(firsts),
+            ranking.kept_by_class(self.classes(), max(self.width, 2))[present],
+        )
 
         def top_sum(b: Array) -> float:
             losses = one_each.values(np.tile(b, (len(firsts), 1)))
             order = np.argsort(-losses)
-            return float(np.diff(np.minimum(sizes[order].cumsum(), rows.size), prepend=0) @ losses[order])
+            return float(np.diff(np.minimum(sizes[order].cumsum(), ranking.size), prepend=0) @ losses[order])
 
         return [minimize(top_sum, self.neutral(), method="Powell", tol=1e-10).x]
 
@@ -68,8 +71,8 @@ class Hinge(Margin):
 
         return cp.pos(1 - margins)
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [np.array([1.0 if rows.kept_by_class(self.classes(), 2).argmax() else -1.0])]
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+        return [np.array([1.0 if ranking.kept_by_class(self.classes(), 2).argmax() else -1.0])]
 
 
 class SquaredHinge(Margin):
@@ -91,5 +94,5 @@ class Logistic(Margin):
 
         return cp.logistic(-margins)
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [np.diff(log_shares(rows.kept_by_class(self.classes(), 2), rows.size))]
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+        return [np.diff(log_shares(ranking.kept_by_class(self.classes(), 2), ranking.size))]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._ranking.range import Range
+from .._ranking.weights import RankWeights
 from .._support.types import Array
 from . import kernels
 from .base import ConvexLoss, Rescaled
@@ -61,8 +61,8 @@ class Residual(ConvexLoss):
     def correct(self, scores: Array) -> Array:
         return np.zeros(len(scores), dtype=bool)
 
-    def merit(self, scores: Array, rows: Range) -> float:
-        return -rows.rank(self.values(scores)).mean
+    def merit(self, scores: Array, ranking: RankWeights) -> float:
+        return -ranking.rank(self.values(scores)).mean
 
     def is_constant(self, scores: Array) -> bool:
         return False  # a constant is a prediction like any other
@@ -79,12 +79,12 @@ class Residual(ConvexLoss):
     def numeric_targets(self) -> Array:
         return self.y
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
         order = np.argsort(self.y[:, 0])
-        order = order if rows.weights is None else order[rows.weights[order] > 0]
+        order = order if ranking.weights is None else order[ranking.weights[order] > 0]
         size = min(len(order), _QUANTILES)
         chosen = order[np.linspace(0, len(order) - 1, size).round().astype(int)]
-        part, ranks = self.subset(chosen), rows.subset(chosen)
+        part, ranks = self.subset(chosen), ranking.subset(chosen)
 
         grid = np.unique(part.y[np.linspace(0, size - 1, _GRID).round().astype(int)])
         found = []

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from .._ranking.smoothing import SmoothedLosses, rounded
 from .._support.compiling import compiled, inner
 from .._support.types import Array
 from .kernels import (
@@ -20,20 +21,10 @@ from .kernels import (
 
 
 class RowTerms(NamedTuple):
-    """The derivatives of each row's P(s - lam), where P is the smoothed [t]+."""
+    """The (n, L) derivatives of each row's smoothed loss in its scores."""
 
-    slope: Array  # (n, L), of s in the scores
-    curvature: Array  # (n, L): its Hessian's diagonal part; a loss's `low_rank` has the rest
-    share: Array  # the row's weight times P', which runs from 0 to 1
-    share_rate: Array  # its weight times P''
-
-
-@inner
-def _rounded(t: float, mu: float) -> tuple[float, float, float]:
-    """[t]+ is smoothed to (t + sqrt(t^2 + 4 mu^2)) / 2: what that adds, its change of slope, its curvature."""
-    root = math.sqrt(t * t + 4 * mu * mu)
-    near = 2 * mu * mu / (root + abs(t))
-    return near, near / root, 2 * mu * mu / (root * root * root)
+    slope: Array
+    curvature: Array  # its Hessian's diagonal part; a loss's `low_rank` has the rest
 
 
 @inner
@@ -57,7 +48,7 @@ def _smoothed_scalar(loss: KernelLoss, z: float, mu: float) -> tuple[float, floa
     curvature, added, gap = scalar_curvature(loss, z, slope), 0.0, 0.0
     for kink in range(len(loss.kinks)):
         t, jump = z - loss.kinks[kink, 0], loss.kinks[kink, 1]
-        height, tail, bend = _rounded(t, mu / jump)
+        height, tail, bend = rounded(t, mu / jump)
         added += jump * height
         slope += -jump * tail if t > 0 else jump * tail
         curvature += jump * bend
@@ -94,30 +85,16 @@ def smoothed_rows(
     first: int,
     stop: int,
     scores: Array,
-    weights: Array,
-    lam: float,
-    ranked: bool,
     mu: float,
+    losses: SmoothedLosses,
     out: RowTerms,
-    totals: Array,
     slope: Array,
 ) -> None:
-    """Fill `out` for these rows. `totals` get the sums of P(s - lam), of [s - lam]+ and of the smoothing's gap.
-
-    Unless `ranked`, a row's term is s itself. Empty `weights` are all 1.
-    """
-    smooth, sharp, gaps = 0.0, 0.0, 0.0
+    """Fill `losses` and `out` for these rows."""
     for i in range(first, stop):
-        value, added, gap = _smoothed_row(loss, loss.marks, i, scores, mu, out, slope)
-        t, share, rate = value + added - lam, 1.0, 0.0
-        if ranked:
-            height, tail, rate = _rounded(t, mu)
-            share = 1 - tail if t > 0 else tail
-            gap, t, value = share * gap + tail * abs(t), max(t, 0.0) + height, max(value - lam, 0.0)
-        weight = weights[i] if len(weights) else 1.0
-        out.share[i], out.share_rate[i] = weight * share, weight * rate
-        smooth, sharp, gaps = smooth + weight * t, sharp + weight * value, gaps + weight * gap
-    totals[0], totals[1], totals[2] = smooth, sharp, gaps
+        losses.values[i], losses.added[i], losses.gaps[i] = _smoothed_row(
+            loss, loss.marks, i, scores, mu, out, slope
+        )
 
 
 @inner

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._ranking.range import Range
+from .._ranking.weights import RankWeights
 from .._support.types import Array
 from . import kernels
 from .base import ConvexLoss, Loss, Tangents
@@ -62,12 +62,14 @@ class TopK(Marked):
     def correct(self, scores: Array) -> Array:
         return are_right(self.true, self.leaders(scores).labels[:, : self.k])
 
-    def frequencies(self, rows: Range) -> Array:
+    def frequencies(self, ranking: RankWeights) -> Array:
         """The share of the rows that have each label."""
-        return (np.ones(rows.n) if rows.weights is None else rows.weights) @ self.true / rows.total
+        return (
+            (np.ones(ranking.n) if ranking.weights is None else ranking.weights) @ self.true / ranking.total
+        )
 
-    def curvatures(self, rows: Range) -> Array:
-        shares = self.frequencies(rows) + 1 / rows.n
+    def curvatures(self, ranking: RankWeights) -> Array:
+        shares = self.frequencies(ranking) + 1 / ranking.n
         return _UNSURE * (shares / shares.sum() + 1 / self.width) / 2  # a rare label's grows as it is learnt
 
     def _like_marks(self, mask: Any) -> Any:
@@ -123,13 +125,15 @@ class TKML(TopK):
         top = RivalHinge(self.y, None, self.k, summed=True).tangent(scores, rows, weights)
         return RivalHinge(self.y, None, self.k + 1, summed=True), top
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
         """Raise k labels by 1. A row costs 0 if they cover its own, and no constant gets it below 1 if not.
 
         Both groups are then ordered by frequency, by so little that F stays as it is.
         """
-        best = best_cover(self.true, np.ones(rows.n) if rows.weights is None else rows.weights, self.k)
-        rarity = np.argsort(np.argsort(-self.frequencies(rows), kind="stable")) / self.width
+        best = best_cover(
+            self.true, np.ones(ranking.n) if ranking.weights is None else ranking.weights, self.k
+        )
+        rarity = np.argsort(np.argsort(-self.frequencies(ranking), kind="stable")) / self.width
         return [best * (1 + _HAIR) - _HAIR * rarity]
 
 
@@ -152,8 +156,8 @@ class SmoothTKML(TopK):
             self._like_marks(wanted), self._like_marks(true - wanted + mask_of(top, free, self.width))
         )
 
-    def constants(self, rows: Range, rival: float) -> list[Array]:
-        return [np.log(self.frequencies(rows) + UNSEEN / rows.n)]
+    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+        return [np.log(self.frequencies(ranking) + UNSEEN / ranking.n)]
 
 
 LOSSES: dict[str, type[TopK]] = {"hinge": TKML, "smooth": SmoothTKML}

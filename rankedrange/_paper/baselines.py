@@ -9,7 +9,7 @@ from .._data.design import Design
 from .._losses.base import Loss
 from .._losses.labels import RivalHinge
 from .._problems.base import Arguments, LinearProblem
-from .._ranking.selection import top_k_hits
+from .._ranking.operators import top_k_hits
 from .._support.types import Array
 
 Model = tuple[Array, Array]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.preprocessing import MinMaxScaler
 
 from .._problems.tkml import TKMLProblem
-from .._ranking.selection import top_k_accuracy
+from .._ranking.operators import top_k_accuracy
 from .._solver.solve import quiet_solve
 from .._support.types import Array
 from . import baselines

@@ -9,7 +9,7 @@ import numpy as np
 from .._data.design import Design, read_only
 from .._losses.base import Loss
 from .._losses.penalty import Penalty
-from .._ranking.weighted import checked_range, same_shares
+from .._ranking.arguments import checked_ranking, for_held_out_rows
 from .._support import checks
 from .._support.types import Array
 from .linear import LinearObjective
@@ -90,7 +90,6 @@ class Arguments(NamedTuple):
 
 
 class LinearProblem(Problem):
-    _in_memory: LinearObjective  # the objective, or for Dask data that of a sample
     X: Any  # a read-only view, or the Dask collection
     d: int
     alpha: float
@@ -112,49 +111,35 @@ class LinearProblem(Problem):
         weights = checks.row_weights("sample_weight", given.sample_weight, design.n)
         if weights is not None and classes is not None:
             checks.two_classes_weighted(np.bincount(classes[1], weights))
-        rows = checked_range(design.n, given.k, given.m, weights, classes, given.prefix)
+        rows = checked_ranking(design.n, given.k, given.m, weights, classes, given.prefix)
         objective = LinearObjective(design, individual, rows, given.penalty(), given.intercept())
         attributes |= {"X": design.matrix, "sample_weight": None if weights is None else read_only(weights)}
         self._describe(objective, given, None if classes is None else classes[0], **attributes)
 
     def _describe(self, objective: Any, given: Arguments, classes: Any, **attributes: Any) -> None:
-        self._in_memory = objective.sample if objective.distributed else objective
-        rows, class_m = objective.ranking, None
-        if (limits := getattr(rows, "limits", None)) is not None:
-            class_m = dict(zip(classes.tolist(), limits.astype(type(rows.m)).tolist(), strict=True))
+        k, m, _ = objective.ranking.amounts
         self._freeze(
             objective,
-            d=self._in_memory.design.d,
+            d=objective.sample.design.d,
             alpha=float(given.alpha),
             l1_ratio=float(given.l1_ratio),
             fit_intercept=given.intercept(),
             classes=classes,
-            class_m=class_m,
-            **{f"{given.prefix}k": rows.k, f"{given.prefix}m": rows.m},
+            class_m=objective.ranking.class_limits(classes),
+            **{f"{given.prefix}k": k, f"{given.prefix}m": m},
             **attributes,
         )
 
     @property
     def class_sizes(self) -> Array:
         """The weight of each class."""
-        function = self._function
-        return (
-            function.table.class_sizes
-            if function.distributed
-            else np.bincount(function.loss.classes(), function.ranking.weights)
-        )
+        return self._function.class_sizes
 
     def range_arguments(self) -> tuple[Any, Any]:
         """The k and m that give this range over rows again: counts where they are whole, and otherwise shares."""
-        rows = self._function.ranking
-        if checks.is_count(rows.k):
-            return rows.k, self.class_m or rows.m
-        if self.class_m is None:
-            return rows.k / rows.total, rows.trimmed_share
-        sizes = self.class_sizes
-        return rows.k / rows.total, {
-            c: m / size for (c, m), size in zip(self.class_m.items(), sizes, strict=True) if m
-        }
+        return self._function.ranking.arguments(
+            self.classes, np.empty(0) if self.class_m is None else self.class_sizes
+        )
 
     def _loss_on(self, y: Any, name: str) -> Loss:
         """This problem's loss on other targets."""
@@ -166,16 +151,17 @@ class LinearProblem(Problem):
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
         checks.same_rows("validation y", loss.shape[0], design.n)
-        rows, weights = self._in_memory.ranking, checks.row_weights("validation weights", weights, design.n)
-        rows = rows.resized(design.n) if weights is None else same_shares(rows, weights)
-        return self._in_memory.replace(design=design, loss=loss, ranking=rows)
+        sample, weights = self._function.sample, checks.row_weights("validation weights", weights, design.n)
+        return sample.replace(
+            design=design, loss=loss, ranking=for_held_out_rows(sample.ranking, design.n, weights)
+        )
 
     def collapse_remedy(self, words: Mapping[str, str]) -> str:
         """What to change first when no model beats a constant. `words` are the caller's names for the settings."""
-        rows = self._function.ranking
-        if rows.is_average:
+        if self._function.ranking.is_average:
             return "Check that the features say something about the target"
-        names, now = f"{words['k']} or {words['m']}", f"{rows.k:.7g} and {rows.m:.7g}"
+        k, m, _ = self._function.ranking.amounts
+        names, now = f"{words['k']} or {words['m']}", f"{k:.7g} and {m:.7g}"
         return f"The range holds too many rows that no model fits. Raise {names} (now {now})"
 
     def _extras(self) -> str:

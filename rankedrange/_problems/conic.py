@@ -5,7 +5,7 @@ import numpy as np
 from .._data.whitened import Whitened
 from .._losses.base import ConvexLoss, Tangents
 from .._losses.penalty import Penalty
-from .._ranking.range import TopSum
+from .._ranking.convex import ConvexRanking
 from .._support.threads import serial_blas
 from .._support.types import Array
 from .objective import Model, Point
@@ -14,7 +14,7 @@ from .objective import Model, Point
 def linear_model(
     features: Whitened,
     loss: ConvexLoss,
-    top: TopSum,
+    top: ConvexRanking,
     tangents: Tangents | None,
     penalty: Penalty,
     anchor: Point,

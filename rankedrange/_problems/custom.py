@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._ranking.range import Range
+from .._ranking.plain import PlainRanks
 from .._support import checks
 from .base import Problem
 from .expressions import CustomObjective
@@ -87,11 +87,10 @@ class CustomProblem(Problem):
                 raise ValueError(
                     "The problem's data hold NaN: losses, penalty and constraints must hold none."
                 )
-        rows = Range(losses.size, *checks.rank_range(k, m, losses.size))
+        k, m = checks.rank_range(k, m, losses.size)
+        rows = PlainRanks(losses.size, k, m)
         objective = CustomObjective(losses, rows, penalty, constraints, variables, whole.parameters())
-        self._freeze(
-            objective, k=rows.k, m=rows.m, penalty=penalty, constraints=constraints, variables=variables
-        )
+        self._freeze(objective, k=k, m=m, penalty=penalty, constraints=constraints, variables=variables)
 
     def __repr__(self) -> str:
         return f"CustomProblem(n={self.n}, k={self.k}, m={self.m}, constraints={len(self.constraints)})"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._ranking.range import Range
+from .._ranking.weights import RankWeights
 from .._support import checks
 from .._support.types import Array
 from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
@@ -27,12 +27,14 @@ def _joined(values: Iterable[Any]) -> Array:
 @dataclass(frozen=True, eq=False)
 class CustomObjective(Objective):
     losses: Any
-    ranking: Range
+    ranking: RankWeights
     penalty: Any
     constraints: list[Any]
     variables: list[Any]
     parameters: list[Any]
     problem: Any = None
+
+    default_backend = "exact"
 
     @cached_property
     def _limits(self) -> list[Any]:

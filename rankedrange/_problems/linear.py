@@ -20,8 +20,8 @@ from .._data.whitened import Whitened
 from .._data.whitening import Whitening, grossness, is_diagonal
 from .._losses.base import Loss
 from .._losses.penalty import Penalty
-from .._ranking.range import Range
-from .._ranking.weighted import WeightedRange
+from .._ranking.weighted import same_shares
+from .._ranking.weights import RankWeights
 from .._support import checks, memory
 from .._support.threads import serial_blas
 from .._support.types import Array
@@ -41,7 +41,7 @@ _FLAT = 1e-3  # class scores that vary less than this are a constant model in al
 class LinearObjective(Objective):
     design: Design
     loss: Loss
-    ranking: Range
+    ranking: RankWeights
     penalty: Penalty
     fit_intercept: bool
     problem: Any = None
@@ -50,6 +50,16 @@ class LinearObjective(Objective):
 
     def replace(self, **parts: Any) -> "LinearObjective":
         return dataclasses.replace(self, problem=None, **parts)
+
+    @property
+    def sample(self) -> "LinearObjective":
+        """The objective on rows in memory, which here is all of them."""
+        return self
+
+    @property
+    def class_sizes(self) -> Array:
+        classes = self.loss.classes()
+        return np.empty(0) if classes is None else np.bincount(classes, self.ranking.weights)
 
     def on_rows(self, rows: Array) -> "LinearObjective":
         """The same shares of fewer rows."""
@@ -294,7 +304,7 @@ class LinearObjective(Objective):
         sizes = np.bincount(classes)
         present = np.flatnonzero(sizes)
         one_each = self.loss.subset(np.array([(classes == c).argmax() for c in present]))
-        rows = WeightedRange(len(present), self.ranking.k, self.ranking.m, sizes[present] * 1.0)
+        rows = same_shares(self.ranking, sizes[present] * 1.0)
         return min(rows.rank(one_each.values(np.tile(b, (len(present), 1)))).mean for b in intercepts)
 
     def is_separated(self, point: Point) -> bool:

@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from .._ranking.range import Range, TopSum
+from .._ranking.convex import ConvexRanking
+from .._ranking.weights import Majorant, RankWeights
+from .._support.threads import serial_blas
 from .._support.types import Array
 
 SURROGATES = ("trim", "linearize")
 Observer = Callable[[Array], None]
+State = TypeVar("State")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Point:
     objective: float
     lam: float
     lam_hat: float
-    ranking: Range
+    ranking: RankWeights
 
     @cached_property
     def trimmed(self) -> Array:
@@ -71,7 +74,15 @@ class Descent:
     # A backend may return once it has most of the gain, since the rows will be re-ranked.
     partial: bool = False
     observe: Observer | None = None  # wants to see the inner iterates
-    memory: dict[str, Any] = field(default_factory=dict)  # what the backend has learnt, in its own terms
+    memory: dict[str, Any] = field(default_factory=dict)  # for a user's backend
+    _states: dict[type, object] = field(default_factory=dict)
+
+    def state(self, kind: type[State], make: Callable[[], State]) -> State:
+        """What a built-in backend keeps from one subproblem to the next. It is made on first use."""
+        known = self._states.get(kind)
+        if not isinstance(known, kind):
+            known = self._states[kind] = make()
+        return known
 
 
 class Subproblem(ABC):
@@ -115,17 +126,17 @@ class Subproblem(ABC):
         self._lowest: Evaluation | None = None
 
     @cached_property
-    def _majorant(self) -> tuple[TopSum, Array]:
+    def _majorant(self) -> Majorant:
         anchor = self.anchor
         return self.objective.ranking.majorize(anchor.losses, anchor.trimmed, anchor.lam, self.surrogate)
 
     @property
-    def top(self) -> TopSum:
-        return self._majorant[0]
+    def top(self) -> ConvexRanking:
+        return self._majorant.top
 
     @property
     def linearized(self) -> Array:
-        return self._majorant[1]  # how much of each row's tangent is subtracted
+        return self._majorant.linearized
 
     @property
     def descent(self) -> Descent:
@@ -214,10 +225,27 @@ class Subproblem(ABC):
 class Objective(ABC):
     """The mean of a range of losses, plus a penalty."""
 
-    ranking: Range
+    ranking: RankWeights
     problem: Any  # what the user made it from; None for the variants that the solver derives
-    distributed = False  # whether the rows are in Dask's blocks, and not in memory
-    has_costly_passes = False  # whether there are so many of those that every pass counts
+
+    default_backend: ClassVar[str | None] = None  # what "auto" and "fastest" mean, where there is no choice
+
+    def require_rows(self, user: str, advice: str = "") -> None:  # noqa: B027
+        """Raise `ValueError`, on behalf of this `user` of the rows, if they cannot be read in memory."""
+
+    def limited_blas(self) -> AbstractContextManager[None]:
+        """Inside, results do not depend on the number of threads."""
+        return serial_blas()
+
+    @property
+    def newton_tol(self) -> float | None:
+        """Newton's default tolerance, unless that follows from the design."""
+        return None
+
+    @property
+    def checked_targets(self) -> dict[str, object]:
+        """Arguments that spare a new problem on the same rows from checking them again."""
+        return {}
 
     @property
     def has_hessian(self) -> bool:
@@ -226,7 +254,7 @@ class Objective(ABC):
 
     @property
     def convex(self) -> bool:
-        return not self.ranking.trims
+        return self.ranking.convex
 
     @property
     def floor(self) -> float:

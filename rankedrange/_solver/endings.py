@@ -75,7 +75,7 @@ def _model_warnings(
         found.append(
             ClassSetAsideWarning(
                 f"The whole class {objective.problem.classes.tolist()[lost]!r} is set aside as outliers, so the "
-                f"model ignores it. Lower {m} (now {objective.ranking.m:g}) to below the size of that class."
+                f"model ignores it. Lower {m} (now {objective.ranking.amounts.m:g}) to below the size of that class."
             )
         )
     elif not collapsed and (mostly := objective.classes_mostly_aside(point)):

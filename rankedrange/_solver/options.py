@@ -5,24 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._backends.base import Backend
-from .._backends.choice import exact_or_sgd, fastest
-from .._backends.exact import Exact
-from .._backends.lbfgs import LBFGS
-from .._backends.newton import Newton
-from .._backends.sgd import SGD
+from .._backends.choice import BY_NAME, exact_or_sgd, fastest
 from .._problems.objective import SURROGATES, Objective
 from .._support import checks
 from .loop import Rules
 from .result import Step
 from .starts.base import INITS
 
-_BACKENDS: dict[str, Callable[[Objective], Backend]] = {
+_CHOICES: dict[str, Callable[[Objective], Backend]] = {
     "auto": exact_or_sgd,
     "fastest": fastest,
-    "exact": lambda _: Exact(),
-    "newton": lambda _: Newton(),
-    "sgd": lambda _: SGD(),
-    "lbfgs": lambda _: LBFGS(),
 }
 
 
@@ -46,7 +38,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, Backend):
-            checks.choice("backend", self.backend, _BACKENDS, "an instance of rr.Backend")
+            checks.choice("backend", self.backend, [*_CHOICES, *BY_NAME], "an instance of rr.Backend")
         checks.choice("surrogate", self.surrogate, SURROGATES)
         if isinstance(self.init, str):
             checks.choice("init", self.init, INITS, "a Result or (coef, intercept)")
@@ -74,7 +66,9 @@ class Options:
         return not self.n_starts if self.guard is None else bool(self.guard)
 
     def backend_for(self, objective: Objective) -> Backend:
-        backend = _BACKENDS[self.backend](objective) if isinstance(self.backend, str) else self.backend
+        backend = self.backend
+        if isinstance(backend, str):
+            backend = BY_NAME[backend]() if backend in BY_NAME else _CHOICES[backend](objective)
         backend.check_objective(objective)
         return backend
 

@@ -41,7 +41,7 @@ def _starts(
         return custom_starts(
             objective, plan.init, plan.n_starts, backend if isinstance(backend, Exact) else Exact(), rng
         )
-    if objective.distributed:
+    if objective.sample is not objective:
         return sampled_starts(objective.sample, plan, rng, best_iterate)
     return linear_starts(objective, plan, rng, best_iterate)
 
@@ -72,9 +72,9 @@ def quiet_solve(
     check_problem(problem)
     options, objective = Options(backend, **settings), problem.function.compacted()
     problem.check_surrogate(options.surrogate)
-    if options.keep_iterates and objective.distributed:
-        raise ValueError(
-            "keep_iterates holds a mask of all rows, so it cannot take Dask data. A callback sees each step's model."
+    if options.keep_iterates:
+        objective.require_rows(
+            "keep_iterates, which holds a mask of all rows,", "A callback sees each step's model."
         )
     backend, rng = options.backend_for(objective), checks.generator(options.random_state)
     rules = options.rules(objective, backend)
@@ -88,9 +88,7 @@ def quiet_solve(
     best_iterate = (
         None
         if options.validation is None
-        else BestIterate(
-            objective.sample if objective.distributed else objective, problem.held_out(*options.validation)
-        )
+        else BestIterate(objective.sample, problem.held_out(*options.validation))
     )
 
     with _progress_bar(options.verbose) as bar, objective.reporting(bar), objective.solving():

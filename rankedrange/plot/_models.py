@@ -29,7 +29,7 @@ def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
     >>> ax = rr.plot.sorted_losses(problem, result)
     """
     checks.in_memory("X", getattr(problem, "X", None))
-    ax, k, m = axes_or_new(ax), problem.function.ranking.k, problem.function.ranking.m
+    ax, (k, m, _) = axes_or_new(ax), problem.function.ranking.amounts
     point = problem.function.point(problem.function.given("result", result))
     # With an m for each class, those set aside are not the worst.
     order = np.lexsort((-point.losses, ~point.aside))

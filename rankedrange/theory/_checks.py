@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._ranking.selection import labels_and_scores, tkml_loss
+from .._ranking.operators import labels_and_scores, tkml_loss
 from .._support import checks
 from .._support.types import Array
 from ._reference import MARGIN_LOSSES, descending, least_lemma_form, lemma_form

@@ -41,7 +41,11 @@ def _searchers(objective: Objective, max_size: float) -> list[Backend]:
         affordable = Newton.takes(objective) and objective.variables * objective.loss.width <= _NEWTON_SIZE
         return [Newton() if affordable else fastest(objective)]
     searchers: list[Backend] = [Newton()] if Newton.takes(objective) else []
-    if objective.has_conic_form and objective.conic_size <= max_size and not objective.distributed:
+    if (
+        objective.has_conic_form
+        and objective.conic_size <= max_size
+        and objective.default_backend != "newton"
+    ):
         searchers.append(Exact(max_size=np.inf))
     return [*searchers, SGD()] if isinstance(objective, LinearObjective) else searchers
 

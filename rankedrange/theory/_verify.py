@@ -345,12 +345,13 @@ def verify(problem: Problem, result: Any, *, max_size: float = 300_000, tol: flo
         else checks.number("tol", tol, positive=True)
     )
 
-    reference, thresholds, found, evaluated = (_in_blocks if function.distributed else _in_memory)(
+    in_blocks = checks.is_dask(getattr(problem, "X", None))
+    reference, thresholds, found, evaluated = (_in_blocks if in_blocks else _in_memory)(
         problem, result, theta
     )
     if has_history:
         found.append(_descent(result, reference))
-    if result.iterates is not None and not function.distributed:
+    if result.iterates is not None and not in_blocks:
         found.append(_along_history(problem, result))
     if result.validation_score is None:
         found.append(critical(problem, theta, reference, result.surrogate, tol, max_size, evaluated))

@@ -10,7 +10,7 @@ from ..._problems.objective import Objective
 from ..._support import checks
 from ..._support.types import Array
 from ..base import BuiltIn, Solution, solution_at
-from .minimizer import minimizer_for
+from .minimizer import Minimizer, minimizer_for
 
 _PARTIAL = 12  # passes, after which the labels are ranked again
 _TOL_PER_WORK, _TOLS = 1e-9, (1e-4, 2e-3)  # the default tolerance loosens as passes get costly
@@ -59,8 +59,7 @@ class LBFGS(BuiltIn):
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
         objective, descent, top = subproblem.objective, subproblem.descent, subproblem.top
-        if self.name not in descent.memory:
-            descent.memory[self.name] = minimizer_for(objective)
+        minimizer = descent.state(Minimizer, lambda: minimizer_for(objective))
         fixed = subproblem.weights / subproblem.divisor
 
         def function(theta: Array) -> tuple[float, Array]:
@@ -75,9 +74,7 @@ class LBFGS(BuiltIn):
             return value, gradient
 
         passes = min(_PARTIAL, self.max_passes) if descent.partial else self.max_passes
-        found = descent.memory[self.name].minimize(
-            function, subproblem.first, tol, passes, objective.floor, descent.observe
-        )
+        found = minimizer.minimize(function, subproblem.first, tol, passes, objective.floor, descent.observe)
         return solution_at(
             subproblem, subproblem.evaluate(found.theta), work=found.passes, settled=found.settled
         )

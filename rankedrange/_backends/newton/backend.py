@@ -1,6 +1,5 @@
 """The Newton backend's settings."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,12 +8,18 @@ import numpy as np
 from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation, Objective
 from ..._support import checks
-from ..._support.threads import serial_blas
 from ..base import BuiltIn, Solution
 from . import path
 from .smoothed import is_factored
 
 _LEAST_SCALE = 1e-4  # of F: with less smoothing, one row that changes sides costs many steps
+
+
+@dataclass
+class _LastGain:
+    """The next subproblem will gain about as much, which sets its first smoothing."""
+
+    gain: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Newton(BuiltIn):
         return objective.has_hessian
 
     def check_objective(self, objective: Objective) -> None:
-        if objective.distributed:  # it was checked when it was made
+        if objective.default_backend == self.name:
             return
         if not self.takes(self.require_linear(objective)):
             raise ValueError(
@@ -58,21 +63,18 @@ class Newton(BuiltIn):
         self.require_linear(objective).check_scores_fit(self.name)
 
     def default_tol(self, objective: Objective) -> float:
-        if objective.distributed:
-            return 1e-3 if objective.has_costly_passes else 1e-8
-        return 1e-8 if is_factored(self.require_linear(objective)) else 1e-5
+        return objective.newton_tol or (1e-8 if is_factored(self.require_linear(objective)) else 1e-5)
 
     def solve_from(
         self, subproblem: LinearSubproblem, start: Evaluation, tol: float, scale: float
     ) -> Solution:
         """From a point that is thought to lie about `scale` above the minimum."""
-        # Dask's tasks may run on this process's threads, and would wait for ever for the limit on BLAS.
-        limit = nullcontext() if subproblem.objective.distributed else serial_blas()
-        with limit, np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
+        # A trial step may overflow, and is then shortened.
+        with subproblem.objective.limited_blas(), np.errstate(all="ignore"):
             return path.minimize(subproblem, start, scale, tol, self.max_steps)
 
     def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
-        start, memory = subproblem.evaluate(subproblem.first), subproblem.descent.memory
-        found = self.solve_from(subproblem, start, tol, min(memory.get("last gain", np.inf), start.value))
-        memory["last gain"] = max(start.value - found.value, _LEAST_SCALE * found.value)
+        start, last = subproblem.evaluate(subproblem.first), subproblem.descent.state(_LastGain, _LastGain)
+        found = self.solve_from(subproblem, start, tol, min(last.gain, start.value))
+        last.gain = max(start.value - found.value, _LEAST_SCALE * found.value)
         return found

@@ -22,7 +22,7 @@ class Lines:
     def __init__(self, state: State, step: Step, accuracy: float) -> None:
         self._state, self._step, self._accuracy, f = state, step, accuracy, state.function
         share_change, self._slope_change = state.response(step)
-        self._shares = (state.rows.share + share_change).clip(0, f.row_weights if len(f.row_weights) else 1)
+        self._shares = f.smoothing.nearest_shares(state.top.shares + share_change)
         self._found: tuple[Array, Array, Array] | None = None
 
     def _lines(self, scale: float) -> tuple[Array, Array, Array]:

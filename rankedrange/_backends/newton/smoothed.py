@@ -14,16 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._data.whitened import Whitened
-from ..._losses import smoothing as kernels
 from ..._losses.base import ConvexLoss
 from ..._losses.penalty import Penalty
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Evaluation
-from ..._support.threads import map_blocks
+from ..._ranking.smoothing import Smoothing
 from ..._support.types import Array
 
 MOST_VARIABLES, _MOST_WORK = 2100, 3e10  # for a factorisation, and n times their square: a second or so each
-_ROW_WORK = 100  # multiplications that take as long as one score's terms
 
 
 class Step(NamedTuple):
@@ -38,16 +36,15 @@ class Smoothed:
     features: Whitened  # this and the next three are of the kept rows
     loss: ConvexLoss
     base_scores: Array
-    row_weights: Array  # empty if they all are 1
+    smoothing: Smoothing
     base: Evaluation
     penalty: Penalty
-    count: float
     divisor: float
-    ranked: bool
     kept: int  # the number of rows, in all blocks
     factored: bool = True  # whether its Hessian is formed
 
     def __post_init__(self) -> None:
+        self.count, self.ranked = self.smoothing.count, self.smoothing.has_threshold
         self.whitening, self.base_weights = self.features.whitening, self.base.theta[:, :-1]
         self.loss, self.base_scores = self.loss.relative_to(self.base_scores)
         self.shape = self.loss.width, self.whitening.size
@@ -59,7 +56,7 @@ class Smoothed:
 
     @property
     def has_kinks(self) -> bool:
-        return self.ranked or self.loss.has_kinks or self.penalty.l1 > 0
+        return self.smoothing.has_kinks or self.loss.has_kinks or self.penalty.l1 > 0
 
     def start(self, mu: float) -> "State":
         x = np.zeros(self.size)
@@ -103,12 +100,10 @@ def smoothed(subproblem: Any, base: Evaluation) -> Smoothed:
         objective.whitened.subset(top.rows),
         subproblem.loss.subset(top.rows),
         base.scores[top.rows],
-        np.empty(0) if top.weights is None else top.weights[top.rows],
+        top.smoothing(),
         base,
         objective.penalty,
-        top.count,
         subproblem.divisor,
-        not top.takes_all,
         len(top.rows),
         is_factored(objective),
     )
@@ -127,7 +122,8 @@ class State:
     value : the smoothed value.
     sharp : the value without smoothing, at this lam; it is at least the subproblem's.
     smoothing : how much of the duality gap is due to the smoothing.
-    rows : each row's derivatives.
+    rows : each loss's derivatives in its scores.
+    top : the ranking's derivatives in the losses.
     """
 
     remote_hessian: Array | float = 0.0  # the part from rows that lie elsewhere
@@ -135,38 +131,15 @@ class State:
     def __init__(self, function: Smoothed, x: Array, scores: Array, mu: float) -> None:
         self.function, self.x, self.scores, self.mu = function, x, scores, mu
         V, lam = function.split(x)
-        loss, n, width = function.loss.kernel(), *scores.shape
-        self.rows = rows = kernels.RowTerms(
-            np.empty((n, width)), np.empty((n, width)), np.empty(n), np.empty(n)
-        )
-
-        def task(part: slice) -> Array:
-            totals, stop = np.zeros(3), min(part.stop, n)
-            kernels.smoothed_rows(
-                loss,
-                part.start,
-                stop,
-                scores,
-                function.row_weights,
-                lam,
-                function.ranked,
-                mu,
-                rows,
-                totals,
-                np.empty(width),
-            )
-            return totals
-
-        smooth, sharp, smoothing = sum(map_blocks(task, n, _ROW_WORK * width), np.zeros(3)) / function.divisor
+        losses, self.rows = function.loss.smoothed(scores, mu)
+        self.top = function.smoothing.at(losses, lam, mu)
         self.weights = function.weights(V)
-        rest = (function.count * lam - function.linear_at(V)) / function.divisor + function.penalty.value(
-            self.weights
-        )
+        rest = function.penalty.value(self.weights) - function.linear_at(V) / function.divisor
         # Each weight is smoothed like one more row.
         self.penalty = function.penalty.smoothed(self.weights, mu / function.kept)
-        self.value = smooth + rest + self.penalty.added
-        self.sharp = sharp + rest
-        self.smoothing = smoothing + self.penalty.gap
+        self.value = self.top.value / function.divisor + rest + self.penalty.added
+        self.sharp = self.top.sharp / function.divisor + rest
+        self.smoothing = self.top.gap / function.divisor + self.penalty.gap
 
     def over_rows(self, kind: Callable[["State", Step], Any], step: Step) -> Any:
         """`kind` of this state, whose methods return sums over the rows."""
@@ -180,7 +153,7 @@ class State:
 
     @cached_property
     def slopes(self) -> Array:
-        return self.rows.slope * self.rows.share[:, None]
+        return self.rows.slope * self.top.shares[:, None]
 
     @cached_property
     def low_rank(self) -> list[tuple[int, Array]]:
@@ -191,7 +164,7 @@ class State:
         """The gradient, less what flows through the scores."""
         f = self.function
         V = f.in_variables(self.penalty.gradient) - f.linear / f.divisor
-        return f.join(V, (f.count - self.rows.share.sum()) / f.divisor)
+        return f.join(V, (f.count - self.top.shares.sum()) / f.divisor)
 
     @cached_property
     def gradient(self) -> Array:
@@ -208,8 +181,8 @@ class State:
         curved = rows.curvature * step.scores
         for sign, v in self.low_rank:
             curved += sign * v * np.einsum("ij,ij->i", v, step.scores)[:, None]
-        shares = rows.share_rate * (np.einsum("ij,ij->i", rows.slope, step.scores) - f.split(step.x)[1])
-        return shares, rows.share[:, None] * curved + shares[:, None] * rows.slope
+        shares = self.top.rates * (np.einsum("ij,ij->i", rows.slope, step.scores) - f.split(step.x)[1])
+        return shares, self.top.shares[:, None] * curved + shares[:, None] * rows.slope
 
     def hessian_times(self, step: Step) -> Array:
         f, (shares, slopes) = self.function, self.response(step)

@@ -24,7 +24,7 @@ def _own_curvature(state: State) -> Array:
     """(n, L): the diagonal of each row's Hessian in its scores."""
     rows = state.rows
     curvature = sum((sign * np.square(v) for sign, v in state.low_rank), start=rows.curvature)
-    return rows.share[:, None] * curvature + rows.share_rate[:, None] * np.square(rows.slope)
+    return state.top.shares[:, None] * curvature + state.top.rates[:, None] * np.square(rows.slope)
 
 
 def _gram(Z: Array, factors: Array) -> Array:
@@ -41,9 +41,9 @@ def hessian(state: State) -> Array:
     def form(Z: Array, part: slice) -> Array:
         total = np.zeros((labels * size, labels * size))
         if labels > 1 and f.ranked:
-            total += _gram(Z, np.sqrt(rows.share_rate[part, None]) * rows.slope[part])
+            total += _gram(Z, np.sqrt(state.top.rates[part, None]) * rows.slope[part])
         for sign, v in state.low_rank:
-            total += sign * _gram(Z, np.sqrt(rows.share[part, None]) * v[part])
+            total += sign * _gram(Z, np.sqrt(state.top.shares[part, None]) * v[part])
         for j, block in enumerate(blocks):  # formed directly, since a difference would cancel
             total[block, block] = _gram(Z, own[part, j : j + 1])
         return total
@@ -63,7 +63,7 @@ def hessian(state: State) -> Array:
 def _lam_column(state: State) -> Array:
     f, rows = state.function, state.rows
     return (
-        f.join(-f.features.combine(rows.share_rate[:, None] * rows.slope), rows.share_rate.sum()) / f.divisor
+        f.join(-f.features.combine(state.top.rates[:, None] * rows.slope), state.top.rates.sum()) / f.divisor
     )
 
 

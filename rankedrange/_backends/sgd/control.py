@@ -7,7 +7,7 @@ import numpy as np
 from ..._data.whitening import is_diagonal
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Evaluation
-from ..._ranking.range import TopSum
+from ..._ranking.convex import ConvexRanking
 from ..._ranking.selection import kth_largest
 from ..._support.types import Array
 
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     step_ratio: float  # the step that would have balanced it, over the step that it had
 
 
-def working_rows(top: TopSum, at: Evaluation, spare: float, pulling: Array | None) -> Array:
+def working_rows(top: ConvexRanking, at: Evaluation, spare: float, pulling: Array | None) -> Array:
     """The rows above lam, those nearest below it, and those whose cuts are still `pulling`."""
     active = np.count_nonzero(at.unclipped >= at.lam)
     # About one row a variable ends up on the threshold.

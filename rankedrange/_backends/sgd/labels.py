@@ -36,7 +36,7 @@ def suit(objective: LinearObjective) -> bool:
     design, loss = objective.design, objective.loss
     thin = design.sparse and design.row_size < _THIN * design.d
     many = loss.in_blocks and (design.sparse or design.d > MOST_COLUMNS or len(row_blocks(*loss.shape)) > 1)
-    return isinstance(loss, TKML) and (thin or many) and objective.ranking.k >= objective.ranking.total
+    return isinstance(loss, TKML) and (thin or many) and objective.ranking.counts_all_kept
 
 
 class LabelSweeps:

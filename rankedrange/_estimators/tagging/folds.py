@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from ..._losses.tkml import as_top_k
 from ..._problems.linear import LinearObjective
-from ..._ranking.weighted import WeightedRange
+from ..._ranking.weighted import WeightedRanks
 from ..._support.types import Array
 
 _PARTS = 4  # one is held out at a time
@@ -53,7 +53,7 @@ def distinct_rows(objective: LinearObjective) -> LinearObjective:
         * 1.0
     )
     merged = objective.on_rows(rows[firsts])
-    return merged.replace(ranking=WeightedRange(len(weights), weights.sum(), 0, weights))
+    return merged.replace(ranking=WeightedRanks(len(weights), weights.sum(), 0, weights))
 
 
 def folds(objective: LinearObjective, rng: np.random.Generator) -> list[Fold]:

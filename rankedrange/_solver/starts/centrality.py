@@ -6,7 +6,7 @@ from ..._data.design import Design
 from ..._data.whitened import Whitened
 from ..._data.whitening import Whitening, is_diagonal, robust_units
 from ..._problems.linear import LinearObjective
-from ..._ranking.range import Range
+from ..._ranking.weights import RankWeights
 from ..._support.threads import serial_blas
 from ..._support.types import Array
 
@@ -39,13 +39,13 @@ def _sample_size(row_size: float) -> int:
     return int(np.clip(_MEDIAN_ROWS, _BLOCK / 2 / row_size, max(2 * _BLOCK / row_size, _MEDIAN_ROWS / 10)))
 
 
-def _squared_distances(design: Design, rows: Range, rng: np.random.Generator) -> Array:
+def _squared_distances(design: Design, ranking: RankWeights, rng: np.random.Generator) -> Array:
     """From the feature-wise median, each feature in its own robust unit; decorrelated if they are few."""
     size = min(design.n, _sample_size(design.row_size))
     sample = (
         np.sort(rng.choice(design.n, size, replace=False))
-        if rows.weights is None
-        else rows.representatives(size)
+        if ranking.weights is None
+        else ranking.representatives(size)
     )
     narrow = design.d <= min(_MOST_DECORRELATED, size / 4)
     read = design.dense if narrow else design.take
@@ -79,11 +79,11 @@ def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> A
     return distances
 
 
-def _count(rows: Range, order: Array, share: float) -> int:
+def _count(ranking: RankWeights, order: Array, share: float) -> int:
     """How many of the rows in this order make up a `share` of the weight."""
-    if rows.weights is None:
+    if ranking.weights is None:
         return round(share * len(order))
-    return max(int(np.searchsorted(rows.weights[order].cumsum(), share * rows.total, side="right")), 1)
+    return max(int(np.searchsorted(ranking.weights[order].cumsum(), share * ranking.total, side="right")), 1)
 
 
 def farthest(objective: LinearObjective, distances: Array) -> Array:

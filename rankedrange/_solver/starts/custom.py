@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._backends.exact import UNBOUNDED, Exact
 from ..._problems.expressions import CustomObjective
-from ..._ranking.range import TopSum
+from ..._ranking.convex import TopSum
 from ..._support.types import Array
 from .base import Start
 

@@ -85,7 +85,7 @@ class OnePass(WhitenedObjective):
     def _losses(self, V: Array, which: Array) -> tuple[Array, Array]:
         objective, theta = self.objective, self.theta(V)
         guess, rows = self._sample.point(theta), objective.ranking
-        low = -np.inf if rows.k == rows.n else guess.lam
+        low = -np.inf if rows.counts_all_kept else guess.lam
         losses, slopes, gradient = fused(objective.design, objective.loss.kernel(), theta, low, guess.lam_hat)
         shares = rows.shares(losses[None])[0]
         errors = shares - ((low < losses) & (losses < guess.lam_hat)) / rows.size

@@ -160,7 +160,7 @@ class Search:
             return 2 * _ROUND  # each is already the best of many
         return (
             _ROUND
-            * math.ceil(rows.m / rows.size / _TRIMMED_PER_ROUND)
+            * math.ceil(rows.trimmed_share / rows.range_share / _TRIMMED_PER_ROUND)
             * (self._levels[-1].pass_work <= _SMALL)
         )
 

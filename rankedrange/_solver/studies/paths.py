@@ -90,8 +90,7 @@ def _changed(problem: LinearProblem, parameter: str, value: Any) -> LinearProble
     )
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
         arguments["Y"] = problem.classes[problem.labels.indices]
-    if problem.function.distributed:
-        arguments["y"] = problem.function.table  # which has been checked and sampled already
+    arguments |= problem.function.checked_targets
     return type(problem)(**{**arguments, parameter: value})
 
 

@@ -188,10 +188,8 @@ def study(
     2
     """
     check_problem(problem)
-    if problem.function.distributed and n_jobs not in (None, 1):
-        raise ValueError(
-            f"n_jobs={n_jobs} is not allowed with Dask data, whose runs are parallel already: leave it None."
-        )
+    if n_jobs not in (None, 1):
+        problem.function.require_rows(f"n_jobs={n_jobs}", "Its runs are parallel already: leave it None.")
     settings = _settings(problem, variants, shared)
     seeds = _seeds(seeds)
     verbose = checks.flag("verbose", verbose)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._data.whitening import nonzero_medians
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Point
-from ..._ranking.selection import nonzero_medians
 from ..._support.types import Array
 
 _BATCH = 400_000  # numbers in the largest array of one batch: enough to hide Python, and still in cache
@@ -80,7 +80,8 @@ class Bounds:
 
     def _leading(self, losses: Array) -> Array:
         """The rows ranked 1 to k. The range's mean of any values on these rows alone is concave in them."""
-        return np.argpartition(-losses, self._objective.ranking.k - 1)[:, : self._objective.ranking.k]
+        k = int(self._objective.ranking.k)
+        return np.argpartition(-losses, k - 1)[:, :k]
 
     def _penalty(self, weights: Array) -> tuple[Array, Array]:
         """Values and gradients. The bounds need it to be convex, and to grow with each weight's size."""

@@ -136,7 +136,7 @@ def global_minimum(
     True
     """
     began = time.perf_counter()
-    if isinstance(problem, AoRRProblem) and problem.function.distributed:
+    if isinstance(problem, AoRRProblem) and checks.is_dask(problem.X):
         raise ValueError(
             "global_minimum cannot take Dask data: it is for small problems. rr.solve and rr.verify can."
         )

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._backends.exact import Exact
 from ..._problems.linear import LinearObjective
-from ..._ranking.range import Range
+from ..._ranking.plain import PlainRanks
 from ..._support.types import Array
 from .incumbent import Incumbent
 
@@ -33,7 +33,7 @@ class _Branch(NamedTuple):
 
 
 def subsets(objective: LinearObjective) -> int:
-    return math.comb(objective.ranking.n, objective.ranking.m)
+    return math.comb(objective.ranking.n, int(objective.ranking.m))
 
 
 def obstacle(objective: LinearObjective, max_subsets: float) -> str | None:
@@ -47,10 +47,10 @@ def obstacle(objective: LinearObjective, max_subsets: float) -> str | None:
 
 def _relaxed(objective: LinearObjective, kept: Array) -> tuple[float, Array]:
     """The least F counting only the `kept` rows, and where it is reached."""
-    count = min(objective.ranking.size, len(kept))
+    count = min(int(objective.ranking.size), len(kept))
     share = count / objective.ranking.size
     part = objective.on_rows(kept).replace(
-        ranking=Range(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
+        ranking=PlainRanks(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
     )
     found = Exact().solve(part.subproblem(part.point(part.origin())))
     if found.failure is not None:

@@ -1,0 +1,116 @@
+"""The convex rankings that stand in for the range in a subproblem.
+
+Each is the most that sum_i q_i s_i can be over some set of shares q, where s holds the losses. That makes it convex,
+and any one q from the set gives a lower bound.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._support.types import Array, Expression
+from .selection import SLIVER, largest, select, sum_and_least, top_amounts
+from .smoothing import Smoothing, TopSumSmoothing
+
+
+@dataclass(frozen=True, eq=False)
+class ConvexRanking(ABC):
+    """Of the losses of the `kept` rows. Their shares sum to `count`."""
+
+    kept: Array
+    count: float
+
+    @property
+    def weights(self) -> Array | None:
+        """How much of each row is kept, unless that is 1 or 0."""
+        return None
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.flatnonzero(self.kept)
+
+    @cached_property
+    def dropped(self) -> Array:
+        return np.flatnonzero(~self.kept)
+
+    @property
+    def size(self) -> int:
+        return len(self.kept) - len(self.dropped)
+
+    @property
+    @abstractmethod
+    def takes_all(self) -> bool:
+        """Whether the shares are the `weights` whatever the losses, so that there is no threshold to find."""
+
+    @abstractmethod
+    def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
+        """The sum and Lemma 1's lam, from the losses of all rows, each taken as at least `least`."""
+
+    @abstractmethod
+    def shares(self, losses: Array) -> Array:
+        """How much of each row's loss is in the sum: its gradient in the losses."""
+
+    @abstractmethod
+    def smoothing(self) -> Smoothing:
+        """Its smoothed form, over the kept rows alone."""
+
+    @abstractmethod
+    def expression(self, losses: Expression) -> Expression:
+        """For cvxpy, from the kept rows' losses."""
+
+
+@dataclass(frozen=True, eq=False)
+class TopSum(ConvexRanking):
+    """The sum of the `count` largest losses."""
+
+    @property
+    def takes_all(self) -> bool:
+        return self.count == self.size
+
+    def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
+        kept = losses[self.kept]
+        np.maximum(kept, least, out=kept)
+        if self.takes_all:
+            return float(kept.sum()), 0.0
+        total, lam, _ = select(kept, int(self.count), 0)
+        return float(total), float(lam)
+
+    def shares(self, losses: Array) -> Array:
+        return largest(np.where(self.kept, losses, -np.inf), int(self.count)).astype(float)
+
+    def smoothing(self) -> Smoothing:
+        weights = np.empty(0) if self.weights is None else self.weights[self.rows]
+        return TopSumSmoothing(self.count, not self.takes_all, weights)
+
+    def expression(self, losses: Expression) -> Expression:
+        """Lemma 1's form. lam is a new variable."""
+        import cvxpy as cp
+
+        weights = np.ones(len(self.rows)) if self.weights is None else self.weights[self.rows]
+        if self.takes_all:
+            return weights @ losses
+        lam = cp.Variable()
+        return self.count * lam + weights @ cp.pos(losses - lam)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedTopSum(TopSum):
+    amounts: Array  # each row's weight, less what is set aside
+
+    @property
+    def weights(self) -> Array:
+        return self.amounts
+
+    @cached_property
+    def takes_all(self) -> bool:
+        return bool(self.count >= self.amounts.sum() * (1 - 10 * SLIVER))
+
+    def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
+        losses = np.maximum(losses, least)
+        total, lam = sum_and_least(losses, self.shares(losses))
+        return total, 0.0 if self.takes_all else lam
+
+    def shares(self, losses: Array) -> Array:
+        return self.amounts if self.takes_all else top_amounts(losses, self.amounts, self.count)
