@@ -26,7 +26,8 @@ class Rows(NamedTuple):
         if checks.is_dask(self.X):
             return self._replace(y=self.y.reweighted(factors))
         return self._replace(
-            weights=factors[np.searchsorted(classes, self.y)] * (1 if self.weights is None else self.weights)
+            weights=factors[checks.class_indices("y", self.y, classes)]
+            * (1 if self.weights is None else self.weights)
         )
 
     def take(self, rows: Array) -> "Rows":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .types import Array
 
@@ -233,13 +234,17 @@ def class_labels(name: str, y: Any) -> tuple[Array, Array]:
     return classes, np.searchsorted(classes, labels)
 
 
-def class_indices(name: str, y: Any, classes: Array) -> Array:
-    """Each row's position among classes that are known already."""
+def class_indices(name: str, y: ArrayLike, classes: Array, allow_unseen: bool = False) -> Array:
+    """Each row's position among classes that are known already. With `allow_unseen`, others come one past them."""
+    labels = vector(name, y)
+    present = present_labels(name, labels)
     places = {label: place for place, label in enumerate(classes.tolist())}
-    try:
-        return np.array([places[label] for label in vector(name, y).tolist()], dtype=int)
-    except KeyError as stranger:
-        raise ValueError(f"{name} holds {stranger}: the classes are {list(places)}.") from None
+    found = np.array([places.get(label, len(places)) for label in present.tolist()], dtype=int)
+    if not allow_unseen and len(places) in found:
+        raise ValueError(
+            f"{name} holds {present.tolist()[found.argmax()]!r}: the classes are {list(places)}."
+        )
+    return found[np.searchsorted(present, labels)]
 
 
 def sparse_labels(name: str, Y: Any) -> Any:

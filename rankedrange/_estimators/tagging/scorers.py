@@ -36,8 +36,7 @@ def measured(measure: Measure, y: Any, top: Array, classes: Any, labels: int, sa
                 f"y has shape {truth.shape}: it must have the shape of the scores, {(len(top), labels)}."
             )
     else:  # a class that training never saw is one more label, which is never predicted
-        places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
-        index = np.array([places.get(label, labels) for label in checks.vector("y", y).tolist()], dtype=int)
+        index = checks.class_indices("y", y, np.asarray(classes), allow_unseen=True)
         checks.same_rows("y", len(index), len(top))
         truth = checks.one_hot(index, labels + 1)
     return float(np.average(measure(truth, top), weights=sample_weight))
