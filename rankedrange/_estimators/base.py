@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning as SklearnConvergenceWarning
-from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_is_fitted
 
 from .._solver.options import Options
@@ -17,7 +16,7 @@ from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array
 from .._support.warnings import ConvergenceWarning, RankedRangeWarning
-from . import inputs
+from . import folds, inputs
 from .inputs import Rows
 from .migrations import migrated
 from .weights import Census, auto_m, solve_with_class_weights
@@ -168,11 +167,7 @@ class SingleFit(LinearEstimator):
         rows = self._rows(X, y, arguments["weights"])
         held, options, train = self._held_out(*arguments["held_out"]), self._warm_start(rows), None
         if checks.flag("early_stopping", self.early_stopping) and held is None:
-            counted = rows.counted()
-            train, test = (
-                counted[part]
-                for part in self._split(rows.y[counted], is_classifier(self) and rows.y.ndim == 1)
-            )
+            train, test = self._split(rows)
             held = rows.take(test)
         notes = self.fit_checked(rows if train is None else rows.take(train), validation=held, **options)
         if train is not None:  # so that both line up with the rows that the user passed
@@ -194,15 +189,15 @@ class SingleFit(LinearEstimator):
         problem.function.given("warm_start: the earlier fit", start)
         return {"init": start}
 
-    def _split(self, y: Array, stratify: bool) -> tuple[Array, Array]:
+    def _split(self, rows: Rows) -> folds.Split:
         share = checks.fraction("validation_fraction", self.validation_fraction)
-        seed = int(checks.generator(self.random_state).integers(2**31))
-        try:
-            parts = train_test_split(
-                np.arange(y.shape[0]), test_size=share, stratify=y if stratify else None, random_state=seed
-            )
-        except ValueError as error:
+        classes = rows.y if is_classifier(self) and rows.y.ndim == 1 else None
+        split = folds.hold_out(
+            share, rows.X, classes, checks.generator(self.random_state), weights=rows.weights
+        )
+        if len(split.test) == 0:
             raise ValueError(
-                f"early_stopping cannot hold out validation_fraction={share} of these rows: {error}"
-            ) from None
-        return np.sort(parts[0]), np.sort(parts[1])
+                f"early_stopping cannot hold out validation_fraction={share} of these rows: "
+                f"with {len(split.train)} sample(s), there are too few."
+            )
+        return split

@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold, check_cv
 from tqdm import tqdm
 
 from .._support import checks
 from .._support.warnings import CollapseWarning, RankedRangeWarning
-from . import grid
+from . import folds, grid
 from .aorr import AoRRClassifier, Predictions
 from .inputs import Rows
 from .weights import Census
@@ -40,7 +39,8 @@ class AoRRClassifierCV(Predictions):
     loss : {"logistic", "hinge", "squared_hinge"} or MarginLoss
         The same in every cell.
     cv : int, splitter or iterable of splits
-        An integer gives shuffled, stratified folds.
+        An integer gives shuffled, stratified folds. Equal rows of X share a fold, as do the rows of one
+        of `groups`.
     scoring : str or callable, optional
         Accuracy by default. Of equal cells, the one nearest the ordinary model wins: the least m,
         then the largest k and alpha.
@@ -121,8 +121,8 @@ class AoRRClassifierCV(Predictions):
     ) -> Self:
         """Fit to X and y. Cells are scored on `X_val` and `y_val` if given, and otherwise on folds.
 
-        `validation=(X_val, y_val)` is the same, except that a pipeline cannot transform it. `groups` go
-        to the splitter. Weights count in the fits and in the scores.
+        `validation=(X_val, y_val)` is the same, except that a pipeline cannot transform it. The rows of
+        one of `groups` share a fold; a splitter is given them. Weights count in the fits and in the scores.
         """
         held_out: tuple[Any, ...] = X_val, y_val, sample_weight_val
         if validation is not None:
@@ -132,22 +132,6 @@ class AoRRClassifierCV(Predictions):
             held_out = (*validation, None)[:3]
         return self._fit_whole(X, y, weights=sample_weight, held_out=held_out, groups=groups)
 
-    def _folds(self, rows: Rows, rng: np.random.Generator, groups: Any) -> list[Any]:
-        splitter = self.cv
-        if checks.is_count(splitter):
-            counted = rows.counted()
-            sizes = np.unique(rows.y[counted], return_counts=True)[1]
-            if sizes.min() < 2:
-                raise ValueError(
-                    "A class has only 1 sample, too few to cross-validate: pass X_val and y_val."
-                )
-            folds = min(checks.integer("cv", splitter, 2), sizes.min())
-            splitter = StratifiedKFold(folds, shuffle=True, random_state=int(rng.integers(2**31)))
-            return [
-                (counted[train], counted[test]) for train, test in splitter.split(counted, rows.y[counted])
-            ]
-        return list(check_cv(splitter, rows.y, classifier=True).split(rows.X, rows.y, groups))
-
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         shared = AoRRClassifier().get_params().keys() & self.get_params(deep=False).keys()
@@ -155,9 +139,14 @@ class AoRRClassifierCV(Predictions):
         problem = model.make_problem(rows, 1.0, 0)  # the data's faults, before any work
         census, held = Census.of(rows.y, rows.weights, True), self._held_out(*arguments["held_out"])
         cells, notes = grid.cells(self.ks, self.ms, self.alphas, census)
-        fits = self._search(
-            model, rows, [held] if held else self._folds(rows, rng, arguments["groups"]), cells, rng
+        splits = (
+            [held]
+            if held
+            else folds.splits(
+                self.cv, X, rows.y, rng, weights=rows.weights, groups=arguments["groups"], every_class=True
+            )
         )
+        fits = self._search(model, rows, splits, cells, rng)
 
         self.cv_results_ = grid.tabulate(cells, fits, census)
         if np.isnan(self.cv_results_["mean_test_score"]).all():

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.model_selection import GroupKFold
+
+from rankedrange._estimators.folds import hold_out, row_hashes, splits
+
+
+def fold_of(found, n):
+    folds = np.full(n, -1)
+    for number, (train, test) in enumerate(found):
+        assert (folds[test] == -1).all() and not np.intersect1d(train, test).size
+        folds[test] = number
+    assert all(len(train) + len(test) == (folds >= 0).sum() for train, test in found)
+    return folds
+
+
+def test_folds_are_stratified_seeded_and_leave_out_rows_of_weight_0():
+    rng = np.random.default_rng(0)
+    X, y, weights = (
+        rng.normal(size=(203, 3)),
+        rng.choice(3, 203, p=[0.8, 0.15, 0.05]),
+        rng.integers(4, size=203),
+    )
+    first, again, other = (
+        fold_of(splits(4, X, y, np.random.default_rng(seed), weights=weights), 203) for seed in (1, 1, 2)
+    )
+    assert ((first == -1) == (weights == 0)).all() and (first == again).all() and (first != other).any()
+    assert np.ptp(pd.crosstab(y[first >= 0], first[first >= 0]).to_numpy(), axis=1).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        sp.coo_matrix,
+        np.ndarray.tolist,
+        lambda X: pd.DataFrame(X).assign(word="a", gap=np.nan),
+        lambda X: [f"text {row}" for row in X],
+        lambda X: [{"row": np.pad(row, 600)} for row in X],
+    ],
+)
+def test_equal_rows_share_a_fold(form):
+    rng = np.random.default_rng(0)
+    source = rng.integers(40, size=100)
+    folds = fold_of(splits(5, form(rng.normal(size=(40, 3))[source]), rng.integers(2, size=100), rng), 100)
+    assert all(len(set(folds[source == row])) == 1 for row in source) and np.bincount(folds).min() >= 12
+
+
+def test_groups_and_equal_rows_chain():
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(60, 2)), np.repeat(list("abcdefghijkl"), 5)
+    X[5], X[10] = X[0], X[6]
+    folds = fold_of(splits(10, X, None, rng, groups=groups), 60)
+    assert len(set(folds[:15])) == 1 and sorted(np.bincount(folds)) == [5] * 9 + [15]
+    with pytest.raises(ValueError, match="only 1 group"):
+        splits(3, X, None, rng, groups=np.zeros(60))
+    with pytest.raises(ValueError, match="groups has 59 rows"):
+        splits(3, X, None, rng, groups=groups[1:])
+
+
+def test_a_class_of_equal_rows_is_still_divided():
+    X, y = np.r_[np.zeros(3), np.arange(1.0, 21)][:, None], np.arange(23) < 3
+    found = splits(5, X, y, np.random.default_rng(0), every_class=True)
+    assert [y[test].sum() for _, test in found] == [1, 1, 1]
+
+
+def test_a_users_splitter_or_splits_are_followed():
+    X, groups, weights, rng = ["a"] * 6, [0, 0, 1, 1, 2, 2], np.arange(6), np.random.default_rng(0)
+    found = splits(GroupKFold(3), X, None, rng, weights=weights, groups=groups)
+    assert sorted(test.tolist() for _, test in found) == [[1], [2, 3], [4, 5]]
+    [(train, test)] = splits(iter([(np.arange(6) < 4, [4, 5])]), X, None, rng, weights=weights)
+    assert (train.tolist(), test.tolist()) == ([1, 2, 3], [4, 5])
+
+
+def test_a_share_is_held_out_and_every_class_stays_in_training():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(301, 2)), np.repeat([0, 1, 2], [200, 100, 1])
+    train, test = hold_out(0.3, X, y, rng)
+    assert np.bincount(y[test]).tolist() == [60, 30] and len(train) == 211
+
+
+def test_hashes_see_values_and_not_their_storage():
+    X = np.array([[0.0, 1, 2], [-0.0, 1, 2], [1, 0, 2], [0, 0, 0]])
+    hashes = row_hashes(X)
+    assert (hashes == row_hashes(sp.csr_array(X.astype(np.float32)))).all()
+    assert hashes[0] == hashes[1] and len(set(hashes)) == 3
