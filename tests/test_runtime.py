@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 import tracemalloc
 
 import joblib
@@ -13,6 +15,7 @@ import scipy.sparse as sp
 from helpers import binary
 
 import rankedrange as rr
+from rankedrange._support import memory, threads
 
 FIT = """
 import hashlib, numpy as np, rankedrange as rr
@@ -37,7 +40,7 @@ def fit(X, y):
 
 def test_the_result_does_not_depend_on_the_number_of_threads():
     names = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
-    assert len({python(FIT, **dict.fromkeys(names, threads)) for threads in "13"}) == 1
+    assert len({python(FIT, **dict.fromkeys(names, count)) for count in "13"}) == 1
 
 
 def test_a_second_process_compiles_nothing():
@@ -162,22 +165,72 @@ for problem, backend in [
     assert list(map(float, plain.split())) == pytest.approx(list(map(float, compiled.split())), rel=1e-5)
 
 
-DEADLOCK = """
-import faulthandler, threading, time, rankedrange as rr
+@pytest.mark.skipif(sys.platform == "darwin", reason="Accelerate cannot be limited")
+def test_threads_share_the_blas_limit_without_waiting_and_the_last_lifts_it():
+    code = """
+import threading, threadpoolctl
 from rankedrange._support.threads import serial_blas
-first, second = (rr.AoRRProblem(*rr.datasets.load("monk")).function for _ in "12")
-other = threading.Thread(target=lambda: second.whitened)
-faulthandler.dump_traceback_later(60, exit=True)
+def show():
+    print(max(each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"))
+inside, alone = threading.Event(), threading.Event()
+def outlast():
+    with serial_blas():
+        inside.set()
+        alone.wait(60)
+        show()
+show()
 with serial_blas():
-    other.start()
-    time.sleep(0.5)
-    print(first.whitened.whitening.rank)
+    (other := threading.Thread(target=outlast)).start()
+    assert inside.wait(60)
+alone.set()
 other.join()
+show()
 """
+    before, during, after = python(code, OPENBLAS_NUM_THREADS="2", MKL_NUM_THREADS="2").split()
+    assert (during, after) == ("1", before)
 
 
-def test_two_threads_that_whiten_do_not_wait_for_each_other():
-    assert python(DEADLOCK).strip() == "6"
+def test_passes_use_no_more_threads_than_the_process_may(monkeypatch):
+    def workers():
+        return set(threads.map_blocks(lambda _: time.sleep(0.02) or threading.get_ident(), 6, size=1))
+
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    assert workers() == {threading.get_ident()}
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
+    assert 1 < len(workers()) <= 3
+
+
+def needs_800_megabytes():
+    return rr.AoRRProblem(np.ones((100_000, 1)), np.arange(100_000) % 100)
+
+
+@pytest.mark.parametrize(
+    ("groups", "files"),
+    [
+        ("0::/pod/box", {"pod/box/memory.max": "max", "pod/memory.max": "500000000"}),
+        ("0::/", {"memory.max": "500000000"}),
+        ("5:cpu:/a\n4:memory:/hidden/box\n0::/", {"memory/memory.limit_in_bytes": "500000000"}),
+    ],
+)
+def test_the_memory_guard_sees_a_containers_limit(groups, files, tmp_path, monkeypatch):
+    for name, text in (files | {"own": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_container_limits", memory._container_limits.__wrapped__)
+    with pytest.raises(MemoryError, match="may use 0.5 GB"):
+        needs_800_megabytes()
+
+
+@pytest.mark.parametrize("name", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_the_memory_guard_sees_the_limit_of_the_process(name, monkeypatch):
+    resource = pytest.importorskip("resource")
+    limits = {getattr(resource, name): 600_000_000}
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: (limits.get(kind, resource.RLIM_INFINITY),) * 2)
+    with pytest.raises(MemoryError, match="may use 0.6 GB"):
+        needs_800_megabytes()
 
 
 def test_a_kernel_is_compiled_again_when_a_callee_in_another_file_changes(tmp_path):

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -32,13 +32,20 @@ def in_one_thread(function: Callable[[], T]) -> T:
         _alone.reset(token)
 
 
+def thread_count() -> int:
+    """`NUMBA_NUM_THREADS` if it is set, and otherwise the CPUs that this process may use, quotas included."""
+    import joblib  # here, so that small problems never pay for the import
+
+    return numba.config.NUMBA_NUM_THREADS if "NUMBA_NUM_THREADS" in os.environ else joblib.cpu_count()
+
+
 def map_blocks(
     task: Callable[[slice], T], rows: int, row_work: float = 1, least_work: float = 0, size: int = 0
 ) -> Iterator[T]:
     """`task` on consecutive slices of the rows, in order. Their `size` follows from the work, unless it is given."""
     size = size or max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1)))
     blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
-    workers = 1 if _alone.get() else min(numba.config.NUMBA_NUM_THREADS, len(blocks))
+    workers = 1 if _alone.get() or len(blocks) == 1 else min(thread_count(), len(blocks))
     if workers == 1:
         yield from map(task, blocks)
         return
@@ -55,35 +62,61 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_controller().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+    # Once a thread has set a count, threadpoolctl ignores all others until that thread leaves a `limit`.
+    with _controller().limit():
+        pass
+
+
 class _SerialBlas:
-    """The limit is global, and threadpoolctl lets only the thread that set it lift it. So threads take turns."""
+    """Holds BLAS to one thread for as long as any caller is inside. No caller waits for another.
+
+    Most libraries have one count for the process, so whoever leaves last must restore it. Some have a
+    count for each thread, which only that thread can restore.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._held = threading.RLock(), False
+        self._lock = threading.Lock()
+        self._to_restore: dict[int, list[int]] = {}  # for each thread inside, the earliest first
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        if thread in self._to_restore:
+            yield
+            return
+        try:
+            self._enter(thread)
+            yield
+        finally:
+            self._leave(thread)
+
+    def _enter(self, thread: int) -> None:
         with self._lock:
-            if self._held:
-                yield
-                return
-            self._held = True
-            try:
-                with _controller().limit(limits=1):
-                    yield
-            finally:
-                self._held = False
+            found = [library.num_threads for library in _controller().lib_controllers]
+            self._to_restore[thread] = found
+            if max(found, default=1) > 1:
+                _set_blas_threads([1] * len(found))
+
+    def _leave(self, thread: int) -> None:
+        with self._lock:
+            counts = self._to_restore.pop(thread, [])
+            successor = next(iter(self._to_restore.values()), [])
+            for library, (own, theirs) in enumerate(zip(counts, successor, strict=False)):
+                if theirs == 1:  # it found the limit in place, so the count is shared: leave that to it
+                    counts[library], successor[library] = 1, own
+            if max(counts, default=1) > 1:
+                _set_blas_threads(counts)
 
 
 _serial = _SerialBlas()
 
 
 def serial_blas() -> AbstractContextManager[None]:
-    """Threaded BLAS and LAPACK round differently for each thread count. Apple's Accelerate cannot be limited.
-
-    It covers the tasks of a `map_blocks` inside it. They must not ask again, or they would wait for ever.
-    """
-    return nullcontext() if _alone.get() else _serial()  # a scheduler's tasks must not take turns
+    """Threaded BLAS and LAPACK round differently for each thread count. Apple's Accelerate cannot be limited."""
+    return _serial()
 
 
 def _renew() -> None:
