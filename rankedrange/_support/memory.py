@@ -61,6 +61,7 @@ def check_fits(n: int, d: int, scores: int, used: int, held: bool = True, advice
         way_out = advice or "Use fewer rows or features" + ", or merge or drop the rare labels" * (scores > 2)
         raise TooLargeError(
             f"A fit to {n:,} rows and {d:,} features with {scores:,} scores a row "
-            f"needs about {math.ceil(needed / 1e9):,} GB, of which the coefficients take {8 * scores * d / 1e9:,.1f} GB, "
+            f"needs about {math.ceil(needed / 1e9):,} GB, "
+            f"of which the coefficients take {8 * scores * d / 1e9:,.1f} GB, "
             f"and this process may use {available / 1e9:,.1f} GB. {way_out}."
         )
