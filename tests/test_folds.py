@@ -4,7 +4,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.model_selection import GroupKFold
 
-from rankedrange._estimators.folds import hold_out, row_hashes, splits
+from rankedrange._estimators.folds import hold_out, row_hashes, row_keys, splits
 
 
 def fold_of(found, n):
@@ -86,3 +86,5 @@ def test_hashes_see_values_and_not_their_storage():
     hashes = row_hashes(X)
     assert (hashes == row_hashes(sp.csr_array(X.astype(np.float32)))).all()
     assert hashes[0] == hashes[1] and len(set(hashes)) == 3
+    assert (row_keys(X.tolist()) == hashes).all() and (row_keys(pd.DataFrame(X)) == hashes).all()
+    assert row_keys(["a", "b"])[1] == row_keys(np.array(["b"]))[0] != row_keys(["a"])[0]

@@ -6,7 +6,9 @@ out in turn. That gives each fold about the same share of each class.
 """
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from hashlib import blake2b
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -16,9 +18,9 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
 from .._support import checks
+from .._support.compiling import compiled, inner
+from .._support.threads import map_blocks
 from .._support.types import Array, Matrix, MatrixLike
-
-_BLOCK = 1_000_000  # entries hashed at a time, so that the copies stay a few megabytes
 
 
 class Split(NamedTuple):
@@ -37,36 +39,65 @@ Folding: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]  # a
 
 def scrambled(bits: Array) -> Array:
     """Multiplying spreads low bits upwards, and shifting spreads high ones down."""
+    half, odd = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
     for _ in range(2):
-        bits = (bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15)
-    return bits ^ (bits >> 32)
+        bits = (bits ^ (bits >> half)) * odd
+    return bits ^ (bits >> half)
 
 
-def _block_hashes(block: Matrix) -> Array:
-    rows = sp.csr_array(block, dtype=np.float64, copy=True)
-    rows.sum_duplicates()
-    rows.eliminate_zeros()
-    entries = scrambled(rows.data.view(np.uint64) + scrambled(rows.indices.astype(np.uint64) + 1))
-    return np.diff(np.append(np.uint64(0), entries.cumsum())[rows.indptr])
+_scrambled = inner(scrambled)
+
+
+@compiled
+def _hash_rows(bits: Array, indices: Array | None, indptr: Array, of_column: Array, out: Array) -> None:
+    """The rows are dense if `indices` is None. Shifting the sign away finds both 0.0 and -0.0."""
+    for row in range(len(out)):
+        start, total = np.uint64(indptr[row]), np.uint64(0)
+        for p in range(start, np.uint64(indptr[row + 1])):
+            if bits[p] << np.uint64(1):
+                total += _scrambled(
+                    bits[p] + of_column[p - start if indices is None else np.uint64(indices[p])]
+                )
+        out[row] = total
 
 
 def row_hashes(X: Matrix) -> Array:
     """64 bits for each row of a dense or CSR matrix, which depend only on its non-zeros and their columns."""
-    n = X.shape[0]
-    step = max(1, _BLOCK * n // max(X.size, 1))
-    return np.concatenate([_block_hashes(X[start : start + step]) for start in range(0, n, step)])
+    n, d = X.shape
+    of_column, hashes = scrambled(np.arange(1, d + 1, dtype=np.uint64)), np.empty(n, dtype=np.uint64)
+
+    def fill(rows: slice) -> None:
+        if sp.issparse(X):
+            block = sp.csr_array(X[rows], dtype=np.float64, copy=True)
+            block.sum_duplicates()
+            values, indices, indptr = block.data, block.indices, block.indptr
+        else:
+            values, indices = np.ascontiguousarray(X[rows], dtype=np.float64).ravel(), None
+            indptr = d * np.arange(len(hashes[rows]) + 1)
+        _hash_rows(values.view(np.uint64), indices, indptr, of_column, hashes[rows])
+
+    list(map_blocks(fill, n, X.size / max(n, 1)))
+    return hashes
 
 
-def _row_keys(X: MatrixLike) -> Array:
-    """A number for each row, the same for equal rows. X may hold anything, such as text."""
+def _listed_rows(rows: Sequence[object]) -> Array:
+    """Numbers as a matrix. Anything else stays as it is: NumPy would pad all texts to the longest."""
+    with suppress(ValueError):  # rows of several lengths
+        if np.asarray(rows[:1]).dtype.kind in "biuf":
+            return np.asarray(rows)
+    return np.fromiter(rows, dtype="O")
+
+
+def row_keys(X: MatrixLike) -> Array:
+    """`row_hashes`, for an X that may hold anything, such as text. A row has the same key in every process."""
     if sp.issparse(X):
         return row_hashes(sp.csr_array(X))
-    table = np.asarray(X) if hasattr(X, "shape") else np.fromiter(X, dtype="O")  # type: ignore[arg-type]
+    table = np.asarray(X) if hasattr(X, "shape") else _listed_rows(X)  # type: ignore[arg-type]
     if table.dtype.kind in "biuf":
         return row_hashes(table.reshape(len(table), -1))
-    seen: dict[str, int] = {}
     with np.printoptions(threshold=sys.maxsize, floatmode="unique"):  # a row may be an array
-        return np.array([seen.setdefault(repr(row), len(seen)) for row in table.tolist()])
+        digests = [blake2b(repr(row).encode(), digest_size=8).digest() for row in table.tolist()]
+    return np.frombuffer(b"".join(digests), dtype="<u8")
 
 
 def _numbered(values: Array) -> Array:
@@ -89,7 +120,7 @@ class _Units:
         groups: ArrayLike | None,
         rng: np.random.Generator,
     ) -> None:
-        keys = _row_keys(X)
+        keys = row_keys(X)
         self.rows = np.arange(len(keys)) if weights is None else np.flatnonzero(weights)
         label = np.zeros(len(self.rows), dtype=int) if classes is None else _numbered(classes[self.rows])
         unit = _numbered(keys[self.rows])
