@@ -1,8 +1,10 @@
 import joblib
 import numpy as np
 import pytest
+import sklearn
 from helpers import binary
 from sklearn.model_selection import GridSearchCV, GroupKFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
 import rankedrange as rr
 from rankedrange._estimators import weights
@@ -65,6 +67,19 @@ def test_groups_and_bad_grids():
     ]:
         with pytest.raises(ValueError, match=message):
             rr.AoRRClassifierCV(**settings).fit(X, y)
+
+
+@pytest.mark.parametrize("cv", [3, GroupKFold(3)])
+def test_groups_are_routed_and_share_a_fold(cv):
+    rng = np.random.default_rng(0)
+    groups = rng.permutation(np.repeat(np.arange(60), 4))
+    near_copies = rng.normal(size=(60, 50))[groups] + 0.01 * rng.normal(size=(240, 50))
+    coin_flips = rng.integers(2, size=60)[groups]
+    search = rr.AoRRClassifierCV([1.0], [0], [1e-3], random_state=0)
+    assert search.fit(near_copies, coin_flips).best_score_ > 0.9
+    with sklearn.config_context(enable_metadata_routing=True):
+        make_pipeline(search.set_params(cv=cv)).fit(near_copies, coin_flips, groups=groups)
+    assert search.best_score_ < 0.7
 
 
 @pytest.mark.parametrize("workers", ["threading", "loky", "multiprocessing"])

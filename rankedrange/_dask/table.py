@@ -1,6 +1,7 @@
 """X, y and the weights, lined up and checked in one pass, which also draws a sample from every block."""
 
 import copy
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -176,6 +177,11 @@ class Table:
                 "sample_weight is 0 on nearly all rows, so a sample holds none to start from: drop them first."
             )
         return Sample(X, Targets(y, weights), extremes)
+
+    def totals(self) -> tuple[float, bool, dict[Hashable, float]]:
+        """The weight of all rows, whether each row's is whole, and the weight of each class."""
+        labels = [] if self.classes is None else self.classes.tolist()
+        return self.total, self.whole, dict(zip(labels, self.class_sizes.tolist(), strict=False))
 
     def reweighted(self, factors: Array) -> Self:
         """With a factor on each class's weights."""

@@ -1,23 +1,25 @@
 """Robust linear classification and regression."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._backends.base import Backend
 from .._losses import catalogue
+from .._losses.user import MarginLoss, ResidualLoss
 from .._problems.aorr import AoRRProblem
-from .._support.types import Array
-from .base import LinearEstimator, SingleFit
+from .._support.types import Array, Limit, MatrixLike, Seed
+from .base import Classifier, Init, LinearEstimator, SingleFit
 from .distributed import TakesDask
 from .inputs import Rows
+from .weights import ClassWeight
 
 
-def _is_logistic(estimator: Any) -> bool:
+def _is_logistic(estimator: BaseEstimator) -> bool:
     return bool(estimator.loss == "logistic")
 
 
@@ -33,25 +35,25 @@ def _log_chances(scores: Array) -> Array:
     return log_softmax(np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores, axis=1)
 
 
-class Predictions(ClassifierMixin, LinearEstimator):
+class Predictions(Classifier, LinearEstimator):
     classes_: Array
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: MatrixLike) -> Array:
         """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
         return self._predicted(X, _decisions)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """The class with the highest score."""
         check_is_fitted(self)
         return self._predicted(X, partial(_classes, self.classes_))
 
     @available_if(_is_logistic)
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`."""
         return self._predicted(X, _log_chances)
 
     @available_if(_is_logistic)
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: MatrixLike) -> Array:
         """Class probabilities, for the logistic loss.
 
         Trimming makes them overconfident: the rows that would temper them were set aside. Where
@@ -120,7 +122,7 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
     array([199])
     """
 
-    loss: Any
+    loss: str | MarginLoss
     alpha: float
     l1_ratio: float
     fit_intercept: bool
@@ -128,14 +130,14 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
     def __init__(
         self,
         k: float = 1.0,
-        m: Any = "auto",
-        loss: Any = "logistic",
+        m: Limit | str = "auto",
+        loss: str | MarginLoss = "logistic",
         alpha: float = 1e-4,
         *,
         fit_intercept: bool = True,
-        backend: Any = "auto",
+        backend: str | Backend = "auto",
         surrogate: str = "trim",
-        init: Any = "auto",
+        init: Init = "auto",
         n_starts: int | None = None,
         extrapolate: bool = True,
         tol: float | None = None,
@@ -144,17 +146,26 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         verbose: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         guard: bool | None = None,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
     ) -> None:
         self._keep(locals())
 
-    def make_problem(self, rows: Rows, k: Any, m: Any) -> AoRRProblem:
+    def make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_classes(self.loss)
-        extras: dict[str, Any] = {"l1_ratio": self.l1_ratio, "sample_weight": rows.weights}
-        return AoRRProblem(rows.X, rows.y, k, m, self.loss, self.alpha, self.fit_intercept, **extras)
+        return AoRRProblem(
+            rows.X,
+            rows.y,
+            k,
+            m,
+            self.loss,
+            self.alpha,
+            self.fit_intercept,
+            l1_ratio=self.l1_ratio,
+            sample_weight=rows.weights,
+        )
 
 
 class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
@@ -195,7 +206,7 @@ class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
     array([2.])
     """
 
-    loss: Any
+    loss: str | ResidualLoss
     alpha: float
     l1_ratio: float
     fit_intercept: bool
@@ -205,15 +216,15 @@ class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
     def __init__(
         self,
         k: float = 1.0,
-        m: Any = "auto",
-        loss: Any = "squared",
+        m: Limit | str = "auto",
+        loss: str | ResidualLoss = "squared",
         alpha: float = 1e-4,
         *,
         delta: float = 1.0,
         fit_intercept: bool = True,
-        backend: Any = "auto",
+        backend: str | Backend = "auto",
         surrogate: str = "trim",
-        init: Any = "auto",
+        init: Init = "auto",
         n_starts: int | None = None,
         extrapolate: bool = True,
         tol: float | None = None,
@@ -222,23 +233,29 @@ class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         verbose: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         guard: bool | None = None,
         quantile: float = 0.5,
         l1_ratio: float = 0.0,
     ) -> None:
         self._keep(locals())
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> Array:
         """The fitted values."""
         return self._predicted(X, np.ravel)
 
-    def make_problem(self, rows: Rows, k: Any, m: Any) -> AoRRProblem:
+    def make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_numbers(self.loss)
-        extras: dict[str, Any] = {
-            "delta": self.delta,
-            "quantile": self.quantile,
-            "l1_ratio": self.l1_ratio,
-            "sample_weight": rows.weights,
-        }
-        return AoRRProblem(rows.X, rows.y, k, m, self.loss, self.alpha, self.fit_intercept, **extras)
+        return AoRRProblem(
+            rows.X,
+            rows.y,
+            k,
+            m,
+            self.loss,
+            self.alpha,
+            self.fit_intercept,
+            delta=self.delta,
+            quantile=self.quantile,
+            l1_ratio=self.l1_ratio,
+            sample_weight=rows.weights,
+        )

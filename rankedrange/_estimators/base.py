@@ -4,22 +4,28 @@ import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning as SklearnConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._backends.base import Backend
+from .._problems.base import LinearProblem
 from .._solver.options import Options
 from .._solver.result import Result
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Coefficients, Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import ConvergenceWarning, RankedRangeWarning
 from . import folds, inputs
 from .inputs import Rows
 from .migrations import migrated
-from .weights import Census, auto_m, solve_with_class_weights
+from .weights import ClassTotals, auto_m, solve_with_class_weights
+
+Init: TypeAlias = str | Result | Coefficients
 
 # The remedies that warnings may name.
 WORDS = {
@@ -32,20 +38,26 @@ class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
     """Caught by a filter for either package's `ConvergenceWarning`."""
 
 
+class Classifier(ClassifierMixin):
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Accuracy. y may have any form that `fit` takes."""
+        return super().score(X, inputs.labels(self, checks.vector("y", y)), sample_weight)
+
+
 class LinearEstimator(BaseEstimator):
     result_: Result
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _keep(self, arguments: dict[str, object]) -> None:
         """Store a constructor's arguments. Each estimator lists its own, because scikit-learn reads the signature."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
+    def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
         raise NotImplementedError
 
-    def _training_features(self, X: Any) -> Any:
+    def _training_features(self, X: MatrixLike) -> Matrix:
         return inputs.features(self, X, reset=True, finite=False)
 
-    def _fit_whole(self, X: Any, y: Any, **arguments: Any) -> Self:
+    def _fit_whole(self, X: MatrixLike, y: MatrixLike, **arguments: object) -> Self:
         """Fit a copy, and take over its state only if nothing goes wrong."""
         draft = copy.copy(self)
         try:  # a problem reads all of X anyway, so the search for NaN is left to it
@@ -60,26 +72,28 @@ class LinearEstimator(BaseEstimator):
         self.__dict__ = draft.__dict__
         return self
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(migrated(type(self), state))
 
-    def _rows(self, X: Any, y: Any, weights: Any, suffix: str = "") -> Rows:
+    def _rows(self, X: Matrix, y: MatrixLike, weights: ArrayLike | None, suffix: str = "") -> Rows:
         """X has been checked already."""
-        y = self._targets(y, "y" + suffix)
-        checks.same_rows("y" + suffix, y.shape[0], X.shape[0])
-        return Rows(X, y, checks.row_weights("sample_weight" + suffix, weights, X.shape[0]))
+        targets = self._targets(y, "y" + suffix)
+        checks.same_rows("y" + suffix, targets.shape[0], X.shape[0])
+        return Rows(X, targets, checks.row_weights("sample_weight" + suffix, weights, X.shape[0]))
 
-    def _targets(self, y: Any, name: str) -> Array:
+    def _targets(self, y: MatrixLike, name: str) -> Matrix:
         return inputs.labels(self, y, name) if is_classifier(self) else inputs.target(self, y, name)
 
-    def _held_out(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> Rows | None:
+    def _held_out(
+        self, X_val: MatrixLike | None, y_val: MatrixLike | None, sample_weight_val: ArrayLike | None
+    ) -> Rows | None:
         if X_val is None and y_val is None and sample_weight_val is None:
             return None
         if X_val is None or y_val is None:
             raise ValueError("X_val and y_val must be given together, and sample_weight_val only with them.")
         return self._rows(inputs.features(self, X_val, reset=False), y_val, sample_weight_val, "_val")
 
-    def _solver_options(self) -> dict[str, Any]:
+    def _solver_options(self) -> dict[str, object]:
         """The parameters that `solve` shares."""
         options = {
             field.name: getattr(self, field.name) for field in fields(Options) if hasattr(self, field.name)
@@ -93,14 +107,14 @@ class LinearEstimator(BaseEstimator):
         if is_classifier(self):
             self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: MatrixLike) -> Array:
         check_is_fitted(self)
         return inputs.features(self, X, reset=False) @ self.coef_.T + self.intercept_
 
-    def _predicted(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+    def _predicted(self, X: MatrixLike, finish: Callable[[Array], Array]) -> Array:
         return finish(self._scores(X))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -112,20 +126,20 @@ class SingleFit(LinearEstimator):
     warm_start: bool
     early_stopping: bool
     validation_fraction: float
-    random_state: Any
-    backend: Any
+    random_state: Seed
+    backend: str | Backend
     tol: float | None
     _words: ClassVar[dict[str, str]] = WORDS
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        X_val: MatrixLike | None = None,
+        y_val: MatrixLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """Fit to X of shape (n, d) and y. If it fails, the estimator is left as it was.
 
@@ -134,24 +148,24 @@ class SingleFit(LinearEstimator):
         """
         return self._fit_whole(X, y, weights=sample_weight, held_out=(X_val, y_val, sample_weight_val))
 
-    def make_problem(self, rows: Rows, k: Any, m: Any) -> Any:
+    def make_problem(self, rows: Rows, k: float, m: Limit) -> LinearProblem:
         """The problem that this estimator poses on checked rows, with this range over them."""
         raise NotImplementedError
 
-    def _range(self, rows: Rows) -> tuple[Any, Any, list[RankedRangeWarning]]:
+    def _range(self, rows: Rows) -> tuple[float, Limit, list[RankedRangeWarning]]:
         """k and m over the rows, with "auto" resolved."""
-        k, m = self.k, self.m
-        if not isinstance(m, str):
-            return k, m, []
-        return k, *auto_m(m, k, Census.of(rows.y, rows.weights, is_classifier(self)))
+        if not isinstance(self.m, str):
+            return self.k, self.m, []
+        return self.k, *auto_m(self.m, self.k, ClassTotals.of(rows.y, rows.weights, is_classifier(self)))
 
-    def _describe(self, problem: Any) -> None:
+    def _describe(self, problem: LinearProblem) -> None:
         """Set the attributes that come from the problem."""
-        self.k_, self.m_ = problem.k, problem.class_m or problem.m
+        self.k_, m, _ = problem.function.ranking.amounts
+        self.m_ = problem.class_m or m
         if problem.classes is not None:
             self.classes_ = problem.classes
 
-    def fit_checked(self, rows: Rows, **options: Any) -> list[RankedRangeWarning]:
+    def fit_checked(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
         """One solve on checked rows, with `options` over the estimator's own. It returns its warnings."""
         k, m, notes = self._range(rows)
         options = self._solver_options() | {"words": self._words} | options
@@ -163,7 +177,7 @@ class SingleFit(LinearEstimator):
         self.n_features_in_ = problem.d
         return notes + said
 
-    def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
+    def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
         rows = self._rows(X, y, arguments["weights"])
         held, options, train = self._held_out(*arguments["held_out"]), self._warm_start(rows), None
         if checks.flag("early_stopping", self.early_stopping) and held is None:
@@ -176,7 +190,7 @@ class SingleFit(LinearEstimator):
             self.outlier_mask_[train] = self.result_.set_aside
         return notes
 
-    def _warm_start(self, rows: Rows) -> dict[str, Any]:
+    def _warm_start(self, rows: Rows) -> dict[str, object]:
         earlier = getattr(self, "result_", None) if checks.flag("warm_start", self.warm_start) else None
         if earlier is None or earlier.status == "collapsed":  # all losses tie there, and DCA would stay
             return {}

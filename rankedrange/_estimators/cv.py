@@ -1,20 +1,25 @@
 """Choosing k, m and alpha, with warm starts along the grid."""
 
 import itertools
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from tqdm import tqdm
 
+from .._backends.base import Backend
+from .._losses.user import MarginLoss
 from .._support import checks
+from .._support.types import Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import CollapseWarning, RankedRangeWarning
 from . import folds, grid
 from .aorr import AoRRClassifier, Predictions
+from .base import Init
 from .inputs import Rows
-from .weights import Census
+from .weights import ClassTotals, ClassWeight
 
 _WORDS = {
     "k": "ks",
@@ -72,59 +77,60 @@ class AoRRClassifierCV(Predictions):
     ['alpha', 'k', 'm']
     """
 
-    ks: Any
-    ms: Any
-    alphas: Any
-    cv: Any
-    scoring: Any
+    ks: Sequence[float]
+    ms: Sequence[Limit | str] | str
+    alphas: Sequence[float]
+    cv: folds.Folding
+    scoring: grid.Scoring
     n_jobs: int | None
     verbose: bool
-    random_state: Any
+    random_state: Seed
+    __metadata_request__fit: ClassVar = {"groups": True}  # as scikit-learn's own group splitters ask
 
     def __init__(
         self,
         ks: Sequence[float] = (1.0, 0.5),
-        ms: Sequence[Any] | str = "auto",
+        ms: Sequence[Limit | str] | str = "auto",
         alphas: Sequence[float] = (1e-2, 1e-4),
-        loss: Any = "logistic",
+        loss: str | MarginLoss = "logistic",
         *,
-        cv: Any = 5,
-        scoring: Any = None,
+        cv: folds.Folding = 5,
+        scoring: grid.Scoring = None,
         n_jobs: int | None = None,
         fit_intercept: bool = True,
-        backend: Any = "auto",
+        backend: str | Backend = "auto",
         surrogate: str = "trim",
-        init: Any = "auto",
+        init: Init = "auto",
         n_starts: int | None = None,
         extrapolate: bool = True,
         tol: float | None = None,
         max_iter: int = 500,
         verbose: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         guard: bool | None = None,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
     ) -> None:
         self._keep(locals())
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        validation: Any = None,
-        groups: Any = None,
+        X: MatrixLike,
+        y: MatrixLike,
+        validation: Sequence[MatrixLike] | None = None,
+        groups: ArrayLike | None = None,
         *,
-        sample_weight: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        sample_weight: ArrayLike | None = None,
+        X_val: MatrixLike | None = None,
+        y_val: MatrixLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """Fit to X and y. Cells are scored on `X_val` and `y_val` if given, and otherwise on folds.
 
         `validation=(X_val, y_val)` is the same, except that a pipeline cannot transform it. The rows of
         one of `groups` share a fold; a splitter is given them. Weights count in the fits and in the scores.
         """
-        held_out: tuple[Any, ...] = X_val, y_val, sample_weight_val
+        held_out: tuple[MatrixLike | None, ...] = X_val, y_val, sample_weight_val
         if validation is not None:
             checks.validation_pair(validation)
             if any(part is not None for part in held_out):
@@ -132,14 +138,14 @@ class AoRRClassifierCV(Predictions):
             held_out = (*validation, None)[:3]
         return self._fit_whole(X, y, weights=sample_weight, held_out=held_out, groups=groups)
 
-    def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
+    def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         shared = AoRRClassifier().get_params().keys() & self.get_params(deep=False).keys()
         model = AoRRClassifier(**{name: getattr(self, name) for name in shared})
         problem = model.make_problem(rows, 1.0, 0)  # the data's faults, before any work
-        census, held = Census.of(rows.y, rows.weights, True), self._held_out(*arguments["held_out"])
-        cells, notes = grid.cells(self.ks, self.ms, self.alphas, census)
-        splits = (
+        totals, held = ClassTotals.of(rows.y, rows.weights, True), self._held_out(*arguments["held_out"])
+        cells, notes = grid.cells(self.ks, self.ms, self.alphas, totals)
+        splits: Sequence[folds.Split | Rows] = (
             [held]
             if held
             else folds.splits(
@@ -148,7 +154,7 @@ class AoRRClassifierCV(Predictions):
         )
         fits = self._search(model, rows, splits, cells, rng)
 
-        self.cv_results_ = grid.tabulate(cells, fits, census)
+        self.cv_results_ = grid.tabulate(cells, fits, totals)
         if np.isnan(self.cv_results_["mean_test_score"]).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN for every cell: none can be chosen.")
         if self.cv_results_["collapsed"].all():
@@ -160,10 +166,8 @@ class AoRRClassifierCV(Predictions):
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
 
-        shape, (k, m) = (
-            problem.function.unpack(problem.function.zeros())[0].shape,
-            best.arguments(census, census),
-        )
+        k, m = best.arguments(totals, totals)
+        shape = problem.function.unpack(problem.function.zeros())[0].shape  # a fold may lack a class
         known = [
             fit
             for fit in fits[self.best_index_ :: len(cells)]
@@ -179,7 +183,7 @@ class AoRRClassifierCV(Predictions):
         self,
         model: AoRRClassifier,
         rows: Rows,
-        splits: list[Any],
+        splits: Sequence[folds.Split | Rows],
         cells: list[grid.Cell],
         rng: np.random.Generator,
     ) -> list[grid.Fit]:
@@ -202,7 +206,7 @@ class AoRRClassifierCV(Predictions):
         return fits
 
 
-def _in_parallel(jobs: list[Any], n_jobs: int | None) -> Any:
+def _in_parallel(jobs: Iterable[object], n_jobs: int | None) -> Iterable[list[grid.Fit]]:
     """The jobs' results in order, each as soon as it is ready where the joblib backend allows that."""
     try:
         parallel = Parallel(n_jobs, return_as="generator")

@@ -3,8 +3,8 @@
 import inspect
 import itertools
 import time
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from scipy.stats import rankdata
@@ -12,43 +12,49 @@ from sklearn.metrics import check_scoring
 
 from .._solver.result import Result
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Intercept, Limit
 from .._support.warnings import RankedRangeWarning
 from .aorr import AoRRClassifier
+from .folds import Split
 from .inputs import Rows
-from .weights import Census, auto_m
+from .weights import ClassTotals, auto_m, tiny_class_warning
 
 _SHARES = 0.0, 0.05, 0.1, 0.2  # of the rows, for ms="auto"
 _SCREENED = 8  # subset starts in a fold; the refit adds its own to the best of every fold
 _TOL = 1e-3  # enough to tell cells apart
 
 
+Scoring: TypeAlias = str | Callable[..., float] | None
+T = TypeVar("T")
+
+
+def _same_share(m: float, whole: ClassTotals, part: ClassTotals) -> float:
+    return min(part.amount("m", m / whole.total), part.below(part.total))
+
+
 class Cell(NamedTuple):
     """k and m are counts on all rows, or amounts of their weight. m may be a dict by class."""
 
-    k: Any
-    m: Any
+    k: float
+    m: Limit
     alpha: float
 
     @property
-    def total_m(self) -> Any:
-        return sum(self.m.values()) if isinstance(self.m, dict) else self.m
+    def total_m(self) -> float:
+        return sum(self.m.values()) if isinstance(self.m, Mapping) else self.m
 
-    def arguments(self, whole: Census, part: Census) -> tuple[Any, Any]:
+    def arguments(self, whole: ClassTotals, part: ClassTotals) -> tuple[float, Limit]:
         """k and m for a problem on a `part` of the rows, which takes the same shares."""
-        m: Any
-        if isinstance(self.m, dict):
-            shares = {c: m / whole.sizes[c] for c, m in self.m.items() if part.sizes.get(c)}
-            amounts = {
-                c: min(part.of_class(c).amount("m", share), part.of_class(c).below(part.sizes[c]))
-                for c, share in shares.items()
-            }
-            m = {c: part.of_class(c).argument(amount) for c, amount in amounts.items()}
-            aside = sum(amounts.values())
+        m: Limit
+        if isinstance(self.m, Mapping):
+            classes = {c: part.of_class(c) for c in self.m if part.sizes.get(c)}
+            amounts = {c: _same_share(self.m[c], whole.of_class(c), rows) for c, rows in classes.items()}
+            aside, m = sum(amounts.values()), {c: classes[c].argument(amounts[c]) for c in classes}
         else:
-            aside = min(part.amount("m", self.m / whole.total), part.below(part.total))
+            aside = _same_share(self.m, whole, part)
             m = part.argument(aside)
-        return part.argument(max(part.amount("k", min(self.k / whole.total, 1.0)), aside + part.whole)), m
+        top = part.amount("k", min(self.k / whole.total, 1.0))
+        return part.argument(max(top, aside + part.whole)), m  # rounding must leave a row in the range
 
 
 class Fit(NamedTuple):
@@ -56,41 +62,46 @@ class Fit(NamedTuple):
     collapsed: bool
     seconds: float
     coef: Array
-    intercept: Any
+    intercept: Intercept
 
 
-def _listed(name: str, values: Any) -> list[Any]:
+def _listed(name: str, values: Iterable[T]) -> list[T]:
+    """A lone value is a list of one."""
     listed = list(values) if np.iterable(values) and not isinstance(values, str | Mapping) else [values]
     if not listed:
         raise ValueError(f"{name}={values!r} is empty: it must hold at least one value.")
-    return listed
+    return cast(list[T], listed)
 
 
-def _limits(ms: Any, census: Census) -> tuple[list[Any], list[RankedRangeWarning]]:
+def _amounts(m: Limit, totals: ClassTotals) -> Limit:
+    if isinstance(m, Mapping):
+        return {c: totals.of_class(c).amount(f"ms[{c!r}]", value) for c, value in m.items()}
+    return totals.amount("ms", m)
+
+
+def _limits(
+    ms: Sequence[Limit | str] | str, totals: ClassTotals
+) -> tuple[list[Limit], list[RankedRangeWarning]]:
     if not isinstance(ms, str):
-        resolved = [auto_m(m, 1.0, census) for m in _listed("ms", ms)]
-        return [census.amounts("ms", m) for m, _ in resolved], [
-            note for _, notes in resolved for note in notes
-        ]
+        resolved = [auto_m(m, 1.0, totals) for m in _listed("ms", ms)]
+        notes = [note for _, some in resolved for note in some]
+        return [_amounts(m, totals) for m, _ in resolved], notes
     checks.choice("ms", ms, ["auto"], "a sequence of counts or shares")
-    notes = census.tiny_class_warning(
-        'which would keep one m near 0. So ms="auto" gives each class its own share.'
-    )
-    if notes:
-        return [
-            0,
-            *(census.amounts("ms", dict.fromkeys(census.sizes, share)) for share in _SHARES[1:]),
-        ], notes
-    return [min(census.amount("ms", share), census.of_rarest(2)) for share in _SHARES], []
+    consequence = 'which would keep one m near 0. So ms="auto" gives each class its own share.'
+    if notes := tiny_class_warning(totals, consequence):
+        return [0, *(_amounts(dict.fromkeys(totals.sizes, share), totals) for share in _SHARES[1:])], notes
+    return [min(totals.amount("ms", share), totals.of_rarest(0.5)) for share in _SHARES], []
 
 
-def cells(ks: Any, ms: Any, alphas: Any, census: Census) -> tuple[list[Cell], list[RankedRangeWarning]]:
+def cells(
+    ks: Sequence[float], ms: Sequence[Limit | str] | str, alphas: Sequence[float], totals: ClassTotals
+) -> tuple[list[Cell], list[RankedRangeWarning]]:
     """From the ordinary model outwards: the least m first, then the largest k and alpha."""
-    limits, notes = _limits(ms, census)
-    tops = {census.amount("ks", k) for k in _listed("ks", ks)}
-    if max(tops) > census.total or min(tops) == 0:
+    limits, notes = _limits(ms, totals)
+    tops = {totals.amount("ks", k) for k in _listed("ks", ks)}
+    if max(tops) > totals.total or min(tops) == 0:
         raise ValueError(
-            f"ks={ks!r} is not allowed: each k must be above 0, and at most n = {census.total:g}."
+            f"ks={ks!r} is not allowed: each k must be above 0, and at most n = {totals.total:g}."
         )
     penalties = {checks.number("alphas", alpha) for alpha in _listed("alphas", alphas)}
     distinct = [m for i, m in enumerate(limits) if m not in limits[:i]]
@@ -101,7 +112,7 @@ def cells(ks: Any, ms: Any, alphas: Any, census: Census) -> tuple[list[Cell], li
     return found, notes
 
 
-def _takes_weights(scorer: Any) -> bool:
+def _takes_weights(scorer: Callable[..., float]) -> bool:
     parameters = inspect.signature(scorer).parameters.values()
     return any(
         parameter.name == "sample_weight" or parameter.kind == parameter.VAR_KEYWORD
@@ -110,12 +121,14 @@ def _takes_weights(scorer: Any) -> bool:
 
 
 def fit_path(
-    model: AoRRClassifier, rows: Rows, split: Any, path: list[Cell], scoring: Any, seed: int
+    model: AoRRClassifier, rows: Rows, split: Split | Rows, path: list[Cell], scoring: Scoring, seed: int
 ) -> list[Fit]:
     """One fold along the grid. A cell starts from the best, by its own F, of the sound fits so far."""
-    train, test = (rows, split) if isinstance(split, Rows) else (rows.take(split[0]), rows.take(split[1]))
-    whole, part = Census.of(rows.y, rows.weights, True), Census.of(train.y, train.weights, True)
-    options: dict[str, Any] = {"verbose": False, "random_state": np.random.default_rng(seed)}
+    train, test = (
+        (rows, split) if isinstance(split, Rows) else (rows.take(split.train), rows.take(split.test))
+    )
+    whole, part = ClassTotals.of(rows.y, rows.weights, True), ClassTotals.of(train.y, train.weights, True)
+    options: dict[str, object] = {"verbose": False, "random_state": np.random.default_rng(seed)}
     if model.backend in ("auto", "fastest", "sgd") and model.tol is None:
         options["tol"] = _TOL
     scorer = check_scoring(model, scoring)
@@ -125,7 +138,8 @@ def fit_path(
             f"scoring={scoring!r} takes no sample_weight: give it that argument, or use make_scorer."
         )
     sound: list[Result] = []
-    fits, searched = [], [0]
+    fits: list[Fit] = []
+    searched: list[Limit] = [0]
     for cell in path:
         began, (k, m) = time.perf_counter(), cell.arguments(whole, part)
         model.set_params(k=k, m=m, alpha=cell.alpha)
@@ -159,13 +173,13 @@ def fit_path(
     return fits
 
 
-def tabulate(grid: list[Cell], fits: list[Fit], census: Census) -> dict[str, Any]:
+def tabulate(grid: list[Cell], fits: list[Fit], totals: ClassTotals) -> dict[str, Any]:
     """As `cv_results_`. A cell that collapsed ranks after all that did not."""
     scores, collapsed, seconds = (np.array([fit[i] for fit in fits]).reshape(-1, len(grid)) for i in range(3))
     means = scores.mean(axis=0)
     by_score = rankdata(-np.nan_to_num(means, nan=-np.inf).round(12), method="min")
     return {
-        "params": [Cell(*cell.arguments(census, census), cell.alpha)._asdict() for cell in grid],
+        "params": [Cell(*cell.arguments(totals, totals), cell.alpha)._asdict() for cell in grid],
         "param_k": np.array([cell.k for cell in grid]),
         "param_m": np.array([cell.total_m for cell in grid]),
         "param_alpha": np.array([cell.alpha for cell in grid]),

@@ -1,40 +1,52 @@
 """Input as people bring it. scikit-learn converts it; this module says which column is at fault."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Matrix, MatrixLike
 
 
 class Rows(NamedTuple):
     """Checked data. If X is Dask's, y is the table that holds the targets and the weights."""
 
-    X: Any
-    y: Any
+    X: Any  # dense, CSR or Dask's
+    y: Matrix
     weights: Array | None = None
 
-    def counted(self) -> Array:
-        """The rows whose weight is not 0. Only those are worth splitting."""
-        return np.arange(self.y.shape[0]) if self.weights is None else np.flatnonzero(self.weights)
-
     def reweighted(self, classes: Array, factors: Array) -> "Rows":
-        if checks.is_dask(self.X):
+        """With a factor on each class's weights. In a label matrix, a row has the sum of its labels' factors."""
+        if hasattr(self.y, "reweighted"):
             return self._replace(y=self.y.reweighted(factors))
-        return self._replace(
-            weights=factors[checks.class_indices("y", self.y, classes)]
-            * (1 if self.weights is None else self.weights)
-        )
+        is_matrix = self.y.ndim == 2
+        weights = self.y @ factors if is_matrix else factors[checks.class_indices("y", self.y, classes)]
+        return self._replace(weights=weights if self.weights is None else weights * self.weights)
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
 
 
-def _missing(value: Any) -> bool:
+def column_names(table: object) -> list[object]:
+    """Those of a frame, or none. Arrow alone means the data by `columns`."""
+    return list(getattr(table, "column_names" if hasattr(type(table), "column_names") else "columns", ()))
+
+
+def _refuse_dates(X: MatrixLike) -> None:
+    """Some frames would turn them into numbers in silence."""
+    if names := column_names(X):
+        kinds = X.dtypes if hasattr(X, "dtypes") else getattr(getattr(X, "schema", None), "types", ())
+        for name, kind in zip(names, kinds, strict=False):
+            if str(kind).lower().startswith(("date", "time", "dur")):
+                raise ValueError(f"Column {name!r} of X holds dates or durations: convert it to numbers.")
+
+
+def _missing(value: object) -> bool:
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA
@@ -42,10 +54,10 @@ def _missing(value: Any) -> bool:
 
 
 def _fault(values: Array) -> str | None:
-    if values.dtype.kind in "biu":
-        return None
-    for row in np.flatnonzero(~np.isfinite(values))[:1] if values.dtype.kind == "f" else range(len(values)):
-        value = values[row]
+    with suppress(TypeError, ValueError):
+        if np.isfinite(values.astype(float)).all():
+            return None
+    for row, value in enumerate(values):
         if _missing(value):
             return f"has a missing value (NaN) in row {row}: impute it or drop the row"
         try:
@@ -57,42 +69,28 @@ def _fault(values: Array) -> str | None:
     return None
 
 
-def _blame(X: Any) -> str | None:
+def _blame(X: MatrixLike) -> str | None:
     """The first column with text, a missing value or infinity, and what to do about it."""
     if sp.issparse(X):
-        entries = X.tocoo()
+        entries = sp.coo_array(X)
         bad = np.flatnonzero(~np.isfinite(entries.data))
-        return (
-            f"Column {entries.col[bad[0]]} of X holds NaN or infinity in row {entries.row[bad[0]]}."
-            if len(bad)
-            else None
-        )
-    if hasattr(X, "columns"):
-        columns = (
-            (name, np.asarray(X.iloc[:, j] if hasattr(X, "iloc") else X[name]))
-            for j, name in enumerate(X.columns)
-        )
-    else:
-        table = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
-        if table.ndim != 2 or table.dtype.kind == "c":
+        if len(bad) == 0:
             return None
-        columns = ((j, column) for j, column in enumerate(table.T))
-    for name, column in columns:
-        if hasattr(X, "columns") and column.dtype.kind in "mM":
-            return f"Column {name!r} of X holds dates or durations: convert it to numbers."
+        return f"Column {entries.col[bad[0]]} of X holds NaN or infinity in row {entries.row[bad[0]]}."
+    table = np.asarray(X, dtype=None if hasattr(X, "shape") else object)
+    if table.ndim != 2 or table.dtype.kind == "c":
+        return None
+    for name, column in zip(column_names(X) or range(table.shape[1]), table.T, strict=True):
         if fault := _fault(column):
             return f"Column {name!r} of X {fault}."
     return None
 
 
-def features(estimator: Any, X: Any, reset: bool, finite: bool = True) -> Any:
+def features(estimator: BaseEstimator, X: MatrixLike, reset: bool, finite: bool = True) -> Matrix:
     """Unless `finite`, NaN is let through, for a caller that finds it itself and then asks again."""
     checks.in_memory("X", X)
+    _refuse_dates(X)
     try:
-        if hasattr(X, "columns") and any(
-            str(kind).lower().startswith(("date", "time", "dur")) for kind in X.dtypes
-        ):
-            raise ValueError("X holds dates or durations: convert them to numbers.")
         return validate_data(
             estimator,
             X,
@@ -107,31 +105,29 @@ def features(estimator: Any, X: Any, reset: bool, finite: bool = True) -> Any:
         raise
 
 
-def target(estimator: Any, y: Any, name: str = "y") -> Array:
-    """A 1-D target with nothing missing."""
+def target(estimator: BaseEstimator, y: MatrixLike | None, name: str = "y") -> Array:
+    """A 1-D target with nothing missing. Numbers held as objects become plain ones."""
     checks.in_memory(name, y)
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    y = y.toarray() if sp.issparse(y) and y.shape[1:] in ((), (1,)) else y
-    if sp.issparse(y):
+    if sp.issparse(y) and np.shape(y)[1:] not in ((), (1,)):
         raise ValueError(
-            f"{name} is a sparse matrix of shape {y.shape}: it must have one value for each row."
+            f"{name} is a sparse matrix of shape {np.shape(y)}: it must have one value for each row."
         )
-    raw = np.asarray(y).ravel()
-    if raw.dtype.kind == "f":
-        checks.finite(name, raw)
-    elif raw.dtype.kind == "O" and any(map(_missing, raw)):
-        row = next(row for row, value in enumerate(raw) if _missing(value))
-        raise ValueError(f"{name} has a missing value (NaN) in row {row}: each row needs a target.")
-    values = np.asarray(y)
-    if values.dtype.kind == "O" and all(
-        isinstance(value, int | float | np.number | np.bool_) for value in raw
-    ):
-        values = np.array(values.tolist())
+    values = checks.dense(y)
+    if values.dtype.kind == "O":
+        if missing := [row for row, value in enumerate(values.flat) if _missing(value)]:
+            raise ValueError(
+                f"{name} has a missing value (NaN) in row {missing[0]}: each row needs a target."
+            )
+        if all(isinstance(value, int | float | np.number | np.bool_) for value in values.flat):
+            values = np.array(values.tolist())
+    if values.dtype.kind == "f":
+        checks.finite(name, values.ravel())
     return column_or_1d(values, warn=True)
 
 
-def labels(estimator: Any, y: Any, name: str = "y") -> Array:
+def labels(estimator: BaseEstimator, y: MatrixLike | None, name: str = "y") -> Array:
     values = target(estimator, y, name)
     if values.dtype.kind not in "biu":  # those are labels whatever they hold, and the check sorts them
         check_classification_targets(values)

@@ -5,102 +5,100 @@ rare label would weigh more than all of m, and could never be set aside. So with
 shared out among the classes by the rows' own losses, and the weights apply to what is kept.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
 
+from .._problems.base import LinearProblem
 from .._solver.result import Result
 from .._solver.solve import quiet_solve
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Limit, Matrix
 from .._support.warnings import ClassSetAsideWarning, RankedRangeWarning
 from .inputs import Rows
 
-AUTO_SHARE, _OF_RAREST = 0.05, 4  # m="auto" is this share of the rows, and at most the rarest class over this
-_NEAR_ZERO = 0.1  # of that share
+# m="auto", as documented: this share of the rows, but at most that share of the rarest class.
+_AUTO_SHARE, _AUTO_SHARE_OF_RAREST = 0.05, 0.25
+_NEAR_ZERO = 0.1  # a rare class that cuts m="auto" to less than this part of its share is warned of
 _ROUNDS = 4  # of sharing m out again under the weighted model; it seldom moves after two
 
-Maker = Callable[[Rows, Any, Any], Any]  # a problem, from rows, k and m
+ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
+Maker: TypeAlias = Callable[[Rows, float, Limit], LinearProblem]  # from rows, k and m
 
 
 class Fitted(NamedTuple):
-    problem: Any  # as the user's k and m define it, without class weights
+    problem: LinearProblem  # as the user's k and m define it, without class weights
     result: Result
     notes: list[RankedRangeWarning]
 
 
-class Census(NamedTuple):
-    """The rows' total weight, and that of each class."""
+class ClassTotals(NamedTuple):
+    """The rows' total weight, and that of each class: enough to choose k and m before there is a problem."""
 
     total: float
-    whole: bool
-    sizes: dict[Any, float]
+    whole: bool  # whether all weights are, so that k and m are counts
+    sizes: dict[Hashable, float]
 
     @classmethod
-    def of(cls, y: Any, weights: Array | None, classify: bool) -> "Census":
-        if hasattr(y, "class_sizes"):  # a table of Dask's blocks has counted already
-            labels = y.classes.tolist() if classify else []
-            return cls(y.total, y.whole, dict(zip(labels, y.class_sizes.tolist(), strict=False)))
-        sizes: dict[Any, float] = {}
+    def of(cls, y: Matrix, weights: Array | None, classify: bool) -> "ClassTotals":
+        if hasattr(y, "totals"):  # a table of Dask's blocks has counted already
+            return cls(*y.totals())
+        sizes = {}
         if classify:
             labels, index = checks.class_labels("y", y)
             sizes = dict(zip(labels.tolist(), np.bincount(index, weights).tolist(), strict=True))
-        return (
-            cls(len(y), True, sizes)
-            if weights is None
-            else cls(weights.sum(), checks.are_whole(weights), sizes)
-        )
+        if weights is None:
+            return cls(len(y), True, sizes)
+        return cls(weights.sum(), checks.are_whole(weights), sizes)
 
-    def amount(self, name: str, value: Any) -> float:
-        return checks.amount(name, value, self.total, self.whole)
-
-    def of_class(self, label: Any) -> "Census":
+    def of_class(self, label: Hashable) -> "ClassTotals":
         if label not in self.sizes:
             raise ValueError(f"m names the unknown class {label!r}: the classes are {list(self.sizes)}.")
-        return Census(self.sizes[label], self.whole, {})
+        return ClassTotals(self.sizes[label], self.whole, {})
 
-    def amounts(self, name: str, m: Any) -> Any:
-        """`amount`, or a dict of them by class."""
-        if isinstance(m, Mapping):
-            return {c: self.of_class(c).amount(f"{name}[{c!r}]", value) for c, value in m.items()}
-        return self.amount(name, m)
-
-    def below(self, amount: float) -> float:
-        """The most that m may be, to leave some of `amount`."""
-        return max(amount - 1, 0) if self.whole else amount * 0.99
-
-    def of_rarest(self, divisor: int) -> float:
-        part = min(filter(None, self.sizes.values()), default=self.total * divisor) / divisor
-        return int(part) if self.whole else part
+    def amount(self, name: str, value: float) -> float:
+        """A user's count or share, as an amount of weight."""
+        return checks.amount(name, value, self.total, self.whole)
 
     def argument(self, amount: float) -> float:
         """An amount as a problem takes it: a count, or else a share."""
         return int(amount) if self.whole else min(amount / self.total, 1.0)
 
-    def tiny_class_warning(self, consequence: str) -> list[RankedRangeWarning]:
-        if self.of_rarest(_OF_RAREST) >= _NEAR_ZERO * self.amount("m", AUTO_SHARE):
-            return []
-        label, size = min(self.sizes.items(), key=lambda item: item[1] or np.inf)
-        return [
-            ClassSetAsideWarning(f"The class {label!r} is tiny ({size:g} of {self.total:g}), {consequence}")
-        ]
+    def below(self, amount: float) -> float:
+        """The most that m may be, to leave some of `amount`."""
+        return max(amount - 1, 0) if self.whole else amount * 0.99
+
+    def of_rarest(self, share: float) -> float:
+        """That share of the rarest class, rounded down; or all rows, if they have no classes."""
+        part = min((share * size for size in self.sizes.values() if size), default=self.total)
+        return int(part) if self.whole else part
 
 
-def auto_m(m: Any, k: Any, census: Census) -> tuple[Any, list[RankedRangeWarning]]:
+def tiny_class_warning(totals: ClassTotals, consequence: str) -> list[RankedRangeWarning]:
+    if totals.of_rarest(_AUTO_SHARE_OF_RAREST) >= _NEAR_ZERO * totals.amount("m", _AUTO_SHARE):
+        return []
+    label, size = min(totals.sizes.items(), key=lambda item: item[1] or np.inf)
+    return [
+        ClassSetAsideWarning(f"The class {label!r} is tiny ({size:g} of {totals.total:g}), {consequence}")
+    ]
+
+
+def auto_m(m: Limit | str, k: float, totals: ClassTotals) -> tuple[Limit, list[RankedRangeWarning]]:
     """`m`, with "auto" read as 5% of the rows, but at most a quarter of the rarest class, and below k."""
     if not isinstance(m, str):
         return m, []
     checks.choice("m", m, ["auto"], "a count, a share, or a dict of those by class")
     amount = min(
-        census.amount("m", AUTO_SHARE), census.of_rarest(_OF_RAREST), census.below(census.amount("k", k))
+        totals.amount("m", _AUTO_SHARE),
+        totals.of_rarest(_AUTO_SHARE_OF_RAREST),
+        totals.below(totals.amount("k", k)),
     )
     advice = f'so m="auto" sets only {amount:g} aside. To trim the other classes, give m={{class: count or share}}.'
-    return census.argument(amount), census.tiny_class_warning(advice)
+    return totals.argument(amount), tiny_class_warning(totals, advice)
 
 
-def _factors(class_weight: Any, labels: Array, kept: Array) -> Array:
+def _factors(class_weight: ClassWeight, labels: Array, kept: Array) -> Array:
     """Each class's weight. "balanced" evens out what is `kept` of the classes."""
     if isinstance(class_weight, Mapping):
         given = {
@@ -116,41 +114,46 @@ def _factors(class_weight: Any, labels: Array, kept: Array) -> Array:
             raise ValueError(f"class_weight={class_weight!r} leaves fewer than two classes with any weight.")
         return factors
     checks.choice("class_weight", class_weight, ["balanced"], "a dict by class, or None")
-    return compute_class_weight(
-        "balanced", classes=labels, y=labels, sample_weight=np.where(kept > 0, kept, kept.max())
-    )
+    kept = np.where(kept > 0, kept, kept.max())
+    return kept.mean() / kept
+
+
+def _class_weighted(
+    make: Maker, rows: Rows, plain: LinearProblem, labels: Array, limits: Array, factors: Array
+) -> LinearProblem:
+    """Each class sets aside its `limits`, and the range keeps its share of what is left."""
+    ranking, sizes = plain.function.ranking, plain.class_sizes
+    share_of_kept = ranking.range_share / (1 - ranking.trimmed_share)
+    k = (limits + share_of_kept * (sizes - limits)) @ factors / (sizes @ factors)
+    m = {c: limit / size for c, limit, size in zip(labels.tolist(), limits, sizes, strict=True) if limit}
+    return make(rows.reweighted(labels, factors), min(float(k), 1.0), m or 0)
 
 
 def solve_with_class_weights(
-    make: Maker, data: Rows, k: Any, m: Any, class_weight: Any, options: dict[str, Any]
+    make: Maker, rows: Rows, k: float, m: Limit, class_weight: ClassWeight, options: dict[str, Any]
 ) -> Fitted:
-    plain = make(data, k, m)
+    plain = make(rows, k, m)
     if class_weight is None:
         return Fitted(plain, *quiet_solve(plain, **options))
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
-    rows, labels, sizes = plain.function.ranking, plain.classes, plain.class_sizes
+    objective, labels, sizes = plain.function, plain.classes, plain.class_sizes
     _factors(class_weight, labels, sizes)  # its faults, before any work
 
     def shared_out(model: Result) -> Array:
-        return plain.function.by_class(plain.function.point(plain.function.given("init", model)))[1]
+        return objective.by_class(objective.point(objective.given("init", model)))[1]
 
     limits = np.array([(plain.class_m or {}).get(c, 0) for c in labels.tolist()])
-    fixed = plain.class_m is not None or not rows.trims
+    fixed = plain.class_m is not None or not objective.ranking.trims
     if not fixed:  # without class weights, a rare class is the cheapest to give up, so it keeps half at first
         first = quiet_solve(plain, **options)[0]
         limits, options = np.minimum(shared_out(first), sizes / 2), options | {"init": first, "n_starts": 0}
+    held = options.get("validation")
     for _ in range(_ROUNDS):
         factors = _factors(class_weight, labels, sizes - limits)
-        # The range keeps its share of the rows that are not set aside.
-        share = (
-            limits @ factors + rows.range_share / (1 - rows.trimmed_share) * ((sizes - limits) @ factors)
-        ) / (sizes @ factors)
-        by_class = {
-            c: limit / size for c, limit, size in zip(labels.tolist(), limits, sizes, strict=True) if limit
-        }
-        problem = make(data.reweighted(labels, factors), min(float(share), 1.0), by_class or 0)
-        result, notes = quiet_solve(problem, **options | _weighted_validation(options, labels, factors))
+        problem = _class_weighted(make, rows, plain, labels, limits, factors)
+        options = options | {"validation": held and Rows(*held).reweighted(labels, factors)}
+        result, notes = quiet_solve(problem, **options)
         moved = limits if fixed or result.status == "collapsed" else shared_out(result)
         if np.allclose(moved, limits) or (moved >= sizes)[sizes > 0].any():
             break
@@ -158,14 +161,4 @@ def solve_with_class_weights(
     return Fitted(plain, result, notes)
 
 
-def _weighted_validation(options: dict[str, Any], labels: Array, factors: Array) -> dict[str, Any]:
-    if options.get("validation") is None:
-        return {}
-    X, y, weights = options["validation"]
-    return {
-        "validation": (
-            X,
-            y,
-            (y if y.ndim == 2 else y[:, None] == labels) @ factors * (1 if weights is None else weights),
-        )
-    }
+Census = ClassTotals

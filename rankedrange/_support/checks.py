@@ -2,64 +2,70 @@
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from numbers import Integral, Real
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .types import Array
+from .types import Array, Matrix, MatrixLike
+
+_FROM_LISTS = "If it lists each row's tags, convert it with scikit-learn's MultiLabelBinarizer."
 
 
 class NotFinite(ValueError):
     """A matrix holds NaN or infinity."""
 
 
-def is_count(value: Any) -> bool:
+def is_count(value: object) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def choice(name: str, value: Any, allowed: Collection[str], also: str = "") -> str:
+def _is_real(value: object) -> TypeGuard[float]:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def choice(name: str, value: object, allowed: Collection[str], also: str = "") -> str:
     if not isinstance(value, str) or value not in allowed:
         names = ", ".join(map(repr, allowed))
         raise ValueError(f"{name}={value!r} is unknown: it must be one of {names}{also and ', or ' + also}.")
     return value
 
 
-def integer(name: str, value: Any, least: int) -> int:
+def integer(name: str, value: object, least: int) -> int:
     if not is_count(value) or value < least:
         raise ValueError(f"{name}={value!r} is not allowed: it must be an integer, at least {least}.")
     return int(value)
 
 
-def number(name: str, value: Any, *, positive: bool = False) -> float:
-    real = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not real or value < 0 or (positive and value == 0):
+def number(name: str, value: object, *, positive: bool = False) -> float:
+    if not _is_real(value) or not 0 <= value < math.inf or (positive and value == 0):
         bound = "above 0" if positive else "at least 0"
         raise ValueError(f"{name}={value!r} is not allowed: it must be a finite number, {bound}.")
     return float(value)
 
 
-def fraction(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
+def fraction(name: str, value: object) -> float:
+    if not _is_real(value) or not 0 < value < 1:
         raise ValueError(f"{name}={value!r} is not allowed: it must lie between 0 and 1.")
     return float(value)
 
 
-def ratio(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) <= 1:
+def ratio(name: str, value: object) -> float:
+    if not _is_real(value) or not 0 <= value <= 1:
         raise ValueError(f"{name}={value!r} is not allowed: it must be a number from 0 to 1.")
     return float(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name}={value!r} is not allowed: it must be True or False.")
     return bool(value)
 
 
-def generator(random_state: Any) -> np.random.Generator:
+def generator(random_state: object) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31 - 1))
     if random_state is None or isinstance(random_state, np.random.Generator):
@@ -72,7 +78,7 @@ def generator(random_state: Any) -> np.random.Generator:
     )
 
 
-def count(name: str, value: Any, n: int) -> int:
+def count(name: str, value: object, n: int) -> int:
     """An integer as it is; a float as a share of n, rounded to the nearest count."""
     if is_count(value) and value >= 0:
         return int(value)
@@ -84,17 +90,17 @@ def count(name: str, value: Any, n: int) -> int:
     )
 
 
-def amount(name: str, value: Any, total: float, whole: bool) -> float:
+def amount(name: str, value: object, total: float, whole: bool) -> float:
     """`count`, for rows with weights. A share is rounded only if they are `whole`, and so stand for repeated rows."""
     rounded = count(name, value, round(total))
-    return rounded if whole or is_count(value) else float(value) * total
+    return float(value) * total if isinstance(value, float | np.floating) and not whole else rounded
 
 
 def are_whole(weights: Array) -> bool:
     return bool((weights == np.round(weights)).all())
 
 
-def row_weights(name: str, values: Any, n: int) -> Array | None:
+def row_weights(name: str, values: object, n: int) -> Array | None:
     """A copy, or None if none are given. One number stands for all rows."""
     if values is None:
         return None
@@ -110,7 +116,7 @@ def row_weights(name: str, values: Any, n: int) -> Array | None:
     return weights
 
 
-def rank_range(k: Any, m: Any, n: int, prefix: str = "") -> tuple[int, int]:
+def rank_range(k: object, m: object, n: int, prefix: str = "") -> tuple[int, int]:
     """The counts (k, m), with 0 <= m < k <= n."""
     k_name, m_name = prefix + "k", prefix + "m"
     k_count, m_count = count(k_name, k, n), count(m_name, m, n)
@@ -129,7 +135,7 @@ def rank_range(k: Any, m: Any, n: int, prefix: str = "") -> tuple[int, int]:
     raise ValueError(f"{m_text} must be less than {k_text}: {rule}{hint}")
 
 
-def label_count(k: Any, labels: int, most: int) -> int:
+def label_count(k: object, labels: int, most: int) -> int:
     if not is_count(k) or not 1 <= k <= most:
         raise ValueError(
             f"k={k!r} is not allowed: with L = {labels} labels it must be an integer from 1 to {most}."
@@ -137,12 +143,12 @@ def label_count(k: Any, labels: int, most: int) -> int:
     return int(k)
 
 
-def is_dask(values: Any) -> bool:
+def is_dask(values: object) -> bool:
     """The module matters, since xarray's objects have a graph too."""
     return hasattr(values, "__dask_graph__") and type(values).__module__.startswith("dask")
 
 
-def in_memory(name: str, values: Any) -> None:
+def in_memory(name: str, values: object) -> None:
     if is_dask(values):
         raise ValueError(
             f"{name} is a Dask collection, and would have to be loaded whole here. Only AoRRProblem, AoRRClassifier "
@@ -150,7 +156,7 @@ def in_memory(name: str, values: Any) -> None:
         )
 
 
-def numeric(name: str, values: Any) -> Array:
+def numeric(name: str, values: object) -> Array:
     """`values` as a float array. float32 and float64 arrays are not copied."""
     in_memory(name, values)
     try:
@@ -162,7 +168,7 @@ def numeric(name: str, values: Any) -> Array:
         raise ValueError(f"{name} must be a rectangular array of real numbers, but {error}.") from None
 
 
-def finite(name: str, values: Any) -> Array:
+def finite(name: str, values: object) -> Array:
     """`values` as float64, without NaN or infinity."""
     array = numeric(name, values).astype(np.float64, copy=False)
     if not np.isfinite(array).all():
@@ -172,7 +178,7 @@ def finite(name: str, values: Any) -> Array:
     return array
 
 
-def validation_pair(value: Any) -> None:
+def validation_pair(value: object) -> None:
     if not isinstance(value, tuple | list) or len(value) not in (2, 3):
         raise ValueError(
             f"validation is a {type(value).__name__}: it must be (X, y), (X, y, weights) or None."
@@ -184,9 +190,15 @@ def same_rows(name: str, rows: int, n: int) -> None:
         raise ValueError(f"{name} has {rows} rows and X has {n}: they must have the same number.")
 
 
-def vector(name: str, values: Any) -> Array:
+def dense(values: MatrixLike) -> Array:
+    return values.toarray() if isinstance(values, sp.sparray | sp.spmatrix) else np.asarray(values)
+
+
+def vector(name: str, values: MatrixLike) -> Array:
     in_memory(name, values)
-    array = np.asarray(values.toarray() if sp.issparse(values) and values.shape[1:] in ((), (1,)) else values)
+    array = np.asarray(
+        dense(values) if sp.issparse(values) and np.shape(values)[1:] in ((), (1,)) else values
+    )
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -221,7 +233,7 @@ def two_classes_weighted(sizes: Array) -> None:
         raise ValueError("sample_weight leaves only one class with any weight: at least two are needed.")
 
 
-def class_labels(name: str, y: Any) -> tuple[Array, Array]:
+def class_labels(name: str, y: ArrayLike) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
     labels = vector(name, y)
     classes = present_labels(name, labels)
@@ -247,7 +259,22 @@ def class_indices(name: str, y: ArrayLike, classes: Array, allow_unseen: bool = 
     return found[np.searchsorted(present, labels)]
 
 
-def sparse_labels(name: str, Y: Any) -> Any:
+def tags(name: str, Y: MatrixLike) -> Matrix:
+    """A class for each row, or a label matrix, as an array or a sparse one. Lists of tags are refused."""
+    in_memory(name, Y)
+    if sp.issparse(Y):
+        return Y
+    with suppress(ValueError):  # rows of several lengths
+        array = np.asarray(Y)
+        first = array.flat[0] if array.size else None
+        holds_lists = np.iterable(first) and not isinstance(first, str | bytes)
+        holds_words = isinstance(first, str) and array.size > len(array)
+        if not holds_lists and not holds_words:
+            return array
+    raise ValueError(f"{name} must be one class for each row, or a matrix of 0 and 1. {_FROM_LISTS}")
+
+
+def sparse_labels(name: str, Y: MatrixLike) -> sp.csr_array:
     """A dense or sparse 0/1 matrix as a CSR mask, a copy with sorted indices."""
     if not sp.issparse(Y):
         return sp.csr_array(label_matrix(name, Y))
@@ -260,21 +287,23 @@ def sparse_labels(name: str, Y: Any) -> Any:
     return matrix
 
 
-def one_hot(index: Array, classes: int) -> Any:
+def one_hot(index: Array, classes: int) -> sp.csr_array:
     return sp.csr_array(
         (np.ones(len(index), dtype=bool), index, np.arange(len(index) + 1)), (len(index), classes)
     )
 
 
-def label_matrix(name: str, Y: Any) -> Array:
+def label_matrix(name: str, Y: MatrixLike) -> Array:
     """A dense or sparse 0/1 array as booleans."""
     in_memory(name, Y)
-    array = np.asarray(Y.toarray() if sp.issparse(Y) else Y)
+    array = dense(Y)
     if array.dtype == bool:
         return array
     if array.dtype.kind not in "iu":
         array = finite(name, array)
     wrong = (array != 0) & (array != 1)
     if wrong.any():
-        raise ValueError(f"{name} holds the value {array[wrong][0]}: a label matrix may hold only 0 and 1.")
+        raise ValueError(
+            f"{name} holds the value {array[wrong][0]}: a label matrix may hold only 0 and 1. {_FROM_LISTS}"
+        )
     return array == 1
