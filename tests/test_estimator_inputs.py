@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from helpers import binary, multilabel
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 import rankedrange as rr
 
@@ -37,6 +40,7 @@ FORMS = {
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
     "pandas_nullable": lambda X: pd.DataFrame(X, columns=NAMES).astype({"a": "Int64", "b": "Float64"}),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES),
+    "pyarrow": lambda X: pa.table(list(X.T), NAMES),
 }
 
 
@@ -68,6 +72,8 @@ WORDS = np.array(["no", "yes"])[y]
         pd.Series(WORDS, dtype="category"),
         pd.Series(WORDS, dtype="string"),
         pd.Series(y, dtype="Int64"),
+        pd.Series(y, dtype=object),
+        pa.chunked_array([WORDS]),
         pd.Series(y == 1, dtype="boolean"),
         pl.Series(WORDS),
         pl.Series(WORDS, dtype=pl.Categorical),
@@ -90,6 +96,7 @@ def test_labels_in_any_form_give_the_same_model(labels, kind):
         sp.csc_array,
         pd.DataFrame,
         pl.DataFrame,
+        lambda Y: pa.table(list(Y.T), NAMES),
         lambda Y: pd.DataFrame(Y).astype("boolean"),
     ],
 )
@@ -98,6 +105,54 @@ def test_label_matrices_in_any_form(form):
     model, expected = fit(X, form(Y), rr.TKMLClassifier), fit(X, Y, rr.TKMLClassifier)
     np.testing.assert_array_equal(model.predict(X), expected.predict(X))
     assert model.score(X, form(Y)) == expected.score(X, Y)
+
+
+@pytest.mark.parametrize("kind", [rr.TKMLClassifier, rr.TopKClassifier])
+def test_frames_of_tags_are_matched_by_name(kind):
+    X, Y = multilabel()
+    tags, scorer = pd.DataFrame(Y, columns=NAMES), rr.precision_at_k_scorer(1)
+    pipeline = make_pipeline(kind(1, random_state=0)).fit(X, tags)
+    model, moved = pipeline[-1], tags[list("bcda")]
+    assert model.label_names_in_.tolist() == NAMES and model.score(X, moved.to_numpy()) < model.score(X, Y)
+    for same in (moved, pl.DataFrame(moved.to_dict("list")), tags.add_prefix("tag_")):
+        assert model.score(X, same) == model.score(X, Y) and scorer(pipeline, X, same) == scorer(model, X, Y)
+    with pytest.raises(ValueError, match="must be those of the fit"):
+        model.score(X, moved.rename(columns={"a": "e"}))
+    assert not hasattr(model.fit(X, Y), "label_names_in_")
+
+
+def test_held_out_tags_are_matched_by_name():
+    X, Y = multilabel()
+    tags = pd.DataFrame(Y, columns=NAMES)
+    straight, moved = (
+        rr.TKMLClassifier(1, random_state=0).fit(X, tags, X_val=X, y_val=tags[list(order)]).result_
+        for order in ("abcd", "bcda")
+    )
+    assert straight.validation_score == moved.validation_score
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        [[0], [1, 2]] * 60,
+        [{"jazz"}, {"rock", "pop"}] * 60,
+        [["jazz", "pop"], ["rock", "pop"]] * 60,
+        [[0, 3], [1, 2]] * 60,
+        pd.Series([["jazz"], ["rock", "pop"]] * 60),
+        pl.Series([["jazz"], ["rock", "pop"]] * 60),
+    ],
+)
+def test_lists_of_tags_are_refused_with_the_remedy(tags):
+    for call in (rr.TopKClassifier().fit, rr.TKMLClassifier().fit, fit(X, y, rr.TKMLClassifier).score):
+        with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+            call(X, tags)
+
+
+def test_a_weighted_search_takes_our_scorer_among_others():
+    scoring = {"ours": rr.top_k_scorer(1), "theirs": "accuracy"}
+    search = GridSearchCV(rr.AoRRClassifier(m=0), {"alpha": [1]}, scoring=scoring, refit=False, cv=2)
+    found = search.fit(X, y, sample_weight=np.arange(120.0)).cv_results_
+    assert found["mean_test_ours"] == pytest.approx(found["mean_test_theirs"])
 
 
 def test_constant_duplicate_and_more_columns_than_rows(backend):
@@ -130,6 +185,10 @@ def spoiled(value, dtype=object):
             pd.DataFrame({"a": X[:, 0], "day": pd.date_range("2020", periods=120)}),
             "Column 'day' of X holds dates",
         ),
+        (pl.DataFrame({"a": X[:, 0], "day": y.astype("M8[D]")}), "Column 'day' of X holds dates"),
+        (pa.table({"a": X[:, 0], "day": y.astype("M8[D]")}), "Column 'day' of X holds dates"),
+        (pa.table({"a": X[:, 0], "town": WORDS}), "Column 'town' of X holds text"),
+        (pa.table({"a": X[:, 0], "age": [None, *range(119)]}), "Column 'age' of X has a missing"),
     ],
 )
 def test_a_bad_column_is_named(bad, message):

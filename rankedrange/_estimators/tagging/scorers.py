@@ -1,48 +1,80 @@
 """Top-k measures as `scoring` arguments, for any classifier."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.metrics import make_scorer
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ..._losses.leaders import are_right, best_labels, looked_up
 from ..._problems.tkml import is_label_matrix
 from ..._support import checks
-from ..._support.types import Array
+from ..._support.types import Array, MatrixLike
+from ..inputs import column_names
 
-Measure = Callable[[Any, Array], Array]  # of CSR labels and each row's top k: one figure for each row
-
-
-def indicators(y: Any) -> Any:
-    """A label matrix of 0 and 1, or of -1 and 1, as a CSR mask."""
-    checks.in_memory("y", y)
-    array = y if sp.issparse(y) else np.asarray(y)
-    signed = not sp.issparse(y) and array.dtype.kind in "if" and (np.abs(array) == 1).all()
-    return checks.sparse_labels("y", array > 0 if signed else array)
+Measure = Callable[[sp.csr_array, Array], Array]  # of the labels and each row's top k: a figure for each row
 
 
-def top_labels(blocks: Iterable[Array], k: Any) -> Array:
+def _fitted_names(fitted: BaseEstimator) -> list[object]:
+    """The columns of the frame of tags that a model was fitted to, also through a pipeline or a search."""
+    if isinstance(fitted, Pipeline):
+        return _fitted_names(fitted[-1])
+    if hasattr(fitted, "best_estimator_"):
+        return _fitted_names(fitted.best_estimator_)
+    return list(getattr(fitted, "label_names_in_", ()))
+
+
+def _in_fitted_order(truth: sp.csr_array, names: list[object], fitted: list[object]) -> sp.csr_array:
+    """Columns go by name. They go by position only where no name contradicts that."""
+    places = {name: place for place, name in enumerate(names)}
+    if all(name == other or other not in places for name, other in zip(names, fitted, strict=False)):
+        return truth
+    if len(places) < len(names) or len(names) != len(fitted) or places.keys() != set(fitted):
+        raise ValueError(f"y has the columns {names}: they must be those of the fit, {fitted}, in any order.")
+    return truth[:, [places[name] for name in fitted]].sorted_indices()
+
+
+def indicators(y: MatrixLike, fitted: BaseEstimator) -> sp.csr_array:
+    """A label matrix of 0 and 1, or of -1 and 1, as a CSR mask whose columns are those of the fit."""
+    array = checks.tags("y", y)
+    signed = not sp.issparse(array) and array.dtype.kind in "if" and (np.abs(array) == 1).all()
+    truth = checks.sparse_labels("y", array > 0 if signed else array)
+    return _in_fitted_order(truth, column_names(y), _fitted_names(fitted))
+
+
+def top_labels(blocks: Iterable[Array], k: int) -> Array:
     """The places of each row's k highest scores, the best first, from blocks of rows."""
     return np.concatenate([best_labels(f, checks.label_count(k, f.shape[1], f.shape[1]))[0] for f in blocks])
 
 
-def measured(measure: Measure, y: Any, top: Array, classes: Any, labels: int, sample_weight: Any) -> float:
-    if is_label_matrix(y):
-        truth = indicators(y)
+def measured(
+    measure: Measure,
+    fitted: BaseEstimator,
+    y: MatrixLike,
+    top: Array,
+    labels: int,
+    sample_weight: ArrayLike | None,
+) -> float:
+    if is_label_matrix(checks.tags("y", y)):
+        truth = indicators(y, fitted)
         if truth.shape != (len(top), labels):
             raise ValueError(
                 f"y has shape {truth.shape}: it must have the shape of the scores, {(len(top), labels)}."
             )
     else:  # a class that training never saw is one more label, which is never predicted
-        index = checks.class_indices("y", y, np.asarray(classes), allow_unseen=True)
+        index = checks.class_indices("y", y, np.asarray(fitted.classes_), allow_unseen=True)
         checks.same_rows("y", len(index), len(top))
         truth = checks.one_hot(index, labels + 1)
-    return float(np.average(measure(truth, top), weights=sample_weight))
+    weights = checks.row_weights("sample_weight", sample_weight, len(top))
+    return float(np.average(measure(truth, top), weights=weights))
 
 
-def _label_scores(estimator: Any, X: Any) -> Array:
+def _label_scores(estimator: BaseEstimator, X: MatrixLike) -> Array:
     """(n, L), from whichever form the estimator gives them in."""
     method = (
         estimator.decision_function if hasattr(estimator, "decision_function") else estimator.predict_proba
@@ -55,34 +87,39 @@ def _label_scores(estimator: Any, X: Any) -> Array:
 
 
 class _Scorer:
-    _weights_request: Any = None
+    _weights_request: bool | str | None = None
 
     def __init__(self, k: int) -> None:
         self.k = checks.integer("k", k, 1)
 
-    def _measure(self, truth: Any, top: Array) -> Array:
+    def _measure(self, truth: sp.csr_array, top: Array) -> Array:
         raise NotImplementedError
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(
+        self, estimator: BaseEstimator, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         if hasattr(estimator, "top_labels"):
             top, labels = estimator.top_labels(X, self.k), len(estimator.classes_)
         else:
             scores = _label_scores(estimator, X)
             top, labels = top_labels([scores], self.k), scores.shape[1]
-        return measured(self._measure, y, top, estimator.classes_, labels, sample_weight)
+        return measured(self._measure, estimator, y, top, labels, sample_weight)
 
-    def set_score_request(self, *, sample_weight: Any) -> Self:
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Ask for weights under scikit-learn's metadata routing, as its own scorers do."""
         self._weights_request = sample_weight
         return self
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=self._weights_request)
         return request
 
-    def _accept_sample_weight(self) -> bool:
-        return True  # what a search asks of a scorer when routing is off
+    def __getattr__(self, name: str) -> object:
+        """A search with several scorers takes them all for scikit-learn's own, so one of those answers for us."""
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(make_scorer(self.__call__), name)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.k})"
@@ -101,7 +138,7 @@ class top_k_scorer(_Scorer):
     1.0
     """
 
-    def _measure(self, truth: Any, top: Array) -> Array:
+    def _measure(self, truth: sp.csr_array, top: Array) -> Array:
         return are_right(truth, top)
 
 
@@ -116,5 +153,5 @@ class precision_at_k_scorer(_Scorer):
     0.5
     """
 
-    def _measure(self, truth: Any, top: Array) -> Array:
+    def _measure(self, truth: sp.csr_array, top: Array) -> Array:
         return looked_up(truth, top).mean(axis=1)
