@@ -46,7 +46,7 @@ def _refuse_dates(X: MatrixLike) -> None:
                 raise ValueError(f"Column {name!r} of X holds dates or durations: convert it to numbers.")
 
 
-def _missing(value: object) -> bool:
+def is_missing(value: object) -> bool:
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA
@@ -58,7 +58,7 @@ def _fault(values: Array) -> str | None:
         if np.isfinite(values.astype(float)).all():
             return None
     for row, value in enumerate(values):
-        if _missing(value):
+        if is_missing(value):
             return f"has a missing value (NaN) in row {row}: impute it or drop the row"
         try:
             if np.isinf(float(value)):
@@ -116,7 +116,7 @@ def target(estimator: BaseEstimator, y: MatrixLike | None, name: str = "y") -> A
         )
     values = checks.dense(y)
     if values.dtype.kind == "O":
-        if missing := [row for row, value in enumerate(values.flat) if _missing(value)]:
+        if missing := [row for row, value in enumerate(values.flat) if is_missing(value)]:
             raise ValueError(
                 f"{name} has a missing value (NaN) in row {missing[0]}: each row needs a target."
             )

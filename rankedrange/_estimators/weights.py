@@ -98,7 +98,7 @@ def auto_m(m: Limit | str, k: float, totals: ClassTotals) -> tuple[Limit, list[R
     return totals.argument(amount), tiny_class_warning(totals, advice)
 
 
-def _factors(class_weight: ClassWeight, labels: Array, kept: Array) -> Array:
+def class_factors(class_weight: ClassWeight, labels: Array, kept: Array) -> Array:
     """Each class's weight. "balanced" evens out what is `kept` of the classes."""
     if isinstance(class_weight, Mapping):
         given = {
@@ -138,7 +138,7 @@ def solve_with_class_weights(
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
     objective, labels, sizes = plain.function, plain.classes, plain.class_sizes
-    _factors(class_weight, labels, sizes)  # its faults, before any work
+    class_factors(class_weight, labels, sizes)  # its faults, before any work
 
     def shared_out(model: Result) -> Array:
         return objective.by_class(objective.point(objective.given("init", model)))[1]
@@ -150,7 +150,7 @@ def solve_with_class_weights(
         limits, options = np.minimum(shared_out(first), sizes / 2), options | {"init": first, "n_starts": 0}
     held = options.get("validation")
     for _ in range(_ROUNDS):
-        factors = _factors(class_weight, labels, sizes - limits)
+        factors = class_factors(class_weight, labels, sizes - limits)
         problem = _class_weighted(make, rows, plain, labels, limits, factors)
         options = options | {"validation": held and Rows(*held).reweighted(labels, factors)}
         result, notes = quiet_solve(problem, **options)
