@@ -1,10 +1,12 @@
 """Fits to Dask data against the same fits in memory, on the threaded scheduler."""
 
+import itertools
 import pickle
 import subprocess
 import sys
 from dataclasses import replace
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -46,7 +48,7 @@ def test_selection_matches_sorting(kind, few, monkeypatch):
     weights, order = rng.integers(4, size=400) * 0.5, np.argsort(-values, kind="stable")
     columns = [np.split(each, np.cumsum(SIZES)[:-1]) for each in (values, weights)]
     for amount in (0.2, 101.0, 177.7, weights.sum()):
-        (cut,) = selection.edges(groups, columns, [amount], 400, weights.sum())
+        (cut,) = selection.thresholds(groups, columns, [amount], 400, weights.sum())
         taken = np.concatenate(
             [cut.taken(*block, number) for number, block in enumerate(zip(*columns, strict=True))]
         )
@@ -217,6 +219,80 @@ def test_rows_that_come_in_another_order_each_time_are_refused():
     )
     with pytest.raises(ValueError, match="Block . of X has changed.*persist"):
         rr.AoRRClassifier().fit(shuffled, y)
+
+
+def frame_of(X, y):
+    return pd.DataFrame(X, columns=list("abcd")).assign(y=y, w=np.where(y == (X[:, 0] > 0), 1.0, 0.1))
+
+
+def reordered(frame, reads):
+    """As after a shuffle: on these `reads` of a partition, its rows come in a new order."""
+    counts = {first: itertools.count() for first in (0, 200)}
+
+    def part(first):
+        rows, read = frame.iloc[first : first + 200], next(counts[first])
+        return rows.sample(frac=1, random_state=read) if read in reads else rows
+
+    return dd.from_delayed([dask.delayed(part)(first) for first in counts], meta=frame.iloc[:0])
+
+
+@pytest.mark.parametrize("read", range(4))
+def test_whichever_read_is_reordered_the_fit_is_right_or_refused(read):
+    X, y = regression(400, 4)
+    rows, model = reordered(frame_of(X, y), [read]), rr.AoRRRegressor(m=0, tol=1e-3)
+    try:
+        found = model.fit(rows[list("abcd")], rows.y).coef_
+    except ValueError as error:
+        assert read > 0 and "persist" in str(error)
+    else:
+        np.testing.assert_allclose(found, model.fit(X, y).coef_, rtol=1e-2)
+
+
+def test_scores_pair_rows_that_never_come_in_the_same_order(tmp_path):
+    frame, features = frame_of(*binary(400)), list("abcd")
+    model = rr.AoRRClassifier(random_state=0).fit(frame[features], frame.y)
+    expected = model.score(frame[features], frame.y, frame.w)
+    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    rows, shuffled = reordered(frame, range(99)), dd.read_parquet(tmp_path).shuffle("a", npartitions=2)
+    array = da.from_array(frame.to_numpy(), (200, 6)).map_blocks(
+        np.random.default_rng(0).permutation, name="new"
+    )
+    for data in [
+        (rows[features], rows.y, rows.w),
+        (rows[features], rows.y.repartition(npartitions=1), rows.w),
+        (shuffled[features], shuffled.y, shuffled.w),
+        (array[:, :4], array[:, 4], array[:, 5]),
+    ]:
+        assert model.score(*data) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="persist"):
+        model.score(rows[features], rows.y.compute())
+
+
+def test_a_score_checks_y_and_the_weights_as_in_memory():
+    X, y = binary(400)
+    classifier, line = rr.AoRRClassifier(m=0).fit(X, y), rr.AoRRRegressor(m=0).fit(X, y)
+    for model, data, message in [
+        (classifier, [np.where(y, np.nan, y)], "block ., y.* is nan"),
+        (line, [np.where(y, np.inf, y)], "block ., y.* is inf"),
+        (classifier, [y.astype(str)], "Mix of label"),
+        (classifier, [X[:, 0]], "continuous"),
+        (classifier, [y, X[:, 0]], "negative"),
+        (line, [y, 0 * y], "any weight"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.score(lazy(X), *map(lazy, data))
+    assert classifier.score(lazy(X), y.astype(object)) == pytest.approx(classifier.score(X, y))
+    assert line.score(lazy(X), lazy(X[:, 0]), y) == pytest.approx(line.score(X, X[:, 0], y))
+    assert line.score(lazy(X), np.full(400, 0.1)) == 0
+
+
+@pytest.mark.parametrize("form", ["COO", "GCXS"])
+def test_blocks_of_pydata_sparse(form):
+    sparse, (X, y) = pytest.importorskip("sparse"), regression(400, 4)
+    X[np.abs(X) < 1] = 0
+    blocks = da.from_array(X, (200, 4)).map_blocks(getattr(sparse, form).from_numpy)
+    model = rr.AoRRRegressor(m=0).fit(blocks, y)
+    np.testing.assert_allclose(model.predict(blocks), rr.AoRRRegressor(m=0).fit(X, y).predict(X), atol=1e-4)
 
 
 @pytest.mark.slow

@@ -1,63 +1,43 @@
-"""From a user's Dask collection to blocks of rows, and from one block to checked numbers."""
+"""From one block of X to checked numbers, and between Dask's collections and their blocks."""
 
 import zlib
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._data.design import Design
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Matrix, MatrixLike
 from . import cluster
 from .cluster import Blocks
 
+if TYPE_CHECKING:  # frames need pandas and pyarrow, which a user of arrays may lack
+    import dask.dataframe as dd
 
-def feature_blocks(X: Any) -> tuple[Blocks, int, list[Any] | None]:
-    """The blocks, the number of features, and their names if they have any."""
-    if getattr(X, "ndim", None) != 2 or not X.shape[1] > 0:
-        raise ValueError(
-            f"X is a {type(X).__name__} with {getattr(X, 'ndim', 0)} axes: it must be a 2-D Dask array or frame."
-        )
-    if isinstance(X, da.Array):
-        return X.rechunk({1: -1}).to_delayed().ravel().tolist(), X.shape[1], None
-    for name, kind in X.dtypes.items():
-        if kind.kind not in "biuf":
-            raise ValueError(f"Column {name!r} of X holds {kind}: encode it as numbers.")
-    return X.to_delayed(), X.shape[1], list(X.columns)
+Collection: TypeAlias = Union[da.Array, "dd.DataFrame", "dd.Series"]
+
+_FINGERPRINT_ROWS = 256  # of a block: a run of rows that moves unseen is under half a percent of it
 
 
-def vector_blocks(name: str, values: Any) -> Blocks:
-    if not checks.is_dask(values):
-        return [dask.delayed(checks.vector(name, values), pure=False)]
-    if values.ndim > 2 or values.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"{name} has {values.shape[1]} columns: it must be 1-D, with one value for each row."
-        )
-    return cluster.each(
-        _vector,
-        np.ravel(values.to_delayed()).tolist() if isinstance(values, da.Array) else values.to_delayed(),
-        name=name,
-    )
-
-
-def _vector(block: Any, name: str) -> Array:
-    return checks.vector(name, block)
-
-
-def numbers(block: Any) -> Any:
+def numbers(block: MatrixLike) -> Matrix:
     """A frame's missing values become NaN."""
     if hasattr(block, "to_numpy"):
         return block.to_numpy(dtype=np.float64, na_value=np.nan)
-    return block if sp.issparse(block) else checks.numeric("X", block)
+    if sp.issparse(block):
+        return sp.csr_array(block)
+    if hasattr(block, "asformat"):  # pydata's sparse
+        return sp.csr_array(block.asformat("coo").to_scipy_sparse())
+    return checks.numeric("X", block)
 
 
-def design(block: Any, number: int, names: list[Any] | None = None) -> Design | None:
+def design(X: Matrix, number: int, names: list[object] | None = None) -> Design | None:
     """None if the block is empty."""
-    X = numbers(block)
     try:
         return Design(X) if X.shape[0] else None
     except checks.NotFinite:
@@ -70,60 +50,78 @@ def design(block: Any, number: int, names: list[Any] | None = None) -> Design | 
         ) from None
 
 
-def trusted(block: Any) -> Design | None:
+def trusted(X: Matrix) -> Design | None:
     """`design`, for a block that has been checked."""
-    X = numbers(block)
     return Design(X, checked=True) if X.shape[0] else None
 
 
-def fingerprint(block: Any) -> int:
-    """Of a few evenly spaced rows, to six digits."""
-    step = block.shape[0] // 16 + 1
-    few = numbers(
-        block.iloc[::step]
-        if hasattr(block, "iloc")
-        else (block.tocsr() if sp.issparse(block) else block)[::step]
-    )
-    return zlib.crc32(
-        np.ascontiguousarray(few.toarray() if sp.issparse(few) else few, dtype=np.float32).tobytes()
-    )
+def fingerprint(X: Matrix) -> int:
+    """Of evenly spaced rows, to six digits."""
+    few = checks.dense(X[:: X.shape[0] // _FINGERPRINT_ROWS + 1])
+    return zlib.crc32(np.ascontiguousarray(few, dtype=np.float32).tobytes(), X.shape[0])
 
 
-def scores(block: Any, number: int, theta: Array) -> Array:
+def unchanged(block: MatrixLike, number: int, expected: int) -> Matrix:
+    """`numbers`, of a block that must be as it was when y was read."""
+    X = numbers(block)
+    if fingerprint(X) != expected:
+        raise ValueError(
+            f"Block {number} of X has changed since it was first read, so it no longer lines up with y. A shuffle or "
+            "a merge can order its rows differently each time: persist the frame, or write it to disk, first."
+        )
+    return X
+
+
+def scores(X: Matrix, number: int, theta: Array) -> Array:
     try:
-        return np.empty((0, len(theta))) if (rows := trusted(block)) is None else rows.scores(theta)
+        return np.empty((0, len(theta))) if (rows := trusted(X)) is None else rows.scores(theta)
     except checks.NotFinite:
-        design(block, number)  # names the block
+        design(X, number)  # names the block
         raise
 
 
 def joined(*pieces: Array) -> Array:
+    """Empty pieces are left out, since their type may be anything."""
     return np.concatenate([piece for piece in pieces if len(piece)] or pieces[:1])
 
 
-def aligned(name: str, blocks: Blocks, sizes: list[int], wanted: list[int]) -> Blocks:
+def row_blocks(values: Collection, optimise: bool = True) -> Blocks:
+    if not isinstance(values, da.Array):
+        return values.to_delayed(optimize_graph=optimise)
+    whole_rows = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+    return whole_rows.to_delayed(optimize_graph=optimise).ravel().tolist()
+
+
+def vector_blocks(name: str, values: Collection | ArrayLike, parts: Blocks | None = None) -> Blocks:
+    """`parts` are its blocks, if those are known already."""
+    if not checks.is_dask(values):
+        return [dask.delayed(checks.vector(name, values), pure=False)]
+    if (columns := np.shape(values)[1:]) not in ((), (1,)):
+        raise ValueError(f"{name} has {columns[0]} columns: it must be 1-D, with one value for each row.")
+    return cluster.each(_vector, parts or row_blocks(values), name=name)
+
+
+def _vector(block: ArrayLike, name: str) -> Array:
+    return checks.vector(name, block)
+
+
+def aligned(name: str, held: Blocks, sizes: list[int], wanted: list[int]) -> Blocks:
     """A vector's rows, in blocks of the `wanted` sizes."""
     checks.same_rows(name, sum(sizes), sum(wanted))
     if sizes == wanted:
-        return blocks
-    firsts = np.cumsum([0, *sizes]).tolist()
-    ends = np.cumsum([0, *wanted]).tolist()
-    join = dask.delayed(joined)
-    result = []
-    for start, stop in pairwise(ends):
-        low = min(int(np.searchsorted(firsts, start, "right")) - 1, len(blocks) - 1)
+        return held
+    firsts, join, result = np.cumsum([0, *sizes]).tolist(), dask.delayed(joined), []
+    for start, stop in pairwise(np.cumsum([0, *wanted]).tolist()):
+        low = min(int(np.searchsorted(firsts, start, "right")) - 1, len(held) - 1)
         high = max(int(np.searchsorted(firsts, stop)), low + 1)
-        result.append(
-            join(*(blocks[b][max(start - firsts[b], 0) : stop - firsts[b]] for b in range(low, high)))
-        )
+        pieces = (held[b][max(start - firsts[b], 0) : stop - firsts[b]] for b in range(low, high))
+        result.append(join(*pieces))
     return result
 
 
-def as_array(blocks: Blocks, sizes: Any, dtype: Any, width: tuple[int, ...] = ()) -> Any:
+def as_array(
+    blocks: Blocks, sizes: Sequence[float], dtype: np.dtype, width: tuple[int, ...] = ()
+) -> da.Array:
     return da.concatenate(
         [da.from_delayed(b, (size, *width), dtype) for b, size in zip(blocks, sizes, strict=True)]
     )
-
-
-def dense_rows(block: Any, rows: Array) -> Array:
-    return Design(numbers(block)).dense(rows)

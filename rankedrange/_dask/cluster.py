@@ -1,36 +1,41 @@
 """Running a function on every block. Dask schedules, spills and recovers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._support.threads import in_one_thread
 
 try:
     import dask
+    from dask.delayed import Delayed
     from distributed import futures_of, wait
 except ImportError as error:
     raise ImportError("Dask data need dask.distributed too, which comes with the 'dask' extra.") from error
 
-Blocks = Sequence[Any]  # one delayed value for each block of rows
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
-_FAN_IN = 16
+Blocks: TypeAlias = Sequence[Delayed]  # one for each block of rows
+
+_FAN_IN = 16  # answers that one task combines, so that no worker has to hold those of all blocks
 _on_pass: ContextVar[Callable[[], None] | None] = ContextVar("on_pass", default=None)
 
 
 class _Opaque:
     """Dask looks inside tuples and dataclasses for tasks. It leaves a plain object alone."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., object], options: dict[str, object]) -> None:
         self._function, self._options = function, options
         self.__name__ = getattr(function, "__name__", "block").strip("_")  # what the dashboard shows
 
-    def __call__(self, *blocks: Any) -> Any:
+    def __call__(self, *blocks: object) -> object:
         return in_one_thread(lambda: self._function(*blocks, **self._options))
 
 
-def each(function: Callable[..., Any], *columns: Blocks, **options: Any) -> list[Any]:
+def each(function: Callable[..., object], *columns: Iterable[object], **options: object) -> Blocks:
     """Lazily, `function` of each block's entries in `columns`, with the same `options`."""
     task = dask.delayed(_Opaque(function, options), pure=False)
     return [task(*blocks) for blocks in zip(*columns, strict=True)]
@@ -48,12 +53,16 @@ def gathered(blocks: Blocks) -> list[Any]:
     return list(dask.compute(*blocks))
 
 
-def reduced(blocks: Blocks, combine: Callable[..., Any] = added) -> Any:
+def tree(blocks: Blocks, combine: Callable[..., object] = added) -> Delayed:
     """Combined in a fixed tree on the workers, so that one value comes back, and always the same."""
     task = dask.delayed(combine, pure=False)
     while len(blocks) > 1:
         blocks = [task(*blocks[first : first + _FAN_IN]) for first in range(0, len(blocks), _FAN_IN)]
-    return blocks[0].compute()
+    return blocks[0]
+
+
+def reduced(blocks: Blocks, combine: Callable[..., object] = added) -> Any:
+    return tree(blocks, combine).compute()
 
 
 def held(blocks: Blocks) -> Blocks:
@@ -69,10 +78,20 @@ def held(blocks: Blocks) -> Blocks:
     return kept
 
 
+def held_together(*columns: Blocks) -> list[Blocks]:
+    """`held`, of several columns. A task that they share runs once."""
+    kept = held([block for column in columns for block in column])
+    return [kept[start:stop] for start, stop in pairwise(accumulate(map(len, columns), initial=0))]
+
+
+def lengths(blocks: Blocks) -> list[int]:
+    return gathered(each(len, blocks))
+
+
 def measured(blocks: Blocks) -> tuple[Blocks, list[int]]:
     """`held`, and their lengths."""
     kept = held(blocks)
-    return kept, gathered(each(len, kept))
+    return kept, lengths(kept)
 
 
 def count_pass() -> None:
@@ -81,12 +100,13 @@ def count_pass() -> None:
 
 
 @contextmanager
-def passes_shown(bar: Any) -> Iterator[None]:
+def passes_shown(bar: "tqdm | None") -> Iterator[None]:
     passes = 0
 
     def report() -> None:
         nonlocal passes
         passes += 1
+        assert bar is not None
         bar.set_description_str(f"DCA, pass {passes} over the data")
 
     token = _on_pass.set(None if bar is None else report)

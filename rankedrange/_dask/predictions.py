@@ -1,53 +1,93 @@
 """Lazy predictions, and measures of them that leave the rows where they are."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import dask.array as da
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._support.types import Array
+from .._support.types import Array, MatrixLike
 from . import blocks, cluster
+from .blocks import Collection, row_blocks
+from .cluster import Blocks
+from .sources import Source, feature_names
+from .table import checked_weights
+
+Finish = Callable[[Array], Array]  # from (rows, L) scores to predictions
+Errors = Callable[
+    [Array, Array], tuple[Array, Array]
+]  # from y and predictions to y, checked, and each row's error
 
 
-def _predicted(block: Any, number: int, theta: Array, finish: Callable[[Array], Array]) -> Array:
-    return finish(blocks.scores(block, number, theta))
+def _check_features(X: Collection, theta: Array) -> None:
+    feature_names(X)
+    if X.shape[1] != theta.shape[1] - 1:
+        raise ValueError(f"X has {X.shape[1]} features: the model needs {theta.shape[1] - 1}.")
 
 
-def lazy(X: Any, theta: Array, finish: Callable[[Array], Array]) -> Any:
-    """`finish` of each block's (rows, L) scores, as a Dask array."""
-    parts, d, _ = blocks.feature_blocks(X)
-    if d != theta.shape[1] - 1:
-        raise ValueError(f"X has {d} features: the model needs {theta.shape[1] - 1}.")
-    example = finish(np.zeros((1, len(theta))))
-    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
-    predicted = cluster.each(
+def _predicted(block: MatrixLike, number: int, theta: Array, finish: Finish) -> Array:
+    return finish(blocks.scores(blocks.numbers(block), number, theta))
+
+
+def _predictions(parts: Blocks, theta: Array, finish: Finish) -> Blocks:
+    return cluster.each(
         _predicted, parts, range(len(parts)), theta=np.ascontiguousarray(theta), finish=finish
     )
-    return blocks.as_array(predicted, sizes, example.dtype, example.shape[1:])
 
 
-def _moments(predicted: Array, y: Array, weights: Any, classify: bool) -> tuple[float, ...]:
-    """The weight; and that of the right rows, or else the sums of squared errors, y's mean, and y's spread."""
-    weights = np.broadcast_to(weights, y.shape)
-    if classify or not weights.any():
-        return weights.sum(), weights @ (predicted == y), 0.0, 0.0
-    mean = np.average(y, weights=weights)
-    return weights.sum(), weights @ np.square(y - predicted), mean, weights @ np.square(y - mean)
+def lazy(X: Collection, theta: Array, finish: Finish) -> da.Array:
+    """`finish` of each block's (rows, L) scores, as a Dask array."""
+    _check_features(X, theta)
+    parts, example = row_blocks(X), finish(np.zeros((1, len(theta))))
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
+    return blocks.as_array(_predictions(parts, theta, finish), sizes, example.dtype, example.shape[1:])
 
 
-def score(predicted: Any, y: Any, sample_weight: Any, classify: bool) -> float:
-    """Accuracy, or the coefficient of determination."""
-    parts, sizes = cluster.measured(blocks.vector_blocks("the predictions", predicted))
+class Moments(NamedTuple):
+    """Weighted means over some rows."""
 
-    def lined_up(name: str, values: Any) -> cluster.Blocks:
-        return blocks.aligned(name, *cluster.measured(blocks.vector_blocks(name, values)), sizes)
+    weight: float
+    error: float
+    mean: float  # of y, and
+    variance: float  # about that mean
 
-    weights = [1.0] * len(parts) if sample_weight is None else lined_up("sample_weight", sample_weight)
-    total, errors, means, spreads = np.transpose(
-        cluster.gathered(cluster.each(_moments, parts, lined_up("y", y), weights, classify=classify))
+
+def _moments(predicted: Array, y: Array, given: Array | float, number: int, errors: Errors) -> Moments:
+    weights = np.broadcast_to(checked_weights(given, number), y.shape)
+    if len(y) == 0:
+        return Moments(0, 0, 0, 0)
+    try:
+        values, wrong = errors(y, predicted)
+    except ValueError as error:
+        raise ValueError(f"In block {number}, {error}") from None
+    shares = weights / (weights.sum() or 1)
+    mean = values[0] + shares @ (values - values[0])  # exact if y is constant
+    return Moments(weights.sum(), shares @ wrong, mean, shares @ np.square(values - mean))
+
+
+def _fingerprint(block: MatrixLike) -> int:
+    return blocks.fingerprint(blocks.numbers(block))
+
+
+def moments(
+    X: Collection, y: ArrayLike, sample_weight: ArrayLike | None, theta: Array, finish: Finish, errors: Errors
+) -> Moments:
+    """The mean error of the predictions, and the mean and variance of y."""
+    _check_features(X, theta)
+    source = Source.of(X, y, sample_weight)
+    parts, numbers = source.X, range(len(source.X))
+    if not source.paired:  # then only an order that repeats can be y's, which takes a second read to see
+        parts = cluster.each(
+            blocks.unchanged, parts, numbers, cluster.gathered(cluster.each(_fingerprint, parts))
+        )
+    predicted, source = source.read_with(_predictions(parts, theta, finish))
+    columns = predicted, *source.lined_up(cluster.lengths(predicted)), numbers
+    weights, error, means, variances = np.transpose(
+        cluster.gathered(cluster.each(_moments, *columns, errors=errors))
     )
-    if classify:
-        return float(errors.sum() / total.sum())
-    spread = spreads.sum() + total @ np.square(means - np.average(means, weights=total))
-    return float(1 - errors.sum() / spread) if spread else float(errors.sum() == 0)
+    if not weights.any():
+        raise ValueError("No row has any weight: at least one is needed for a score.")
+    shares, first = weights / weights.sum(), means[weights.argmax()]
+    mean = first + shares @ (means - first)
+    return Moments(weights.sum(), shares @ error, mean, shares @ (variances + np.square(means - mean)))

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from .._losses.base import ConvexLoss, Tangents
-from .._support.types import Array
+from .._support.types import Array, Matrix
 from . import blocks
 from .selection import Threshold
 from .table import Targets, weights_of
+
+T = TypeVar("T")
 
 
 class Layout(NamedTuple):
@@ -33,15 +35,8 @@ def _with_losses(f: Array, targets: Targets, layout: Layout) -> Scored:
     return Scored(f, np.fmin(losses, np.inf, out=losses))
 
 
-def scored(
-    block: Any, number: int, fingerprint: int, targets: Targets, theta: Array, layout: Layout
-) -> Scored:
-    if blocks.fingerprint(block) != fingerprint:
-        raise ValueError(
-            f"Block {number} of X has changed since it was first read, so it no longer lines up with y. A shuffle or "
-            "a merge can order its rows differently each time: persist the frame, or write it to disk, first."
-        )
-    return _with_losses(blocks.scores(block, number, theta), targets, layout)
+def scored(X: Matrix, number: int, targets: Targets, theta: Array, layout: Layout) -> Scored:
+    return _with_losses(blocks.scores(X, number, theta), targets, layout)
 
 
 def along(start: Scored, end: Scored, targets: Targets, t: float, layout: Layout) -> Scored:
@@ -49,27 +44,27 @@ def along(start: Scored, end: Scored, targets: Targets, t: float, layout: Layout
 
 
 class Ranked:
-    """One block at one point. `aside` holds a threshold for each group."""
+    """One block at one point. There is a threshold for each group."""
 
     def __init__(
-        self, number: int, targets: Targets, at: Scored, layout: Layout, aside: list[Threshold]
+        self, number: int, targets: Targets, at: Scored, layout: Layout, thresholds: list[Threshold]
     ) -> None:
-        self.number, self.y, self._reading, self._aside = number, targets.y, layout, aside
+        self.number, self.y, self._layout, self._thresholds = number, targets.y, layout, thresholds
         (self.scores, self.losses), self.weights = at, weights_of(targets, layout.factors)
 
     @cached_property
     def loss(self) -> ConvexLoss:
-        return self._reading.loss(self.y)
+        return self._layout.loss(self.y)
 
     def groups(self) -> list[tuple[Array, Array]]:
         return [
             (self.losses, self.weights if c is None else self.weights * (self.y == c))
-            for c in self._reading.groups
+            for c in self._layout.groups
         ]
 
     @cached_property
     def trimmed(self) -> Array:
-        pairs = zip(self._aside, self.groups(), strict=True)
+        pairs = zip(self._thresholds, self.groups(), strict=True)
         return sum(
             (threshold.taken(*group, self.number) for threshold, group in pairs), np.zeros(len(self.y))
         )
@@ -98,12 +93,15 @@ class Ranked:
         tangents = self.loss.tangent(self.scores, np.flatnonzero(linearized), linearized)
         return np.where(linearized > 0, self.weights, self.weights - self.trimmed), tangents
 
+    def kept_weights(self, lam: float | None) -> Array:
+        return self.surrogate(lam)[0]
+
     def kept(self, lam: float | None) -> tuple[int, float]:
-        amounts = self.surrogate(lam)[0]
+        amounts = self.kept_weights(lam)
         return int(np.count_nonzero(amounts)), float(amounts.sum())
 
     def moved(self, at: Scored, lam: float | None) -> list[tuple[Array, Array]]:
-        return [(at.losses, self.surrogate(lam)[0])]
+        return [(at.losses, self.kept_weights(lam))]
 
     def top_sum(self, at: Scored, lam: float | None, top: Threshold | None) -> float:
         """The surrogate's top sum at another point, less its tangents."""
@@ -111,10 +109,10 @@ class Ranked:
         total = weighted_sum(at.losses, top_of(at.losses, amounts, top, self.number))
         return total if tangents is None else total - tangents.at(at.scores)
 
-    def entered(self, at: Scored, aside: list[Threshold], sliver: float) -> int:
+    def entered(self, at: Scored, thresholds: list[Threshold], sliver: float) -> int:
         """The rows of which more is set aside at another point."""
         later = Ranked(
-            self.number, Targets(self.y, self.weights), at, self._reading._replace(factors=None), aside
+            self.number, Targets(self.y, self.weights), at, self._layout._replace(factors=None), thresholds
         )
         return int(np.count_nonzero(later.trimmed > self.trimmed + sliver))
 
@@ -128,8 +126,13 @@ def weighted_sum(values: Array, amounts: Array) -> float:
 
 
 def on_ranked(
-    number: int, targets: Targets, f: Scored, *more: Any, at: tuple[Layout, list[Threshold]], run: Any
-) -> Any:
+    number: int,
+    targets: Targets,
+    f: Scored,
+    *more: object,
+    at: tuple[Layout, list[Threshold]],
+    run: Callable[..., T],
+) -> T:
     """`run` of a block's `Ranked`, and of its entries in any `more` columns."""
     with np.errstate(all="ignore"):
         return run(Ranked(number, targets, f, *at), *more)

@@ -6,7 +6,7 @@ their distinct values come back. Ties go to the lower block, and within it to th
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _tally(keys: Array, *amounts: Array) -> tuple[Array, ...]:
     return distinct, *(np.bincount(which, each, len(distinct)) for each in amounts)
 
 
-def _histograms(*block: Any, groups: Groups, brackets: list[_Bracket]) -> list[tuple[Array, ...]]:
+def _histograms(*block: object, groups: Groups, brackets: list[_Bracket]) -> list[tuple[Array, ...]]:
     found: list[tuple[Array, ...]] = []
     for bracket, group in zip(brackets, groups(*block), strict=True):
         offsets, weights = bracket.inside(*group)
@@ -80,7 +80,7 @@ def _narrowed(bracket: _Bracket, histogram: tuple[Array, ...], sliver: float) ->
     return _Bracket(low, bracket.shift, int(counts[-1 - place]), bracket.amount - above)
 
 
-def _candidates(*block: Any, groups: Groups, brackets: list[_Bracket]) -> list[tuple[Array, ...]]:
+def _candidates(*block: object, groups: Groups, brackets: list[_Bracket]) -> list[tuple[Array, ...]]:
     return [_tally(*bracket.inside(*group)) for bracket, group in zip(brackets, groups(*block), strict=True)]
 
 
@@ -96,7 +96,7 @@ def _threshold(bracket: _Bracket, candidates: Sequence[tuple[Array, ...]]) -> Th
     )
 
 
-def edges(
+def thresholds(
     groups: Groups, columns: Sequence[cluster.Blocks], amounts: Sequence[float], n: int, total: float
 ) -> list[Threshold]:
     """The threshold that takes each amount from its group. No value may be negative, and no amount 0."""

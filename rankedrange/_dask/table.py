@@ -2,18 +2,21 @@
 
 import copy
 from collections.abc import Hashable
-from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._backends.newton.smoothed import MOST_VARIABLES
+from .._data.design import Design
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Matrix, MatrixLike
 from . import blocks, cluster
+from .blocks import Collection
+from .sources import Source, feature_names
 
 _SAMPLE_ENTRIES, _SAMPLE_ROWS = 2_000_000, (5000, 50_000)
 _OF_EACH = 5  # rows of each class that are in the sample for certain
-_MOST_CLASSES = 2000  # more distinct values than Newton's method could take
 
 
 class Targets(NamedTuple):
@@ -30,26 +33,27 @@ class Sample(NamedTuple):
 
 
 def _labels(y: Array, number: int, classify: bool) -> Array:
-    """The distinct labels of a block, once it has been checked."""
+    """The distinct labels of a block, once it has been checked. One more than a fit can take is enough."""
     try:
-        return checks.present_labels("y", y)[: _MOST_CLASSES + 1] if classify else checks.finite("y", y)[:0]
+        return checks.present_labels("y", y)[: MOST_VARIABLES + 1] if classify else checks.finite("y", y)[:0]
     except ValueError as error:
         raise ValueError(f"In block {number}, {error}") from None
 
 
 def _union(*labels: Array) -> Array:
-    return np.unique(blocks.joined(*labels))[: _MOST_CLASSES + 1]
+    return np.unique(blocks.joined(*labels))[: MOST_VARIABLES + 1]
 
 
-def _targets(y: Array, weights: Any, number: int, classes: Array | None) -> Targets:
-    if np.ndim(weights):
-        weights = checks.finite(f"block {number} of sample_weight", weights)
-        if weights.min(initial=0) < 0:
-            raise ValueError(
-                f"sample_weight is {weights.min():g} in block {number}: no weight may be negative."
-            )
-    coded = y.astype(float) if classes is None else np.searchsorted(classes, y).astype(np.int16)
-    return Targets(coded, np.asarray(weights, dtype=float))
+def checked_weights(weights: Array | float, number: int) -> Array:
+    values = checks.finite(f"block {number} of sample_weight", weights)
+    if values.min(initial=0) < 0:
+        raise ValueError(f"sample_weight is {values.min():g} in block {number}: no weight may be negative.")
+    return values
+
+
+def _targets(y: Array, weights: Array | float, number: int, classes: Array | None) -> Targets:
+    coded = y.astype(float) if classes is None else checks.class_indices("y", y, classes).astype(np.int16)
+    return Targets(coded, checked_weights(weights, number))
 
 
 def weights_of(targets: Targets, factors: Array | None = None) -> Array:
@@ -57,7 +61,7 @@ def weights_of(targets: Targets, factors: Array | None = None) -> Array:
     return weights if factors is None else weights * factors[targets.y]
 
 
-def _census(targets: Targets, classes: int, factors: Array | None = None) -> tuple[Array, int, int]:
+def _class_totals(targets: Targets, classes: int, factors: Array | None = None) -> tuple[Array, int, int]:
     """The weight of each class, or of all rows; and the rows whose weight is not 0, and not whole."""
     weights = weights_of(targets, factors)
     sizes = np.bincount(targets.y, weights, classes) if classes else weights.sum(keepdims=True)
@@ -74,8 +78,9 @@ class _Scan(NamedTuple):
     extremes: list[Array]  # the rows in which some column is least or greatest
 
 
-def _scan(block: Any, number: int, names: Any, rate: float) -> _Scan:
-    design, fingerprint = blocks.design(block, number, names), blocks.fingerprint(block)
+def _scan(block: MatrixLike, number: int, names: list[object] | None, rate: float) -> _Scan:
+    X = blocks.numbers(block)
+    design, fingerprint = blocks.design(X, number, names), blocks.fingerprint(X)
     if design is None:
         return _Scan([0], [fingerprint], [np.empty(0, dtype=int)], [], [])
     rng = np.random.default_rng(number)
@@ -85,7 +90,7 @@ def _scan(block: Any, number: int, names: Any, rate: float) -> _Scan:
     )
 
 
-def _extreme_rows(X: Any) -> Array:
+def _extreme_rows(X: Matrix) -> Array:
     return np.union1d(np.ravel(X.argmin(axis=0)), np.ravel(X.argmax(axis=0)))
 
 
@@ -106,51 +111,46 @@ def _rare_rows(targets: Targets, lacking: Array) -> Array:
     return np.concatenate(found)
 
 
-def _fetched(block: Any, targets: Targets, rows: Array) -> tuple[Array, Targets]:
-    return blocks.dense_rows(block, rows), _picked(targets, rows)
+def _fetched(X: Matrix, targets: Targets, rows: Array) -> tuple[Array, Targets]:
+    return Design(X).dense(rows), _picked(targets, rows)
 
 
 class Table:
     """Its `targets` are held on the workers. X is read afresh in every pass, unless the user has persisted it."""
 
-    def __init__(self, X: Any, y: Any, weights: Any, classify: bool) -> None:
-        self.given = X, y, weights
+    def __init__(self, X: Collection, y: ArrayLike, weights: ArrayLike | None, classify: bool) -> None:
+        self.given, self.weighted = (X, y, weights), weights is not None
         self.factors: Array | None = None
-        self.X, self.d, self.names = blocks.feature_blocks(X)
-        self.numbers, self.weighted = range(len(self.X)), weights is not None
-        if y is None:
-            raise ValueError("The fit requires y to be passed, but the target y is None.")
-        labels, lengths = cluster.measured(blocks.vector_blocks("y", y))
-        if not sum(lengths):
+        names, source = feature_names(X), Source.of(X, y, weights)
+        self.numbers, self.n = range(len(source.X)), sum(cluster.lengths(source.y))
+        if not self.n:
             raise ValueError("y has no rows: at least one is needed.")
-        found = cluster.reduced(cluster.each(_labels, labels, range(len(labels)), classify=classify), _union)
+        rate = np.clip(_SAMPLE_ENTRIES // X.shape[1], *_SAMPLE_ROWS) / self.n
+        scans = cluster.each(_scan, source.X, self.numbers, names=names, rate=rate)
+        (merged,), source = source.read_with([cluster.tree(scans, _merged)])
+        scan: _Scan = merged.compute()
+        self.sizes = scan.sizes
+        self.X = cluster.each(blocks.unchanged, source.X, self.numbers, scan.fingerprints)
+
+        labels = cluster.each(_labels, source.y, range(len(source.y)), classify=classify)
+        found = cluster.reduced(labels, _union)
         self.classes = checks.class_labels("y", found)[0] if classify else None
-        rate = np.clip(_SAMPLE_ENTRIES // self.d, *_SAMPLE_ROWS) / sum(lengths)
-        self.sizes, self.fingerprints, places, drawn, extremes = cluster.reduced(
-            cluster.each(_scan, self.X, self.numbers, names=self.names, rate=rate), _merged
-        )
-        self.n, labels = sum(self.sizes), blocks.aligned("y", labels, lengths, self.sizes)
-        targets = cluster.each(_targets, labels, self._weights(weights), self.numbers, classes=self.classes)
+        if len(found) > MOST_VARIABLES:
+            raise ValueError(f"y has more than {MOST_VARIABLES:,} classes, too many for a fit to Dask data.")
+        self.class_count = len(found) if classify else 0
+        targets = cluster.each(_targets, *source.lined_up(self.sizes), self.numbers, classes=self.classes)
         self.targets = cluster.held(targets)
         self._count()
-        self.sample = self._sample(np.vstack(drawn), places, extremes[0])
-
-    def _weights(self, weights: Any) -> cluster.Blocks:
-        if weights is None or isinstance(weights, Real):
-            return [1.0 if weights is None else checks.number("sample_weight", weights)] * len(self.X)
-        return blocks.aligned(
-            "sample_weight", *cluster.measured(blocks.vector_blocks("sample_weight", weights)), self.sizes
-        )
+        self.sample = self._sample(np.vstack(scan.drawn), scan.places, scan.extremes[0])
 
     def _count(self) -> None:
-        count = 0 if self.classes is None else len(self.classes)
-        self.class_sizes, self.counted, broken = cluster.reduced(
-            cluster.each(_census, self.targets, classes=count, factors=self.factors)
+        self.class_sizes, self.counted, fractional = cluster.reduced(
+            cluster.each(_class_totals, self.targets, classes=self.class_count, factors=self.factors)
         )
-        self.total, self.whole = float(self.class_sizes.sum()), not broken
+        self.total, self.whole = float(self.class_sizes.sum()), not fractional
         if not self.total:
             raise ValueError("sample_weight holds only zeros: at least one weight must be non-zero.")
-        if count:
+        if self.class_count:
             checks.two_classes_weighted(self.class_sizes)
 
     def _sample(self, X: Array, places: list[Array], extremes: Array) -> Sample:

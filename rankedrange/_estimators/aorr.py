@@ -13,7 +13,7 @@ from .._losses import catalogue
 from .._losses.user import MarginLoss, ResidualLoss
 from .._problems.aorr import AoRRProblem
 from .._support.types import Array, Limit, MatrixLike, Seed
-from .base import Classifier, Init, LinearEstimator, SingleFit
+from .base import Classifier, Init, LinearEstimator, SingleFit, best_classes
 from .distributed import TakesDask
 from .inputs import Rows
 from .weights import ClassWeight
@@ -25,10 +25,6 @@ def _is_logistic(estimator: BaseEstimator) -> bool:
 
 def _decisions(scores: Array) -> Array:
     return scores[:, 0] if scores.shape[1] == 1 else scores
-
-
-def _classes(classes: Array, scores: Array) -> Array:
-    return classes[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)]
 
 
 def _log_chances(scores: Array) -> Array:
@@ -45,7 +41,7 @@ class Predictions(Classifier, LinearEstimator):
     def predict(self, X: MatrixLike) -> Array:
         """The class with the highest score."""
         check_is_fitted(self)
-        return self._predicted(X, partial(_classes, self.classes_))
+        return self._predicted(X, partial(best_classes, self.classes_))
 
     @available_if(_is_logistic)
     def predict_log_proba(self, X: MatrixLike) -> Array:

@@ -38,6 +38,11 @@ class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
     """Caught by a filter for either package's `ConvergenceWarning`."""
 
 
+def best_classes(classes: Array, scores: Array) -> Array:
+    """From (n, L) scores, or from (n, 1) for two classes."""
+    return classes[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)]
+
+
 class Classifier(ClassifierMixin):
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy. y may have any form that `fit` takes."""

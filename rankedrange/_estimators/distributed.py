@@ -1,16 +1,30 @@
 """What lets an estimator take Dask arrays and frames. It leaves everything else to the classes after it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
 from .._support import checks
 from .._support.types import Array, Matrix, MatrixLike
-from .base import LinearEstimator
-from .inputs import Rows, column_names
+from . import inputs
+from .base import LinearEstimator, best_classes
+from .inputs import Rows
+
+
+def _mistakes(y: Array, predicted: Array) -> tuple[Array, Array]:
+    labels = inputs.labels(BaseEstimator(), y)
+    unique_labels(labels, predicted)  # refuses words against numbers
+    return np.zeros(len(y)), labels != predicted
+
+
+def _squared_errors(y: Array, predicted: Array) -> tuple[Array, Array]:
+    values = checks.finite("y", y)
+    return values, np.square(values - predicted)
 
 
 class TakesDask(LinearEstimator):
@@ -23,7 +37,7 @@ class TakesDask(LinearEstimator):
             )
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = np.shape(X)[-1]
-        if (names := column_names(X)) and all(isinstance(name, str) for name in names):
+        if (names := inputs.column_names(X)) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         return X
 
@@ -34,25 +48,34 @@ class TakesDask(LinearEstimator):
 
         return Rows(X, Table(X, y, weights, is_classifier(self)))
 
+    def _theta_for(self, X: MatrixLike) -> Array:
+        """The coefficients, with the intercepts last, once X's columns have been checked."""
+        check_is_fitted(self)
+        names, given = list(getattr(self, "feature_names_in_", ())), inputs.column_names(X)
+        if names and given and given != names:
+            raise ValueError(f"X has the columns {given}: they must be those of the fit, {names}.")
+        return np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])
+
     def _predicted(self, X: MatrixLike, finish: Callable[[Array], Array]) -> Array:
         if not checks.is_dask(X):
             return super()._predicted(X, finish)
         from .._dask.predictions import lazy
 
-        check_is_fitted(self)
-        names, given = list(getattr(self, "feature_names_in_", ())), column_names(X)
-        if names and given and given != names:
-            raise ValueError(f"X has the columns {given}: they must be those of the fit, {names}.")
-        return lazy(X, np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)]), finish)
+        return lazy(X, self._theta_for(X), finish)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """A classifier's accuracy, or a regressor's coefficient of determination."""
         if not checks.is_dask(X):
             checks.in_memory("y", y)
             return super().score(X, y, sample_weight)
-        from .._dask.predictions import score
+        from .._dask.predictions import moments
 
-        return score(self.predict(X), y, sample_weight, is_classifier(self))
+        theta = self._theta_for(X)
+        if is_classifier(self):
+            top_class = partial(best_classes, self.classes_)
+            return float(1 - moments(X, y, sample_weight, theta, top_class, _mistakes).error)
+        found = moments(X, y, sample_weight, theta, np.ravel, _squared_errors)
+        return float(1 - found.error / found.variance) if found.variance else float(found.error == 0)
 
     def __getstate__(self) -> dict[str, object]:
         """Lazy vectors are left out, as they are from `result_`, which says so."""
