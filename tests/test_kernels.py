@@ -8,7 +8,7 @@ from helpers import binary
 
 import rankedrange as rr
 from rankedrange._backends.sgd import kernel, preconditioner
-from rankedrange._backends.sgd.stage import Stage, shuffle_runs
+from rankedrange._backends.sgd.steps import Stage, shuffle_runs
 from rankedrange._data.design import Design
 from rankedrange._losses.labels import Binary, Pairs, RivalHinge, Softmax
 from rankedrange._losses.margin import Hinge, Logistic, SquaredHinge

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import rankedrange as rr
 from rankedrange._backends.newton import system
-from rankedrange._backends.newton.bound import lower_bound
+from rankedrange._backends.newton.dual import lower_bound
 from rankedrange._backends.newton.smoothed import smoothed
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")

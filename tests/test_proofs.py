@@ -32,9 +32,8 @@ def test_only_a_bound_earns_the_word_reached(data, loss, backend):
     result = rr.solve(rr.AoRRProblem(X, y, 80, 0, loss, 1e-3), backend)
     best = convex_optimum(X, y, 80, loss, 1e-3)
     if backend == "sgd":
-        assert (
-            np.isnan(result.gap) and "Reached" not in result.message and "No bound is known" in result.message
-        )
+        assert best * (1 - 1e-3) <= result.lower_bound <= best * (1 + 1e-8) and result.gap <= 1e-3
+        assert ("Reached" in result.message) == (result.gap <= 1e-5)
         return
     assert best * (1 - 1e-6) <= result.lower_bound <= best * (1 + 1e-8) and result.gap < 1e-6
     assert "Reached the minimum" in result.message

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,19 @@ from .._problems.objective import Evaluation, Objective, Subproblem
 from .._support import checks
 from .._support.columns import Columnar
 from .._support.types import Array
+
+DEFAULT_GAP = 1e-2  # what is proved unless the user sets a tol
+
+
+class Tolerance(NamedTuple):
+    """A built-in backend stops once it has proved `gap`, if that is below `gain` or its steps gain less than that."""
+
+    gain: float
+    gap: float
+
+    def is_met(self, value: float, bound: float, last_gain: float) -> bool:
+        wanted = self.gain if last_gain > self.gain * value else self.gap
+        return value - bound <= wanted * value
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +161,11 @@ class Backend(ABC):
         """If so a stall is mended, and otherwise it is reported."""
         return False
 
+    @property
+    def gives_way(self) -> bool:
+        """Whether its failure only means that another backend would be quicker."""
+        return False
+
     def stall_report(self, values: str) -> str:
         return f"{self.name} stalled {values}"
 
@@ -181,13 +199,16 @@ class BuiltIn(Backend):
                 f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."
             )
         self.check_objective(subproblem.objective)
-        tol = self.default_tol(subproblem.objective) if tol is None else checks.number("tol", tol)
+        gain = self.default_tol(subproblem.objective) if tol is None else checks.number("tol", tol)
+        gap = subproblem.descent.gap or (gain if tol else min(max(self.accuracy, gain), DEFAULT_GAP))
         began = time.perf_counter()
         with subproblem.objective.solving():
-            found = self._minimize(subproblem, tol, checks.generator(random_state))
+            found = self._minimize(
+                subproblem, Tolerance(gain, max(gain, gap)), checks.generator(random_state)
+            )
         if subproblem.objective.makes_zeros and found.failure is None:
             sparse = subproblem.sparsified(
-                subproblem.objective.pack(found.coef, found.intercept), self._zeros_cost * tol * found.value
+                subproblem.objective.pack(found.coef, found.intercept), self._zeros_cost * gain * found.value
             )
             coef, intercept = subproblem.objective.unpack(sparse.theta)
             found = replace(
@@ -200,4 +221,4 @@ class BuiltIn(Backend):
         return replace(found, seconds=time.perf_counter() - began)
 
     @abstractmethod
-    def _minimize(self, subproblem: Any, tol: float, rng: np.random.Generator) -> Solution: ...
+    def _minimize(self, subproblem: Any, tolerance: Tolerance, rng: np.random.Generator) -> Solution: ...

@@ -71,3 +71,14 @@ def fastest(objective: Objective) -> Backend:
     if _is_smooth_tagging(objective):
         return LBFGS()
     return Newton() if newton_is_cheap(objective) else SGD()
+
+
+def prover_for(objective: Objective, backend: Backend) -> Backend | None:
+    """The backend that is surest to prove a subproblem that `backend` has left unproved."""
+    if objective.default_backend:
+        prover = BY_NAME[objective.default_backend]()
+    elif Newton.takes(objective):
+        prover = Newton()
+    else:
+        prover = Exact() if objective.conic_size <= 200_000 else SGD()
+    return None if backend.self_tuning and prover.name == backend.name else prover

@@ -9,7 +9,7 @@ import numpy as np
 from .._problems.objective import Evaluation, Model, Objective, Subproblem
 from .._support import checks
 from . import conic
-from .base import BuiltIn, Solution, solution_at
+from .base import BuiltIn, Solution, Tolerance, solution_at
 from .newton import Newton
 
 _SHORT = {"max_step_fraction": 0.8}
@@ -81,9 +81,10 @@ class Exact(BuiltIn):
             for turn, options in enumerate(_OPTIONS.get(solver, [{}])):
                 yield conic.attempt(model.program, solver, options, rescale=turn == 0)
 
-    def _minimize(self, subproblem: Subproblem, tol: float, rng: np.random.Generator) -> Solution:
+    def _minimize(self, subproblem: Subproblem, tolerance: Tolerance, rng: np.random.Generator) -> Solution:
         import cvxpy as cp
 
+        tol = tolerance.gain
         best, model = subproblem.evaluate(subproblem.first), subproblem.model()
         work, reports, answered = 0, {}, False
         for solver, status, iterations, claimed, bound in self.attempts(model):

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from .._support import checks, memory
 from .._support.threads import map_blocks, serial_blas
-from .._support.types import Array
-from . import kernels
+from .._support.types import Array, Matrix
+from . import kernels, passes
 
 _BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
 _MANY_SCORES = 16  # from which a sparse row's scores are made together
@@ -129,6 +129,7 @@ class Design:
 
     def scores(self, theta: Array) -> Array:
         """(n, L) scores in float64, whatever the matrix's precision."""
+        passes.read(self.n)
         out, arrays = np.empty((self.n, len(theta))), self.arrays
 
         def task(block: slice) -> None:
@@ -162,6 +163,7 @@ class Design:
             raise checks.NotFinite(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
 
     def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
+        passes.read(len(rows))
         arrays = self.arrays
 
         def task(block: slice) -> Array:
@@ -172,8 +174,13 @@ class Design:
         parts = map_blocks(task, len(rows), self.row_size * shape[0], 20 * shape[0] * shape[1])
         return sum(parts, start=next(parts))
 
-    def combine(self, rows: Array, weights: Array) -> Array:
+    def combine(self, rows: Array, weights: Matrix) -> Array:
         """The (L, d + 1) gradient in theta, given the gradient in the scores of `rows`."""
+        if not isinstance(weights, np.ndarray):
+            entries = weights.tocoo()
+            return self.combine_entries(
+                rows[entries.row], entries.col.astype(np.int64), entries.data, weights.shape[1]
+            )
         # A zero costs the kernel nothing, unless BLAS is in single precision and so needs no copy.
         scores = (
             weights.shape[1]
@@ -192,6 +199,7 @@ class Design:
     def add_to(self, gradient: Array, weights: Array) -> None:
         """`combine` of all rows, added to a Fortran-ordered array. It suits weights that are seldom 0."""
         if self._suits_products(len(gradient)):
+            passes.read(self.n)
             self._transposed.add_product(weights, gradient.T[:-1])
             gradient[:, -1] += weights.sum(axis=0)
         else:
@@ -199,11 +207,13 @@ class Design:
 
     def combine_entries(self, rows: Array, labels: Array, weights: Array, width: int) -> Array:
         """`combine`, for weights that are given one by one with their rows and labels."""
+        passes.read(min(len(rows), self.n))
         out = np.zeros((width, self.d + 1))
         kernels.add_entries(*self.arrays, self.places(rows), labels, weights, out)
         return out
 
     def _product(self, rows: Array, weights: Array) -> Array:
+        passes.read(len(rows))
         in_order = np.array_equal(rows, np.arange(len(rows)))  # so that slices will do, which copy nothing
 
         def task(block: slice) -> Array:
@@ -219,8 +229,21 @@ class Design:
         """The weighted column sums of `rows`, and those of their squares."""
         return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
 
+    def squared_lengths(self, centre: Array) -> Array:
+        """Of each row less `centre`. A sparse row's zeros are left out."""
+        passes.read(self.n)
+        out, arrays = np.empty(self.n), self.arrays
+
+        def task(block: slice) -> None:
+            kernels.row_lengths(*arrays, self.places(block), centre, out[block])
+
+        list(map_blocks(task, self.n, self.row_size))
+        return out
+
     def densities(self) -> Array:
         """The share of the rows in which each column is not 0."""
+        if self.sparse and self._places is None:
+            return np.bincount(self.matrix.indices, self.matrix.data != 0, self.d) / self.n
         parts = np.array_split(np.arange(self.n), int(self.n * self.row_size / (10 * _CACHED)) + 1)
         return sum((self.take(part) != 0).sum(axis=0) for part in parts) / self.n
 

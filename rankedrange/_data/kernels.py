@@ -140,3 +140,19 @@ def add_moments(data: Array, indices: Any, indptr: Any, rows: Array, weights: Ar
             j = p - uint64(start) if indices is None else uint64(indices[p])
             out[0, j] += weights[r] * data[p]
             out[1, j] += weights[r] * data[p] * data[p]
+
+
+@compiled
+def row_lengths(data: Array, indices: Any, indptr: Any, rows: Array, centre: Array, out: Array) -> None:
+    """out[r] = the sum over the entries that row rows[r] stores of (entry - centre)^2."""
+    d = len(centre)
+    for r in range(len(rows)):
+        if indptr is None:
+            start, stop = rows[r] * d, (rows[r] + 1) * d
+        else:
+            start, stop = indptr[rows[r]], indptr[rows[r] + 1]
+        total = 0.0
+        for p in range(uint64(start), uint64(stop)):
+            j = p - uint64(start) if indices is None else uint64(indices[p])
+            total += (data[p] - centre[j]) ** 2
+        out[r] = total

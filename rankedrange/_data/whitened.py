@@ -7,6 +7,7 @@ import numpy as np
 
 from .._support.threads import map_blocks
 from .._support.types import Array
+from . import passes
 from .design import Design
 from .whitening import Whitening
 
@@ -40,12 +41,16 @@ class Whitened:
 
     def scores(self, V: Array) -> Array:
         """Z V'."""
-        return self.design.scores(self.whitening.theta(V)) if self._copy is None else self._copy @ V.T
+        if self._copy is None:
+            return self.design.scores(self.whitening.theta(V))
+        passes.read(self.design.n)
+        return self._copy @ V.T
 
     def combine(self, slopes: Array) -> Array:
         """slopes' Z."""
         if self._copy is None:
             return self.whitening.gradient(self.design.combine(self._rows, slopes))
+        passes.read(self.design.n)
         return slopes.T @ self._copy
 
     def squares(self, weights: Array) -> Array:
@@ -73,6 +78,7 @@ class Whitened:
 
     def gram(self, form: Callable[[Array, slice], Array], scores: int) -> Array:
         """The sum over blocks of `form(block of Z, its rows)`, which has a block for each pair of scores."""
+        passes.read(self.design.n)
         if self._copy is not None:
             return form(self._copy, slice(None))
         design, whitening = self.design, self.whitening

@@ -164,6 +164,10 @@ class Whitening:
         centre, root = decorrelate(design, weights, ridge, fit_intercept)
         return cls(centre, root.matrix, fit_intercept, root.stable)
 
+    @classmethod
+    def identity(cls, d: int, fit_intercept: bool) -> "Whitening":
+        return cls(np.zeros(d), np.ones(d), fit_intercept)
+
     @property
     def is_diagonal(self) -> bool:
         return self.root.ndim == 1

@@ -342,6 +342,15 @@ class LinearSubproblem(Subproblem):
             return self.objective.zeros()
         return self.objective.design.combine(self.tangents.rows, self.tangents.slopes)
 
+    @property
+    def has_linear_term(self) -> bool:
+        return self.tangents is not None
+
+    def tangents_at(self, theta: Array) -> float:
+        return (
+            0.0 if self.tangents is None else self.tangents.offset + float(np.vdot(self.linear_term, theta))
+        )
+
     def _evaluate(self, theta: Array) -> Evaluation:
         at_anchor, same_loss = theta is self.anchor.theta, self.loss is self.objective.loss
         scores = self.anchor.scores if at_anchor else self.objective.scores(theta)

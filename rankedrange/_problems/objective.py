@@ -18,6 +18,7 @@ from .._support.threads import serial_blas
 from .._support.types import Array
 
 SURROGATES = ("trim", "linearize")
+_SUM_ROUNDING = 1e-14  # of F: the error in adding up the losses, or the cuts of a bound
 Observer = Callable[[Array], None]
 State = TypeVar("State")
 
@@ -73,15 +74,16 @@ class Descent:
 
     # A backend may return once it has most of the gain, since the rows will be re-ranked.
     partial: bool = False
+    gap: float | None = None  # a proof of this is enough, once a backend's steps gain less than its tol
     observe: Observer | None = None  # wants to see the inner iterates
     memory: dict[str, Any] = field(default_factory=dict)  # for a user's backend
-    _states: dict[type, object] = field(default_factory=dict)
+    _states: dict[tuple[type, str], object] = field(default_factory=dict)
 
-    def state(self, kind: type[State], make: Callable[[], State]) -> State:
-        """What a built-in backend keeps from one subproblem to the next. It is made on first use."""
-        known = self._states.get(kind)
+    def state(self, kind: type[State], make: Callable[[], State], settings: object = None) -> State:
+        """What a built-in backend with these `settings` keeps from one subproblem to the next, made on first use."""
+        known = self._states.get((kind, repr(settings)))
         if not isinstance(known, kind):
-            known = self._states[kind] = make()
+            known = self._states[kind, repr(settings)] = make()
         return known
 
 
@@ -198,13 +200,17 @@ class Subproblem(ABC):
             theta = self.objective.canonical(theta)
         if self._lowest is not None and np.array_equal(theta, self._lowest.theta):
             return self._lowest
-        with np.errstate(all="ignore"):
-            found = self._evaluate(theta)
-        if not (np.isfinite(found.value) and np.isfinite(theta).all()):
-            return found._replace(value=np.inf)
+        found = self.peek(theta)
         if self._lowest is None or found.value < self._lowest.value:
             self._lowest = found
         return found
+
+    def peek(self, theta: Array) -> Evaluation:
+        """`evaluate`, without remembering."""
+        with np.errstate(all="ignore"):
+            found = self._evaluate(theta)
+        is_finite = np.isfinite(found.value) and np.isfinite(theta).all()
+        return found if is_finite else found._replace(value=np.inf)
 
     @abstractmethod
     def _evaluate(self, theta: Array) -> Evaluation: ...
@@ -295,11 +301,15 @@ class Objective(ABC):
         return 0.0
 
     def gap(self, point: Point, bound: float) -> float:
-        """The share of F that lies above a lower bound, rounding aside. NaN if there is none and F is not 0."""
-        noise = self.rounding(point.theta, point.scores)
-        if point.objective <= max(self.floor, bound) + noise:
+        """The share of F that may lie above the minimum, given a lower bound on that. NaN if there is none.
+
+        It is never below what rounding can do to F, unless F itself is 0 up to rounding.
+        """
+        value, noise = point.objective, self.rounding(point.theta, point.scores)
+        if value <= self.floor + noise or max(abs(value), value - bound) <= noise:
             return 0.0
-        return (point.objective - bound - noise) / (abs(point.objective) or 1) if bound > -np.inf else np.nan
+        noise = max(noise, _SUM_ROUNDING * abs(value))
+        return (max(value - bound, 0) + noise) / (abs(value) or 1) if bound > -np.inf else np.nan
 
     def thresholds(self, point: Point) -> tuple[Any, Any]:
         """lam and lam_hat, as a result reports them."""

@@ -33,7 +33,9 @@ def checked(subproblem: Subproblem, answer: Any, tol: float, monotone: bool) -> 
     if np.array_equal(theta, anchor.theta):
         return replace(answer, value=anchor.objective), anchor
     found = subproblem.evaluate(theta)
-    if found.value == np.inf or (monotone and found.value > anchor.objective + slack):
+    point = objective.point(found.theta, found.scores) if found.value < np.inf else None
+    if point is None or (monotone and point.objective > anchor.objective + slack):
         values = f"the surrogate is {found.value:.6g} there, and {anchor.objective:.6g} at the start"
         return refused(answer.failure or f"it returned a worse point: {values}")
-    return replace(answer, value=found.value), objective.point(found.theta, found.scores)
+    # A backend that ranks the rows afresh on its way may lower F and yet raise the surrogate.
+    return replace(answer, value=min(found.value, anchor.objective) if monotone else found.value), point

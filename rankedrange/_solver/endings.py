@@ -11,7 +11,6 @@ from .loop import Ending, Rules
 
 COLLAPSE_TOLERANCE = 1e-5
 _PROVED = 1e-6  # the gap that earns the word "reached", unless the user's tol is looser
-_DOUBTFUL = 1e-2  # a backend that bounds its answers, and leaves a wider gap than this, is in trouble
 
 # What the remedies are called in `solve`. An estimator has its own words for some.
 WORDS = {
@@ -103,13 +102,29 @@ def _stopping_test(objective: Objective, ending: Ending, gap: float, tol: float)
         source = (
             "a dual point" if ending.proof is None else ending.proof.bound_source or "the backend's bound"
         )
-        evidence = f"{source} proves a gap of at most {gap:.1e}" if gap else "no gap is left beyond rounding"
+        evidence = f"{source} proves a gap of at most {gap:.1e}" if gap else "F is 0 up to rounding"
         if objective.convex:
             return f"Reached the minimum of this convex problem: {evidence}."
         return f"Reached a critical point, which need not be the global minimum: {evidence}."
-    if np.isnan(gap):
-        return f"Stopped once steps gained less than tol={tol:.2g} of F. No bound is known; rr.verify can find one."
-    return f"Stopped once steps gained less than tol={tol:.2g} of F. The gap is proven only to be below {gap:.1e}."
+    proof = "" if np.isnan(gap) else f" One more subproblem is proven to gain at most {gap:.1e} of it."
+    return f"Stopped once steps gained less than tol={tol:.2g} of F.{proof}"
+
+
+def _unproved_warning(
+    objective: Objective, point: Point, gap: float, wanted: float, words: Mapping[str, str]
+) -> RankedRangeWarning:
+    if objective.gap(point, point.objective) > wanted / 2:
+        cause = (
+            "Rounding in the scores allows no finer proof: centre the targets and the features, or raise tol."
+        )
+    elif not gap < 1 and getattr(objective.problem, "alpha", None) == 0:
+        cause = (
+            f"No lower bound was found, and without a penalty there may be none: use {words['alpha']} > 0."
+        )
+    else:
+        cause = "Raise tol or the penalty, or try another backend."
+    found = "no gap is proven" if np.isnan(gap) else f"the gap is proven only to be below {gap:.1e}"
+    return ConvergenceWarning(f"The answer is unproved and may be too high: {found}, not {wanted:g}. {cause}")
 
 
 def judge(
@@ -140,10 +155,8 @@ def judge(
     gap = objective.gap(point, bound)
     if status == "converged" and not message:
         message = _stopping_test(objective, ending, gap, rules.tol)
-        if gap > max(_DOUBTFUL, rules.tol):
-            notes.append(
-                ConvergenceWarning("The answer is unproved and may be too high: try another backend.")
-            )
+        if not gap <= rules.gap:
+            notes.append(_unproved_warning(objective, point, gap, rules.gap, words))
     notes += _model_warnings(objective, point, status == "collapsed", words)
     text = " ".join([message, *map(str, notes)]).strip()
     return Verdict(

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.base import Backend, Solution, Trace
+from .._backends.base import DEFAULT_GAP, Backend, Solution, Trace
 from .._problems.objective import Descent, Objective, Observer, Point, Subproblem
 from .answers import checked
 
+_LAST_GAINS = 10  # a subproblem's whole gain, as a multiple of that of a backend's last stage
 _MOST_CALLS = 1000  # on one subproblem
 _LONGEST = 1024  # the furthest extrapolation, in DCA steps
 
@@ -24,6 +25,15 @@ class Rules(NamedTuple):
     extrapolate: bool = True
     inner_tol: float | None = None
     monotone: bool = True
+    gap: float = DEFAULT_GAP  # a run that cannot prove this gap says so
+
+    def resolution(self, backend: Backend) -> float:
+        """How far short of its last subproblem's minimum a run may stop, given that `tol` bounds only its last gain."""
+        return max(backend.accuracy, _LAST_GAINS * self.tol)
+
+    def aim(self, backend: Backend) -> float:
+        """The gap that a backend works for."""
+        return min(self.gap, self.resolution(backend))
 
 
 class Ending(NamedTuple):
@@ -75,7 +85,9 @@ def descend(
     watch: Watcher | None = None,
     observe: Observer | None = None,
 ) -> Ending:
-    descent, proof = Descent(partial=not objective.convex and rules.inner_tol is None, observe=observe), None
+    descent, proof = Descent(observe=observe), None
+    if rules.inner_tol is None:
+        descent.partial, descent.gap = not objective.convex, rules.aim(backend)
     for _ in range(rules.max_iter):
         before, subproblem = point, objective.subproblem(point, rules.surrogate, descent)
         inner, found = _solved(subproblem, backend, rules, rng)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._backends.base import Backend
+from .._backends.base import DEFAULT_GAP, Backend
 from .._backends.choice import BY_NAME, exact_or_sgd, fastest
 from .._problems.objective import SURROGATES, Objective
 from .._support import checks
@@ -74,4 +74,12 @@ class Options:
 
     def rules(self, objective: Objective, backend: Backend) -> Rules:
         tol = backend.default_tol(objective) if self.tol is None else float(self.tol)
-        return Rules(tol, self.max_iter, self.surrogate, self.extrapolate, self.inner_tol, self.monotone)
+        return Rules(
+            tol,
+            self.max_iter,
+            self.surrogate,
+            self.extrapolate,
+            self.inner_tol,
+            self.monotone,
+            self.tol or DEFAULT_GAP,
+        )

@@ -136,7 +136,7 @@ class Result:
     set_aside : ndarray of bool, shape (n,)
         The m rows that count as outliers. For Dask data, this and `losses` are lazy Dask arrays.
     status : {"converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved"}
-        "converged" means that steps no longer gain; `gap` says what is proven.
+        "converged" without a warning means a `gap` of at most `tol`, or by default 1%.
         Only `theory.global_minimum` ends "unproved".
     message : str
         What happened, and what to try next.
@@ -149,7 +149,7 @@ class Result:
     validation_score : float or None
         Set when the model was chosen on validation data.
     gap : float
-        Proven: one more subproblem gains at most this share of F, rounding aside. NaN without a proof.
+        Proven: one more subproblem gains at most this share of F. NaN without a proof.
     lower_bound : float
         Proven: no model has a lower F. Known for convex problems, and from `theory.global_minimum`; else -inf.
     iterates : Iterates or None

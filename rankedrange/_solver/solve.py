@@ -12,11 +12,13 @@ from .._backends.base import Backend
 from .._backends.exact import Exact
 from .._problems.base import Problem, check_problem
 from .._problems.expressions import CustomObjective
+from .._problems.objective import Objective, Observer, Point
 from .._support import checks
+from .._support.types import Array
 from .._support.warnings import RankedRangeWarning
 from . import endings
-from .audit import audited
-from .loop import Ending, descend
+from .certify import certified
+from .loop import Ending, Rules, descend
 from .options import Options
 from .record import Recorder
 from .result import Result, Step
@@ -44,6 +46,23 @@ def _starts(
     if objective.sample is not objective:
         return sampled_starts(objective.sample, plan, rng, best_iterate)
     return linear_starts(objective, plan, rng, best_iterate)
+
+
+def _descend_to_proof(
+    objective: Objective,
+    theta: Array,
+    backend: Backend,
+    rules: Rules,
+    rng: np.random.Generator,
+    record: Recorder,
+    observe: Observer | None,
+) -> tuple[Ending, str]:
+    def resume(point: Point, other: Backend) -> Ending | None:
+        left = rules._replace(max_iter=rules.max_iter - record.steps)
+        return descend(objective, point, other, left, rng, record, observe) if left.max_iter else None
+
+    ending = descend(objective, record.start(theta), backend, rules, rng, record, observe)
+    return certified(objective, ending, backend, rules, rng, resume)
 
 
 def _progress_bar(verbose: bool) -> Any:
@@ -96,8 +115,7 @@ def quiet_solve(
         for name, theta in _starts(objective, plan, backend, rng, best_iterate):
             rng.bit_generator.state = seed  # so that no descent depends on how many starts there were
             record = Recorder(objective, began, options.callback, best_iterate, bar, options.keep_iterates)
-            ending = descend(objective, record.start(theta), backend, rules, rng, record, best_iterate)
-            ending, remark = audited(objective, ending, backend, rules, rng, record, best_iterate)
+            ending, remark = _descend_to_proof(objective, theta, backend, rules, rng, record, best_iterate)
             if best is None or objective.sort_key(ending.point) < objective.sort_key(best.ending.point):
                 best = _Run(name, ending, record, remark)
             if ending.status == "stopped":
@@ -168,8 +186,8 @@ def solve(
     extrapolate : bool
         Double each step while F falls. False gives plain DCA.
     tol : float, optional
-        Stop once a step gains less than this share of F. By default 1e-7 for the exact backend, 1e-8
-        for Newton, and for SGD from 1e-5 on small problems to 5e-3 on the largest.
+        The gap to prove: go on until one more subproblem can gain at most this share of F, or else warn. By
+        default the steps go on while they gain, down to 1e-8 of F for Newton, and a gap of at most 1% is proved.
     max_iter : int
         The most outer steps.
     validation : (X, y) or (X, y, weights), optional

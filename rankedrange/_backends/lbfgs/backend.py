@@ -9,7 +9,7 @@ from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Objective
 from ..._support import checks
 from ..._support.types import Array
-from ..base import BuiltIn, Solution, solution_at
+from ..base import BuiltIn, Solution, Tolerance, solution_at
 from .minimizer import Minimizer, minimizer_for
 
 _PARTIAL = 12  # passes, after which the labels are ranked again
@@ -57,7 +57,10 @@ class LBFGS(BuiltIn):
     def default_tol(self, objective: Objective) -> float:
         return float(np.clip(self.require_linear(objective).pass_work * _TOL_PER_WORK, *_TOLS))
 
-    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+    def _minimize(
+        self, subproblem: LinearSubproblem, tolerance: Tolerance, rng: np.random.Generator
+    ) -> Solution:
+        tol = tolerance.gain
         objective, descent, top = subproblem.objective, subproblem.descent, subproblem.top
         minimizer = descent.state(Minimizer, lambda: minimizer_for(objective))
         fixed = subproblem.weights / subproblem.divisor

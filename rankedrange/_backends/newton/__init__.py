@@ -4,7 +4,7 @@ backend    the user's settings
 path       damped steps, while the smoothing is taken away
 smoothed   the smoothed subproblem, and its derivatives at a point
 system     solving for a step
-bound      the dual point that a step predicts, and the lower bound that it proves
+dual       the cuts that a step predicts, for the dual bound
 """
 
 from .backend import Newton

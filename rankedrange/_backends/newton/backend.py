@@ -8,7 +8,7 @@ import numpy as np
 from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation, Objective
 from ..._support import checks
-from ..base import BuiltIn, Solution
+from ..base import BuiltIn, Solution, Tolerance
 from . import path
 from .smoothed import is_factored
 
@@ -73,7 +73,10 @@ class Newton(BuiltIn):
         with subproblem.objective.limited_blas(), np.errstate(all="ignore"):
             return path.minimize(subproblem, start, scale, tol, self.max_steps)
 
-    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+    def _minimize(
+        self, subproblem: LinearSubproblem, tolerance: Tolerance, rng: np.random.Generator
+    ) -> Solution:
+        tol = tolerance.gain
         start, last = subproblem.evaluate(subproblem.first), subproblem.descent.state(_LastGain, _LastGain)
         found = self.solve_from(subproblem, start, tol, min(last.gain, start.value))
         last.gain = max(start.value - found.value, _LEAST_SCALE * found.value)

@@ -7,8 +7,9 @@ import numpy as np
 from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..base import Solution, solution_at
+from ..bound import SOURCE
 from . import system
-from .bound import lower_bound
+from .dual import lower_bound
 from .smoothed import State, Step, smoothed
 
 _FIRST_MU = 0.3  # of the mean loss: wide enough that the first steps see no kink
@@ -42,7 +43,7 @@ def minimize(
             break
     bound = min(max(leg.bound, 0.0), best.value)  # no loss is negative
     proved = best.value - bound <= tol * best.value + noise
-    proof = {"lower_bound": bound, "bound_source": "our own dual point"}
+    proof = {"lower_bound": bound, "bound_source": SOURCE}
     return solution_at(subproblem, best, work=steps, settled=True if proved else None, **proof)
 
 

@@ -6,15 +6,17 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ..._problems.linear import LinearSubproblem
+from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Objective
 from ..._support import checks
-from ..base import BuiltIn, Solution
-from . import control, labels
-from .adaptive import Adaptive
+from ..base import BuiltIn, Solution, Tolerance
+from . import coordinate, labels
+from .adaptive import MiniBatches
 from .published import published
-from .run import Run
+from .run import Run, Settings
 from .scheduled import scheduled
+from .stages import Method, Stages
+from .tracing import Tracer
 
 _SCHEDULES: dict[str, Callable[[int], float]] = {
     "constant": lambda epoch: 1.0,
@@ -52,8 +54,7 @@ class SGD(BuiltIn):
     variance_reduction : bool
         False gives plain stochastic subgradient steps.
     trace : bool
-        Record every epoch in `result.trace`. This costs time, and changes no result, except for
-        TKML's hinge on sparse rows or many labels: any setting turns off its steps on active labels.
+        Record every epoch in `result.trace`. This costs time, and changes no result.
     steps : int, optional
         Set by `published`.
 
@@ -106,6 +107,10 @@ class SGD(BuiltIn):
     def self_tuning(self) -> bool:
         return self.step is None and self.schedule is None and self.epochs is None
 
+    @property
+    def gives_way(self) -> bool:
+        return self.self_tuning
+
     def stall_report(self, values: str) -> str:
         step = "" if self.step is None else f" with step={self.step:g}"
         return f"SGD stalled{step} {values}; change the step or the epochs, or leave them to adapt"
@@ -121,32 +126,37 @@ class SGD(BuiltIn):
         elif labels.suit(linear):
             loosest = labels.LOOSEST
         tightest = _TIGHTEST if linear.loss.convex else _TIGHTEST_TOP_K
-        return float(np.clip(control.step_work(linear) * _TOL_PER_WORK, tightest, loosest))
+        return float(np.clip(linear.pass_work * _TOL_PER_WORK, tightest, loosest))
 
-    def _minimize(self, subproblem: LinearSubproblem, tol: float, rng: np.random.Generator) -> Solution:
+    def _minimize(
+        self, subproblem: LinearSubproblem, tolerance: Tolerance, rng: np.random.Generator
+    ) -> Solution:
         if self.step is not None and self.steps is not None:
             return published(subproblem, self.step, self.steps, rng)
-        memory = subproblem.descent.memory
-        if self == SGD() and subproblem.surrogate == "trim" and labels.suit(subproblem.objective):
-            if "labels" not in memory:
-                memory["labels"] = labels.LabelSweeps(subproblem.objective, rng)
-            return memory["labels"].minimize(subproblem, tol)
-        if repr(self) not in memory:
-            subproblem.objective.check_scores_fit(self.name)
-            run = Run(
-                subproblem.objective,
-                rng,
-                self.batch_size,
-                self.precondition,
-                self.variance_reduction,
-                self.trace,
-            )
-            memory[repr(self)] = run, Adaptive(run)
-        run, adaptive = memory[repr(self)]
-        schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
-        epochs = range(1, (self.epochs or _EPOCHS) + 1)
-        factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
+        descent = subproblem.descent
         with np.errstate(all="ignore"):  # a step that diverges is reported through its value
             if self.self_tuning:
-                return adaptive.minimize(subproblem, tol)
+                stages = descent.state(Stages, lambda: Stages(self._method(subproblem, rng)), self)
+                return stages.minimize(subproblem, tolerance)
+            schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
+            epochs = range(1, (self.epochs or _EPOCHS) + 1)
+            factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
+            run = descent.state(Run, lambda: self._run(subproblem.objective, rng), self)
             return scheduled(run, subproblem, self.step, factors)
+
+    @property
+    def _settings(self) -> Settings:
+        return Settings(self.batch_size, self.precondition, self.variance_reduction)
+
+    def _run(self, objective: LinearObjective, rng: np.random.Generator) -> Run:
+        objective.check_scores_fit(self.name)
+        return Run(objective, rng, self._settings, Tracer(self.trace))
+
+    def _method(self, subproblem: LinearSubproblem, rng: np.random.Generator) -> Method:
+        """Whoever sets the mini-batches' options gets mini-batches."""
+        objective, tracer = subproblem.objective, Tracer(self.trace)
+        if self._settings == Settings() and not subproblem.has_linear_term and labels.suit(objective):
+            return labels.LabelSweeps(objective, rng, tracer)
+        if self._settings == Settings() and coordinate.suit(objective):
+            return coordinate.DualCoordinates(objective, rng, tracer)
+        return MiniBatches(self._run(objective, rng))

@@ -1,11 +1,9 @@
-"""The rules that steer adaptive SGD, one to a function: which rows, how long, which step, and when to stop."""
+"""The rules that steer adaptive SGD, one to a function: which rows, how long, and which step."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.whitening import is_diagonal
-from ..._problems.linear import LinearObjective
 from ..._problems.objective import Evaluation
 from ..._ranking.convex import ConvexRanking
 from ..._ranking.selection import kth_largest
@@ -23,12 +21,6 @@ _LENGTHEN, _LONGEST = 1.5, 8  # stages grow as their gains fade, so that slow pr
 
 _STEP_LIMITS = 0.25, 2.0  # on one stage's change in the step, which is estimated from noisy movements
 _AFTER_RISE = 0.7  # the most that the step keeps when a stage ends higher
-_AT_REST = 0.34  # of a stage without gain: three that end higher, but no longer move, count as one
-_FACTORING_SPEED = 50  # BLAS's over a pass's, times the steps that a preconditioner lasts
-_COSTLY = 1e7  # the work of a pass from which a third stage without gain costs too much to wait for
-
-# Rows for each variable, from which one stage is long enough to tell, unless the loss has kinks.
-_TELLING = 2000
 
 
 class Outcome(NamedTuple):
@@ -86,27 +78,3 @@ def next_step(step: float, outcome: Outcome) -> float:
         return step * _STEP_LIMITS[0]
     factor = float(np.clip(np.sqrt(outcome.step_ratio), *_STEP_LIMITS))
     return step * (factor if outcome.gain > 0 or outcome.missed else min(factor, _AFTER_RISE))
-
-
-def step_work(objective: LinearObjective) -> float:
-    """What an outer step costs, in the multiplications of a pass: the pass, and renewing a full preconditioner."""
-    full = not is_diagonal(objective.design, objective.penalty)
-    return objective.pass_work + full * objective.design.d**3 / _FACTORING_SPEED
-
-
-def patience(objective: LinearObjective) -> int:
-    """Stages in a row without gain, after which a subproblem counts as solved."""
-    if step_work(objective) < _COSTLY:
-        return 3
-    return (
-        1 if not objective.loss.has_kinks and objective.pass_work > _TELLING * objective.variables**2 else 2
-    )
-
-
-def next_idle(idle: float, start: Evaluation, outcome: Outcome, enough: float) -> float:
-    """The count of stages without gain. One that ends clearly higher shows noise, unless it has come to rest."""
-    if outcome.gain > enough:
-        return 0
-    if outcome.gain >= -enough:
-        return idle + 1
-    return idle + _AT_REST * (abs(start.value - outcome.end.value) <= enough)

@@ -53,7 +53,7 @@ class SGDSettings(NamedTuple):
 
 
 @inner
-def _move_cut(
+def move_cut(
     value: float,
     slope: Array,
     f: Array,
@@ -103,10 +103,10 @@ def move_cuts(
     cuts: Array,
     slope: Array,
 ) -> None:
-    """`_move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
+    """`move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
     for r in range(len(rows)):
         value = row_loss(loss, loss.marks, rows[r], scores, rows[r], slope)
-        _move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])
+        move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])
 
 
 @inner
@@ -198,7 +198,7 @@ def sgd(
         value = row_loss(loss, loss.marks, rows[r], state.scores, only, slope)
         reach = step * working.reach[r]
         weight = working.weights[r] if len(working.weights) else 1.0
-        mass += weight * _move_cut(
+        mass += weight * move_cut(
             value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
         )
         for label in range(labels):

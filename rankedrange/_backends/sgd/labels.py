@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from ..._data import passes
 from ..._data.scores import row_blocks
 from ..._data.whitening import MOST_COLUMNS, variances_about
 from ..._losses.leaders import mask_of
@@ -18,8 +19,10 @@ from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._support.threads import serial_blas
 from ..._support.types import Array
-from ..base import Solution, solution_at
+from ..bound import Cuts, lower_bound
+from .stages import Method
 from .sweep import ActiveLabels, ProximalSteps, sweep_labels
+from .tracing import Tracer
 
 LOOSEST = 1e-3  # default tolerance, which leaves F within 1% of a long run
 _EPOCHS = 4  # in a stage; the last half are averaged
@@ -27,7 +30,6 @@ _FIRST_REACH = 10.0  # how far a typical row's full slope moves its own scores, 
 _GROWTH, _SHRINKAGE = 1.5, 0.5  # of the step, after a stage that ends lower and one that ends higher
 _NEAR = 0.3  # of the margin: a rival this far from violating it is followed too
 _THIN = 0.1  # of the columns in a row, below which sparse rows gain little from decorrelation
-_PATIENCE, _MOST_STAGES = 3, 300
 _CALL_WORK = 1e8  # multiplications in one kernel call, so that Python sees Ctrl-C
 
 
@@ -39,36 +41,38 @@ def suit(objective: LinearObjective) -> bool:
     return isinstance(loss, TKML) and (thin or many) and objective.ranking.counts_all_kept
 
 
-class LabelSweeps:
+class LabelSweeps(Method):
     """An epoch is a sweep of dual ascent on the subproblem plus a proximal term, whose centre then follows."""
 
-    def __init__(self, objective: LinearObjective, rng: np.random.Generator) -> None:
+    def __init__(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> None:
+        super().__init__(objective, rng, tracer)
         design, self._objective, self._rng = objective.design, objective, rng
         self._centre, self._scale = _units(objective)
         self._cuts = sp.csr_array((design.n, objective.loss.width))
         self._step = _FIRST_REACH / (np.mean(self._lengths(self._scale)) or 1)
         self._theta: Array | None = None  # the kernel's own point, which goes on from stage to stage
-        self._last_start, self._idle = np.inf, 0
+        self._idle = 0
 
-    def minimize(self, subproblem: LinearSubproblem, tol: float) -> Solution:
-        best = at = subproblem.evaluate(subproblem.first)
-        if self._last_start - best.value > tol * best.value:
-            self._idle = 0
-        self._last_start, stages, work = best.value, 0, 0
-        while stages < _MOST_STAGES and best.value > self._objective.floor:
-            epochs = _EPOCHS * 2 ** min(self._idle, _PATIENCE)  # so that slow progress is still seen
-            before, at = at.value, subproblem.evaluate(self._stage(subproblem, at, epochs))
-            stages, work = stages + 1, work + epochs
-            if subproblem.descent.observe is not None:
-                subproblem.descent.observe(at.theta)
-            gain, enough = best.value - at.value, tol * best.value
-            self._step *= _GROWTH if gain > 0 else _SHRINKAGE if at.value >= before else 1
-            self._idle = 0 if gain > enough else self._idle + (abs(before - at.value) <= enough or gain > 0)
-            best = at if gain > 0 else best
-            if self._idle >= _PATIENCE or (gain > 0 and subproblem.descent.partial):
-                break
-        settled = self._idle >= _PATIENCE or best.value <= self._objective.floor
-        return solution_at(subproblem, best, work=work, settled=settled)
+    def stage(self, at: Evaluation, best: Evaluation) -> Evaluation:
+        epochs = _EPOCHS * 2 ** min(self._idle, 3)  # so that slow progress is still seen
+        end = self.subproblem.evaluate(self._stage(self.subproblem, at, epochs))
+        passes.read(epochs * self.objective.design.n)
+        self.visits += epochs * self.objective.design.n
+        self.tracer.epoch(self.subproblem, self._step, end.theta, end.theta, 0.0)
+        gain = best.value - end.value
+        self._step *= _GROWTH if gain > 0 else _SHRINKAGE if end.value >= at.value else 1
+        self._idle = 0 if gain > self.tolerance.gain * best.value else self._idle + 1
+        return end
+
+    def lower_bound(self, at: Evaluation) -> float:
+        """A row whose true label is also a rival has a hinge of at least 1, whatever its slopes."""
+        subproblem, slopes = self.subproblem, self._cuts
+        marks = sp.csr_array(subproblem.loss.marks)  # type: ignore[attr-defined]
+        weights = subproblem.weights
+        stuck = (marks == 1).sum(axis=1) > 0
+        margins = np.where(stuck, 1, slopes.maximum(0).sum(axis=1))
+        cuts = Cuts(np.arange(len(weights)), weights, weights * margins, (slopes * weights[:, None]).tocsr())
+        return lower_bound(subproblem, 0 * at.theta, cuts)
 
     def _active(self, subproblem: Any, at: Evaluation) -> ActiveLabels:
         """The true labels, those with a slope, and the rivals that violate the margin or nearly do."""

@@ -5,7 +5,7 @@ import numpy as np
 from ..._problems.linear import LinearSubproblem
 from ..base import Solution, solution_at
 from .preconditioner import identity
-from .stage import Stage
+from .steps import Stage
 
 _DRAWN = 100_000  # rows at a time, so that Python sees Ctrl-C
 

@@ -1,20 +1,25 @@
-"""What SGD keeps from one subproblem of a descent to the next, and its account of the work done."""
+"""Mini-batch steps over a descent: the rows' cuts and the preconditioner's inputs, which outlast a subproblem."""
 
-import time
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._support.types import Array
-from ..base import Solution, Trace, solution_at
 from . import preconditioner
+from .cuts import RowCuts
 from .preconditioner import Preconditioner
-from .stage import Stage
+from .steps import Stage
+from .tracing import Tracer
 
 _SAMPLE = 2000  # rows that set the first step and the usual confidence
-_LOOKS = 4  # at the iterate in each stage, for validation
+
+
+class Settings(NamedTuple):
+    batch_size: int | None = None
+    precondition: bool = True
+    variance_reduction: bool = True
 
 
 def _few(rows: Array) -> Array:
@@ -23,28 +28,15 @@ def _few(rows: Array) -> Array:
 
 class Run:
     def __init__(
-        self,
-        objective: LinearObjective,
-        rng: np.random.Generator,
-        batch_size: int | None = None,
-        precondition: bool = True,
-        variance_reduction: bool = True,
-        trace: bool = False,
+        self, objective: LinearObjective, rng: np.random.Generator, settings: Settings, tracer: Tracer
     ) -> None:
-        self.objective, self.rng, n = objective, rng, objective.design.n
-        self._batch_size, self._precondition, self._traced = batch_size, precondition, trace
-        self.cuts = np.zeros((n, objective.loss.width + 2)) if variance_reduction else None
-        self.fresh = np.zeros(n, dtype=bool)  # rows whose cuts are up to date
-        self._marks: Array | None = None
+        self.objective, self.rng, self.tracer, self._settings = objective, rng, tracer, settings
+        self.cuts = RowCuts(objective) if settings.variance_reduction else None
 
-    def begin(self, subproblem: LinearSubproblem) -> Evaluation:
-        marks = subproblem.loss.kernel().marks
-        if self._marks is not None and not self.objective.loss.convex:
-            self.fresh &= (marks == self._marks).all(axis=1)  # a cut bounds only the loss it was made for
-        self.subproblem, self._marks = subproblem, marks
-        self._work, self._began = 0.0, time.perf_counter()
-        self._trace: list[tuple[float, ...]] = []
-        return subproblem.evaluate(subproblem.first)
+    def begin(self, subproblem: LinearSubproblem) -> None:
+        self.subproblem = subproblem
+        if self.cuts is not None:
+            self.cuts.begin(subproblem)
 
     def first_step(self, at: Evaluation, rows: Array) -> float:
         rows = _few(rows)
@@ -53,7 +45,7 @@ class Run:
     def preconditioner(self, at: Evaluation, rows: Array, step: float) -> Preconditioner:
         """The penalty's part in it is stable for steps up to twice `step`."""
         objective = self.objective
-        if not self._precondition:
+        if not self._settings.precondition:
             return preconditioner.identity(objective.design, self.rng)
         amounts = self.subproblem.top.weights
         total = len(rows) if amounts is None else amounts[rows].sum()
@@ -68,31 +60,19 @@ class Run:
         return preconditioner.fit(objective.design, rows, weights, ridge, *options, self.rng)
 
     def stage(self, at: Evaluation, rows: Array, metric: Preconditioner, step: float) -> Stage:
-        batch = int(self._batch_size or min(metric.batch, len(rows)))
+        batch = int(self._settings.batch_size or min(metric.batch, len(rows)))
         stage = Stage(self.subproblem, at, rows, metric, batch, self.rng)
         if self.cuts is not None:
-            stage.use_cuts(self.cuts, ~self.fresh[rows], step)
-        self.fresh[:] = False
-        self.fresh[rows] = True
+            stage.use_cuts(self.cuts.table, self.cuts.keep_only(rows), step)
         return stage
 
     def advance(self, stage: Stage, batches: int, step: float) -> None:
-        observe = self.subproblem.descent.observe
-        self._work += batches * stage.batch / self.objective.design.n
-        piece = stage.batches_per_epoch if self._traced else -(-batches // (_LOOKS if observe else 1))
+        watched = self.tracer.records or self.subproblem.descent.observe is not None
+        piece = stage.batches_per_epoch if watched else batches
         for done in range(0, batches, piece):
             stage.advance(min(piece, batches - done), step)
-            if observe is not None and np.isfinite(stage.average).all():
-                observe(stage.average)
-            if self._traced:
-                self._record(stage, step)
+            if watched:
+                self.tracer.epoch(self.subproblem, step, stage.average, stage.last, stage.lam)
 
-    def _record(self, stage: Stage, step: float) -> None:
-        paused = time.perf_counter()
-        values = (self.subproblem.evaluate(theta).value for theta in (stage.average, stage.last))
-        self._trace.append((1, len(self._trace) + 1, step, *values, stage.lam, paused - self._began))
-        self._began += time.perf_counter() - paused
-
-    def solution(self, best: Evaluation, **report: Any) -> Solution:
-        trace = Trace.from_rows(self._trace) if self._trace else None
-        return solution_at(self.subproblem, best, work=self._work, trace=trace, **report)
+    def lower_bound(self, at: Evaluation) -> float:
+        return -np.inf if self.cuts is None else self.cuts.lower_bound(at)

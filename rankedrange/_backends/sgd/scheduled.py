@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..._problems.linear import LinearSubproblem
-from ..base import Solution
+from ..base import Solution, solution_at
+from ..bound import SOURCE
 from .control import DIVERGED
 from .run import Run
 
@@ -13,18 +14,27 @@ from .run import Run
 def scheduled(
     run: Run, subproblem: LinearSubproblem, step: float | None, factors: Iterable[float]
 ) -> Solution:
-    start, rows, floor = run.begin(subproblem), subproblem.top.rows, subproblem.objective.floor
+    run.tracer.begin()
+    run.begin(subproblem)
+    start, rows, epochs = subproblem.evaluate(subproblem.first), subproblem.top.rows, 0
     step = float(step or run.first_step(start, rows))
     stage = run.stage(start, rows, run.preconditioner(start, rows, step), step)
     for factor in factors:
         run.advance(stage, stage.batches_per_epoch, step * factor)
+        epochs += 1
         if not (np.isfinite(stage.lam) and np.isfinite(stage.last).all()):
             break
     end = subproblem.evaluate(stage.average)
-    if end.value > DIVERGED * start.value + floor:
+    work, trace = (
+        epochs * stage.batches_per_epoch * stage.batch / subproblem.objective.design.n,
+        run.tracer.trace(),
+    )
+    if end.value > DIVERGED * start.value + subproblem.objective.floor:
         failure = (
             f"SGD diverged with step={step:g}, the surrogate going from {start.value:.4g} to {end.value:.4g}; "
             "use a smaller step, or leave it to adapt"
         )
-        return run.solution(start, settled=False, failure=failure)
-    return run.solution(end if end.value < start.value else start)
+        return solution_at(subproblem, start, work=work, trace=trace, settled=False, failure=failure)
+    best = end if end.value < start.value else start
+    bound = min(run.lower_bound(end), best.value)
+    return solution_at(subproblem, best, work=work, trace=trace, lower_bound=bound, bound_source=SOURCE)

@@ -9,35 +9,41 @@ of flipping from one to the other.
 import numpy as np
 from numba import uint64
 
+from ..._data import passes
 from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation
-from ..._support.compiling import compiled
+from ..._support.compiling import compiled, inner
 from ..._support.threads import map_blocks
 from ..._support.types import Array
 from . import kernel
 from .preconditioner import Preconditioner
 
-_CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
+CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
 _ROW_WORK = 100  # multiplications that take as long as one row's loss and cut
 _CACHED = 4_000_000  # entries of X up to which memory order does not matter
 _LONGEST_RUN = 16  # neighbouring rows visited together on larger data, since they share pages
 _RUNS_PER_BATCH = 8  # at least, so that sorted data still mix
 
 
+@inner
+def shuffle(values: Array, count: int, state: Array) -> None:
+    """The first `count` values, in place. `state` is that of Knuth's 64-bit linear congruential generator."""
+    for r in range(count):
+        state[0] = state[0] * uint64(6364136223846793005) + uint64(1442695040888963407)
+        other = r + np.int64(((state[0] >> uint64(32)) * uint64(count - r)) >> uint64(32))
+        values[r], values[other] = values[other], values[r]
+
+
 @compiled
 def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -> None:
-    """Fill `out` with epochs over range(size): runs of neighbours, the runs in random order."""
+    """Fill `out` with whole epochs over range(size): runs of neighbours, the runs in random order."""
     filled = 0
-    while True:
-        for r in range(len(starts)):
-            state[0] = state[0] * uint64(6364136223846793005) + uint64(1442695040888963407)
-            other = r + np.int64(((state[0] >> uint64(32)) * uint64(len(starts) - r)) >> uint64(32))
-            starts[r], starts[other] = starts[other], starts[r]
-            for position in range(starts[r], min(starts[r] + run, size)):
+    while filled < len(out):
+        shuffle(starts, len(starts), state)
+        for start in starts:
+            for position in range(start, min(start + run, size)):
                 out[filled] = position
                 filled += 1
-                if filled == len(out):
-                    return
 
 
 class Stage:
@@ -70,7 +76,7 @@ class Stage:
             alpha=objective.penalty.curvature * per_row,
             l1=objective.penalty.l1 * per_row,
             top_count=subproblem.count / unit,
-            lam_scale=_lam_scale(subproblem, start, rows) if lam_scale is None else lam_scale,
+            lam_scale=lam_scale_at(subproblem, start, rows) if lam_scale is None else lam_scale,
             variance_reduction=False,
         )
         theta = start.theta.copy()
@@ -152,7 +158,7 @@ class Stage:
     def advance(self, batches: int, step: float) -> None:
         row_work = self._design.row_size + _ROW_WORK
         batch_work = (self.batch * row_work + self._preconditioner.root.size) * len(self._state.theta)
-        per_call = max(int(_CALL_WORK / batch_work), 1)
+        per_call = max(int(CALL_WORK / batch_work), 1)
         for done in range(0, batches, per_call):
             self.visit(self._next(min(per_call, batches - done) * self.batch), step)
 
@@ -160,6 +166,7 @@ class Stage:
         """Take steps on these positions in the working set, a batch at a time."""
         design, settings = self._design, self._settings._replace(step=float(step))
         parts = self._loss, self._preconditioner, self._working, self._state, settings
+        passes.read(len(order))
         kernel.sgd(*design.arrays, *parts, order)
 
     def _next(self, count: int) -> Array:
@@ -172,7 +179,7 @@ class Stage:
         return order
 
 
-def _lam_scale(subproblem: LinearSubproblem, start: Evaluation, rows: Array) -> float:
+def lam_scale_at(subproblem: LinearSubproblem, start: Evaluation, rows: Array) -> float:
     """lam moves like one more intercept, in the units that a score has at the threshold."""
     if subproblem.top.takes_all:
         return 0.0

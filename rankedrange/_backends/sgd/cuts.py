@@ -1,0 +1,41 @@
+"""Each row's cut: a linear function below its term [s - lam]+ of Lemma 1. Kernels move them; they prove the gap."""
+
+import numpy as np
+
+from ..._problems.linear import LinearObjective, LinearSubproblem
+from ..._problems.objective import Evaluation
+from ..._support.types import Array
+from ..bound import Cuts, lower_bound
+
+
+class RowCuts:
+    """A row of `table` is (slopes, mass, offset), for the cut  offset + <slopes, scores> - mass * lam."""
+
+    def __init__(self, objective: LinearObjective) -> None:
+        self.table = np.zeros((objective.design.n, objective.loss.width + 2))
+        self.slopes, self.mass, self.offset = self.table[:, :-2], self.table[:, -2], self.table[:, -1]
+        self.in_use = np.zeros(objective.design.n, dtype=bool)  # any other row's cut stands for 0
+        self._marks: Array | None = None
+
+    def begin(self, subproblem: LinearSubproblem) -> None:
+        """A cut bounds only the loss that it was made for."""
+        marks = subproblem.loss.kernel().marks
+        if self._marks is not None and not subproblem.objective.loss.convex:
+            self.in_use &= (marks == self._marks).all(axis=1)
+        self._subproblem, self._marks = subproblem, marks
+
+    def keep_only(self, rows: Array) -> Array:
+        """From now on only these rows' cuts are in use. It returns a mask of those among them that were not."""
+        stale = ~self.in_use[rows]
+        self.table[rows[stale]] = 0
+        self.in_use[:] = False
+        self.in_use[rows] = True
+        return stale
+
+    def lower_bound(self, at: Evaluation) -> float:
+        top = self._subproblem.top
+        rows = np.flatnonzero(self.in_use & top.kept & (self.mass > 0))
+        weights = np.ones(len(rows)) if top.weights is None else top.weights[rows]
+        slopes = self.slopes[rows] * weights[:, None]
+        heights = self.offset[rows] * weights + np.einsum("ij,ij->i", slopes, at.scores[rows])
+        return lower_bound(self._subproblem, at.theta, Cuts(rows, self.mass[rows] * weights, heights, slopes))
