@@ -106,6 +106,24 @@ def standardise(
     return centre, np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)
 
 
+class ColumnUnits(NamedTuple):
+    centre: Array
+    variances: Array  # about the centre, over the share of rows below: about 1 for words, however rare
+    densities: Array  # the share of the rows in which the column is not 0
+
+
+def column_units(design: Design, centred: bool, keep_sparse: bool = False) -> ColumnUnits:
+    """Each column's size where it is not 0. To `keep_sparse`, only a column that every row stores once is centred."""
+    mean, square = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))
+    densities, centre = design.densities(), mean * centred
+    if keep_sparse and design.sparse:
+        centre *= (densities == 1) & design.matrix.has_canonical_format
+    variances = np.divide(
+        variances_about(centre, square), densities, out=np.zeros(design.d), where=densities > 0
+    )
+    return ColumnUnits(centre, variances, densities)
+
+
 def nonzero_medians(sizes: Array) -> Array:
     """For each column of non-negative values, the median of those that are not 0; 0 if all are."""
     n, d = sizes.shape
