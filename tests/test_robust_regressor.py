@@ -1,3 +1,4 @@
+import contextlib
 import pickle
 import shutil
 import subprocess
@@ -84,7 +85,9 @@ def test_rare_and_collinear_dummies(store, seed):
 def test_an_exact_fit(bad, constant):
     X, y = draw(bad=bad, noise=0)
     y = np.where(np.arange(600) < bad, y, 7.0) if constant else y
-    model = fit(X, y)
+    warned = pytest.warns(rr.RankedRangeWarning, match="67% of the targets equal 7. The fit is that constant")
+    with warned if constant and bad else contextlib.nullcontext():
+        model = fit(X, y)
     np.testing.assert_allclose(model.coef_, 0 if constant else COEF, atol=1e-8)
     assert model.scale_ == 0 and sorted(model.review(X, y).row) == list(range(bad)) and model.m_ == bad
 

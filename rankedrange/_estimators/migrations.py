@@ -4,8 +4,16 @@ import inspect
 
 State = dict[str, object]
 
+# What a fitted estimator has stored since its first release, and what stands in for that in an older pickle.
+_ADDED: dict[str, State] = {
+    "RobustRegressor": {"_shape": None, "_estimates": None, "_errors": None},  # one scale, and no uncertainty
+}
+
 
 def migrated(kind: type, state: State) -> State:
-    """A pickle lacks the parameters added since it was made. They take their defaults."""
+    """A pickle lacks the parameters and attributes added since it was made. They take their defaults."""
     parameters = inspect.signature(kind).parameters.values()
-    return {p.name: p.default for p in parameters if p.default is not p.empty} | state
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    for ancestor in kind.__mro__ if "result_" in state else ():
+        defaults |= _ADDED.get(ancestor.__name__, {})
+    return defaults | state
