@@ -1,6 +1,9 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import rankedrange as rr
 
@@ -19,7 +22,7 @@ def test_flips_run_from_the_true_class_to_the_given_label(ax):
     y = np.arange(600) % 3
     X = np.random.default_rng(0).normal(size=(600, 3)) + 4 * np.eye(3)[y]
     given = np.where((y == 2) & (np.arange(600) < 150), 0, y)
-    assert rr.plot.flips(rr.RobustClassifier().fit(X, given), ax) is ax
+    assert rr.plot.flips(make_pipeline(StandardScaler(), rr.RobustClassifier()).fit(X, given), ax) is ax
     np.testing.assert_allclose(ax.images[0].get_array().filled(0), [[0, 0, 0], [0, 0, 0], [25, 0, 0]], atol=3)
 
 
@@ -32,6 +35,25 @@ def test_residuals_tell_good_leverage_from_bad(ax):
     fitting, suspect = rr.plot.residuals(model, X, y, ax).lines[:2]
     assert len(suspect.get_xdata()) == 4 and min(suspect.get_xdata()) > model.leverage_cutoff_
     assert (fitting.get_xdata() > 3 * model.leverage_cutoff_).sum() == 6
+
+
+def test_the_band_follows_the_scale_through_a_search_and_a_pipeline():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 3, (400, 1))
+    y = np.exp(X[:, 0]) * (1 + 0.1 * rng.normal(size=400) + (np.arange(400) < 10))
+    pipeline = make_pipeline(FunctionTransformer(np.exp), rr.RobustRegressor(random_state=0))
+    search = GridSearchCV(pipeline, {}, cv=2).fit(X, y)
+    left, right = (figure := rr.plot.residuals(search, X, y).figure).axes
+    aside = search.best_estimator_[-1].outlier_mask_
+    np.testing.assert_allclose(
+        right.lines[1].get_xydata(), np.c_[(fitted := search.predict(X)), y - fitted][aside]
+    )
+    assert aside[:10].all() and len(left.lines[1].get_xdata()) == aside.sum()
+    across, up = right.collections[0].get_paths()[0].vertices.T
+    np.testing.assert_allclose(abs(up), 0.3 * across, rtol=0.35)
+    with pytest.raises(ValueError, match="one axes, or a pair"):
+        rr.plot.residuals(search, X, y, [left] * 3)
+    plt.close(figure)
 
 
 def test_other_models_are_refused():

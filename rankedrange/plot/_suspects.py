@@ -1,27 +1,49 @@
-"""What the robust estimators found: wrong labels by class, and residuals against leverage."""
+"""What the robust estimators found: wrong labels by class, and residuals against leverage and fitted values."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
 
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators import RobustClassifier, RobustRegressor
+from .._estimators.robust.review import unwrapped
 from .._support import checks
+from .._support.types import Array, MatrixLike
 from ._style import BLUE, RED, axes_or_new
 
+Model = TypeVar("Model", bound=BaseEstimator)
 _MOST_WRITTEN = 12  # classes whose figures fit in the cells
 _MOST_NAMED = 30  # classes whose names fit along an axis
 _LEAST_TOP = 5.0  # percent at the top of the colour scale, so that clean labels look clean
+_BAND_POINTS = 25  # stretches of the fitted values, each with one point of the band
+_MOST_BOLD = 2000  # rows; more are drawn smaller, so that their density shows
 
 
-def _check(model: Any, kind: type) -> None:
+def _inner(model: BaseEstimator, kind: type[Model]) -> Model:
+    """The estimator at the heart of any pipelines and searches."""
+    if isinstance(model, Pipeline):
+        return _inner(model[-1], kind)
+    if hasattr(model, "best_estimator_"):
+        return _inner(model.best_estimator_, kind)
     if not isinstance(model, kind):
-        raise ValueError(f"model is a {type(model).__name__}: it must be a fitted {kind.__name__}.")
+        raise ValueError(
+            f"model is a {type(model).__name__}: it must be a fitted {kind.__name__}, "
+            "alone or in a pipeline or a search."
+        )
     check_is_fitted(model)
+    return model
 
 
-def flips(model: RobustClassifier, ax: Any = None) -> Any:
+def flips(model: BaseEstimator, ax: Axes | None = None) -> Axes:
     """The estimated percentage of each true class that was given each other label.
+
+    `model` is a fitted `RobustClassifier`, or a pipeline or search that holds one.
 
     Examples
     --------
@@ -29,7 +51,7 @@ def flips(model: RobustClassifier, ax: Any = None) -> Any:
     >>> X, y = rr.datasets.make_outlier(random_state=0)  # the last row is the outlier
     >>> ax = rr.plot.flips(rr.RobustClassifier(random_state=0).fit(X, y))
     """
-    _check(model, RobustClassifier)
+    model = _inner(model, RobustClassifier)
     ax, classes = axes_or_new(ax), len(model.classes_)
     shares = 100 * model.flips_ / model.flips_.sum(axis=1, keepdims=True).clip(1e-300)
     wrong = np.ma.masked_array(shares, np.eye(classes, dtype=bool))
@@ -52,10 +74,35 @@ def flips(model: RobustClassifier, ax: Any = None) -> Any:
     return ax
 
 
-def residuals(model: RobustRegressor, X: Any, y: Any, ax: Any = None) -> Any:
-    """Each row's residual against its leverage, with both cut-offs: Rousseeuw and van Zomeren's map of outliers.
+def _rows(ax: Axes, across: Array, up: Array, suspect: Array) -> None:
+    size = 6 * min(_MOST_BOLD / len(up), 1) ** 0.4
+    for name, rows, marker, colour in (("fits", ~suspect, ".", BLUE), ("suspect", suspect, "x", RED)):
+        ax.plot(across[rows], up[rows], marker, color=colour, markersize=size, label=f"{name} ({rows.sum()})")
 
-    Far rows between the horizontal lines are good leverage points: unusual, but on the fitted line.
+
+def _band(ax: Axes, fitted: Array, cutoffs: Array) -> None:
+    """A scale that follows a feature differs among rows with one fitted value, so the band is their median."""
+    order = np.argsort(fitted)
+    ranks = (
+        1 - np.cos(np.linspace(0, np.pi, _BAND_POINTS + 1))
+    ) / 2  # finer at the ends, where rows are sparse
+    stretches = np.split(order, np.unique((len(order) * ranks[1:-1]).astype(int)))
+    across, half = np.transpose([np.median([fitted[s], cutoffs[s]], axis=1) for s in stretches if len(s)])
+    across, half = np.r_[fitted.min(), across, fitted.max()], np.pad(half, 1, mode="edge")
+    ax.fill_between(across, -half, half, color="0.88", label="median cutoff" if np.ptp(cutoffs) else "cutoff")
+    ax.axhline(0, color="grey", linewidth=1)
+
+
+def residuals(
+    model: BaseEstimator, X: MatrixLike, y: ArrayLike, ax: Axes | Sequence[Axes] | None = None
+) -> Axes:
+    """Residuals against leverage, and beside that against the fitted values, each with its cutoffs.
+
+    The first is Rousseeuw and van Zomeren's map of outliers: far rows between the horizontal lines are good
+    leverage points, unusual but on the fitted line. In the second, a curve or a lopsided cloud faults the model.
+
+    `model` is a fitted `RobustRegressor`, or a pipeline or search that holds one. `ax` is a pair of axes, or one
+    for the map alone. The map's axes are returned.
 
     Examples
     --------
@@ -65,18 +112,33 @@ def residuals(model: RobustRegressor, X: Any, y: Any, ax: Any = None) -> Any:
     >>> y = 2 * X[:, 0] + 0.01 * np.cos(np.arange(40)) + 9 * (np.arange(40) == 7)
     >>> ax = rr.plot.residuals(rr.RobustRegressor(random_state=0).fit(X, y), X, y)
     """
-    _check(model, RobustRegressor)
-    distances, targets = model.leverage(X), checks.finite("y", checks.vector("y", y))
+    regressor, X = _inner(model, RobustRegressor), unwrapped(model, X)[1]
+    distances, targets = regressor.leverage(X), checks.finite("y", checks.vector("y", y))
     checks.same_rows("y", len(targets), len(distances))
-    ax, errors, unit = axes_or_new(ax), targets - model.predict(X), model.scale_ or 1.0
-    suspect = np.abs(errors) >= model.residual_cutoff_
-    for name, rows, marker, colour in (("fits", ~suspect, ".", BLUE), ("suspect", suspect, "x", RED)):
-        ax.plot(distances[rows], errors[rows] / unit, marker, color=colour, label=f"{name} ({rows.sum()})")
-    line = {"color": "grey", "linestyle": "--", "linewidth": 1}
+    given = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")[1] if ax is None else ax
+    axes = [given] if isinstance(given, Axes) else list(given)
+    if len(axes) not in (1, 2):
+        raise ValueError(
+            "ax must be one axes, or a pair: one for the leverage, and one for the fitted values."
+        )
+    fitted, unit = regressor.predict(X), regressor.scale_ or 1.0
+    scales = regressor.predict_scale(X) if regressor.scale_ else np.ones(len(fitted))
+    errors, cutoff = targets - fitted, regressor.residual_cutoff_ / unit
+    suspect = np.abs(errors) >= cutoff * scales
+
+    left = axes[0]
+    _rows(left, distances, errors / scales, suspect)
     for sign in (-1, 1):
-        ax.axhline(sign * model.residual_cutoff_ / unit, **line)
-    if np.isfinite(model.leverage_cutoff_):
-        ax.axvline(model.leverage_cutoff_, **line)
-    ax.set(xlabel="leverage (robust distance)", ylabel="residual / scale" if model.scale_ else "residual")
-    ax.legend()
-    return ax
+        left.axhline(sign * cutoff, color="grey", linestyle="--", linewidth=1)
+    if np.isfinite(regressor.leverage_cutoff_):
+        left.axvline(regressor.leverage_cutoff_, color="grey", linestyle="--", linewidth=1)
+    left.set(
+        xlabel="leverage (robust distance)", ylabel="residual / scale" if regressor.scale_ else "residual"
+    )
+    left.legend()
+    for right in axes[1:]:
+        _rows(right, fitted, errors, suspect)
+        _band(right, fitted, cutoff * scales)
+        right.set(xlabel="fitted value", ylabel="residual")
+        right.legend(handles=right.collections[-1:])
+    return left
