@@ -4,15 +4,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._ranking.weights import RankWeights
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Coefficients, Expression, Matrix
 from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
+
+if TYPE_CHECKING:
+    from cvxpy import Constraint, Parameter, Variable
 
 _FEASIBLE = 1e-6  # the violation that a solver's answer may have, relative to the variables' size
 _RESOLVED = 1e-9
@@ -20,24 +24,26 @@ _FAR = 1000  # times the answer: if that is no worse, the answer has no size of 
 _STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
 
 
-def _joined(values: Iterable[Any]) -> Array:
-    return np.concatenate([np.ravel(v.toarray() if sp.issparse(v) else v) for v in values]).astype(float)
+def _joined(values: Iterable[Matrix]) -> Array:
+    return np.concatenate(
+        [np.ravel(sp.csr_array(v).toarray() if sp.issparse(v) else v) for v in values]
+    ).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
 class CustomObjective(Objective):
-    losses: Any
+    losses: Expression
     ranking: RankWeights
-    penalty: Any
-    constraints: list[Any]
-    variables: list[Any]
-    parameters: list[Any]
+    penalty: Expression
+    constraints: "list[Constraint]"
+    variables: "list[Variable]"
+    parameters: "list[Parameter]"
     problem: Any = None
 
     default_backend = "exact"
 
     @cached_property
-    def _limits(self) -> list[Any]:
+    def _limits(self) -> "list[Constraint]":
         domains = [self.losses, self.penalty, *self.variables]
         return [*self.constraints, *(limit for expression in domains for limit in expression.domain)]
 
@@ -50,7 +56,7 @@ class CustomObjective(Objective):
         values = [variable.value for variable in self.variables]
         return None if any(value is None for value in values) else _joined(values)
 
-    def _by_variable(self, theta: Array) -> Iterator[tuple[Any, Array]]:
+    def _by_variable(self, theta: Array) -> "Iterator[tuple[Variable, Array]]":
         ends = np.cumsum([variable.size for variable in self.variables])
         for variable, part in zip(self.variables, np.split(theta, ends[:-1]), strict=True):
             yield variable, part.reshape(variable.shape).copy()
@@ -86,7 +92,7 @@ class CustomObjective(Objective):
             return losses, penalty
         return np.nan_to_num(losses, posinf=0, neginf=0), np.inf
 
-    def gradient(self, expression: Any, theta: Array) -> Array | None:
+    def gradient(self, expression: Expression, theta: Array) -> Array | None:
         """A subgradient of a scalar expression of the variables, if cvxpy knows one."""
         with self.solving():
             self.publish(theta)
@@ -104,7 +110,7 @@ class CustomObjective(Objective):
             ]
         )
 
-    def pack(self, coef: Any, intercept: Any) -> Array:
+    def pack(self, coef: ArrayLike, intercept: ArrayLike) -> Array:
         theta = checks.finite("coef", coef)
         if theta.size != self.dimension or np.any(intercept):
             raise ValueError(
@@ -112,7 +118,7 @@ class CustomObjective(Objective):
             )
         return theta.flatten()
 
-    def unpack(self, theta: Array) -> tuple[Array, Any]:
+    def unpack(self, theta: Array) -> Coefficients:
         return theta.copy(), 0.0
 
     def point(self, theta: Array, scores: Array | None = None, slack: float = _FEASIBLE) -> Point:
@@ -131,13 +137,13 @@ class CustomObjective(Objective):
         origin, grown = (self.point(point.theta * t, slack=_STRICTLY_FEASIBLE).objective for t in (0, _FAR))
         return np.isfinite(origin) and grown <= point.objective < origin - _FEASIBLE * abs(origin)
 
-    def flattened(self) -> Any:
+    def flattened(self) -> Expression:
         """theta, as a cvxpy expression."""
         import cvxpy as cp
 
         return cp.hstack([cp.vec(variable, order="C") for variable in self.variables])
 
-    def model(self, cost: Any, unit: float, offset: float = 0.0) -> Model:
+    def model(self, cost: Expression, unit: float, offset: float = 0.0) -> Model:
         """Minimise a cvxpy `cost` under the constraints. The solver sees it in `unit`s."""
         import cvxpy as cp
 
@@ -193,11 +199,14 @@ class CustomSubproblem(Subproblem):
 
     def model(self) -> Model:
         objective, divisor = self.objective, self.divisor
-        total = self.top.expression(objective.losses[self.top.rows])
+        # The solvers' tolerances are absolute below 1. So the least loss is taken off, and small ones are scaled up.
+        kept = self.anchor.losses[~self.anchor.aside]
+        noise = objective.rounding(self.anchor.theta, self.anchor.scores)
+        least, size = kept.min(), np.abs(kept).mean()
+        spread = (kept - least).mean()
+        unit = float(min(max(spread if spread > _RESOLVED * size else size, 10 * noise), 1)) or 1.0
+        total = unit * self.top.expression((objective.losses[self.top.rows] - least) / unit)
         if self.linear_term.any():
             total -= self.linear_term @ objective.flattened()
-        # The solvers' tolerances are absolute below 1, so small losses are scaled up.
-        typical = float(np.clip(np.abs(self.anchor.losses[~self.anchor.aside]).mean(), 1e-8, 1))
-        return objective.model(
-            total / divisor + objective.penalty, typical / divisor, -self._offset / divisor
-        )
+        offset = (self.count * least - self._offset) / divisor
+        return objective.model(total / divisor + objective.penalty, unit / divisor, offset)
