@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import theory
+from . import theory, updates
 from ._backends.base import Backend, Solution, Trace
 from ._backends.exact import Exact
 from ._backends.lbfgs import LBFGS
@@ -82,6 +82,7 @@ __all__ = [
     "tkml_loss",
     "top_k_accuracy",
     "top_k_scorer",
+    "updates",
     "verify",
 ]
 

@@ -1,21 +1,29 @@
 """A backend's answer is taken for its coefficients alone. Its value is recomputed."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from .._backends.base import Solution
-from .._problems.objective import Point, Subproblem
+from .._problems.objective import Objective, Point, Subproblem
 
 _ROUNDING = 1e-9  # of F: an answer this much worse than its start is just as good
 
 
-def checked(subproblem: Subproblem, answer: Any, tol: float, monotone: bool) -> tuple[Solution, Point]:
-    """The answer with its true value, and its point. One that cannot be used is a failure, at the start."""
-    objective, anchor = subproblem.objective, subproblem.anchor
+def rounding_slack(objective: Objective, point: Point, share: float = 0.0) -> float:
+    """How far F may rise from this point, by rounding or by this share of it, without that being a fault."""
+    return max(share, _ROUNDING) * abs(point.objective) + max(objective.floor, 0)
 
-    slack = max(tol, _ROUNDING) * abs(anchor.objective) + max(objective.floor, 0)
+
+def checked(
+    objective: Objective, subproblem: Subproblem, answer: object, tol: float, monotone: bool
+) -> tuple[Solution, Point]:
+    """The answer with its true value, and its point. One that cannot be used is a failure, at the start.
+
+    The point is of the run's `objective`, which lacks any proximal term that the subproblem's has.
+    """
+    anchor = subproblem.anchor
+    slack = rounding_slack(objective, anchor, tol)
 
     def refused(reason: str) -> tuple[Solution, Point]:
         return Solution(*objective.unpack(anchor.theta), anchor.objective, failure=reason), anchor

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from .._backends.base import DEFAULT_GAP, Backend
 from .._backends.choice import BY_NAME, exact_or_sgd, fastest
 from .._problems.objective import SURROGATES, Objective
 from .._support import checks
-from .loop import Rules
+from .._support.types import MatrixLike, Seed
+from ..updates import Update
+from .inner import Rules, Schedule
 from .result import Step
 from .starts.base import INITS
 
+Validation = tuple[MatrixLike, ...]  # X, y and perhaps weights
 _CHOICES: dict[str, Callable[[Objective], Backend]] = {
     "auto": exact_or_sgd,
     "fastest": fastest,
@@ -20,21 +22,23 @@ _CHOICES: dict[str, Callable[[Objective], Backend]] = {
 
 @dataclass(frozen=True)
 class Options:
-    backend: Any = "auto"
+    backend: str | Backend = "auto"
     surrogate: str = "trim"
-    init: Any = "auto"
+    init: object = "auto"
     n_starts: int | None = None
     extrapolate: bool = True
     tol: float | None = None
     max_iter: int = 500
-    validation: Any = None
-    callback: Callable[[Step], Any] | None = None
+    validation: Validation | None = None
+    callback: Callable[[Step], object] | None = None
     verbose: bool = False
-    random_state: Any = None
+    random_state: Seed = None
     guard: bool | None = None
-    inner_tol: float | None = None
+    inner_tol: float | Schedule | None = None
     monotone: bool = True
     keep_iterates: bool = False
+    update: Update | None = None
+    leave_ties: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, Backend):
@@ -44,9 +48,9 @@ class Options:
             checks.choice("init", self.init, INITS, "a Result or (coef, intercept)")
         if self.n_starts is not None:
             checks.integer("n_starts", self.n_starts, 0)
-        for name in ("extrapolate", "monotone", "keep_iterates"):
+        for name in ("extrapolate", "monotone", "keep_iterates", "leave_ties"):
             checks.flag(name, getattr(self, name))
-        if self.inner_tol is not None:
+        if self.inner_tol is not None and not callable(self.inner_tol):
             checks.number("inner_tol", self.inner_tol, positive=True)
         if self.guard is not None:
             checks.flag("guard", self.guard)
@@ -55,10 +59,11 @@ class Options:
         checks.integer("max_iter", self.max_iter, 1)
         if self.validation is not None:
             checks.validation_pair(self.validation)
-        if self.callback is not None and not callable(self.callback):
-            raise ValueError(
-                f"callback={self.callback!r} is not allowed: it must be a function of one Step, or None."
-            )
+        for name, takes in (("callback", "Step"), ("update", "State")):
+            if (function := getattr(self, name)) is not None and not callable(function):
+                raise ValueError(
+                    f"{name}={function!r} is not allowed: it must be a function of one {takes}, or None."
+                )
 
     @property
     def guarded(self) -> bool:

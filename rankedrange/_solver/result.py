@@ -3,8 +3,8 @@
 import html
 import os
 import warnings
-from dataclasses import astuple, dataclass, replace
-from typing import Any
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,13 +12,16 @@ from .._backends.base import Trace
 from .._data.design import Design
 from .._support import checks
 from .._support.columns import Columnar
-from .._support.types import Array
+from .._support.types import Array, Intercept, MatrixLike
 from .._support.warnings import RankedRangeWarning
 from . import storage
 
 STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")
+_SAME = 1e-9  # relative: two computations of one figure
 _NUMBERS = ("coef", "intercept", "objective", "lam", "lam_hat", "losses", "set_aside")
 _OPTIONAL = ("validation_score", "gap", "lower_bound")  # version 1 has only the first
+_NEWER_COLUMNS = {"inner_gap": np.nan, "passes": np.nan, "monotone": True}  # and what an older history means
+Table = TypeVar("Table", bound=Columnar)
 _TEXTS = ("status", "message", "backend", "surrogate", "start")
 
 
@@ -29,7 +32,7 @@ class History(Columnar):
     Attributes
     ----------
     objective
-        F. It never rises, unless `monotone=False`.
+        F.
     surrogate
         The subproblem's value at its solution; it lies between F before and F after.
     lam, lam_hat
@@ -39,9 +42,16 @@ class History(Columnar):
     entered
         How many rows joined the set-aside group, or for TKML changed their set-aside labels.
     inner_work
-        Solver iterations, or for SGD passes over the rows.
+        In the backend's own unit: solver iterations, or for SGD passes over the rows.
     seconds
         Time since `solve` was called, so entry 0 is the cost of finding the start.
+    inner_gap
+        Proven: the step's last subproblem was solved to this share of its value. NaN without a bound.
+    passes
+        How often X was read in the step, or for entry 0 in finding the start. NaN for cvxpy and Dask data.
+    monotone
+        Whether F had to be no higher than in the entry before. It is false with `monotone=False`, and
+        where a `join` changes the problem.
 
     Examples
     --------
@@ -61,6 +71,18 @@ class History(Columnar):
     entered: Array
     inner_work: Array
     seconds: Array
+    inner_gap: Array = field(default_factory=lambda: np.empty(0))
+    passes: Array = field(default_factory=lambda: np.empty(0))
+    monotone: Array = field(default_factory=lambda: np.empty(0))
+
+    def __post_init__(self) -> None:
+        for name, unknown in _NEWER_COLUMNS.items():
+            if not len(vars(self).get(name, ())):
+                vars(self)[name] = np.full(len(self), unknown)
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +107,10 @@ class Step:
     seconds: float
     iteration: int
     coef: Array
-    intercept: Any
+    intercept: Intercept
+    inner_gap: float = np.nan
+    passes: float = np.nan
+    monotone: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +179,8 @@ class Result:
         Proven: no model has a lower F. Known for convex problems, and from `theory.global_minimum`; else -inf.
     iterates : Iterates or None
         With `keep_iterates=True`.
+    problem_from : int
+        The first entry of the history that belongs to this result's problem: 0, unless a `join` changed it.
 
     Examples
     --------
@@ -166,7 +193,7 @@ class Result:
     """
 
     coef: Array
-    intercept: Any
+    intercept: Any  # these three are numbers or arrays, as the problem's shape decides
     objective: float
     lam: Any
     lam_hat: Any
@@ -183,6 +210,7 @@ class Result:
     gap: float = np.nan
     lower_bound: float = -np.inf
     iterates: Iterates | None = None
+    problem_from: int = 0
 
     @property
     def n_iter(self) -> int:
@@ -203,10 +231,10 @@ class Result:
             self, losses=np.empty(0), set_aside=np.empty(0, dtype=bool), message=f"{self.message} {note}"
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self._storable())
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: MatrixLike) -> Array:
         """A linear model's scores for the rows of X: (n,) for one score, else (n, L). Lazy if X is."""
         theta = np.column_stack([np.atleast_2d(self.coef), np.atleast_1d(self.intercept)])
         if checks.is_dask(X):
@@ -219,15 +247,37 @@ class Result:
         scores = design.scores(np.ascontiguousarray(theta))
         return scores[:, 0] if self.coef.ndim == 1 else scores
 
+    def _has_thresholds(self, lam: float, lam_hat: float) -> bool:
+        """Whether this model can have these under some k and m. Each is one of its losses, or as a history has it."""
+        pairs = (lam, self.history.lam[-1]), (lam_hat, self.history.lam_hat[-1])
+        return all(
+            value == np.inf
+            or np.isclose(value, own, _SAME, 0)
+            or np.isclose(self.losses, value, _SAME, 0).any()
+            for value, own in pairs
+        )
+
     def join(self, later: "Result") -> "Result":
-        """One result for this run and a `later` one that was given it as `init`, perhaps on another backend."""
-        if not isinstance(later, Result) or not np.isclose(
-            later.history.objective[0], self.history.objective[-1], 1e-9, 0
+        """One result for this run and a `later` one that was given it as `init`.
+
+        That one may have another backend, and another k, m or alpha. F then changes its meaning on the way.
+        """
+        is_result = isinstance(later, Result)
+        same_problem = is_result and np.isclose(
+            later.history.objective[0], self.history.objective[-1], _SAME, 0
+        )
+        was_given = is_result and later.start == "given"
+        if not (
+            same_problem
+            or (was_given and self._has_thresholds(later.history.lam[0], later.history.lam_hat[0]))
         ):
-            raise ValueError(
-                "join needs a Result that starts where this one ends: solve the same problem with init=it."
-            )
-        after = replace(later.history, seconds=later.history.seconds + self.history.seconds[-1])
+            raise ValueError("join needs a Result that starts where this one ends: solve with init=it.")
+        monotone = later.history.monotone.copy()
+        monotone[1:2] &= same_problem
+        after = replace(
+            later.history, seconds=later.history.seconds + self.history.seconds[-1], monotone=monotone
+        )
+        changed_at = later.problem_from or int(not same_problem)
         epochs = [] if self.trace is None else self.trace.rows()
         if later.trace is not None:
             epochs += replace(later.trace, iteration=later.trace.iteration + self.n_iter).rows()
@@ -245,6 +295,7 @@ class Result:
             if later.backend == self.backend
             else f"{self.backend} then {later.backend}",
             start=self.start,
+            problem_from=self.n_iter + changed_at if changed_at else self.problem_from,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -252,7 +303,7 @@ class Result:
         storage.write(path, self._storable())
 
     def _summary(self) -> dict[str, str]:
-        def threshold(value: Any) -> str:
+        def threshold(value: float | Array) -> str:
             return f"{np.mean(value):.6g}" + (" (mean over rows)" if np.ndim(value) else "")
 
         aside = "not stored" if self.lacks_rows else f"a lazy mask of {len(self.set_aside)} rows"
@@ -286,12 +337,15 @@ class Result:
         return f"<table><caption {left}><b>Result</b></caption>{''.join(rows)}</table>"
 
 
-def _build(arrays: dict[str, Any]) -> Result:
-    def table(prefix: str, kind: Any) -> Any:
-        columns = [arrays[f"{prefix}.{name}"] for name in kind.columns()]
-        if any(column.ndim != 1 or column.shape != columns[0].shape for column in columns):
+def _build(arrays: dict[str, Array]) -> Result:
+    def table(prefix: str, kind: type[Table]) -> Table:
+        stored = [
+            name for name in kind.columns() if f"{prefix}.{name}" in arrays or name not in _NEWER_COLUMNS
+        ]
+        columns = {name: arrays[f"{prefix}.{name}"] for name in stored}
+        if any(column.ndim != 1 or column.shape != columns[stored[0]].shape for column in columns.values()):
             raise ValueError(f"the columns of its {prefix} differ in length")
-        return kind(*columns)
+        return kind(**columns)
 
     numbers = {name: arrays[name] for name in _NUMBERS}
     texts: dict[str, Any] = {name: str(arrays[name]) for name in _TEXTS}
@@ -302,6 +356,7 @@ def _build(arrays: dict[str, Any]) -> Result:
         raise ValueError("its arrays do not fit together")
     figures: dict[str, Any] = {name: array if array.ndim else float(array) for name, array in numbers.items()}
     figures |= {name: float(arrays[name]) for name in _OPTIONAL if name in arrays}
+    figures["problem_from"] = int(arrays.get("problem_from", 0))
     if "iterates.n" in arrays:
         coef, intercept, packed = (arrays[f"iterates.{name}"] for name in ("coef", "intercept", "packed"))
         figures["iterates"] = Iterates(coef, intercept, packed, int(arrays["iterates.n"]))

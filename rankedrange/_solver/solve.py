@@ -3,23 +3,28 @@
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._backends.base import Backend
 from .._backends.exact import Exact
+from .._data import passes
 from .._problems.base import Problem, check_problem
 from .._problems.expressions import CustomObjective
-from .._problems.objective import Objective, Observer, Point
+from .._problems.linear import LinearObjective
+from .._problems.objective import Objective, Point
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Seed
 from .._support.warnings import RankedRangeWarning
+from ..updates import Update
 from . import endings
 from .certify import certified
-from .loop import Ending, Rules, descend
-from .options import Options
+from .inner import Schedule
+from .leaving import way_down
+from .loop import Ending, descend, passes_read
+from .options import Options, Validation
 from .record import Recorder
 from .result import Result, Step
 from .starts.base import Plan, Start
@@ -27,6 +32,9 @@ from .starts.custom import custom_starts
 from .starts.linear import linear_starts
 from .starts.sampled import sampled_starts
 from .validation import BestIterate
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 
 class _Run(NamedTuple):
@@ -37,35 +45,52 @@ class _Run(NamedTuple):
 
 
 def _starts(
-    objective: Any, plan: Plan, backend: Backend, rng: np.random.Generator, best_iterate: BestIterate | None
+    objective: Objective,
+    plan: Plan,
+    backend: Backend,
+    rng: np.random.Generator,
+    best_iterate: BestIterate | None,
 ) -> list[Start]:
     if isinstance(objective, CustomObjective):
         return custom_starts(
             objective, plan.init, plan.n_starts, backend if isinstance(backend, Exact) else Exact(), rng
         )
-    if objective.sample is not objective:
-        return sampled_starts(objective.sample, plan, rng, best_iterate)
-    return linear_starts(objective, plan, rng, best_iterate)
+    if isinstance(objective, LinearObjective):
+        return linear_starts(objective, plan, rng, best_iterate)
+    return sampled_starts(objective.sample, plan, rng, best_iterate)  # type: ignore[attr-defined]
 
 
-def _descend_to_proof(
+def _finished(
     objective: Objective,
-    theta: Array,
+    ending: Ending,
     backend: Backend,
-    rules: Rules,
+    options: Options,
     rng: np.random.Generator,
     record: Recorder,
-    observe: Observer | None,
 ) -> tuple[Ending, str]:
-    def resume(point: Point, other: Backend) -> Ending | None:
-        left = rules._replace(max_iter=rules.max_iter - record.steps)
-        return descend(objective, point, other, left, rng, record, observe) if left.max_iter else None
+    """The ending that stands, and a remark on it. A descent is proved, and goes on if it can leave a tie."""
+    rules = options.rules(objective, backend)
 
-    ending = descend(objective, record.start(theta), backend, rules, rng, record, observe)
-    return certified(objective, ending, backend, rules, rng, resume)
+    def resume(point: Point, other: Backend) -> Ending:
+        return descend(
+            objective, point, other, rules, rng, record, record.observe, options.update, record.steps
+        )
+
+    def hand_over(point: Point, other: Backend) -> Ending | None:
+        return resume(point, other) if record.steps < rules.max_iter else None
+
+    while ending.culprit != "update":  # which no other backend can mend
+        ending, remark = certified(objective, ending, backend, rules, rng, hand_over)
+        may_leave = options.leave_ties and ending.status == "converged" and record.steps < rules.max_iter
+        if not may_leave or (move := way_down(objective, ending.point, backend, rules, rng)) is None:
+            return ending, remark
+        if record(move):
+            return Ending(move.after, "stopped"), remark
+        ending = resume(move.after, backend)
+    return ending, ""
 
 
-def _progress_bar(verbose: bool) -> Any:
+def _progress_bar(verbose: bool) -> "AbstractContextManager[tqdm | None]":
     if not verbose:
         return nullcontext()
     from tqdm import tqdm
@@ -75,9 +100,9 @@ def _progress_bar(verbose: bool) -> Any:
 
 def quiet_solve(
     problem: Problem,
-    backend: Any = "auto",
+    backend: str | Backend = "auto",
     *,
-    known: Sequence[Any] = (),
+    known: Sequence[object] = (),
     screened: int = 32,
     words: Mapping[str, str] | None = None,
     **settings: Any,
@@ -112,10 +137,25 @@ def quiet_solve(
 
     with _progress_bar(options.verbose) as bar, objective.reporting(bar), objective.solving():
         best, seed = None, rng.bit_generator.state
-        for name, theta in _starts(objective, plan, backend, rng, best_iterate):
+        with passes.metered() as meter:
+            starts = _starts(objective, plan, backend, rng, best_iterate)
+        searched = passes_read(meter, objective)
+        for name, theta in starts:
             rng.bit_generator.state = seed  # so that no descent depends on how many starts there were
-            record = Recorder(objective, began, options.callback, best_iterate, bar, options.keep_iterates)
-            ending, remark = _descend_to_proof(objective, theta, backend, rules, rng, record, best_iterate)
+            record = Recorder(
+                objective, began, options.callback, best_iterate, bar, options.keep_iterates, rules.monotone
+            )
+            ending = descend(
+                objective,
+                record.start(theta, searched),
+                backend,
+                rules,
+                rng,
+                record,
+                best_iterate,
+                options.update,
+            )
+            ending, remark = _finished(objective, ending, backend, options, rng, record)
             if best is None or objective.sort_key(ending.point) < objective.sort_key(best.ending.point):
                 best = _Run(name, ending, record, remark)
             if ending.status == "stopped":
@@ -146,22 +186,24 @@ def quiet_solve(
 
 def solve(
     problem: Problem,
-    backend: Any = "auto",
+    backend: str | Backend = "auto",
     *,
     surrogate: str = "trim",
-    init: Any = "auto",
+    init: object = "auto",
     n_starts: int | None = None,
     extrapolate: bool = True,
     tol: float | None = None,
     max_iter: int = 500,
-    validation: Any = None,
-    callback: Callable[[Step], Any] | None = None,
+    validation: Validation | None = None,
+    callback: Callable[[Step], object] | None = None,
     verbose: bool = False,
-    random_state: Any = None,
+    random_state: Seed = None,
     guard: bool | None = None,
-    inner_tol: float | None = None,
+    inner_tol: float | Schedule | None = None,
     monotone: bool = True,
     keep_iterates: bool = False,
+    update: Update | None = None,
+    leave_ties: bool = True,
 ) -> Result:
     """Minimise a ranked-range objective by the difference-of-convex algorithm (DCA).
 
@@ -184,7 +226,7 @@ def solve(
         restarts near the best so far. The lowest F wins. By default up to 32 for `init="auto"` on
         small data, and otherwise none.
     extrapolate : bool
-        Double each step while F falls. False gives plain DCA.
+        Double each step while F falls. False gives plain DCA. An `update` replaces either.
     tol : float, optional
         The gap to prove: go on until one more subproblem can gain at most this share of F, or else warn. By
         default the steps go on while they gain, down to 1e-8 of F for Newton, and a gap of at most 1% is proved.
@@ -201,14 +243,20 @@ def solve(
     guard : bool, optional
         Whether `init="auto"` refuses a start that fits a far, mislabelled cluster, even if its F is
         the lowest. By default it does, unless `n_starts` is given.
-    inner_tol : float, optional
-        Solve each subproblem to this share of its value before the rows are ranked again. By default
-        a backend may return once it has most of the gain.
+    inner_tol : float or callable, optional
+        Solve each subproblem to this share of its value before the rows are ranked again. A function gives
+        the share from the number of steps taken so far. By default a backend may return once it has most of
+        the gain.
     monotone : bool
         False takes whatever the backend returns, even if F rises, for exactly `max_iter` steps. There
         is then no extrapolation, no stopping test and no collapse rule.
     keep_iterates : bool
         Keep every outer step's model and set-aside rows in `result.iterates`.
+    update : callable, optional
+        The outer step: a function from a `State` to the next `(coef, intercept)`. See `rr.updates`.
+    leave_ties : bool
+        Where a run converges with losses that tie at rank m, try the other choices of rows to set aside,
+        and go on if one leads down.
 
     Returns
     -------

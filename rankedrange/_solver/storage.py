@@ -5,33 +5,37 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from .._support.files import replacing
+from .._support.types import Array
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 T = TypeVar("T")
 _FORMAT, _VERSION = "rankedrange.Result", 2
 
 
-def _arrays(record: Any, prefix: str = "") -> dict[str, Any]:
+def _arrays(record: "DataclassInstance", prefix: str = "") -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     for field in fields(record):
         value = getattr(record, field.name)
-        if is_dataclass(value):
+        if is_dataclass(value) and not isinstance(value, type):
             arrays |= _arrays(value, f"{field.name}.")
         elif value is not None:
             arrays[prefix + field.name] = value
     return arrays
 
 
-def write(path: str | os.PathLike[str], result: Any) -> None:
+def write(path: str | os.PathLike[str], result: "DataclassInstance") -> None:
     with replacing(Path(path)) as file:
         np.savez_compressed(file, format=_FORMAT, version=_VERSION, **_arrays(result))
 
 
-def read(path: str | os.PathLike[str], build: Callable[[dict[str, Any]], T]) -> T:
+def read(path: str | os.PathLike[str], build: Callable[[dict[str, Array]], T]) -> T:
     """`build` of the file's arrays. Whatever goes wrong is reported as a fault of the file."""
     with open(path, "rb") as file:
         try:

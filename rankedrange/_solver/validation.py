@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._data import passes
 from .._problems.linear import LinearObjective
 from .._support.types import Array
 
@@ -17,6 +18,10 @@ class BestIterate:
         self.score, self.informative = -np.inf, False
 
     def __call__(self, theta: Array) -> None:
+        with passes.unmetered():
+            self._consider(theta)
+
+    def _consider(self, theta: Array) -> None:
         loss, scores = self._held_out.loss, self._held_out.scores(theta)
         if not np.isfinite(theta if loss.in_blocks else scores).all():
             return
