@@ -193,3 +193,32 @@ def test_a_bad_path_is_refused_before_any_solve(wrong, cause):
     with pytest.raises(ValueError, match=cause):
         path(PROBLEMS["hinge"](), callback=steps.append, **wrong)
     assert not steps
+
+
+def test_a_function_is_a_variant():
+    X, y = binary()
+
+    def annealed(problem, seed):
+        first = rr.solve(rr.AoRRProblem(X, y, m=2, alpha=1e-2), "newton", init="random", random_state=seed)
+        return first.join(rr.solve(problem, "newton", init=first, max_iter=1))
+
+    problem = rr.AoRRProblem(X, y, m=20, alpha=1e-2)
+    with pytest.warns(rr.RankedRangeWarning) as caught:
+        found = study(problem, {"annealed": annealed, "wrong": lambda problem, seed: 3}, 2)
+    assert sorted(note.category.__name__ for note in caught) == ["ConvergenceWarning", "RankedRangeWarning"]
+    assert "not an rr.Result" in found.failures["wrong", 1]
+    with pytest.warns(rr.ConvergenceWarning):
+        np.testing.assert_array_equal(found.results["annealed", 1].coef, annealed(problem, 1).coef)
+
+
+@pytest.mark.parametrize(("warm_up", "expected"), [(True, [3, 3, 4]), (False, [3, 4])])
+def test_each_variant_runs_once_unseen(warm_up, expected):
+    seeds, steps = [], []
+
+    def variant(problem, seed):
+        seeds.append(seed)
+        return rr.solve(problem, "newton", init="average")
+
+    variants = {"function": variant, "options": {"backend": "newton", "callback": steps.append}}
+    found = study(PROBLEMS["logistic"](), variants, [3, 4], warm_up=warm_up)
+    assert seeds == expected and len(steps) == sum(run.n_iter for run in found.runs("options"))

@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,9 +12,13 @@ from ..._problems.base import LinearProblem
 from ..._problems.tkml import TKMLProblem
 from ..._support import checks
 from ..._support.columns import frame
-from ..._support.types import Array
+from ..._support.types import Array, Limit
 from ..result import Result
-from .runs import Run, attempt, check_options, gather
+from ..solve import quiet_solve
+from .runs import Run, Settings, attempt, check_options, gather
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +47,7 @@ class Path:
     parameter: str
     values: Array
     results: list[Result]
-    failures: dict[Any, str]
+    failures: dict[float, str]
 
     @property
     def objective(self) -> Array:
@@ -57,9 +62,9 @@ class Path:
     def intercept(self) -> Array:
         return np.array([result.intercept for result in self.results])
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         """A DataFrame with a row for each value: F, the status, outer steps, seconds, and the model."""
-        columns: dict[str, Any] = {
+        columns: dict[str, object] = {
             self.parameter: self.values,
             "objective": self.objective,
             "status": [result.status for result in self.results],
@@ -79,7 +84,7 @@ class Path:
         return "\n".join(["Path" + f", with {len(self.failures)} failures" * bool(self.failures), *lines])
 
 
-def _changed(problem: LinearProblem, parameter: str, value: Any) -> LinearProblem:
+def _changed(problem: LinearProblem, parameter: str, value: Limit) -> LinearProblem:
     """A problem keeps each of its arguments under the argument's name."""
     arguments = {
         name: getattr(problem, "labels" if name == "Y" else name)
@@ -94,7 +99,7 @@ def _changed(problem: LinearProblem, parameter: str, value: Any) -> LinearProble
     return type(problem)(**{**arguments, parameter: value})
 
 
-def _varied(problem: LinearProblem, **sequences: Any) -> tuple[str, list[Any]]:
+def _varied(problem: LinearProblem, **sequences: Iterable[Limit] | None) -> tuple[str, list[Limit]]:
     given = [name for name, values in sequences.items() if values is not None]
     if len(given) != 1:
         raise ValueError(f"path takes exactly one of ks, ms and alphas, and was given {given or 'none'}.")
@@ -105,12 +110,12 @@ def _varied(problem: LinearProblem, **sequences: Any) -> tuple[str, list[Any]]:
     return parameter, listed
 
 
-def _runs(
-    problem: LinearProblem, parameter: str, values: list[Any], settings: dict[str, Any]
-) -> Iterator[Run]:
-    warm: dict[str, Any] = {}
+def _runs(problem: LinearProblem, parameter: str, values: list[Limit], settings: Settings) -> Iterator[Run]:
+    warm: dict[str, Result] = {}
     for place, value in enumerate(values):
-        run = attempt(place, _changed(problem, parameter, value), settings | warm)
+        run = attempt(
+            place, partial(quiet_solve, _changed(problem, parameter, value), **{**settings, **warm})
+        )
         if run.result is not None:
             # DCA rarely leaves a constant model, so after a collapse it starts afresh.
             warm = {} if run.result.status == "collapsed" else {"init": run.result}

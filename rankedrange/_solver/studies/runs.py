@@ -2,9 +2,9 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from tqdm import tqdm
 
@@ -13,10 +13,12 @@ from ..._support import checks
 from ..._support.warnings import RankedRangeWarning
 from ..options import Options
 from ..result import Result
-from ..solve import quiet_solve
+
+Key = TypeVar("Key", bound=Hashable)
+Settings = Mapping[str, Any]  # options of `solve`
 
 
-def check_options(problem: Problem, settings: Mapping[str, Any]) -> None:
+def check_options(problem: Problem, settings: Settings) -> None:
     """Raise whatever `solve` would raise about its arguments."""
     for name in settings:
         checks.choice("option", name, [option.name for option in fields(Options)])
@@ -35,7 +37,7 @@ class Run(NamedTuple):
 
     key: Hashable
     result: Result | None
-    notes: list[RankedRangeWarning]
+    notes: Sequence[Warning]
     failure: str = ""
 
 
@@ -43,25 +45,25 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def attempt(key: Hashable, problem: Problem, settings: Mapping[str, Any]) -> Run:
+def attempt(key: Hashable, run: Callable[[], tuple[Result, Sequence[Warning]]]) -> Run:
     try:
-        return Run(key, *quiet_solve(problem, **settings))
-    except Exception as error:  # a user's backend or callback may raise anything
+        return Run(key, *run())
+    except Exception as error:  # a user's backend, update or callback may raise anything
         return Run(key, None, [], _describe(error))
 
 
 @dataclass
-class Outcomes:
+class Outcomes(Generic[Key]):
     """The runs that gave a result, and why each of the others did not."""
 
-    results: dict[Any, Result] = field(default_factory=dict)
-    failures: dict[Any, str] = field(default_factory=dict)
-    notes: dict[Any, list[RankedRangeWarning]] = field(default_factory=dict)
+    results: dict[Key, Result] = field(default_factory=dict)
+    failures: dict[Key, str] = field(default_factory=dict)
+    notes: dict[Key, Sequence[Warning]] = field(default_factory=dict)
 
-    def warn(self, name: Callable[[Any], str]) -> None:
+    def warn(self, name: Callable[[Key], str]) -> None:
         """One warning of each kind, however many runs gave it. `name` puts a run's key into words."""
         total = len(self.results) + len(self.failures)
-        kinds: dict[type[Warning], dict[Any, str]] = defaultdict(dict)
+        kinds: dict[type[Warning], dict[Key, str]] = defaultdict(dict)
         for key, notes in self.notes.items():
             for note in notes:
                 kinds[type(note)].setdefault(key, str(note))
@@ -74,9 +76,9 @@ class Outcomes:
             )
 
 
-def gather(runs: Iterable[Run], keys: list[Any], title: str, verbose: bool) -> Outcomes:
+def gather(runs: Iterable[Run], keys: list[Key], title: str, verbose: bool) -> Outcomes[Key]:
     """In the order of `keys`, whatever the order in which the runs finish, and however they are cut short."""
-    finished, outcomes, cut_short = {}, Outcomes(), ""
+    finished, outcomes, cut_short = {}, Outcomes[Key](), ""
     try:
         for run in tqdm(runs, title, len(keys), unit="run", disable=not verbose):
             finished[run.key] = run
