@@ -105,7 +105,7 @@ def test_a_study_is_drawn_as_median_and_band(study, ax):
 @pytest.mark.parametrize("x", ["passes", "seconds"])
 def test_a_study_against_effort(study, ax, x):
     table = study.to_frame().query("variant == 'trim'")
-    table = table.assign(passes=table.groupby("seed").inner_work.cumsum())
+    table = table.assign(passes=table.groupby("seed").passes.cumsum())
     where, median = rr.plot.convergence(study, x, "own", ax).lines[0].get_data()
     middle = len(where) // 2
     runs = table.groupby("seed").objective
@@ -153,3 +153,23 @@ def test_set_aside_when_nothing_changes(solved, ax):
     assert rr.plot.set_aside(result, ax).get_title("left").startswith("0 rows change")
     with pytest.raises(ValueError, match="keep_iterates=True"):
         rr.plot.set_aside(solved[1])
+
+
+def test_plain_sequences_are_curves_too():
+    result = rr.solve(PROBLEMS["logistic"](), "newton", init="average")
+    assert rr.plot.convergence([3, 2.0, 1.5]).lines[0].get_ydata().tolist() == [3, 2, 1.5]
+    ax = rr.plot.convergence({"mine": np.array([3, 2, 1.5]), "DCA": result}, optimum=0.0)
+    assert [line.get_label() for line in ax.lines] == ["mine", "DCA"] and ax.lines[
+        0
+    ].get_xdata().tolist() == [0, 1, 2]
+    for values, x, message in [([3, 2], "seconds", "x='steps'"), ([3, np.nan], "steps", "NaN")]:
+        with pytest.raises(ValueError, match=message):
+            rr.plot.convergence(values, x)
+
+
+def test_an_axis_of_work_has_one_unit():
+    runs = {name: rr.solve(PROBLEMS["logistic"](), name, init="average") for name in ("exact", "newton")}
+    with pytest.warns(rr.RankedRangeWarning, match="not counted for 'exact'"):
+        (line,) = rr.plot.convergence(runs, "passes").lines
+    np.testing.assert_array_equal(line.get_xdata(), runs["newton"].history.passes.cumsum())
+    assert "iterations" in rr.plot.convergence(runs["exact"], "passes").get_xlabel()

@@ -1,8 +1,7 @@
 """A study's runs as one median and one band for each variant."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 
 from .._solver.result import Result
 from .._solver.studies import Study
@@ -18,7 +17,7 @@ def _held(run: Result, x: str, grid: Array) -> Array:
     return run.history.objective[np.maximum(np.searchsorted(effort(run, x), grid, side="right") - 1, 0)]
 
 
-def draw_study(study: Study, x: str, optimum: float | str | None, band: float, ax: Any) -> dict[str, float]:
+def draw_study(study: Study, x: str, optimum: float | str | None, band: float, ax: Axes) -> dict[str, float]:
     """Returns each variant's least gap."""
     if not study.results:
         raise ValueError("The study has no finished run to draw: its `failures` say why.")
@@ -26,7 +25,7 @@ def draw_study(study: Study, x: str, optimum: float | str | None, band: float, a
         optimum = min(run.history.objective.min() for run in study.results.values())
     least = {}
     for name, style in zip(study.variants, styles(), strict=False):
-        if not (runs := study.runs(name)):
+        if not (runs := [run for run in study.runs(name) if np.isfinite(effort(run, x)).all()]):
             continue
         grid = np.unique(np.concatenate([effort(run, x) for run in runs]))
         grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]

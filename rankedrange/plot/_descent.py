@@ -1,46 +1,78 @@
 """How a run went, step by step."""
 
-from typing import Any
+import warnings
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter, MaxNLocator
+from numpy.typing import ArrayLike
 
+from .._backends.base import Solution
 from .._solver.result import Result
 from .._solver.studies import Study
 from .._support import checks
 from .._support.types import Array
+from .._support.warnings import RankedRangeWarning
 from ._bands import draw_study
 from ._gaps import drawable, mark_floor
-from ._style import BLUE, RED, axes_or_new, effort, named, styles
+from ._style import BLUE, RED, Several, axes_or_new, effort, named, styles
 
 _X_LABELS = {
     "steps": "outer step",
-    "passes": "passes over the rows, or solver iterations",
+    "passes": "passes over the rows",
+    "iterations": "inner iterations, in the backend's own unit",
     "seconds": "seconds",
     "epochs": "epoch",
 }
+Curve = Result | Solution | ArrayLike
 _FEW = 40  # a curve with fewer points shows each of them
 
 
-def _label_x(x: str, ax: Any) -> None:
+def _label_x(x: str, ax: Axes) -> None:
     ax.set_xlabel(_X_LABELS[x])
     if x in ("steps", "epochs"):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _curve(name: str, result: Any, x: str) -> tuple[Array, Array]:
+def _unit_of_work(runs: list[tuple[str, Curve]]) -> str:
+    """Passes, unless no run has counted them. Two units never share an axis."""
+    counted = {name: np.isfinite(run.history.passes).all() for name, run in runs if isinstance(run, Result)}
+    if counted and not any(counted.values()):
+        return "iterations"
+    if missing := [repr(name) for name, is_counted in counted.items() if not is_counted]:
+        warnings.warn(
+            f"Passes are not counted for {', '.join(missing)}, as for cvxpy and Dask data, so that is left out. "
+            "Use x='seconds' to compare all.",
+            RankedRangeWarning,
+            stacklevel=3,
+        )
+    return "passes"
+
+
+def _curve(name: str, result: Curve, x: str) -> tuple[Array, Array]:
+    if not isinstance(result, Result | Solution):
+        values = checks.finite(name, checks.vector(name, result))
+        if x != "steps" or not len(values):
+            raise ValueError(f"{name!r} is a plain sequence of values: it needs at least one, and x='steps'.")
+        return np.arange(len(values)), values
     if x != "epochs":
+        if isinstance(result, Solution):
+            raise ValueError(f"{name!r} is a Solution, which has no outer steps: use x='epochs'.")
         return effort(result, x), result.history.objective
     if result.trace is None:
         raise ValueError(f"x='epochs' needs a trace, and {name!r} has none: solve with rr.SGD(trace=True).")
     return np.arange(1, len(result.trace) + 1), result.trace.surrogate
 
 
-def _draw_runs(results: Any, x: str, optimum: Any, ax: Any) -> dict[str, float]:
+def _draw_runs(
+    runs: list[tuple[str, Curve]], x: str, optimum: float | str | None, ax: Axes
+) -> dict[str, float]:
     """Returns each run's least gap, if gaps are drawn."""
     least: dict[str, float] = {}
-    for (name, result), style in zip(named(results), styles(), strict=False):
+    for (name, result), style in zip(runs, styles(), strict=False):
         where, values = _curve(name, result, x)
+        if np.isnan(where).any():
+            continue
         if optimum is not None:
             gaps = values - (values.min() if optimum == "own" else optimum)
             values, least[name] = drawable(gaps), min(gaps.min(), least.get(name, np.inf))
@@ -49,18 +81,23 @@ def _draw_runs(results: Any, x: str, optimum: Any, ax: Any) -> dict[str, float]:
 
 
 def convergence(
-    results: Any, x: str = "steps", optimum: float | str | None = None, ax: Any = None, *, band: float = 0.8
-) -> Any:
+    results: Several[Curve] | Study,
+    x: str = "steps",
+    optimum: float | str | None = None,
+    ax: Axes | None = None,
+    *,
+    band: float = 0.8,
+) -> Axes:
     """The objective of one or several results, or the gaps of a study.
 
     Parameters
     ----------
-    results : Result, a sequence or a mapping of them, or Study
+    results : Result or plain sequence of values, a sequence or a mapping of those, or Study
         A mapping's keys are the legend. A study is drawn as each variant's median gap over the seeds,
         with a band. Its passes and seconds are on a log scale too.
-    x : {"steps", "passes", "seconds", "epochs"}
-        "passes" sums the history's `inner_work`. "epochs" draws the surrogate in the trace of a
-        `Result` or a `Solution`.
+    x : {"steps", "passes", "iterations", "seconds", "epochs"}
+        "passes" sums the history's `passes`, and "iterations" its `inner_work`, which stands in if no
+        run has counted passes. "epochs" draws the surrogate in the trace of a `Result` or a `Solution`.
     optimum : float or "own", optional
         Draw the gap to this value, or to each run's own lowest, on a log scale, down to 1e-12. For a
         study the default is the lowest F of any run.
@@ -70,7 +107,7 @@ def convergence(
     Warns
     -----
     RankedRangeWarning
-        If a curve goes below `optimum`.
+        If a curve goes below `optimum`, or is left out since it has no passes.
 
     Examples
     --------
@@ -87,7 +124,18 @@ def convergence(
     elif optimum is not None and not np.isfinite(optimum):
         raise ValueError(f"optimum={optimum!r} is not allowed: it must be finite.")
     band, ax = 1.0 if band == 1 else checks.fraction("band", band), axes_or_new(ax)
-    least = draw_study(results, x, optimum, band, ax) if is_study else _draw_runs(results, x, optimum, ax)
+    runs: list[tuple[str, Curve]]
+    runs = (
+        [(name, run) for (name, _), run in results.results.items()]
+        if isinstance(results, Study)
+        else named(results)
+    )
+    x = _unit_of_work(runs) if x == "passes" else x
+    least = (
+        draw_study(results, x, optimum, band, ax)
+        if isinstance(results, Study)
+        else _draw_runs(runs, x, optimum, ax)
+    )
     quantity = "surrogate" if x == "epochs" else "objective F"
     reference = (
         "its own lowest" if optimum == "own" else "the lowest of any run" if optimum is None else "optimum"
@@ -102,7 +150,7 @@ def convergence(
     return ax
 
 
-def thresholds(result: Result, x: str = "steps", ax: Any = None) -> Any:
+def thresholds(result: Result, x: str = "steps", ax: Axes | None = None) -> Axes:
     """λ and λ̂ against "steps" or "seconds"; for TKML, their means over the rows.
 
     Examples

@@ -1,9 +1,9 @@
 """Gaps on a log axis, which can show neither 0 nor less."""
 
 import warnings
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from .._support.types import Array
 from .._support.warnings import RankedRangeWarning
@@ -15,7 +15,7 @@ def drawable(gaps: Array) -> Array:
     return np.maximum(gaps, FLOOR)
 
 
-def mark_floor(ax: Any, least: dict[str, float]) -> None:
+def mark_floor(ax: Axes, least: dict[str, float]) -> None:
     """Label the floor if anything drawn lies on it, and warn of each series whose `least` gap is negative."""
     if least and ax.dataLim.y0 <= FLOOR:
         ax.axhspan(FLOOR / 3, FLOOR, color="0.88", linewidth=0, label=f"gap of {FLOOR:g} or less")

@@ -2,23 +2,25 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._solver.result import Result
 from .._support import checks
+from .._support.types import Array
 from ..theory import _checks as _theory
-from ._style import BLUE, RED, axes_or_new, named, styles
+from ._style import BLUE, RED, Several, axes_or_new, named, styles
 
 _LEAST_REACH, _MOST_REACH = 3.0, 1e6  # margins: the first shows where any usual loss bends
 _MARGIN_TICKS = (-1e6, -1e4, -1000, -100, -30, -10, -3, 0, 3, 10, 30, 100, 1000, 1e4, 1e6)
 _FAR_APART = 50  # with lam_hat this many times lam, a linear axis hides the lower clip
 
 
-def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
+def sorted_losses(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
     """The rows' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight.
 
     Examples
@@ -53,7 +55,7 @@ def sorted_losses(problem: Problem, result: Result, ax: Any = None) -> Any:
     return ax
 
 
-def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
+def boundary(problem: AoRRProblem, results: Several[Result], ax: Axes | None = None) -> Axes:
     """The rows of a two-feature classification problem, with each result's decision boundary.
 
     `results` is as for `convergence`. Rows that any of them sets aside are ringed, and a collapsed
@@ -75,7 +77,15 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
     shades = itertools.cycle(("#56B4E9", "#E69F00", "#999999", "#F0E442", "#CC79A7"))
     for label, marker in zip(problem.classes, itertools.cycle("o^sDv")):
         rows = problem.y == label
-        ax.scatter(*X[rows].T, s=16, marker=marker, color=next(shades), linewidths=0, label=f"class {label}")
+        ax.scatter(
+            X[rows, 0],
+            X[rows, 1],
+            s=16,
+            marker=marker,
+            color=next(shades),
+            linewidths=0,
+            label=f"class {label}",
+        )
     low, high = X.min(axis=0) - 0.08 * np.ptp(X, axis=0), X.max(axis=0) + 0.08 * np.ptp(X, axis=0)
     u, v = np.meshgrid(*np.linspace(low, high, 300).T)
     aside = np.zeros(problem.n, dtype=bool)
@@ -93,7 +103,7 @@ def boundary(problem: AoRRProblem, results: Any, ax: Any = None) -> Any:
         ax.plot([], [], label=name + note, **style)
         aside |= result.set_aside
     if aside.any():
-        ax.scatter(*X[aside].T, s=90, facecolors="none", edgecolors="black", label="set aside")
+        ax.scatter(X[aside, 0], X[aside, 1], s=90, facecolors="none", edgecolors="black", label="set aside")
     ax.set(xlabel="feature 1", ylabel="feature 2", xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2, frameon=False)
     return ax
@@ -105,7 +115,9 @@ def _reach(is_clipped: Callable[[float], bool]) -> float:
     return float(next((reach for reach in reaches if is_clipped(reach / 1.5)), _LEAST_REACH))
 
 
-def clipped_loss(loss: Any, lam: float, lam_hat: float, ax: Any = None) -> Any:
+def clipped_loss(
+    loss: str | Callable[[Array], ArrayLike], lam: float, lam_hat: float, ax: Axes | None = None
+) -> Axes:
     """The loss that AoRR in effect minimises, [ℓ − λ]₊ − [ℓ − λ̂]₊, beside ℓ: a name or a function of the margin.
 
     That is ℓ clipped to [λ, λ̂] and then shifted down by λ, so it runs from 0 to λ̂ − λ. Where λ̂ is

@@ -1,8 +1,7 @@
 """Which rows are set aside, step by step."""
 
-from typing import Any
-
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -15,7 +14,7 @@ _STATES = {"kept": "white", "enters": RED, "leaves": "black", "set aside": "#B5D
 _MOST_NAMED = 25  # rows whose numbers fit beside the axis
 
 
-def set_aside(result: Result, ax: Any = None) -> Any:
+def set_aside(result: Result, ax: Axes | None = None) -> Axes:
     """The rows that enter or leave the set-aside group: a line for each, and a column for each outer step.
 
     It needs a result of `solve(..., keep_iterates=True)`. Rows that end up set aside come first, each

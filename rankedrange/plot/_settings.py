@@ -1,10 +1,11 @@
 """How the answer depends on k, m and alpha."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
@@ -15,7 +16,7 @@ from ._style import BLUE, RED, axes_or_new, styles
 _NAMED = 8  # coefficients in a path's legend: one for each colour
 
 
-def path(path: Path, ax: Any = None) -> Any:
+def path(path: Path, ax: Sequence[Axes] | None = None) -> Sequence[Axes]:
     """F and the coefficients along a path, on a pair of axes. Collapsed fits are crossed.
 
     The eight coefficients that grow largest are coloured and named; any others are grey.
@@ -30,7 +31,7 @@ def path(path: Path, ax: Any = None) -> Any:
         raise ValueError(f"path is {path!r}: it must come from rr.path, and hold at least one result.")
     if ax is None:
         ax = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")[1]
-    elif np.shape(ax) != (2,):
+    elif np.asarray(ax).shape != (2,):
         raise ValueError("ax must be a pair of axes: one for F, and one for the coefficients.")
     left, right = ax
     left.plot(path.values, path.objective, ".-", color=BLUE)
@@ -55,7 +56,7 @@ def path(path: Path, ax: Any = None) -> Any:
     return ax
 
 
-def validation_map(search: Any, alpha: float | None = None, ax: Any = None) -> Any:
+def validation_map(search: object, alpha: float | None = None, ax: Axes | None = None) -> Axes:
     """Validation error (1 − score) over (k, m), with collapsed cells hatched and the best one starred.
 
     `search` is a fitted `AoRRClassifierCV` or its `cv_results_`. By default `alpha` is the best cell's.
@@ -77,7 +78,8 @@ def validation_map(search: Any, alpha: float | None = None, ax: Any = None) -> A
         )
     ks, columns = np.unique(table["param_k"][cells], return_inverse=True)
     ms, rows = np.unique(table["param_m"][cells], return_inverse=True)
-    errors, ax, legend = np.full((len(ms), len(ks)), np.nan), axes_or_new(ax), {}
+    errors, ax = np.full((len(ms), len(ks)), np.nan), axes_or_new(ax)
+    legend: dict[str, Artist] = {}
     for cell, row, column in zip(cells, rows, columns, strict=True):
         if table["collapsed"][cell]:
             patch = Rectangle(
