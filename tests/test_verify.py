@@ -1,7 +1,9 @@
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import pytest
+from adversary import attack
 from helpers import PROBLEMS, binary, regression
 from sklearn.linear_model import LogisticRegression
 
@@ -23,9 +25,12 @@ def failures(problem, result):
 
 def test_a_true_result_passes_and_prints(solved):
     report = rr.verify(*solved)
-    assert {check.outcome for check in report.values()} == {"holds"}
+    assert {check.outcome for check in report.values()} == {"holds"} and report.proved
     for text in (repr(report), report._repr_html_()):
-        assert all(name in text for name in ("lemma1", "thresholds", "objective", "descent", "critical"))
+        assert all(
+            name in text
+            for name in ("lemma1", "thresholds", "objective", "descent", "critical", "stationary")
+        )
     assert "converged" in repr(solved[1]) and "converged" in solved[1]._repr_html_()
 
 
@@ -63,12 +68,13 @@ def test_any_minimiser_is_accepted_as_a_threshold():
     assert not failures(problem, replace(result, lam=s[139:141].mean(), lam_hat=s[19:21].mean()))
 
 
-def test_a_tie_is_degenerate():
+def test_a_collapse_is_degenerate_and_its_many_ties_are_only_searched():
     problem = rr.AoRRProblem(*binary(noise=2), 20, 2)
     with pytest.warns(rr.CollapseWarning):
-        report = rr.verify(problem, rr.solve(problem, random_state=0))
-    assert not report.ok and report["thresholds"].outcome == "degenerate"
-    assert "constant" in report["thresholds"].reason
+        report = rr.verify(problem, rr.solve(problem, "newton", random_state=0))
+    assert report["thresholds"].outcome == "degenerate" and "constant" in report["thresholds"].reason
+    assert not report.proved and "search" in report["stationary"].reason
+    assert "degenerate: thresholds" in repr(report).splitlines()[0]
 
 
 def test_tkml_reports_the_share_of_strict_rows():
@@ -107,11 +113,11 @@ def test_large_targets_neither_fail_a_true_result_nor_hide_a_forged_one(kind, ba
 
 
 @pytest.mark.parametrize("loss", ["squared", "absolute"])
-def test_a_perfect_fit_fails_no_check(loss, backend):
+def test_a_perfect_fit_is_proved(loss, backend):
     X = regression()[0]
     problem = rr.AoRRProblem(X, X @ [1, 2, 3] + 5, 1.0, 0.1, loss, 0)
     report = rr.verify(problem, rr.solve(problem, backend, random_state=0))
-    assert "fails" not in {check.outcome for check in report.values()}, report
+    assert report.proved and "lam_hat" in report["thresholds"].reason, report
 
 
 def test_any_kind_of_model_is_verified():
@@ -121,7 +127,7 @@ def test_any_kind_of_model_is_verified():
     ours = rr.AoRRClassifier(m=0, alpha=1e-2).fit(X, y)
     for model in (solution, (solution.coef, solution.intercept), ours, LogisticRegression(C=0.5).fit(X, y)):
         report = rr.verify(problem, model)
-        assert report.ok and report.complete and "descent" not in report
+        assert report.proved and "descent" not in report
     assert failures(problem, LogisticRegression(C=0.05).fit(X, y)) == {"critical"}
     assert rr.verify(problem, LogisticRegression(C=0.05).fit(X, y), tol=0.5).ok
     for model, message in [
@@ -144,7 +150,124 @@ def test_a_large_unfinished_fit_fails(loss):
 def test_without_a_bound_or_a_gain_the_report_is_incomplete():
     problem = PROBLEMS["tkml"]()
     result = rr.solve(problem, "exact", init="average")
-    report = rr.verify(problem, result, max_size=0)
+    report = rr.verify(problem, result, max_size=0, tol=1e-7)
     assert not report.complete and "incomplete: critical" in repr(report).splitlines()[0]
     assert "CLARABEL's dual value" in rr.verify(problem, result)["critical"].reason
     assert rr.verify(problem, (result.coef * 2, result.intercept), max_size=0)["critical"].outcome == "fails"
+
+
+def outcomes(report):
+    return [report[name].outcome for name in ("thresholds", "objective", "critical", "stationary")]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_enumeration_cannot_fool_it(seed):
+    assert not [name for name in attack(seed) if name.startswith("FAULT")]
+
+
+def test_the_surrogate_and_the_backend_that_made_a_model_do_not_decide():
+    X, y = regression(200)
+    X[:20], y[:20] = 1000 * X[:20], 1e5  # their tangents make "linearize" crawl
+    problem = rr.AoRRProblem(X, y, m=20, loss="squared", alpha=0)
+    best = rr.solve(problem, "newton", init=([1, 2, 3], 5))
+    for start, is_good in [
+        ((best.coef / 2, best.intercept), False),
+        ((1.001 * best.coef, best.intercept), True),
+    ]:
+        result = rr.solve(
+            problem, "newton", init=start, update=lambda state: state.point, monotone=False, max_iter=1
+        )
+        for model in start, result, replace(result, surrogate="linearize", backend="sgd"):
+            assert rr.verify(problem, model).proved == rr.verify(problem, model).ok == is_good
+
+
+def test_a_result_is_held_to_the_gap_that_it_claims():
+    problem = PROBLEMS["logistic"]()
+    best = rr.solve(problem, "newton", init="average")
+    near = rr.solve(
+        problem,
+        "newton",
+        init=(1.005 * best.coef, best.intercept),
+        update=lambda s: s.point,
+        monotone=False,
+        max_iter=1,
+    )
+    assert rr.verify(problem, near).proved and failures(problem, replace(near, gap=1e-9)) == {"gap"}
+
+
+@pytest.mark.parametrize("y", [[2.0, 0, 2, 1, 1], [0.0, 2, 2, 1, 1], [1.0, 1, 2, 2, 0]])
+@pytest.mark.parametrize("form", ["plain", "weighted", "custom", "dask"])
+def test_a_critical_point_with_a_way_down_is_not_stationary(y, form):
+    """At w = 1 three losses tie. Setting the 0 aside leads to w = 1.5 and F = 0.25; setting a 2 aside, nowhere."""
+    X, y, options = np.ones((5, 1)), np.array(y), {"loss": "squared", "alpha": 0, "fit_intercept": False}
+    if form == "custom":
+        problem = rr.CustomProblem(cp.square(cp.Variable() - y), 5, 1)
+    elif form == "weighted":
+        targets, counts = np.unique(y, return_counts=True)
+        problem = rr.AoRRProblem(X[:3], targets[::-1], m=1, sample_weight=counts[::-1], **options)
+    else:
+        lazy = pytest.importorskip("dask.array").from_array if form == "dask" else lambda values, _: values
+        problem = rr.AoRRProblem(lazy(X, 3), lazy(y, 3), m=1, **options)
+    assert outcomes(rr.verify(problem, ([1.0], 0))) == ["holds", "holds", "holds", "fails"]
+    assert rr.verify(problem, ([1.5], 0)).proved
+    if form != "dask":
+        assert rr.solve(problem, init=([1.0], 0)).objective == pytest.approx(0.25)
+
+
+def test_equal_rows_are_one_choice():
+    X, y = binary(30)
+    problem = rr.AoRRProblem(np.repeat(X, 40, axis=0), np.repeat(y, 40), m=100, alpha=1e-2)
+    report = rr.verify(problem, rr.solve(problem, "newton", random_state=0))
+    assert report.proved and "one choice" in report["stationary"].reason
+
+
+def test_the_ties_of_titanic_are_found_and_left():
+    problem = rr.AoRRProblem(*rr.datasets.load("titanic"), 0.8, 0.1, "hinge", 1e-2)
+    stuck = rr.solve(problem, "newton", init="random", random_state=2, leave_ties=False)
+    assert stuck.objective > 0.37 and failures(problem, stuck) == {"stationary"}
+    left = rr.solve(problem, "newton", init=stuck)
+    assert left.objective < 0.358 and not failures(problem, left)
+
+
+def test_ties_among_labels_can_hide_a_way_down():
+    """At zero every label ties. Setting label 0 aside leaves the true label 1 its own rival, at a loss of 1."""
+    problem, zero = rr.TKMLProblem(np.ones((2, 1)), [[0, 1], [0, 1]], 1, 1.0, False), (np.zeros((2, 1)), 0)
+    assert outcomes(rr.verify(problem, zero))[2:] == ["holds", "fails"]
+    result = rr.solve(problem, init=zero)
+    assert result.objective == pytest.approx(0.25) and rr.verify(problem, result).proved
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-7, 0), (1e6, 0), (1, 1e4), (1, -1e4), (1e-4, 1)])
+def test_the_scale_and_offset_of_the_losses_decide_nothing(scale, offset):
+    returns = np.random.default_rng(0).standard_t(3, size=(60, 4)) * 0.01
+
+    def portfolio(scale, offset, order):
+        w = cp.Variable(4, nonneg=True)
+        return rr.CustomProblem(offset - scale * returns[order] @ w, 12, 2, constraints=[cp.sum(w) == 1])
+
+    best, problem = (
+        rr.solve(portfolio(1, 0, slice(None))).coef,
+        portfolio(scale, offset, slice(None, None, -1)),
+    )
+    assert rr.verify(problem, (best, 0)).proved
+    assert failures(problem, (0.9 * best + [0.1, 0, 0, 0], 0)) == {"critical"}
+    assert failures(problem, (0 * best, 0)) == {"objective"}  # infeasible
+
+
+def test_nor_do_those_of_a_users_loss():
+    X, y = binary()
+    best = rr.solve(rr.AoRRProblem(X, y, m=10, loss="squared_hinge", alpha=0), "newton", init="average")
+    loss = rr.MarginLoss(lambda t: 1e-3 + 1e-7 * max(1 - t, 0) ** 2, lambda t: -2e-7 * max(1 - t, 0))
+    problem = rr.AoRRProblem(X, y, m=10, loss=loss, alpha=0)
+    assert rr.verify(problem, (best.coef, best.intercept)).proved
+    assert failures(problem, (1.2 * best.coef, best.intercept)) == {"critical"}
+
+
+def test_a_run_that_was_allowed_to_rise_is_no_forgery():
+    problem = PROBLEMS["logistic"]()
+    options = {"monotone": False, "max_iter": 8, "init": "average", "keep_iterates": True, "random_state": 0}
+    first = rr.solve(problem, rr.SGD.published(0.1, 50), **options)
+    both = first.join(rr.solve(problem, "newton", init=first, keep_iterates=True))
+    assert (np.diff(both.history.objective) > 0).any() and rr.verify(problem, both).proved
+    strict = replace(both.history, monotone=np.ones(len(both.history), dtype=bool))
+    assert failures(problem, replace(both, history=strict)) == {"descent"}

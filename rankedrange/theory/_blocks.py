@@ -4,15 +4,17 @@ Each block sorts its losses. Thresholds come from bisection on the weight above 
 sum is found twice: from the sorted losses between its thresholds, and from Lemma 1's form at them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._dask import blocks, cluster
 from .._dask.table import Targets, weights_of
-from .._support.types import Array
-from ._reference import Reference, Terms, block_losses, penalty_of
-from ._report import RECOMPUTED, TIE, Check, judged, misplaced, outside_minimisers
+from .._problems.aorr import AoRRProblem
+from .._support.types import Array, Coefficients, Intercept, Matrix
+from ._ranks import SLIVER, Range, Thresholds
+from ._reference import Terms, Value, block_losses, least_loss, penalty_of
+from ._report import RECOMPUTED
 
 _WAYS = 1024  # that a bracket is split in each round
 
@@ -24,11 +26,11 @@ class _Block(NamedTuple):
     members: list[Array]  # the rows of each group, the least loss first
 
 
-def _block(X: Any, targets: Targets, terms: Terms, W: Array, b: Any, by_class: bool) -> _Block:
+def _block(X: Matrix, targets: Targets, terms: Terms, W: Array, b: Intercept, classes: int) -> _Block:
     y = targets.y if terms.classes is None else terms.classes[targets.y]
     losses, rounding = block_losses(terms, blocks.numbers(X), y, W, b) if len(y) else np.empty((2, 0))
     order = np.argsort(losses)
-    groups = [order[targets.y[order] == c] for c in range(len(terms.classes))] if by_class else [order]
+    groups = [order[targets.y[order] == c] for c in range(classes)] if classes else [order]
     return _Block(losses, rounding, weights_of(targets), groups)
 
 
@@ -69,33 +71,44 @@ def _agreement(block: _Block, losses: Array, aside: Array, hats: Array, slack: f
     return np.column_stack([np.full(len(weights), wrong), weights])
 
 
-class BlockReference:
-    """F and the thresholds at given coefficients. `lam` and each of `hats` is the interval of Lemma 1's minimisers."""
+def _responses(block: _Block, nudged: _Block, hats: Array, window: float) -> Array:
+    """For each group: the least change, and minus the greatest, among the losses that tie with its lam_hat."""
+    found = []
+    for rows, hat in zip(block.members, hats, strict=True):
+        tied = rows[(np.abs(block.losses[rows] - hat) <= window) & (block.weights[rows] > 0)]
+        change = nudged.losses[tied] - block.losses[tied]
+        found.append([change.min(initial=np.inf), -change.max(initial=-np.inf)])
+    return np.array(found)
 
-    def __init__(self, problem: Any, coef: Array, intercept: Any) -> None:
-        table, ranks = problem.function.table, problem.function.ranking
-        self._limits = np.array([ranks.m]) if ranks.limits is None else ranks.limits
-        options = {
-            "terms": Terms.of(problem),
-            "W": coef,
-            "b": intercept,
-            "by_class": ranks.limits is not None,
-        }
-        self._blocks = cluster.held(cluster.each(_block, table.X, table.targets, **options))
-        *hats, self.lam = self._minimisers(ranks.size, 1e-12 * ranks.total)
-        self.hats = np.where(self._limits[:, None] > 0, hats, np.inf)
-        lam, tops = self.lam[1], np.maximum(self.hats[:, 1], self.lam[1])
+
+class BlockReference:
+    """F, the thresholds and Lemma 1's residual at given coefficients."""
+
+    def __init__(self, problem: AoRRProblem, coef: Array, intercept: Intercept) -> None:
+        self._problem, self._table, ranks = problem, problem.function.table, Range.of(problem)
+        self._limits, size = np.array(list(ranks.limits.values())), ranks.size
+        self._blocks = cluster.held(self._lazy_blocks(coef, intercept))
+        *hats, lams = self._minimisers(size, SLIVER * self._table.total)
+        self._hats = np.where(self._limits[:, None] > 0, hats, np.inf)
+        named = zip(ranks.limits.items(), self._hats, strict=True)
+        self.thresholds = Thresholds(tuple(lams), {name: tuple(hat) for (name, m), hat in named if m})
+
+        lam, tops = lams[1], np.maximum(self._hats[:, 1], lams[1])
         between, inside, upper, clipped, noise = cluster.reduced(
             cluster.each(_sums, self._blocks, lam=lam, hats=tops)
         ).T
         heights = np.where(np.isfinite(tops), tops - lam, 0)
         tied = (upper - self._limits) * (heights > 0)
-        direct = between.sum() + tied @ (heights + lam) + (ranks.size - inside.sum() - tied.sum()) * lam
-        lemma = ranks.size * lam + clipped.sum() - self._limits @ heights
-        self._gap = abs(direct - lemma) / (abs(direct) + 1e-4 * (self._limits @ heights) + 1e-300)
-        value = direct / ranks.size + penalty_of(problem, coef)
-        self.reference = Reference(
-            np.empty(0), float(value), None, np.zeros(1), noise.sum() / ranks.size + 1e-300
+        direct = between.sum() + tied @ (heights + lam) + (size - inside.sum() - tied.sum()) * lam
+        lemma = size * lam + clipped.sum() - self._limits @ heights
+        self.lemma_gap = abs(direct - lemma) / (abs(direct) + 1e-4 * (self._limits @ heights) + 1e-300)
+        F = float(direct / size + penalty_of(problem, coef))
+        self.value = Value(F, max(F - least_loss(problem), 0), noise.sum() / size + 1e-300)
+
+    def _lazy_blocks(self, W: Array, b: Intercept) -> cluster.Blocks:
+        terms, classes = Terms.of(self._problem), len(self._problem.class_m or ())
+        return cluster.each(
+            _block, self._table.X, self._table.targets, terms=terms, W=W, b=b, classes=classes
         )
 
     def _minimisers(self, size: float, sliver: float) -> Array:
@@ -115,37 +128,28 @@ class BlockReference:
             low = np.minimum(low, high - 1)
         return high.view(float)
 
-    def lemma1(self) -> Check:
-        reason = "The sum of the sorted range against Lemma 1's form, over all blocks."
-        return judged("lemma1", self._gap <= 1e-9, self._gap, reason)
+    def has_ties(self, nudged: list[Coefficients], window: float) -> bool:
+        """Whether rows tie at rank m that are not equal, as their losses at these nearby points show."""
+        close = self._hats[:, 0] >= self._hats[:, 1] - window
+        if not (close & (self._limits > 0)).any():
+            return False
+        for coefficients in nudged:
+            pairs = self._blocks, self._lazy_blocks(*coefficients)
+            ends = cluster.gathered(cluster.each(_responses, *pairs, hats=self._hats[:, 1], window=window))
+            if (-np.min(ends, axis=0).sum(axis=1)[close] > RECOMPUTED * window).any():
+                return True
+        return False
 
-    def thresholds(self, lam: float, lam_hat: float) -> Check:
-        hat, F = self.hats.min(axis=0), self.reference.objective
-        residual = outside_minimisers([(lam, self.lam), (lam_hat, hat)], F, self.reference.noise)
-        if not residual <= RECOMPUTED:
-            return misplaced(residual)
-        if hat[1] - self.lam[1] <= TIE * abs(F):
-            reason = (
-                f"lam_hat = {hat[1]:.4g} is not above lam = {self.lam[1]:.4g}: the losses between them tie."
-            )
-            return Check("thresholds", "degenerate", residual, reason)
-        return judged(
-            "thresholds",
-            True,
-            residual,
-            f"Both are minimisers, and lam_hat = {hat[1]:.4g} > lam = {self.lam[1]:.4g}.",
-        )
-
-    def agrees(self, losses: Any, aside: Any, sizes: list[int]) -> bool:
+    def agrees(self, losses: Array, aside: Array) -> bool:
         """Whether these lazy vectors are the losses, and mark the rows that fit in m whole."""
         lined_up = (
-            blocks.aligned(name, *cluster.measured(blocks.vector_blocks(name, v)), sizes)
+            blocks.aligned(name, *cluster.measured(blocks.vector_blocks(name, v)), self._table.sizes)
             for name, v in (("losses", losses), ("set_aside", aside))
         )
-        slack = RECOMPUTED * abs(self.reference.objective)
+        slack = RECOMPUTED * self.value.size
         found = np.array(
             cluster.gathered(
-                cluster.each(_agreement, self._blocks, *lined_up, hats=self.hats[:, 1], slack=slack)
+                cluster.each(_agreement, self._blocks, *lined_up, hats=self._hats[:, 1], slack=slack)
             )
         )
         short = self._limits - found[..., 1].sum(axis=0)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._ranking.operators import labels_and_scores, tkml_loss
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, MatrixLike, Seed
 from ._reference import MARGIN_LOSSES, descending, least_lemma_form, lemma_form
 from ._report import Check, judged
 
@@ -17,12 +16,16 @@ ROUNDING = 1e-9
 RowLoss = Callable[[Array, Array, int], ArrayLike]
 
 
-def top_sum_gap(values: Array, k: int, lam: Any = None) -> float:
+def top_sum_gap(values: Array, k: int, lam: Array | None = None) -> float:
     """How far Lemma 1's form, at `lam` or minimised, is from the sorted sum: the worst relative gap."""
     top = descending(values)[..., :k]
     other = least_lemma_form(values, k) if lam is None else lemma_form(values, k, lam)
-    size = np.abs(top).sum(axis=-1) + 1e-4 * np.abs(values).mean() + 1e-300
-    return float(np.max(np.abs(other - top.sum(axis=-1)) / size))
+    return relative_gap(other - top.sum(axis=-1), np.abs(top).sum(axis=-1), values)
+
+
+def relative_gap(difference: Array | float, size: Array | float, values: Array) -> float:
+    """The worst, for sums of this size. One of 0 is measured against the `values` that it was taken from."""
+    return float(np.max(np.abs(difference) / (size + 1e-4 * np.abs(values).mean() + 1e-300)))
 
 
 def lemma1(values: ArrayLike, k: float, lam: float | None = None) -> Check:
@@ -128,7 +131,9 @@ def calibration(
     return Check("calibration", "fails", max(float(margins[worst]), 0.0), reason)
 
 
-def _rows(Y: Any, scores: ArrayLike | None, single: bool, random_state: Any) -> tuple[Array, Array]:
+def _rows(
+    Y: MatrixLike | None, scores: ArrayLike | None, single: bool, random_state: Seed
+) -> tuple[Array, Array]:
     """The given rows as matrices, or 2,000 random ones over 6 labels, half of them with ties."""
     if (Y is None) != (scores is None):
         raise ValueError("Y and scores must be given together, or both left out for random ones.")
@@ -155,7 +160,11 @@ def _compared(name: str, excess: Array, f: Array, claim: str) -> Check:
 
 
 def proposition1(
-    Y: Any = None, scores: ArrayLike | None = None, k: int | None = None, *, random_state: Any = None
+    Y: MatrixLike | None = None,
+    scores: ArrayLike | None = None,
+    k: int | None = None,
+    *,
+    random_state: Seed = None,
 ) -> Check:
     """Proposition 1: with k = |Y|, the TKML loss is at most the conventional multi-label hinge.
 
@@ -191,7 +200,11 @@ def proposition1(
 
 
 def crammer_singer(
-    y: Any = None, scores: ArrayLike | None = None, *, loss: RowLoss = tkml_loss, random_state: Any = None
+    y: MatrixLike | None = None,
+    scores: ArrayLike | None = None,
+    *,
+    loss: RowLoss = tkml_loss,
+    random_state: Seed = None,
 ) -> Check:
     """With one label a row and k = 1, TKML equals Crammer-Singer where that label ranks first.
 
@@ -211,12 +224,12 @@ def crammer_singer(
 
 
 def top_k_multiclass(
-    y: Any = None,
+    y: MatrixLike | None = None,
     scores: ArrayLike | None = None,
     k: int = 2,
     *,
     loss: RowLoss = tkml_loss,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Check:
     """With one label a row, TKML is Yang and Koyejo's top-k loss, [1 + f_[k+1] - f_y]+.
 

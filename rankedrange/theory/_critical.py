@@ -1,20 +1,25 @@
-"""Is a point critical? Yes if a bound shows that one more subproblem cannot gain; no if a backend gains."""
+"""Is there a way down? No if bounds show that no subproblem at the point can gain; yes if a backend gains on one.
 
-from typing import Any
+Every subproblem here is "trim", the tightest surrogate, whichever made the model.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .._backends.base import Backend
-from .._backends.choice import exact_or_sgd, fastest
+from .._backends.choice import fastest
 from .._backends.exact import Exact
-from .._backends.lbfgs import LBFGS
 from .._backends.newton import Newton
 from .._backends.sgd import SGD
-from .._problems.base import Problem
 from .._problems.linear import LinearObjective
-from .._problems.objective import Objective
-from .._support.types import Array
-from ._reference import Reference, evaluate
+from .._problems.objective import Objective, Point, Subproblem
+from .._solver import ties
+from .._solver.loop import Rules
+from .._support.types import Array, Intercept
+from ._reference import Value
 from ._report import Check, judged, skipped
 
 _CHEAP = 1e6  # the work of a pass, up to which the gap is found closely and not just to the tolerance
@@ -22,67 +27,131 @@ _NEWTON_SIZE = 1e7  # variables times labels: Newton's proof holds a column of t
 _MARGIN = 4  # a search must resolve this much finer than the tolerance, for its answer to decide
 
 
-def tolerance_for(objective: Objective, backend: str) -> float:
-    """What a backend promises, at its default `tol`. Any other model is held to what a user's backend is."""
-    for built_in in (Exact(), Newton(), SGD(), LBFGS()):
-        if built_in.name == backend and (
-            isinstance(objective, LinearObjective) or built_in.name == exact_or_sgd(objective).name
-        ):
-            return max(built_in.accuracy, 2 * built_in.default_tol(objective))
-    return Backend.accuracy
+def tolerance_for(objective: Objective) -> float:
+    """The loosest gap that `solve` promises for this problem by default. It cannot depend on who made the model."""
+    backends = [SGD(), fastest(objective)] if isinstance(objective, LinearObjective) else [fastest(objective)]
+    promised = (Rules(backend.default_tol(objective), 1).aim(backend) for backend in backends)
+    return max(Backend.accuracy, *promised)
 
 
 def _searchers(objective: Objective, max_size: float) -> list[Backend]:
-    if (
-        isinstance(objective, LinearObjective)
-        and objective.loss.in_blocks
-        and objective.conic_size > max_size
-    ):
+    """In the order in which they are tried, until one decides."""
+    if not isinstance(objective, LinearObjective):
+        return [Newton()] if Newton.takes(objective) else [Exact(max_size=np.inf)]
+    is_small = objective.conic_size <= max_size
+    if objective.loss.in_blocks and not is_small:
         affordable = Newton.takes(objective) and objective.variables * objective.loss.width <= _NEWTON_SIZE
         return [Newton() if affordable else fastest(objective)]
-    searchers: list[Backend] = [Newton()] if Newton.takes(objective) else []
-    if (
-        objective.has_conic_form
-        and objective.conic_size <= max_size
-        and objective.default_backend != "newton"
-    ):
-        searchers.append(Exact(max_size=np.inf))
-    return [*searchers, SGD()] if isinstance(objective, LinearObjective) else searchers
+    usable = [
+        (Newton(), Newton.takes(objective)),
+        (Exact(max_size=np.inf), objective.has_conic_form and is_small),
+    ]
+    return [*(backend for backend, can in usable if can), SGD()]
 
 
-def critical(
-    problem: Problem,
-    theta: Array,
-    reference: Reference,
-    surrogate: str,
-    tolerance: float,
-    max_size: float,
-    evaluate: Any = evaluate,
-) -> Check:
-    if not np.isfinite(reference.objective):
-        return skipped("critical", "There is no subproblem at an infeasible point.")
-    objective, F = problem.function.compacted(), reference.objective
-    point = objective.point(objective.pack(*problem.function.unpack(theta)))
-    size = abs(F) + 10 * reference.noise / tolerance
-    if F - objective.floor <= tolerance * size and objective.floor >= 0:
-        return judged("critical", True, F / size, "F is 0 up to rounding, and no loss is negative.")
-    cheap, why = not isinstance(objective, LinearObjective) or objective.pass_work <= _CHEAP, []
-    for backend in _searchers(objective, max_size):
-        tol = min(tolerance / _MARGIN, backend.default_tol(objective) if cheap else np.inf)
-        found = backend.solve(objective.subproblem(point, surrogate), tol, 0)
-        # The surrogate's gain, confirmed by the independent F: the solver's arithmetic alone decides nothing.
-        gain = (F - max(found.value, evaluate(problem, found.coef, found.intercept).objective)) / size
-        if gain > tolerance:
-            reason = f"The {backend.name} backend gains {gain:.1e} of F on one more subproblem"
-            return judged("critical", False, gain, f"{reason}; the tolerance is {tolerance:g}.")
-        if (gap := max(F - found.lower_bound, 0) / size) <= tolerance:
-            reason = f"By {found.bound_source}, one more subproblem gains at most {gap:.1e} of F"
-            return judged("critical", True, gap, f"{reason}; the tolerance is {tolerance:g}.")
-        why.append(f"{backend.name} ({found.failure})" if found.failure else backend.name)
-    larger = f" Raise max_size to {objective.conic_size:,} for an exact solve." * (
-        objective.conic_size > max_size
+class Finding(NamedTuple):
+    """What one subproblem can gain, as a share of F's size."""
+
+    outcome: str  # of the claim that this is within the tolerance
+    share: float  # at most this if the claim holds, and at least this if it fails
+    reason: str
+    theta: Array  # the lowest point found
+    reached: float  # and its value there
+
+
+@dataclass(frozen=True)
+class Examiner:
+    objective: Objective
+    value: Value
+    recomputed: Callable[[Array, Intercept], float]  # the verifier's own F
+    tolerance: float
+    max_size: float
+
+    def _inner_tol(self, backend: Backend) -> float:
+        """Backends take theirs as a share of F, which can be far from its size."""
+        F, objective = abs(self.value.objective), self.objective
+        wanted = self.tolerance / _MARGIN / max(self.value.share(F, self.tolerance), 1)
+        is_cheap = not isinstance(objective, LinearObjective) or objective.pass_work <= _CHEAP
+        return min(wanted, backend.default_tol(objective)) if is_cheap else wanted
+
+    def examine(self, subproblem: Subproblem) -> Finding:
+        F, tolerance, tried = self.value.objective, self.tolerance, []
+        for backend in _searchers(self.objective, self.max_size):
+            found = backend.solve(subproblem, self._inner_tol(backend), 0)
+            # The surrogate's gain, confirmed by the independent F: the solver's arithmetic alone decides nothing.
+            reached = max(found.value, self.recomputed(found.coef, found.intercept))
+            lowest = self.objective.pack(found.coef, found.intercept), reached
+            if (gain := self.value.share(F - reached, tolerance)) > tolerance:
+                return Finding("fails", gain, f"the {backend.name} backend gains {gain:.1e} of F", *lowest)
+            if (gap := self.value.share(max(F - found.lower_bound, 0), tolerance)) <= tolerance:
+                return Finding(
+                    "holds", gap, f"the gain is at most {gap:.1e} of F, by {found.bound_source}", *lowest
+                )
+            tried.append(f"{backend.name} ({found.failure})" if found.failure else backend.name)
+        reason = f"no gain was found by {' or '.join(tried)}, but no bound proves that there is none"
+        if self.objective.conic_size > self.max_size:
+            reason += f" (raise max_size to {self.objective.conic_size:,} for an exact solve)"
+        return Finding("skipped", np.nan, reason, *lowest)
+
+    def touches(self, finding: Finding) -> bool:
+        """A subproblem that stays above F is for no true tie, and says nothing of criticality."""
+        return self.value.share(finding.reached - self.value.objective, self.tolerance) <= self.tolerance
+
+    def check(self, name: str, where: str, finding: Finding) -> Check:
+        reason = f"{where}, {finding.reason}. The tolerance is {self.tolerance:g}."
+        return Check(name, finding.outcome, float(finding.share), reason)
+
+
+def _stationary(examiner: Examiner, findings: list[Finding], met: list[ties.Choices]) -> Check:
+    """The first finding is for the solver's own choice."""
+    worst = min(
+        findings, key=lambda found: (["fails", "skipped", "holds"].index(found.outcome), -found.share)
     )
-    return skipped(
-        "critical",
-        f"No gain was found by {' or '.join(why)}, but no bound proves that there is none.{larger}",
+    count = sum(choices.number for choices in met)
+    if not count and worst.outcome == "holds":
+        return judged(
+            "stationary", True, worst.share, "No rows that differ tie at rank m: there is one choice."
+        )
+    if not count:
+        return skipped("stationary", "No rows that differ tie at rank m, so this is the same as critical.")
+    if worst.outcome != "holds":
+        return examiner.check("stationary", "With one way of breaking the ties at rank m", worst)
+    if all(choices.exhaustive for choices in met):
+        return examiner.check(
+            "stationary", f"With each of the {count} ways of breaking the ties at rank m", worst
+        )
+    reason = f"The ties at rank m can be broken in too many ways to try all. A search of {count} found no way down."
+    return skipped("stationary", reason)
+
+
+def ways_down(
+    examiner: Examiner, point: Point, choices_at: Callable[[Point], ties.Choices]
+) -> tuple[Check, Check, float]:
+    """The checks `critical` and `stationary`, and the value that the solver's own subproblem was seen to reach.
+
+    A point is critical if some way of breaking its ties has no gain, and stationary if none has any.
+    """
+    own = examiner.examine(examiner.objective.subproblem(point))
+
+    def near() -> Iterator[Point]:
+        yield point
+        # An inexact answer can stop just short of a tie, which its subproblem's minimiser then shows.
+        if own.outcome == "holds" and own.reached < examiner.value.objective:
+            yield examiner.objective.point(own.theta)
+
+    findings, met = [own], []
+    for choices in map(choices_at, near()):
+        met.append(choices)
+        for subproblem in choices.subproblems:
+            findings.append(examiner.examine(subproblem))
+            if {"holds", "fails"} <= {found.outcome for found in findings}:
+                break
+        if choices.number:
+            break
+    touching = [found for found in findings if examiner.touches(found)]
+    best = min(touching, key=lambda found: ["holds", "fails", "skipped"].index(found.outcome), default=own)
+    return (
+        examiner.check("critical", "On one more subproblem", best),
+        _stationary(examiner, findings, met),
+        own.reached,
     )

@@ -1,27 +1,47 @@
 """The objectives written out again from their definitions, with sorting: slow, obvious and independent."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
+from .._losses.user import MarginLoss, ResidualLoss
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
 from .._problems.tkml import TKMLProblem
-from .._support.types import Array
-from ._weighted import is_weighted, layout
+from .._support.types import Array, Intercept, Matrix
+from ._ranks import Ranked, ranked
 
-_LABELS_KEPT = 32  # of a row's label losses past the k-th. Smaller ones play no part in any check
+_EPSILON = 16 * np.finfo(float).eps  # the relative error of a short sum
+_SOLVED = 2e-9  # of the loss at margin 0. The logistic loss only ever nears 0, and the solver takes so low an F for it
+_CONIC_STEP = 1e-4  # the square root of a conic solver's accuracy
+
+
+class Value(NamedTuple):
+    """F at some coefficients, and what differences in it are measured against."""
+
+    objective: float
+    size: float  # what a tolerance is a share of. It scales with the losses, and ignores a constant added to them
+    noise: float  # how far two correct computations of F may differ
+
+    def share(self, difference: float, tolerance: float) -> float:
+        """Of the size, which is raised to where ten times the noise is within the `tolerance`."""
+        return difference / (self.size + 10 * self.noise / tolerance)
 
 
 class Reference(NamedTuple):
+    value: Value
     losses: Array
-    objective: float
-    label_losses: Array | None  # for TKML's hinge, each row's largest
-    rounding: Array  # for each row, how far two correct computations of its loss may differ
-    noise: float  # the same for the objective
+    rounding: Array  # each row's noise
+    ranked: Ranked
+    label_losses: Array | None  # for TKML's hinge, each row's k + 2 largest
+
+    @property
+    def objective(self) -> float:
+        return self.value.objective
 
 
 def descending(values: Array) -> Array:
@@ -52,10 +72,10 @@ MARGIN_LOSSES: dict[str, Callable[[Array], Array]] = {
 class Terms(NamedTuple):
     """What an `AoRRProblem` says of its loss, without its data."""
 
-    loss: Any
+    loss: str | MarginLoss | ResidualLoss
     delta: float
     quantile: float
-    classes: Any
+    classes: Array | None
 
     @classmethod
     def of(cls, problem: AoRRProblem) -> "Terms":
@@ -91,35 +111,46 @@ def _aorr_losses(problem: Terms, y: Array, f: Array) -> Array:
     )
 
 
-def _scores(X: Any, W: Array, b: Any) -> tuple[Array, Array]:
+def _scores(X: Matrix, W: Array, b: Intercept) -> tuple[Array, Array]:
     """And each row's rounding error, which is in proportion to the terms that a score sums, however they cancel."""
     terms = abs(X) @ np.abs(W.T) + np.abs(b)
-    return X @ W.T + b, 16 * np.finfo(float).eps * terms.reshape(len(terms), -1).max(axis=1)
+    return X @ W.T + b, _EPSILON * terms.reshape(len(terms), -1).max(axis=1)
 
 
-def _class_rounding(error: Array) -> Array:
-    return 2 * error + 2e-9  # the solver takes so low an F for 0
+def least_loss(problem: Problem) -> float:
+    """What no loss of a linear model is below. Only a user's can have a constant added."""
+    if not isinstance(problem, AoRRProblem) or isinstance(problem.loss, str):
+        return 0.0
+    far = np.geomspace(1e-3, 100, 50)
+    with np.errstate(all="ignore"):
+        least = float(np.nanmin(scalar_loss(problem)(np.concatenate([-far, [0], far]))))
+    one_versus_rest = problem.classes is not None and len(problem.classes) > 2
+    return least * len(problem.classes) if one_versus_rest else least  # type: ignore[arg-type]
 
 
-def block_losses(terms: Terms, X: Any, y: Array, W: Array, b: Any) -> tuple[Array, Array]:
+def block_losses(terms: Terms, X: Matrix, y: Array, W: Array, b: Intercept) -> tuple[Array, Array]:
     """The losses of some rows, and how far rounding can move them."""
     f, error = _scores(X, W, b)
     losses, loss = _aorr_losses(terms, y, f), scalar_loss(terms)
     if terms.classes is not None:
-        return losses, _class_rounding(error)
+        at_zero, at_one = loss(np.array([0.0, 1.0]))
+        unit = 1 if isinstance(terms.loss, str) else abs(at_zero - at_one)
+        return losses, unit * (2 * error + _SOLVED) + _EPSILON * losses
     r = f - y.astype(float)
-    return losses, np.maximum(loss(r - error), loss(r + error)) - losses
+    return losses, np.maximum(loss(r - error), loss(r + error)) - losses + _EPSILON * losses
 
 
-def _block(problem: AoRRProblem | TKMLProblem, rows: slice, W: Array, b: Any) -> tuple[Array, Array, Any]:
+def _block(
+    problem: AoRRProblem | TKMLProblem, rows: slice, W: Array, b: Intercept
+) -> tuple[Array, Array, Array | None]:
     """`block_losses`, and for TKML's hinge the largest label losses."""
     if isinstance(problem, AoRRProblem):
         return *block_losses(Terms.of(problem), problem.X[rows], problem.y[rows], W, b), None
     (f, error), Y = _scores(problem.X[rows], W, b), problem.labels[rows].toarray()
     if problem.loss == "smooth":
-        return smooth_losses(Y, f, problem.k), _class_rounding(error), None
-    labels = descending(label_losses(Y, f))[:, : problem.k + _LABELS_KEPT].copy()
-    return labels[:, problem.k], _class_rounding(error), labels
+        return smooth_losses(Y, f, problem.k), 2 * error + _SOLVED, None
+    labels = descending(label_losses(Y, f))[:, : problem.k + 2].copy()
+    return labels[:, problem.k], 2 * error + _SOLVED, labels
 
 
 def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
@@ -128,36 +159,58 @@ def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
     )
 
 
-def evaluate(problem: Problem, coef: Any, intercept: Any) -> Reference:
-    labels, W = None, np.asarray(coef, dtype=float)
-    if isinstance(problem, CustomProblem):
-        losses, penalty = problem.function.terms(W)  # the user's own expressions
-        rounding = np.full(problem.n, 1e-9 * np.clip(np.median(np.abs(losses)), 1e-6, 1))
-    else:
+def _range_mean(values: Array, ranks: Ranked) -> float:
+    taken = ranks.range.taken
+    return float(values[ranks.range.rows[taken > 0]] @ taken[taken > 0] / ranks.range.amount)
+
+
+def _linear(problem: AoRRProblem | TKMLProblem, W: Array, b: Intercept) -> Reference:
+    row_size = problem.d if isinstance(problem.X, np.ndarray) else problem.X.nnz / problem.n
+    step = max(1, int(4e6 / max(row_size, np.size(b))))  # rows whose copies take some 30 MB
+    blocks = [_block(problem, slice(first, first + step), W, b) for first in range(0, problem.n, step)]
+    losses, rounding, labels = (
+        None if parts[0] is None else np.concatenate(parts) for parts in zip(*blocks, strict=True)
+    )
+    assert losses is not None and rounding is not None
+    ranks = ranked(problem, losses)
+    F = np.nan if np.isnan(losses).any() else _range_mean(losses, ranks) + penalty_of(problem, W)
+    value = Value(F, max(F - least_loss(problem), 0), _range_mean(rounding, ranks) + 1e-300)
+    return Reference(value, losses, rounding, ranks, labels)
+
+
+def _custom(problem: CustomProblem, theta: Array) -> Reference:
+    """Losses that may be negative have no natural zero, so F's size is the spread of those that are kept.
+
+    Their noise is what a conic solver resolves of their response to the variables.
+    """
+    terms = problem.function.terms  # the user's own expressions
+    losses, penalty = terms(theta)
+    is_origin = np.allclose(losses, terms(0 * theta)[0], rtol=_CONIC_STEP, atol=0)
+    step = (
+        _CONIC_STEP * (1 if is_origin else np.abs(theta).max()) * np.random.default_rng(0).random(len(theta))
+    )
+    response = np.median(np.maximum(*(np.abs(terms(theta + sign * step)[0] - losses) for sign in (1, -1))))
+    rounding, ranks = _CONIC_STEP * response + _EPSILON * np.abs(losses), ranked(problem, losses)
+    mean, kept = _range_mean(losses, ranks), ranks.range.losses
+    value = Value(mean + penalty, np.abs(kept - kept.min()).mean(), _range_mean(rounding, ranks) + 1e-300)
+    return Reference(value, losses, rounding, ranks, None)
+
+
+def evaluate(problem: Problem, coef: ArrayLike, intercept: Intercept) -> Reference:
+    """F is not finite at a point that is infeasible, or whose losses overflow."""
+    with np.errstate(all="ignore"):
+        if isinstance(problem, CustomProblem):
+            return _custom(problem, np.asarray(coef, dtype=float))
         assert isinstance(problem, AoRRProblem | TKMLProblem)
-        step = max(1, int(4e6 / max(problem.function.design.row_size, np.size(intercept))))
-        blocks = [
-            _block(problem, slice(first, first + step), W, intercept) for first in range(0, problem.n, step)
-        ]
-        losses, rounding = (np.concatenate([block[part] for block in blocks]) for part in (0, 1))
-        labels = None if blocks[0][2] is None else np.concatenate([block[2] for block in blocks])
-        penalty = penalty_of(problem, W)
-    if is_weighted(problem):
-        taken = layout(problem, losses).range.taken(losses)
-        ranged, weights = np.flatnonzero(taken), taken[taken > 0]
-    else:
-        ranged, weights = np.argsort(-losses)[problem.function.ranking.m : problem.function.ranking.k], None
-    objective = np.average(losses[ranged], weights=weights) + penalty
-    noise = np.average(rounding[ranged], weights=weights) + 1e-300
-    return Reference(losses, float(objective), labels, rounding, float(noise))
+        return _linear(problem, np.asarray(coef, dtype=float), intercept)
 
 
-def lemma_form(values: Array, k: float, lam: Any, weights: Any = 1) -> Array:
+def lemma_form(values: Array, k: float, lam: Array | float, weights: Array | float = 1) -> Array:
     """k lam + the weighted sum of [s - lam]+, along the last axis."""
     return k * lam + (weights * np.maximum(values - np.asarray(lam)[..., None], 0)).sum(axis=-1)
 
 
-def least_lemma_form(values: Array, k: float, weights: Any = 1) -> Array:
+def least_lemma_form(values: Array, k: float, weights: Array | float = 1) -> Array:
     """Its minimum over lam, by bisection on the sign of its slope. Nothing is sorted or selected.
 
     The bisection halves the number of floats in the bracket, so 64 steps close it at any scale.

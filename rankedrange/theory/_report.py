@@ -3,9 +3,6 @@
 import html
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 _COLOURS = {"holds": "#0072B2", "fails": "#D55E00", "degenerate": "#E69F00", "skipped": "#888888"}
 
@@ -22,7 +19,8 @@ class Check:
     name : str
         Its key in a report.
     outcome : {"holds", "fails", "degenerate", "skipped"}
-        What was found.
+        What was found. "degenerate" means that a claim's premise, such as lam_hat > lam, is not met, which is no
+        failure. "skipped" means that the claim was neither proved nor refuted.
     residual : float
         The measured quantity that decided the outcome; NaN if nothing was measured.
     reason : str
@@ -82,7 +80,7 @@ class Report(Mapping[str, Check]):
     >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
     >>> result = rr.solve(problem, "newton", init="average")
     >>> report = rr.verify(problem, result)
-    >>> report.complete, report["thresholds"].outcome
+    >>> report.proved, report["thresholds"].outcome
     (True, 'holds')
     """
 
@@ -100,18 +98,29 @@ class Report(Mapping[str, Check]):
 
     @property
     def ok(self) -> bool:
-        """True if no check fails or is degenerate."""
-        return all(check.outcome in ("holds", "skipped") for check in self.values())
+        """True if no check fails."""
+        return all(check.outcome != "fails" for check in self.values())
 
     @property
     def complete(self) -> bool:
         """True if no check was skipped."""
         return all(check.outcome != "skipped" for check in self.values())
 
+    @property
+    def proved(self) -> bool:
+        """True if the report is both `ok` and `complete`."""
+        return self.ok and self.complete
+
     def _title(self) -> str:
-        missing = ", ".join(name for name, check in self.items() if check.outcome == "skipped")
-        verdict = "NOT ok" if not self.ok else "ok" if self.complete else "no check fails"
-        return f"Verification: {verdict}" + (f", but incomplete: {missing} not checked" if missing else "")
+        def named(outcome: str) -> str:
+            return ", ".join(name for name, check in self.items() if check.outcome == outcome)
+
+        title = "NOT ok" if not self.ok else "proved" if self.complete else "no check fails"
+        if not self.complete:
+            title += f", but incomplete: {named('skipped')} not proved"
+        if named("degenerate"):
+            title += f"; degenerate: {named('degenerate')}"
+        return f"Verification: {title}"
 
     def __repr__(self) -> str:
         rows = [("check", "outcome", "residual", "reason")]
@@ -121,18 +130,3 @@ class Report(Mapping[str, Check]):
 
     def _repr_html_(self) -> str:
         return _table(self._title(), self.values())
-
-
-def misplaced(residual: float) -> Check:
-    return judged(
-        "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
-    )
-
-
-def outside_minimisers(reported: Iterable[tuple[float, Any]], objective: float, noise: float) -> float:
-    """How far any threshold lies outside the interval that comes with it, relatively. NaN if one is."""
-    typical = abs(objective) + 10 * noise / RECOMPUTED
-    pairs = ((value, np.clip(value, *ends)) for value, ends in reported)
-    return float(
-        np.max([0 if value == near else abs(value - near) / (abs(near) + typical) for value, near in pairs])
-    )
