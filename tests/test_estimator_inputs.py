@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 from helpers import binary, multilabel
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -50,8 +51,16 @@ def test_features_in_any_form_give_the_same_model(form):
     np.testing.assert_allclose(
         model.decision_function(FORMS[form](X)), fit(X, y).decision_function(X), atol=0.02
     )
-    if form.startswith("p"):
-        assert model.feature_names_in_.tolist() == NAMES
+
+
+@pytest.mark.parametrize("form", ["pandas", "pandas_nullable", "polars", "pyarrow"])
+def test_column_names_are_kept_wherever_scikit_learn_can_read_them(form):
+    frame = FORMS[form](X)
+    if hasattr(LinearRegression().fit(frame, y), "feature_names_in_"):
+        assert fit(frame, y).feature_names_in_.tolist() == NAMES
+    else:
+        with pytest.warns(rr.RankedRangeWarning, match="scikit-learn 1.9"):
+            fit(frame, y)
 
 
 def test_boolean_features():

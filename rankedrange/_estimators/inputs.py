@@ -1,5 +1,6 @@
 """Input as people bring it. scikit-learn converts it; this module says which column is at fault."""
 
+import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from .._support import checks
 from .._support.types import Array, Matrix, MatrixLike
+from .._support.warnings import RankedRangeWarning
 
 
 class Rows(NamedTuple):
@@ -91,7 +93,7 @@ def features(estimator: BaseEstimator, X: MatrixLike, reset: bool, finite: bool 
     checks.in_memory("X", X)
     _refuse_dates(X)
     try:
-        return validate_data(
+        checked = validate_data(
             estimator,
             X,
             reset=reset,
@@ -103,6 +105,15 @@ def features(estimator: BaseEstimator, X: MatrixLike, reset: bool, finite: bool 
         if blame := _blame(X):
             raise ValueError(blame) from error
         raise
+    names = column_names(X) if reset else []
+    if names and all(isinstance(name, str) for name in names) and not hasattr(estimator, "feature_names_in_"):
+        warnings.warn(
+            f"This scikit-learn cannot read the column names of this {type(X).__name__}, so columns are matched "
+            "by position. Upgrade to scikit-learn 1.9 to have them checked.",
+            RankedRangeWarning,
+            stacklevel=2,
+        )
+    return checked
 
 
 def target(estimator: BaseEstimator, y: MatrixLike | None, name: str = "y") -> Array:
