@@ -1,12 +1,16 @@
 """Records that are columns of equal length."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def frame(columns: Any) -> Any:
+
+def frame(columns: Mapping[str, object] | Sequence[object]) -> "pd.DataFrame":
     try:
         import pandas as pd
     except ImportError as error:
@@ -18,7 +22,7 @@ class Columnar:
     """A dataclass of equally long arrays."""
 
     @classmethod
-    def from_rows(cls, rows: list[Any]) -> Self:
+    def from_rows(cls, rows: Sequence[Sequence[object]]) -> Self:
         return cls(*(np.array([row[i] for row in rows]) for i in range(len(cls.columns()))))
 
     @classmethod
@@ -31,6 +35,6 @@ class Columnar:
     def __len__(self) -> int:
         return len(getattr(self, self.columns()[0]))
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pd.DataFrame":
         """The arrays as the columns of a pandas DataFrame."""
         return frame({name: getattr(self, name) for name in self.columns()})
