@@ -14,8 +14,8 @@ from .._ranking.selection import SLIVER, taken_at, top_amounts
 from .._support.types import Array
 from . import cluster
 
-_BITS = 16  # told apart in a round
-_FEW = 50_000  # rows whose values may come back
+_BITS = 16  # told apart in a round: so four rounds are the most, and a histogram stays under a megabyte
+_FEW = 50_000  # rows whose values may come back, under a megabyte. Narrowing to one value doubles the rounds
 
 Groups = Callable[..., Sequence[tuple[Array, Array]]]  # from a block to the values and weights of each group
 

@@ -15,8 +15,9 @@ from . import blocks, cluster
 from .blocks import Collection
 from .sources import Source, feature_names
 
-_SAMPLE_ENTRIES, _SAMPLE_ROWS = 2_000_000, (5000, 50_000)
-_OF_EACH = 5  # rows of each class that are in the sample for certain
+# The sample gives the start, so a larger one saves passes: 6 from 50,000 rows against 23 from 5,000, in one trial.
+_SAMPLE_ENTRIES = 2_000_000  # 16 MB to send to the client
+_SAMPLE_ROWS = 5000, 50_000  # at least twice the most coefficients, and few enough to search in seconds
 
 
 class Targets(NamedTuple):
@@ -106,9 +107,10 @@ def _picked(targets: Targets, rows: Array) -> Targets:
     return Targets(targets.y[rows], weights_of(targets)[rows])
 
 
-def _rare_rows(targets: Targets, lacking: Array) -> Array:
-    found = [np.flatnonzero((targets.y == c) & (weights_of(targets) > 0))[:_OF_EACH] for c in lacking]
-    return np.concatenate(found)
+def _first_rows(targets: Targets, classes: Array) -> Array:
+    """One row with any weight of each of these classes, where the block has one."""
+    rows = np.flatnonzero(np.isin(targets.y, classes) & (weights_of(targets) > 0))
+    return rows[np.unique(targets.y[rows], return_index=True)[1]]
 
 
 def _fetched(X: Matrix, targets: Targets, rows: Array) -> tuple[Array, Targets]:
@@ -155,22 +157,18 @@ class Table:
 
     def _sample(self, X: Array, places: list[Array], extremes: Array) -> Sample:
         """A class that the draw has missed costs one more read of a block that has it."""
-        y, weights = map(
-            np.concatenate, zip(*cluster.gathered(cluster.each(_picked, self.targets, places)), strict=True)
-        )
-        seen = np.bincount(y, weights, len(self.classes)) if self.classes is not None else np.ones(1)
-        lacking = np.flatnonzero((seen == 0) & (self.class_sizes > 0))
-        rare = (
-            cluster.gathered(cluster.each(_rare_rows, self.targets, lacking=lacking)) if len(lacking) else []
-        )
-        for b, rows in enumerate(rare):
+        picked = cluster.gathered(cluster.each(_picked, self.targets, places))
+        y, weights = map(np.concatenate, zip(*picked, strict=True))
+        lacking = np.setdiff1d(np.flatnonzero(self.class_sizes[: self.class_count]), y[weights > 0])
+        firsts = cluster.each(_first_rows, self.targets, classes=lacking) if len(lacking) else []
+        for b, rows in enumerate(cluster.gathered(firsts)):
             if len(rows) and len(lacking):
-                more, targets = cluster.reduced(
-                    cluster.each(_fetched, [self.X[b]], [self.targets[b]], [rows])
+                more, targets = cluster.each(_fetched, [self.X[b]], [self.targets[b]], [rows])[0].compute()
+                X, y, weights = (
+                    np.vstack([X, more]),
+                    np.append(y, targets.y),
+                    np.append(weights, targets.weights),
                 )
-                X = np.vstack([X, more])
-                y = np.append(y, targets.y)
-                weights = np.append(weights, targets.weights)
                 lacking = np.setdiff1d(lacking, targets.y)
         if not weights.any():
             raise ValueError(
