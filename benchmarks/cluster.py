@@ -1,5 +1,6 @@
 """Fits to Dask data, on a cluster of two worker processes on this machine."""
 
+import resource
 import tempfile
 import time
 from argparse import Namespace
@@ -8,7 +9,7 @@ from typing import Any
 
 import data
 import numpy as np
-from timing import peak_memory, race, ratio
+from timing import SEED, race, ratio
 
 import rankedrange as rr
 
@@ -43,35 +44,33 @@ def _on_disk(folder: Path, blocks: int) -> tuple[Any, Any]:
 
 
 def out_of_core(options: Namespace) -> None:
-    """Up to three times the workers' combined memory limit."""
-    with tempfile.TemporaryDirectory() as name, _client(memory_limit="1GB"):
-        folder, found = Path(name), {}
-        X, y = _on_disk(folder, 150)
+    """Up to twice the workers' combined memory limit. Run it alone: memory is this process's peak, on Linux."""
+    with tempfile.TemporaryDirectory() as name, _client(memory_limit="800MB"):
+        folder = Path(name)
+        X, y = _on_disk(folder, 80)
         rr.AoRRClassifier(m=0.12).fit(X[:BLOCK], y[:BLOCK])  # compiles
-        for n in (2_000_000, len(y)):
+        for n in (1_000_000, len(y)):
             for path in folder.glob("*.reads"):
                 path.unlink()
-
-            def fit(seed: int, n: int = n) -> None:
-                found["result"] = rr.AoRRClassifier(m=0.12, random_state=seed).fit(X[:n], y[:n]).result_
-
-            began, peak = time.perf_counter(), peak_memory(fit)
+            began = time.perf_counter()
+            result = rr.AoRRClassifier(m=0.12, random_state=SEED).fit(X[:n], y[:n]).result_
+            peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             passes = sum(path.stat().st_size for path in folder.glob("*.reads")) * BLOCK / n
             print(
                 f"{n:,} rows, {X[:n].nbytes / 1e9:.1f} GB: {passes:g} passes, {time.perf_counter() - began:.0f} s, "
-                f"{peak / 1e6:.0f} MB on the client; {found['result'].message}",
+                f"{peak / 1e6:.0f} MB on the client; {result.message}",
                 flush=True,
             )
 
 
 def dask_ml(options: Namespace) -> None:
-    """4,000,000 x 50, held in the workers' memory."""
+    """2,000,000 x 50, held in the workers' memory."""
     import dask
     from dask_ml.linear_model import LogisticRegression
     from distributed import wait
 
     with tempfile.TemporaryDirectory() as name, _client(memory_limit="8GB"):
-        X, y = _on_disk(Path(name), 40)
+        X, y = _on_disk(Path(name), 20)
         X, y = dask.persist(X.map_blocks(np.ascontiguousarray), y)
         wait([X, y])
         X_here, y_here = X.compute(), y.compute()
@@ -87,8 +86,6 @@ def dask_ml(options: Namespace) -> None:
         for name, models in answers.items():
             F = f", F = {models[0].result_.objective:.5f}" if hasattr(models[0], "result_") else ""
             print(f"  {name}: accuracy {float(models[0].score(X, y)):.2%}{F}", flush=True)
-        default, _ = race({"dask-ml, default": lambda _: LogisticRegression().fit(X, y)}, 1)
-        print(ratio(seconds | default, "ours", *default))
 
 
 CASES = {case.__name__: case for case in (out_of_core, dask_ml)}
