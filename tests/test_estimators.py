@@ -92,6 +92,22 @@ def test_auto_m_and_the_two_meanings_of_k():
     assert rr.AoRRClassifier(k=4).fit(X, y).m_ == 3
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        rr.AoRRClassifier(m=7),
+        rr.AoRRRegressor(m=7),
+        rr.TKMLClassifier(row_m=7),
+        rr.AoRRClassifierCV([1.0], [7], [1e-2], cv=2),
+    ],
+)
+def test_m_n_iter_and_verbose_mean_the_same(model, capsys):
+    model = clone(model).set_params(verbose=True, tol=1e-2, random_state=0).fit(*binary(100))
+    assert model.m_ == model.outlier_mask_.sum() == 7 and model.n_iter_ == model.result_.n_iter
+    shown = capsys.readouterr()
+    assert shown.err and not shown.out
+
+
 @pytest.mark.parametrize("data", [binary, multiclass])
 def test_probabilities_match_logistic_regression_without_trimming(data):
     X, y = data()

@@ -38,6 +38,11 @@ class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
     """Caught by a filter for either package's `ConvergenceWarning`."""
 
 
+def amount_set_aside(problem: LinearProblem) -> Limit:
+    """An estimator's `m_`: one amount, or one for each class."""
+    return problem.class_m or problem.function.ranking.amounts.m
+
+
 def best_classes(classes: Array, scores: Array) -> Array:
     """From (n, L) scores, or from (n, 1) for two classes."""
     return classes[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)]
@@ -165,8 +170,7 @@ class SingleFit(LinearEstimator):
 
     def _describe(self, problem: LinearProblem) -> None:
         """Set the attributes that come from the problem."""
-        self.k_, m, _ = problem.function.ranking.amounts
-        self.m_ = problem.class_m or m
+        self.k_, self.m_ = problem.function.ranking.amounts.k, amount_set_aside(problem)
         if problem.classes is not None:
             self.classes_ = problem.classes
 

@@ -15,7 +15,7 @@ from ..._problems.tkml import TKMLProblem, is_label_matrix
 from ..._support import checks
 from ..._support.types import Array, Matrix, MatrixLike
 from .. import inputs
-from ..base import LinearEstimator
+from ..base import LinearEstimator, amount_set_aside
 from ..inputs import Rows
 from . import scorers
 
@@ -52,7 +52,7 @@ class Tagger(ClassifierMixin, LinearEstimator):
     def _describe(self, problem: LinearProblem) -> None:
         assert isinstance(problem, TKMLProblem)
         self.classes_ = np.arange(problem.labels.shape[1]) if problem.classes is None else problem.classes
-        self.k_, objective = problem.k, problem.function
+        self.k_, self.m_, objective = problem.k, amount_set_aside(problem), problem.function
         self._unseen = np.flatnonzero(objective.loss.frequencies(objective.ranking) == 0)
 
     def _blocks(self, X: MatrixLike) -> Iterator[Array]:
