@@ -2,6 +2,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from helpers import multiclass, regression
+from packaging.version import Version
 
 import rankedrange as rr
 
@@ -32,7 +33,12 @@ def test_without_trimming_it_is_cvar():
     assert rr.solve(problem).objective == pytest.approx(best, rel=1e-6)
 
 
-@pytest.mark.parametrize("surrogate", ["trim", "linearize"])
+OLD_CVXPY_REFUSES = pytest.mark.xfail(
+    Version(cp.__version__) < Version("1.9.3"), reason="it lacks this gradient", raises=ValueError
+)
+
+
+@pytest.mark.parametrize("surrogate", ["trim", pytest.param("linearize", marks=OLD_CVXPY_REFUSES)])
 def test_it_follows_the_built_in_problem_with_matrix_variables(surrogate):
     X, y = multiclass(50)
     W = cp.Variable((3, 4))
@@ -95,7 +101,7 @@ def test_the_units_of_the_losses_do_not_matter(unit):
     assert result.objective / unit == pytest.approx(expected, rel=1e-5) and rr.verify(scaled, result).ok
 
 
-@pytest.mark.parametrize("shape", [(), (3,), (1, 3), (20, 1)])
+@pytest.mark.parametrize("shape", [(), pytest.param((3,), marks=OLD_CVXPY_REFUSES), (1, 3), (20, 1)])
 def test_linearize_takes_the_right_gradient_through_a_broadcast(shape):
     rng = np.random.default_rng(0)
     X, Y, W, b = rng.normal(size=(20, 2)), rng.normal(size=(20, 3)), cp.Variable((2, 3)), cp.Variable(shape)

@@ -98,7 +98,7 @@ class CustomObjective(Objective):
             self.publish(theta)
             try:
                 gradients = expression.grad
-            except NotImplementedError:
+            except (NotImplementedError, TypeError):  # the second from cvxpy 1.6, on atoms along axis 1
                 return None
         parts = [gradients.get(variable, np.zeros(variable.size)) for variable in self.variables]
         if any(part is None for part in parts):
@@ -180,7 +180,8 @@ class CustomSubproblem(Subproblem):
         slope = self.objective.gradient(self.objective.losses[self._rows].sum(), self.anchor.theta)
         if slope is None:
             raise ValueError(
-                "surrogate='linearize' needs a gradient that cvxpy cannot give here: use 'trim'."
+                "surrogate='linearize' needs a gradient that cvxpy cannot give here: use 'trim'. "
+                "Broadcasts and atoms along an axis need cvxpy 1.9.3 or later."
             )
         return slope
 
