@@ -7,8 +7,9 @@ from helpers import PROBLEMS, binary, convex_optimum, multiclass, random_point, 
 from sklearn.linear_model import LogisticRegression
 
 import rankedrange as rr
+from rankedrange._backends.costs import Plan
 from rankedrange._backends.newton import system
-from rankedrange._backends.newton.dual import lower_bound
+from rankedrange._backends.newton.dual import proof_from
 from rankedrange._backends.newton.smoothed import smoothed
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -53,22 +54,24 @@ def test_any_step_gives_a_true_bound_or_none(name):
         for _ in range(8):
             step = system.solver(state)(-state.gradient, 0)
             bounds += [
-                lower_bound(state, s, 1e-6) for s in (step, function.step(rng.normal(size=function.size)))
+                proof_from(state, s, 1e-6).bound
+                for s in (step, function.step(rng.normal(size=function.size)))
             ]
             state = min((state.moved(step, t) for t in (0, 0.01, 0.3, 1)), key=lambda at: at.value)
     assert -np.inf < max(bounds) <= least
 
 
-@pytest.mark.parametrize("alpha", [0, 1e-3])
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("factored", [True, False])
+@pytest.mark.parametrize(
+    ("way", "alpha"),
+    [("variables", 0), ("variables", 1e-3), ("products", 0), ("products", 1e-3), ("rows", 1e-3)],
+)
 @pytest.mark.parametrize(
     ("data", "loss"), [(binary, "hinge"), (multiclass, "logistic"), (regression, "absolute")]
 )
-def test_in_place_with_a_factor_or_with_products(data, loss, factored, convert, alpha, monkeypatch):
+def test_in_place_with_a_factor_or_with_products(data, loss, way, convert, alpha, monkeypatch):
     monkeypatch.setattr("rankedrange._data.whitened._COPIED", 0)
-    monkeypatch.setattr("rankedrange._backends.newton.smoothed.is_factored", lambda objective: factored)
-    monkeypatch.setattr("rankedrange._backends.newton.backend.is_factored", lambda objective: factored)
+    monkeypatch.setattr(Plan, "cheapest", lambda objective: Plan(way))
     X, y = data()
     X = X * np.logspace(0, 2, X.shape[1]) + 5
     problem, best = rr.AoRRProblem(convert(X), y, 90, 0, loss, alpha), convex_optimum(X, y, 90, loss, alpha)

@@ -117,6 +117,15 @@ def solution_at(subproblem: Subproblem, found: Evaluation, **report: Any) -> Sol
     return Solution(*subproblem.objective.unpack(found.theta), found.value, **report)
 
 
+def _with_zeros(subproblem: Subproblem, found: Solution, share: float) -> Solution:
+    at = subproblem.evaluate(subproblem.objective.pack(found.coef, found.intercept))
+    at = subproblem.sparsified(at, share * at.value)
+    coef, intercept = subproblem.objective.unpack(at.theta)
+    return replace(
+        found, coef=coef, intercept=intercept, value=at.value, lower_bound=min(found.lower_bound, at.value)
+    )
+
+
 class Backend(ABC):
     """Minimises convex subproblems. Subclass it, define `solve`, and pass an instance to `rr.solve`.
 
@@ -206,18 +215,8 @@ class BuiltIn(Backend):
             found = self._minimize(
                 subproblem, Tolerance(gain, max(gain, gap)), checks.generator(random_state)
             )
-        if subproblem.objective.makes_zeros and found.failure is None:
-            sparse = subproblem.sparsified(
-                subproblem.objective.pack(found.coef, found.intercept), self._zeros_cost * gain * found.value
-            )
-            coef, intercept = subproblem.objective.unpack(sparse.theta)
-            found = replace(
-                found,
-                coef=coef,
-                intercept=intercept,
-                value=sparse.value,
-                lower_bound=min(found.lower_bound, sparse.value),
-            )
+        if subproblem.objective.makes_zeros and found.failure is None and self._zeros_cost:
+            found = _with_zeros(subproblem, found, self._zeros_cost * gain)
         return replace(found, seconds=time.perf_counter() - began)
 
     @abstractmethod

@@ -1,5 +1,7 @@
 """Rough costs of the methods, in multiplications of a plain pass over X. They choose the time, never the answer."""
 
+from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 from .._problems.linear import LinearObjective
@@ -9,7 +11,11 @@ CALL_WORK = 1e6  # the Python around one step or stage
 _BLAS_SPEED = 10  # products of matrices, against a pass that waits for memory
 _PRODUCTS = 40  # passes in which conjugate gradients solve one system, on text
 _SMOOTH_STEPS, _KINKED_STEPS = 6, 30  # of Newton's method on one subproblem
+_TALL_PASSES, _PASSES, _STAGES = 20, 300, 100  # of SGD on one subproblem
+_TALL = 100  # rows in the range for each variable
+_WORKING_SET = 64  # columns, as a guess
 _CONIC_WORK = 3e4  # for each unit of `conic_size`
+LONG = 2e10  # ten seconds or so
 MOST_FACTORED = 4000  # the order of a matrix that is factored: 128 MB, and a second or so
 
 
@@ -25,17 +31,41 @@ def one_pass(objective: LinearObjective) -> float:
     return objective.pass_work + _SCORE_WORK * objective.design.n * objective.loss.width
 
 
-def systems(objective: LinearObjective) -> Systems:
-    def factoring(order: int, forming: float) -> float:
-        return (order**3 / 6 + forming) / _BLAS_SPEED if order <= MOST_FACTORED else float("inf")
+def _newton_pass(objective: LinearObjective) -> tuple[int, float]:
+    """Newton's variables, and the cost of its pass. Under an L1 penalty it has only a working set of the columns."""
+    share = min(_WORKING_SET / objective.design.d, 1) if objective.makes_zeros else 1
+    return round(share * objective.variables), one_pass(objective) - (1 - share) * objective.pass_work
 
-    n, variables = objective.design.n, objective.variables
-    by_rows = (
-        factoring(n * objective.loss.width, 0)
-        if objective.penalty.curvature and not objective.makes_zeros
-        else float("inf")
-    )
-    return Systems(factoring(variables, n * variables**2 / 2), by_rows, _PRODUCTS * one_pass(objective))
+
+def systems(objective: LinearObjective, variables: int, pass_cost: float) -> Systems:
+    def factoring(order: int, forming: float) -> float:
+        return (order**3 / 6 + forming) / _BLAS_SPEED if order <= MOST_FACTORED else inf
+
+    n, is_ridge = objective.design.n, objective.penalty.curvature > 0 and not objective.makes_zeros
+    by_rows = factoring(n * objective.loss.width, 0) if is_ridge else inf
+    return Systems(factoring(variables, n * variables**2 / 2), by_rows, _PRODUCTS * pass_cost)
+
+
+@dataclass
+class Plan:
+    """How Newton's equations are solved: a field of `Systems`."""
+
+    way: str = "variables"
+    factoring: str | None = None  # the cheaper way with a factor, if either fits
+    products_per_factor: float = inf
+
+    @classmethod
+    def cheapest(cls, objective: LinearObjective) -> "Plan":
+        ways = systems(objective, objective.variables, one_pass(objective))
+        # A factor in the rows' space squares the features' units, so it has to save something.
+        factoring = "rows" if ways.rows + CALL_WORK < ways.variables else "variables"
+        cost = getattr(ways, factoring)
+        way = factoring if cost <= ways.products + CALL_WORK else "products"
+        return cls(way, factoring if cost < inf else None, _PRODUCTS * cost / ways.products)
+
+    def start_factoring(self) -> bool:
+        self.way = self.factoring or self.way
+        return self.factoring is not None
 
 
 def has_kinks(objective: LinearObjective) -> bool:
@@ -45,7 +75,8 @@ def has_kinks(objective: LinearObjective) -> bool:
 def newton(objective: LinearObjective) -> float:
     """Of one subproblem."""
     steps = _KINKED_STEPS if has_kinks(objective) else _SMOOTH_STEPS
-    return steps * (min(systems(objective)) + 4 * one_pass(objective) + CALL_WORK)
+    variables, pass_cost = _newton_pass(objective)
+    return steps * (min(systems(objective, variables, pass_cost)) + 4 * pass_cost + CALL_WORK)
 
 
 def exact(objective: LinearObjective) -> float:
@@ -59,3 +90,13 @@ def exact(objective: LinearObjective) -> float:
 def proof(objective: LinearObjective) -> float:
     """Of solving one subproblem by a method that conditioning cannot stop."""
     return newton(objective) if objective.has_hessian else exact(objective)
+
+
+def sgd(objective: LinearObjective) -> float:
+    """Of one subproblem, unless the columns' correlation defeats its preconditioner."""
+    return (_TALL_PASSES if is_tall(objective) else _PASSES) * one_pass(objective) + _STAGES * CALL_WORK
+
+
+def is_tall(objective: LinearObjective) -> bool:
+    """Whether a small part of the rows already fixes the weights roughly."""
+    return objective.ranking.range_share * objective.design.n >= _TALL * objective.variables

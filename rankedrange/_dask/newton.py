@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.newton import system
+from .._backends.newton.hessian import hessian
 from .._backends.newton.smoothed import Smoothed, State, Step, smoothed
 from .._data.whitened import Whitened
 from .._data.whitening import Whitening
@@ -59,7 +59,7 @@ def _derivatives(state: State, curved: bool) -> tuple[Any, ...]:
         state.sharp,
         state.smoothing,
         state.gradient,
-        system.hessian(state) if curved else None,
+        hessian(state) if curved else None,
     )
 
 
@@ -117,11 +117,11 @@ class TableState(State):
         lasting = function.subproblem.objective.has_costly_passes and not function.has_kinks
         last = function.last
         fresh = not lasting or last.uses >= _HESSIAN_USES
-        value, sharp, smoothing, gradient, hessian = self.summed(partial(_derivatives, curved=fresh))
+        value, sharp, smoothing, gradient, curvature = self.summed(partial(_derivatives, curved=fresh))
         self.value = self.value + value
         self.sharp = self.sharp + sharp
         self.smoothing = self.smoothing + smoothing
-        last.matrix, last.uses = (hessian, 1) if fresh else (last.matrix, last.uses + 1)
+        last.matrix, last.uses = (curvature, 1) if fresh else (last.matrix, last.uses + 1)
         self.gradient, self.remote_hessian = self.gradient + gradient, last.matrix
 
     def summed(self, run: Callable[[State], Any]) -> Any:
@@ -129,7 +129,7 @@ class TableState(State):
 
     @cached_property
     def _hessian(self) -> Array:
-        return system.hessian(self)
+        return hessian(self)
 
     def over_rows(self, kind: Any, step: Step) -> Any:
         return _Summed(self, kind, step)

@@ -236,8 +236,8 @@ class TableSubproblem(Subproblem):
         value = total / self.divisor + objective.sample.penalty.value(theta[:, :-1])
         return Evaluation(theta, scores, value, lam, none)
 
-    def sparsified(self, theta: Array, allowance: float) -> Evaluation:
-        return sparsified(self, self.objective.whitening, theta, allowance)
+    def sparsified(self, at: Evaluation, allowance: float) -> Evaluation:
+        return sparsified(self, self.objective.whitening, at, allowance) if self.objective.makes_zeros else at
 
     @property
     def linear_term(self) -> Array:

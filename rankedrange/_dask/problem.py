@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from .._backends.newton.smoothed import MOST_VARIABLES
 from .._data.design import Design
 from .._losses.base import ConvexLoss
 from .._losses.penalty import Penalty
@@ -11,7 +10,7 @@ from .._support.types import Array, Limit
 from . import newton as newton  # which registers itself with the backend
 from .objective import TableObjective
 from .ranking import BlockRanks
-from .table import Table
+from .table import MOST_VARIABLES, Table
 
 
 def table_objective(

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends.newton.smoothed import MOST_VARIABLES
 from .._data.design import Design
 from .._support import checks
 from .._support.types import Array, Matrix, MatrixLike
@@ -15,6 +14,7 @@ from . import blocks, cluster
 from .blocks import Collection
 from .sources import Source, feature_names
 
+MOST_VARIABLES = 2100  # every block sends its Hessian, which then takes 35 MB
 # The sample gives the start, so a larger one saves passes: 6 from 50,000 rows against 23 from 5,000, in one trial.
 _SAMPLE_ENTRIES = 2_000_000  # 16 MB to send to the client
 _SAMPLE_ROWS = 5000, 50_000  # at least twice the most coefficients, and few enough to search in seconds

@@ -258,8 +258,10 @@ class Design:
 
     def on_columns(self, columns: Array) -> "Design":
         part = self._copy()
-        part.matrix = _matrix(self._name, self.matrix[:, columns])
+        part.matrix = _matrix(
+            self._name, self.matrix[:, columns] if self.sparse else self.matrix.take(columns, axis=1)
+        )
         part.d = len(columns)
         part._columns = columns
-        part.row_size = min(self.row_size, part.d)
+        part.row_size = max(part.matrix.nnz / part.matrix.shape[0], 1.0) if self.sparse else float(part.d)
         return part

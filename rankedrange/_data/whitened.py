@@ -12,6 +12,7 @@ from .design import Design
 from .whitening import Whitening
 
 _COPIED = 1_000_000  # entries of Z
+_LOPSIDED = 1e6  # times the median column's variance
 _BLOCK = 200_000  # entries of a block that stays in cache while its Gram matrix is formed
 
 
@@ -27,13 +28,17 @@ class Whitened:
         ):
             copy = whitening.features(design, slice(None))
         self._copy = copy
+        self._whole: tuple[Whitened, Array] | None = None  # what it is a subset of, and its rows there
+        self._row_products: tuple[Array, Array] | None = None
 
     def subset(self, rows: Array) -> "Whitened":
         if len(rows) == self.design.n:
             return self
-        return Whitened(
+        part = Whitened(
             self.design.subset(rows), self.whitening, None if self._copy is None else self._copy[rows]
         )
+        part._whole = self, rows
+        return part
 
     @cached_property
     def _rows(self) -> Array:
@@ -75,6 +80,34 @@ class Whitened:
         sizes += np.abs(whitening.centre) * total
         sizes = sizes * whitening.root if whitening.is_diagonal else sizes @ np.abs(whitening.root)
         return np.append(sizes, [total] * whitening.fit_intercept)
+
+    def row_products(self, curvature: float) -> tuple[Array, Array]:
+        """The inverse Q of the diagonal of an L2 penalty's Hessian, 0 for the intercept, and Z Q Z'.
+
+        One column in far larger units than the others would drown them, so its Q is capped.
+        """
+        if self._row_products is None and self._whole is not None:
+            whole, rows = self._whole
+            Q, products = whole.row_products(curvature)
+            self._row_products = Q, products[np.ix_(rows, rows)]
+        if self._row_products is None:
+            whitening, design = self.whitening, self.design
+            stiffness = whitening.hessian_diagonal(curvature)
+            Q = np.append(
+                1 / np.maximum(stiffness, np.median(stiffness) / _LOPSIDED), [0] * whitening.fit_intercept
+            )
+            if design.sparse and whitening.is_diagonal:
+                scale = np.sqrt(Q[: design.d]) * whitening.root
+                X, centre = design.take(slice(None)) * scale, whitening.centre * scale
+                shifts = X @ centre - centre @ centre / 2
+                products = (X @ X.T).toarray() - shifts - shifts[:, None]
+            else:
+                Z = (whitening.features(design, slice(None)) if self._copy is None else self._copy) * np.sqrt(
+                    Q
+                )
+                products = Z @ Z.T
+            self._row_products = Q, products
+        return self._row_products
 
     def gram(self, form: Callable[[Array, slice], Array], scores: int) -> Array:
         """The sum over blocks of `form(block of Z, its rows)`, which has a block for each pair of scores."""

@@ -19,6 +19,8 @@ from .._support.types import Array
 from .design import Design
 
 MOST_COLUMNS = 1024  # for a full whitening; wider data are only centred and scaled
+_FEW_COLUMNS = 200  # whose whitening takes a few milliseconds
+_FILLING = 5000  # passes over sparse rows: a whitening that costs more than a whole fit cannot repay itself
 _MOST_WORK = 3e10  # n d^2: a second or so
 _BLOCK = 400_000  # entries of X copied at a time
 _STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
@@ -159,8 +161,11 @@ def grossness(design: Design) -> Array:
 
 
 def is_diagonal(design: Design, penalty: Penalty) -> bool:
-    """An L1 penalty needs that, for a weight of 0 to be a variable of 0."""
-    return penalty.l1 > 0 or design.d > MOST_COLUMNS or design.n * design.d**2 > _MOST_WORK
+    """Where a full whitening costs too much. An L1 penalty needs it too, for a weight of 0 to be a variable of 0."""
+    in_row_space = penalty.curvature > 0 and design.d > max(design.n, _FEW_COLUMNS)
+    work = design.n * design.d**2
+    fills_in = design.sparse and work > _FILLING * design.n * design.row_size + _FEW_COLUMNS**3
+    return penalty.l1 > 0 or in_row_space or fills_in or design.d > MOST_COLUMNS or work > _MOST_WORK
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ X is (n, d). W and b are one (L, d + 1) array `theta`, and scores are (n, L), wi
 classes and for regression.
 """
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -138,17 +139,13 @@ class LinearObjective(Objective):
             np.ones(self.design.n, dtype=bool) if self.ranking.weights is None else self.ranking.weights > 0
         )
 
-    @property
-    def whitened(self) -> Whitened:
-        with serial_blas():  # before the cache's lock, which Python 3.11 shares among all instances
-            return self._whitened
-
     @cached_property
-    def _whitened(self) -> Whitened:
+    def whitened(self) -> Whitened:
         # A gross row may or may not shape a Hessian, so it is scaled halfway back, on a log scale. Else, all the way.
         gross = 1.0 if is_diagonal(self.design, self.penalty) else grossness(self.design)
         weights = self.counted / gross ** (1 if self.loss.has_hessian else 2)
-        return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
+        with serial_blas():
+            return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
 
     def rounding(self, theta: Array, scores: Array) -> float:
         """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
@@ -346,6 +343,21 @@ class LinearSubproblem(Subproblem):
     def has_linear_term(self) -> bool:
         return self.tangents is not None
 
+    def on_columns(self, columns: Array) -> "LinearSubproblem":
+        """With all other weights held at 0, and left out of theta."""
+        part, entries = copy.copy(self), np.append(columns, self.objective.design.d)
+        part.objective = self.objective.replace(design=self.objective.design.on_columns(columns))
+        part.linear_term, part._lowest = self.linear_term[:, entries], None
+        if (observe := self.descent.observe) is not None:
+
+            def observe_all(theta: Array) -> None:
+                whole = self.objective.zeros()
+                whole[:, entries] = theta
+                observe(whole)
+
+            part._descent = dataclasses.replace(self.descent, observe=observe_all)
+        return part
+
     def tangents_at(self, theta: Array) -> float:
         return (
             0.0 if self.tangents is None else self.tangents.offset + float(np.vdot(self.linear_term, theta))
@@ -372,8 +384,12 @@ class LinearSubproblem(Subproblem):
         value = total / self.divisor + self.objective.penalty.value(theta[:, :-1])
         return Evaluation(theta, scores, value, lam, unclipped)
 
-    def sparsified(self, theta: Array, allowance: float) -> Evaluation:
-        return sparsified(self, self.objective.whitened.whitening, theta, allowance)
+    def sparsified(self, at: Evaluation, allowance: float) -> Evaluation:
+        return (
+            sparsified(self, self.objective.whitened.whitening, at, allowance)
+            if self.objective.makes_zeros
+            else at
+        )
 
     def subgradient(self, theta: Array) -> Array:
         at = self.evaluate(theta)

@@ -14,7 +14,6 @@ import numpy as np
 
 from .._ranking.convex import ConvexRanking
 from .._ranking.weights import Majorant, RankWeights
-from .._support.threads import serial_blas
 from .._support.types import Array
 
 SURROGATES = ("trim", "linearize")
@@ -177,9 +176,9 @@ class Subproblem(ABC):
         """A subgradient of `value`, as (coef, intercept). An intercept that is not fitted has 0."""
         return self.objective.unpack(self.subgradient(self.objective.pack(coef, intercept)))
 
-    def sparsified(self, theta: Array, allowance: float) -> Evaluation:
-        """With as many weights set to 0 as costs no more than `allowance`."""
-        return self.evaluate(theta)
+    def sparsified(self, at: Evaluation, allowance: float) -> Evaluation:
+        """Under an L1 penalty, with as many weights set to 0 as costs no more than `allowance`."""
+        return at
 
     def is_same_at(self, point: Point) -> bool:
         """Whether this is also the subproblem at another point."""
@@ -238,10 +237,6 @@ class Objective(ABC):
 
     def require_rows(self, user: str, advice: str = "") -> None:  # noqa: B027
         """Raise `ValueError`, on behalf of this `user` of the rows, if they cannot be read in memory."""
-
-    def limited_blas(self) -> AbstractContextManager[None]:
-        """Inside, results do not depend on the number of threads."""
-        return serial_blas()
 
     @property
     def newton_tol(self) -> float | None:

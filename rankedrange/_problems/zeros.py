@@ -3,13 +3,14 @@
 import numpy as np
 
 from .._data.whitening import Whitening
-from .._support.types import Array
 from .objective import Evaluation, Subproblem
 
 
-def sparsified(subproblem: Subproblem, whitening: Whitening, theta: Array, allowance: float) -> Evaluation:
+def sparsified(
+    subproblem: Subproblem, whitening: Whitening, best: Evaluation, allowance: float
+) -> Evaluation:
     """The weights that move the scores least go first. Smoothing and averaging leave only those short of 0."""
-    W, best = theta[:, :-1], subproblem.evaluate(theta)
+    theta, W = best.theta, best.theta[:, :-1]
     order = np.argsort(np.abs(whitening.unwhiten(W)), axis=None)
     order, limit = order[W.ravel()[order] != 0], best.value + allowance
     possible, impossible, count = 0, len(order) + 1, 1

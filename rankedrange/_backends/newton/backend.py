@@ -5,13 +5,21 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..._problems.linear import LinearSubproblem
+from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation, Objective
 from ..._support import checks
-from ..base import BuiltIn, Solution, Tolerance
+from ..._support.threads import serial_blas
+from .. import costs
+from ..base import BuiltIn, Solution, Tolerance, solution_at
+from ..bound import SOURCE
 from . import path
-from .smoothed import is_factored
+from .columns import on_working_set
 
+_FINE, _COARSE, _QUICK = (
+    1e-8,
+    1e-5,
+    2e8,
+)  # the default tol, and the cost up to which it is the first: 0.1 s or so
 _LEAST_SCALE = 1e-4  # of F: with less smoothing, one row that changes sides costs many steps
 
 
@@ -43,6 +51,7 @@ class Newton(BuiltIn):
 
     name: ClassVar[str] = "newton"
     accuracy: ClassVar[float] = 1e-6
+    _zeros_cost: ClassVar[float] = 0  # it makes them itself, on its working set
     max_steps: int = 300
 
     def __post_init__(self) -> None:
@@ -63,15 +72,33 @@ class Newton(BuiltIn):
         self.require_linear(objective).check_scores_fit(self.name)
 
     def default_tol(self, objective: Objective) -> float:
-        return objective.newton_tol or (1e-8 if is_factored(self.require_linear(objective)) else 1e-5)
+        if objective.newton_tol:
+            return objective.newton_tol
+        linear = self.require_linear(objective)
+        is_quick = costs.newton(linear) <= _QUICK and costs.Plan.cheapest(linear).way != "products"
+        return _FINE if is_quick else _COARSE
 
     def solve_from(
         self, subproblem: LinearSubproblem, start: Evaluation, tol: float, scale: float
     ) -> Solution:
         """From a point that is thought to lie about `scale` above the minimum."""
-        # A trial step may overflow, and is then shortened.
-        with subproblem.objective.limited_blas(), np.errstate(all="ignore"):
-            return path.minimize(subproblem, start, scale, tol, self.max_steps)
+        objective = subproblem.objective
+
+        def descend(part: LinearSubproblem, at: Evaluation, tol: float) -> path.Descended:
+            found = path.minimize(
+                part, at, min(scale, at.value), tol / (1 + objective.makes_zeros), self.max_steps
+            )
+            return found._replace(end=part.sparsified(found.end, tol / 2 * found.end.value))
+
+        with serial_blas(), np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
+            if objective.makes_zeros and isinstance(objective, LinearObjective):
+                found = on_working_set(subproblem, start, tol, descend)
+            else:
+                found = descend(subproblem, start, tol)
+        bound, settled = min(found.proof.bound, found.end.value), found.settled or None
+        return solution_at(
+            subproblem, found.end, work=found.steps, settled=settled, lower_bound=bound, bound_source=SOURCE
+        )
 
     def _minimize(
         self, subproblem: LinearSubproblem, tolerance: Tolerance, rng: np.random.Generator

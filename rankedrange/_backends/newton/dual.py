@@ -14,6 +14,11 @@ from ..bound import Plane, least_value, side_factors
 from .smoothed import State, Step
 
 
+class Proof(NamedTuple):
+    bound: float
+    slopes: Array | None  # of the kept rows' cuts, where those are in memory
+
+
 class _Lines(NamedTuple):
     """A line under each row's loss, at the end of the step."""
 
@@ -52,14 +57,14 @@ class PredictedCuts:
         function, (heights, slopes) = self._state.function, self._lines
         positive, negative = slopes[:, 0] > 0, slopes[:, 0] < 0
         shares = scale * self._shares * np.where(positive, factors[0], np.where(negative, factors[1], 1))
-        slopes = slopes * shares[:, None]
+        self.slopes = slopes = slopes * shares[:, None]
         terms = (np.abs(self._state.slopes) + np.abs(slopes)).sum(
             axis=1
         ) + shares * function.loss.slope_rounding
         return float(shares @ heights), function.features.combine(slopes), function.features.magnitudes(terms)
 
 
-def lower_bound(state: State, step: Step, accuracy: float) -> float:
+def proof_from(state: State, step: Step, accuracy: float) -> Proof:
     """Each cut may lie `accuracy` lower than it need."""
     function, cuts = state.function, state.over_rows(partial(PredictedCuts, accuracy=accuracy), step)
     scale = min(function.count / cuts.total_share(), 1) if function.smoothing.has_kinks else 1.0
@@ -75,4 +80,5 @@ def lower_bound(state: State, step: Step, accuracy: float) -> float:
         (sizes + np.abs(function.linear)) / divisor,
     )
     scalable = not (function.linear.any() or function.linear_at_base)
-    return least_value(plane, function.weights(V), function.penalty, function.whitening, scalable)
+    bound = least_value(plane, function.weights(V), function.penalty, function.whitening, scalable)
+    return Proof(bound, cuts.slopes if isinstance(cuts, PredictedCuts) else None)

@@ -1,121 +1,119 @@
-"""Following the minimiser of the smoothed subproblem, by damped Newton steps, as the smoothing goes to 0."""
+"""Following the minimiser of the smoothed subproblem, by damped Newton steps, as the smoothing mu goes to 0.
 
+At any point, the gap to the true minimum has two parts. The *decrement* is what Newton steps can still gain at this mu,
+and the *smoothing* is what mu itself costs. Steps remove the first, and shrinking mu the second. Once both look small
+enough, the step's own prediction is turned into a bound that proves it.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation
-from ..base import Solution, solution_at
-from ..bound import SOURCE
+from ..._support.types import Array
 from . import system
-from .dual import lower_bound
-from .smoothed import State, Step, smoothed
+from .dual import Proof, proof_from
+from .line_search import line_search
+from .smoothed import Smoothed, State, smoothed
 
-_FIRST_MU = 0.3  # of the mean loss: wide enough that the first steps see no kink
+_FIRST_MU = 0.3  # of what there is to gain: wide enough that the first steps see no kink
 _SHRINK = 0.2  # the factor on mu, once its minimiser is near
-_NEAR = 0.3  # it is near when a step would gain only this share of what the smoothing costs
+_NEAR = 0.3  # it is near when the decrement is only this share of the smoothing
 _NUDGE = 1e-3  # the relative change in mu from which the path's direction is estimated
 _PARTIAL = 0.1  # of the gain so far: what may be left when the rows are about to be ranked again
 _REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
-_ARMIJO, _FLATTENED, _TRIALS = 1e-4, 0.5, 40  # the usual conditions on a step's gain and its final slope
 _FINEST = 1e-8  # of the value: however loose tol is, a proof can need steps that gain only this much
-_MOST_IDLE = 8  # steps in a row that do not get anywhere, before giving up on a proof
+_MOST_IDLE = 8  # steps in a row that get nowhere, before giving up on a proof
 
 
-class _Leg(NamedTuple):
-    end: Evaluation
-    bound: float
+class Goal(NamedTuple):
+    tol: float  # the gap to prove, as a share of the value
+    noise: float  # and on top of that, for rounding
+    floor: float  # a value this low ends the path
+    max_steps: int
+    partial: bool = False  # whether most of the gain will do
+
+
+class Path(NamedTuple):
+    lowest: State  # by its value without smoothing
+    proof: Proof
     steps: int
+
+
+class Descended(NamedTuple):
+    end: Evaluation
+    proof: Proof
+    steps: int
+    settled: bool
 
 
 def minimize(
     subproblem: LinearSubproblem, best: Evaluation, scale: float, tol: float, max_steps: int
-) -> Solution:
-    steps, noise = 0, subproblem.objective.rounding(best.theta, best.scores)
-    while True:
-        leg = _follow(subproblem, best, scale, tol, noise, max_steps - steps)
-        rebase = subproblem.objective.floor < leg.end.value < _REBASE * best.value
-        best, steps, scale = min(best, leg.end, key=lambda at: at.value), steps + leg.steps, leg.end.value
-        if rebase or best.value - leg.bound > tol * best.value:
-            noise = subproblem.objective.rounding(best.theta, best.scores)
-        if not rebase or steps >= max_steps:
+) -> Descended:
+    """From a point that is thought to lie about `scale` above the minimum."""
+    objective, descent = subproblem.objective, subproblem.descent
+    noise, steps, proof = (
+        objective.rounding(best.theta, best.scores),
+        0,
+        Proof(0.0, None),
+    )  # no loss is negative
+    while best.value > max(objective.floor, noise) and steps < max_steps:
+        function, start = smoothed(subproblem, best), best.value
+        if function.size == 0:
+            return Descended(best, Proof(best.value, None), steps, True)
+        goal = Goal(tol, noise, max(objective.floor, _REBASE * start) / 2, max_steps - steps, descent.partial)
+        path = follow(function, scale, goal, descent.observe)
+        end = subproblem.evaluate(function.theta(path.lowest.x))
+        best, proof, steps, scale = (
+            min(best, end, key=lambda at: at.value),
+            path.proof,
+            steps + path.steps,
+            end.value,
+        )
+        if best.value - proof.bound > tol * best.value:
+            noise = objective.rounding(best.theta, best.scores)
+        if not end.value < _REBASE * start:
             break
-    bound = min(max(leg.bound, 0.0), best.value)  # no loss is negative
-    proved = best.value - bound <= tol * best.value + noise
-    proof = {"lower_bound": bound, "bound_source": SOURCE}
-    return solution_at(subproblem, best, work=steps, settled=True if proved else None, **proof)
+    bound = min(max(proof.bound, 0.0), best.value)
+    settled = best.value - bound <= tol * best.value + noise
+    return Descended(best, proof._replace(bound=bound), steps, settled)
 
 
-def _follow(
-    subproblem: LinearSubproblem, base: Evaluation, scale: float, tol: float, noise: float, max_steps: int
-) -> _Leg:
-    function = smoothed(subproblem, base)
-    objective, observe = subproblem.objective, subproblem.descent.observe
-    if base.value <= max(objective.floor, noise) or function.size == 0:
-        return _Leg(base, 0.0 if function.size else base.value, 0)
+def follow(
+    function: Smoothed, scale: float, goal: Goal, observe: Callable[[Array], None] | None = None
+) -> Path:
     state = lowest = function.start(_FIRST_MU * scale * function.has_kinks)
-    bound, idle, steps = -np.inf, 0, 0
-    while (
-        steps < max_steps
-        and idle < _MOST_IDLE
-        and lowest.sharp > max(objective.floor / 2, _REBASE * base.value / 2)
-    ):
-        steps, solve = steps + 1, system.solver(state)
-        enough = (tol * lowest.sharp + noise) / 2
+    proof, idle, steps = Proof(-np.inf, None), 0, 0
+    while steps < goal.max_steps and idle < _MOST_IDLE and lowest.sharp > goal.floor:
+        steps += 1
+        allowed = goal.tol * lowest.sharp + goal.noise
+        solve = system.solver(state)
         step = solve(-state.gradient, system.ROUGH)
         decrement = -float(state.gradient @ step.x)
-        if state.smoothing + decrement <= 2 * enough or idle:
-            step = solve(-state.gradient, system.FINE)
-            bound = max(bound, lower_bound(state, step, enough / 10))
-        moved = _line_search(state, step)
-        idle = 0 if state.value - moved.value > min(enough, _FINEST * state.value + noise) / 100 else idle + 1
-        if moved.smoothing > enough / 2 and (idle or decrement <= _NEAR * state.smoothing):
+        if state.smoothing + decrement <= allowed or idle:
+            step = solve(-state.gradient, system.FINE, step)
+            proof = max(proof, proof_from(state, step, allowed / 20), key=lambda each: each.bound)
+
+        moved = line_search(state, step)
+        progressed = state.value - moved.value > min(allowed / 2, _FINEST * state.value + goal.noise) / 100
+        idle = 0 if progressed else idle + 1
+        is_near_the_path = idle or decrement <= _NEAR * state.smoothing
+        if is_near_the_path and moved.smoothing > allowed / 4:
             moved, idle = _sharpened(moved, solve), 0
         state, lowest = moved, min(lowest, moved, key=lambda at: at.sharp)
         if observe is not None:
             observe(function.theta(state.x))
-        if lowest.sharp - bound <= 2 * enough:
+
+        negligible = _PARTIAL * (function.base.value - lowest.sharp)
+        has_most_of_the_gain = allowed / 2 < negligible and state.smoothing + decrement <= negligible
+        if lowest.sharp - proof.bound <= allowed or (goal.partial and has_most_of_the_gain):
             break
-        if (
-            subproblem.descent.partial
-            and state.smoothing + decrement <= _PARTIAL * (base.value - lowest.sharp) > enough
-        ):
-            break
-    return _Leg(subproblem.evaluate(function.theta(lowest.x)), bound, steps)
+    return Path(lowest, proof if proof.bound > -np.inf else Proof(-np.inf, state.slopes), steps)
 
 
 def _sharpened(state: State, solve: system.Solver) -> State:
     """Shrink mu, and move along the tangent of the path of minimisers."""
     drift = (state.with_mu(state.mu * (1 - _NUDGE)).gradient - state.gradient) * ((1 - _SHRINK) / _NUDGE)
-    return _line_search(state.with_mu(state.mu * _SHRINK), solve(-drift, system.ROUGH))
-
-
-def _line_search(state: State, step: Step) -> State:
-    """A lower point on the line at which the slope has flattened, or else the lowest one found."""
-    first, t = state.slope_along(step), 1.0
-    low, high, best = (0.0, state.value, first), None, state
-    for _ in range(_TRIALS if first < 0 else 0):
-        trial = state.moved(step, t)
-        slope, gain = trial.slope_along(step), state.value - trial.value
-        # Too small to measure, so Newton's own length is as good as any.
-        if abs(gain) <= 1e-14 * abs(state.value):
-            return trial if best is state else best
-        best = trial if trial.value < best.value else best
-        if gain >= -_ARMIJO * t * first and abs(slope) <= -_FLATTENED * first:
-            return trial
-        if slope < 0 and gain > 0:
-            low = t, trial.value, slope
-        else:
-            high = t, trial.value, slope
-        t = 3 * t if high is None else _between(low, high)
-    return best
-
-
-def _between(low: tuple[float, float, float], high: tuple[float, float, float]) -> float:
-    """Where the tangents at two (t, value, slope) meet, which is right at a kink, kept away from both ends."""
-    width = high[0] - low[0]
-    share = (high[2] - (high[1] - low[1]) / width) / (high[2] - low[2]) if high[2] > low[2] else np.nan
-    if not np.isfinite(share) or (high[2] > -1e3 * low[2] and low[0] == 0 and share > 0.3):
-        share = 0.1  # the function rises like a wall
-    return low[0] + width * min(max(share, 1e-6), 0.9)
+    return line_search(state.with_mu(state.mu * _SHRINK), solve(-drift, system.ROUGH))

@@ -7,7 +7,7 @@ P. The variables are one vector x: the whitened change V from a base point, flat
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, singledispatch
 from typing import Any, NamedTuple
 
@@ -16,12 +16,10 @@ import numpy as np
 from ..._data.whitened import Whitened
 from ..._losses.base import ConvexLoss
 from ..._losses.penalty import Penalty
-from ..._problems.linear import LinearObjective
 from ..._problems.objective import Evaluation
 from ..._ranking.smoothing import Smoothing
 from ..._support.types import Array
-
-MOST_VARIABLES, _MOST_WORK = 2100, 3e10  # for a factorisation, and n times their square: a second or so each
+from ..costs import Plan
 
 
 class Step(NamedTuple):
@@ -41,7 +39,7 @@ class Smoothed:
     penalty: Penalty
     divisor: float
     kept: int  # the number of rows, in all blocks
-    factored: bool = True  # whether its Hessian is formed
+    plan: Plan = field(default_factory=Plan)
 
     def __post_init__(self) -> None:
         self.count, self.ranked = self.smoothing.count, self.smoothing.has_threshold
@@ -88,10 +86,6 @@ class Smoothed:
         return out
 
 
-def is_factored(objective: LinearObjective) -> bool:
-    return objective.variables <= MOST_VARIABLES and objective.design.n * objective.variables**2 <= _MOST_WORK
-
-
 @singledispatch
 def smoothed(subproblem: Any, base: Evaluation) -> Smoothed:
     """Rows that are not in memory register a form of their own."""
@@ -105,7 +99,7 @@ def smoothed(subproblem: Any, base: Evaluation) -> Smoothed:
         objective.penalty,
         subproblem.divisor,
         len(top.rows),
-        is_factored(objective),
+        subproblem.descent.state(Plan, lambda: Plan.cheapest(objective), objective.variables),
     )
     if subproblem.tangents is not None:
         rows, slopes, offset = subproblem.tangents

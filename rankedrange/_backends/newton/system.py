@@ -1,70 +1,52 @@
-"""Solving Newton's equations: by factoring the Hessian while that is cheap, and by conjugate gradients beyond."""
+"""Solving Newton's equations, in whichever of three ways costs least.
+
+The Hessian is factored. Or conjugate gradients use products with it, preconditioned by its diagonal or, with fewer
+rows than columns, by a factor in the rows' space. Where the diagonal serves so poorly that a factor would have cost
+less, the factor is used from then on.
+"""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ..._support.types import Array
+from .hessian import hessian, own_curvature
 from .smoothed import State, Step
 
 _JITTERS = 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 1e1  # added to a unit diagonal in turn, until it can be factored
 _FLAT = 1e-20  # of the largest curvature: the least that a direction is given
 ROUGH, FINE = 0.1, 0.01  # relative residuals, for a step and for a dual point
-_MOST_PRODUCTS = 200  # in one solve; an unfinished one still gives a way down
+_MOST_PRODUCTS = 300  # in one solve; an unfinished one still gives a way down
+Inverse = Callable[[Array], Array]
 
-Solver = Callable[[Array, float], Step]  # of a right-hand side, and the relative residual that is good enough
+
+class Solver(Protocol):
+    def __call__(self, b: Array, accuracy: float, guess: Step | None = None) -> Step:
+        """The step x with H x = b, to this relative residual."""
 
 
 def solver(state: State) -> Solver:
-    return (_factored if state.function.factored else _iterative)(state)
-
-
-def _own_curvature(state: State) -> Array:
-    """(n, L): the diagonal of each row's Hessian in its scores."""
-    rows = state.rows
-    curvature = sum((sign * np.square(v) for sign, v in state.low_rank), start=rows.curvature)
-    return state.top.shares[:, None] * curvature + state.top.rates[:, None] * np.square(rows.slope)
-
-
-def _gram(Z: Array, factors: Array) -> Array:
-    """The sum over rows of (u u') kron (z z'), where u is the row's `factors`."""
-    spread = (factors[:, :, None] * Z[:, None, :]).reshape(len(Z), factors.shape[1] * Z.shape[1])
-    return spread.T @ spread
-
-
-def hessian(state: State) -> Array:
-    f, rows, own = state.function, state.rows, np.sqrt(np.maximum(_own_curvature(state), 0))
-    (labels, size), rank = f.shape, f.whitening.rank
-    blocks = [slice(j * size, (j + 1) * size) for j in range(labels)]
-
-    def form(Z: Array, part: slice) -> Array:
-        total = np.zeros((labels * size, labels * size))
-        if labels > 1 and f.ranked:
-            total += _gram(Z, np.sqrt(state.top.rates[part, None]) * rows.slope[part])
-        for sign, v in state.low_rank:
-            total += sign * _gram(Z, np.sqrt(state.top.shares[part, None]) * v[part])
-        for j, block in enumerate(blocks):  # formed directly, since a difference would cancel
-            total[block, block] = _gram(Z, own[part, j : j + 1])
-        return total
-
-    H, weights = np.zeros((f.size, f.size)), slice(labels * size)
-    H[weights, weights] = f.features.gram(form, labels) / f.divisor
-    for j, block in enumerate(blocks):
-        curvature = state.penalty.curvature
-        H[block, block][:rank, :rank] += f.whitening.hessian(
-            curvature[j] if np.ndim(curvature) else curvature
-        )
-    if f.ranked:
-        H[-1] = H[:, -1] = _lam_column(state)
-    return H + state.remote_hessian
-
-
-def _lam_column(state: State) -> Array:
-    f, rows = state.function, state.rows
-    return (
-        f.join(-f.features.combine(state.top.rates[:, None] * rows.slope), state.top.rates.sum()) / f.divisor
+    plan = state.function.plan
+    if plan.way == "variables":
+        return _factored(state)
+    if plan.way == "rows":
+        return _ConjugateGradients(state, _in_row_space(state), _MOST_PRODUCTS)
+    current: Solver
+    current = products = _ConjugateGradients(
+        state, _diagonal(state), int(min(_MOST_PRODUCTS, plan.products_per_factor))
     )
+
+    def solve(b: Array, accuracy: float, guess: Step | None = None) -> Step:
+        nonlocal current
+        step = current(b, accuracy, guess)
+        if current is products and not products.converged and plan.start_factoring():
+            current = solver(state)
+            return current(b, accuracy)
+        return step
+
+    return solve
 
 
 def _inverse(H: Array, ranked: bool) -> Callable[[Array], Array]:
@@ -85,51 +67,90 @@ def _inverse(H: Array, ranked: bool) -> Callable[[Array], Array]:
 def _factored(state: State) -> Solver:
     f, inverse = state.function, _inverse(hessian(state), state.function.ranked)
 
-    def solve(b: Array, accuracy: float) -> Step:
-        step = f.step(inverse(b))
+    def solve(b: Array, accuracy: float, guess: Step | None = None) -> Step:
+        step = guess or f.step(inverse(b))
         return step if accuracy >= ROUGH else f.step(step.x + inverse(b - state.hessian_times(step)))
 
     return solve
 
 
-def _iterative(state: State) -> Solver:
-    """Deflated: the equations of the intercepts and lam hold exactly at every iterate, as a dual point needs."""
-    f = state.function
-    V = (
-        np.array([f.features.squares(weights) for weights in np.ascontiguousarray(_own_curvature(state).T)])
-        / f.divisor
-    )
+def _diagonal(state: State) -> Inverse:
+    f, by_score = state.function, np.ascontiguousarray(own_curvature(state).T)
+    V = np.array([f.features.squares(weights) for weights in by_score]) / f.divisor
+
     V[:, : f.whitening.rank] += f.whitening.hessian_diagonal(state.penalty.curvature)
     diagonal = np.maximum(f.join(V, 1.0), _FLAT * V.max() or 1)
-    unpenalised = np.zeros(f.shape, dtype=bool)
-    unpenalised[:, f.whitening.rank :] = True
-    free = np.flatnonzero(f.join(unpenalised, True))
-    columns = np.array([_column(state, index) for index in free.tolist()]).reshape(len(free), f.size)
-    inverse = _inverse(columns[:, free], f.ranked) if len(free) else lambda b: b
+    return lambda residual: residual / diagonal
 
-    def solve(b: Array, accuracy: float) -> Step:
+
+def _in_row_space(state: State) -> Inverse:
+    """Woodbury's identity for the weights' Hessian, P + Z' R R' Z, where P is the penalty's and R R' the rows'.
+
+    Its inverse is Q - Q Z' R (I + R' Z Q Z' R)^-1 R' Z Q, with Q the inverse of P. Z Q Z' is formed only once.
+    """
+    f, (n, labels) = state.function, state.scores.shape
+    Q, kernel = f.features.row_products(f.penalty.curvature)
+    units = (Step(np.zeros(f.size), np.tile(unit, (n, 1))) for unit in np.eye(labels))
+    blocks = np.stack([state.response(unit)[1] for unit in units], axis=2) / f.divisor
+    values, vectors = np.linalg.eigh(blocks) if labels > 1 else (blocks[:, 0], np.ones_like(blocks))
+    roots = vectors * np.sqrt(values.clip(0))[:, None, :]
+    flat = roots.transpose(0, 2, 1).reshape(n * labels, labels)
+    matrix = ((flat @ flat.T).reshape(n, labels, n, labels) * kernel[:, None, :, None]).reshape(
+        n * labels, -1
+    )
+    matrix[np.diag_indices(n * labels)] += 1
+    inverse = _inverse(matrix, False)
+
+    def precondition(residual: Array) -> Array:
+        V = f.split(residual)[0] * Q
+        middle = inverse(np.einsum("iab,ia->ib", roots, f.features.scores(V)).ravel()).reshape(n, labels)
+        return f.join(V - Q * f.features.combine(np.einsum("iab,ib->ia", roots, middle)), 0.0)
+
+    return precondition
+
+
+class _ConjugateGradients:
+    """Deflated: the equations of the intercepts and lam hold exactly at every iterate, as a dual point needs."""
+
+    def __init__(self, state: State, precondition: Inverse, most_products: int) -> None:
+        self._state, self._precondition, self._most_products = state, precondition, most_products
+        f, self.converged = state.function, True
+        unpenalised = np.zeros(f.shape, dtype=bool)
+        unpenalised[:, f.whitening.rank :] = True
+        self._free = free = np.flatnonzero(f.join(unpenalised, True))
+        self._columns = np.zeros((len(free), f.size))  # of the Hessian
+        for column, index in zip(self._columns, free, strict=True):
+            column[index] = 1
+            column[:] = state.hessian_times(f.step(column))
+        self._inverse = _inverse(self._columns[:, free], f.ranked) if len(free) else lambda b: b
+
+    def __call__(self, b: Array, accuracy: float, guess: Step | None = None) -> Step:
+        state, f, free, columns = self._state, self._state.function, self._free, self._columns
         x = np.zeros(f.size)
-        x[free] = inverse(b[free])
+        x[free] = self._inverse(b[free])
         residual, direction, last = b - x[free] @ columns, np.zeros(f.size), np.inf
-        enough = accuracy**2 * (residual @ (residual / diagonal))
-        for _ in range(_MOST_PRODUCTS):
-            scaled = residual / diagonal
-            scaled[free] = 0
-            size = residual @ scaled
+        scaled = self._deflated(residual)
+        enough = accuracy**2 * (residual @ scaled)
+        if guess is not None:
+            x, residual = guess.x, b - state.hessian_times(guess)
+            scaled = self._deflated(residual)
+        for _ in range(self._most_products):
+            size = float(residual @ scaled)
             if not size > enough:
-                break
-            scaled[free] = -inverse(columns @ scaled)
+                return f.step(x)
             direction = scaled + size / last * direction
             product = state.hessian_times(f.step(direction))
             if not (curvature := direction @ product) > 0:
                 return f.step(x + direction * (last == np.inf))
             x, residual, last = x + size / curvature * direction, residual - size / curvature * product, size
+            scaled = self._deflated(residual)
+        self.converged = False
         return f.step(x)
 
-    return solve
-
-
-def _column(state: State, index: int) -> Array:
-    unit = np.zeros(state.function.size)
-    unit[index] = 1
-    return state.hessian_times(state.function.step(unit))
+    def _deflated(self, residual: Array) -> Array:
+        """The preconditioned residual, with the move of the intercepts and lam that keeps their equations."""
+        residual[self._free] = 0
+        scaled = self._precondition(residual)
+        scaled[self._free] = 0
+        scaled[self._free] = -self._inverse(self._columns @ scaled)
+        return scaled

@@ -1,0 +1,58 @@
+"""Under an L1 penalty most weights end at 0, so Newton's method runs on a working set of columns.
+
+A column outside the set is rightly at 0 if the slope of the rows' cuts along it is no steeper than the penalty's. If
+that holds for all of them, the bound on the working set is one on the whole subproblem. If not, the steepest join it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._problems.linear import LinearSubproblem
+from ..._problems.objective import Evaluation
+from ..._support.types import Array
+from .dual import Proof
+from .path import Descended
+
+_FEWEST = 32  # columns that join at once. Fewer make a Newton step no cheaper
+_LOOSE = 1e-2  # the tolerance while columns are still joining
+
+
+def _steepest_outside(gradient: Array, l1: float, inside: Array) -> Array:
+    """As many again as are inside, of the columns that the penalty cannot hold at 0."""
+    steepness = np.abs(gradient[:, :-1]).max(axis=0)
+    steepness[inside] = 0
+    steep = np.flatnonzero(steepness > l1)
+    return steep[np.argsort(-steepness[steep], kind="stable")[: max(len(inside), _FEWEST)]]
+
+
+def on_working_set(
+    subproblem: LinearSubproblem,
+    start: Evaluation,
+    tol: float,
+    descend: Callable[[LinearSubproblem, Evaluation, float], Descended],
+) -> Descended:
+    objective, best, steps = subproblem.objective, start, 0
+    design, l1 = objective.design, objective.penalty.l1
+    if design.d <= 2 * _FEWEST:
+        return descend(subproblem, start, tol)
+    support = np.flatnonzero(start.theta[:, :-1].any(axis=0))
+    joining = _steepest_outside(subproblem.subgradient(start.theta), l1, support)
+    columns, is_last = np.union1d(support, joining if len(joining) else [0]), len(joining) < _FEWEST
+    while True:
+        part, entries = subproblem.on_columns(columns), np.append(columns, design.d)
+        found = descend(
+            part, best._replace(theta=best.theta[:, entries]), tol if is_last else max(tol, _LOOSE)
+        )
+        theta = np.zeros_like(best.theta)
+        theta[:, entries] = found.end.theta
+        best, steps = found.end._replace(theta=theta), steps + found.steps
+        if found.proof.slopes is None:  # F is 0
+            return found._replace(end=best, steps=steps)
+        gradient = design.combine(subproblem.top.rows, found.proof.slopes) - subproblem.linear_term
+        joining = _steepest_outside(gradient / subproblem.divisor, l1, columns)
+        if len(joining) == 0 and is_last:
+            return found._replace(end=best, steps=steps)
+        if subproblem.descent.partial and start.value - best.value > max(tol, _LOOSE) * start.value:
+            return Descended(best, Proof(0.0, None), steps, False)
+        columns, is_last = np.union1d(columns, joining), len(joining) == 0
