@@ -6,7 +6,7 @@ from helpers import binary, multiclass, multilabel, regression
 
 import rankedrange as rr
 from rankedrange._solver.starts import guard
-from rankedrange._solver.starts.polish import OnePass, WhitenedObjective, for_one_start
+from rankedrange._solver.starts.polish import WhitenedObjective
 
 HONEST, CAPTURED = (np.array([4.0, 0]), 0), (np.array([0, 4.0]), 0)
 
@@ -88,23 +88,3 @@ def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
     np.testing.assert_allclose(values, here)
     np.testing.assert_allclose((gradients * move).sum(axis=1), np.subtract(ahead, behind) / 2e-7, rtol=1e-5)
     np.testing.assert_allclose(whitened.locate(whitened.theta(x[0])), x[0])
-
-
-@pytest.mark.parametrize(
-    ("k", "m", "loss"), [(0.5, 0.12, "logistic"), (1.0, 0.1, "hinge"), (0.3, 0, "hinge")]
-)
-def test_one_pass_gives_the_gradient_that_sorting_does(k, m, loss):
-    X, y = binary(30_000)
-    problem, theta = rr.AoRRProblem(X, y, k, m, loss, alpha=0), np.array([[0.5, 1, -1, 2, 0.3]])
-    whitened = for_one_start(problem.function, problem.function.whitened.whitening, 0 * theta)
-    (value,), gradient = whitened.evaluate(whitened.locate(theta)[None], np.arange(1))
-    t = (2 * y - 1) * (X @ theta[0, :-1] + 0.3)
-    losses, slopes = (
-        (np.logaddexp(0, -t), 1 / (1 + np.exp(t))) if loss == "logistic" else ((1 - t).clip(0), t < 1)
-    )
-    rows = np.argsort(-losses)[problem.m : problem.k]
-    expected = ((1 - 2 * y) * slopes)[rows] @ np.c_[X, np.ones(len(X))][rows] / len(rows)
-    assert isinstance(whitened, OnePass) and value == pytest.approx(losses[rows].mean())
-    np.testing.assert_allclose(
-        gradient, problem.function.whitened.whitening.gradient(expected[None]), atol=1e-12
-    )

@@ -15,6 +15,11 @@ from . import kernels, passes
 
 _BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
 _MANY_SCORES = 16  # from which a sparse row's scores are made together
+_LARGEST = 1e150  # entry, so that sums of squares stay finite
+_CHECKED_AT_ONCE = (
+    1e7  # entries, if `lazily`: the first pass that scores the rest checks them, which saves one
+)
+_LARGE_SCORE = 1e100  # from which a row is searched for such an entry
 _CACHED = 100_000  # entries
 
 
@@ -47,7 +52,9 @@ def _matrix(name: str, X: Any) -> Any:
 class Design:
     """Some or all rows of a matrix. `places` holds each row's position in `matrix`."""
 
-    def __init__(self, X: Any, name: str = "X", checked: bool = False, uncorrelated: bool = False) -> None:
+    def __init__(
+        self, X: Any, name: str = "X", checked: bool = False, lazily: bool = False, uncorrelated: bool = False
+    ) -> None:
         self.matrix = _matrix(name, X)
         self.n, self.d = self.matrix.shape
         self.sparse = sp.issparse(self.matrix)
@@ -57,7 +64,27 @@ class Design:
         self._name, self._precision = name, np.dtype(np.float64)
         self._columns: Array | None = None  # the user's number for each column, if some were left out
         if not checked:
-            self.scores(np.zeros((1, self.d + 1)))  # which finds any NaN
+            self.subset(slice(int(_CHECKED_AT_ONCE / self.row_size) + 1 if lazily else None)).check()
+
+    def check(self) -> None:
+        """Raise for an entry that is not finite, or whose square is not. Either makes these scores overflow."""
+        probe = np.full((1, self.d + 1), np.finfo(float).max / _LARGEST)
+        suspects = np.flatnonzero(~np.isfinite(self._scores(probe)[:, 0]))
+        for row in suspects:
+            entries = sp.coo_array(self.take(np.array([row])))
+            for j, value in zip(entries.col, entries.data, strict=True):
+                if not abs(value) < _LARGEST:
+                    self._refuse(int(row), j, value)
+
+    def _refuse(self, row: int, j: int, value: float) -> None:
+        column, name = j if self._columns is None else self._columns[j], self._name
+        where = f"{name}[{self.places(np.array([row]))[0]}, {column}]"
+        if not np.isfinite(value):
+            raise checks.NotFinite(f"{where} is {value}: {name} must hold no NaN or infinity.")
+        raise ValueError(
+            f"Column {column} of {name} is too large to fit: {where} is {value:g}, and its square would overflow. "
+            "Rescale the column, or correct that entry."
+        )
 
     @property
     def arrays(self) -> tuple[Array, Array | None, Array | None]:
@@ -129,6 +156,14 @@ class Design:
 
     def scores(self, theta: Array) -> Array:
         """(n, L) scores in float64, whatever the matrix's precision."""
+        out = self._scores(theta)
+        # Among many scores, a bad entry in the row shows in all. The user can change the matrix at any time.
+        some = out[:, :1] if self._suits_products(len(theta)) else out
+        if not -_LARGE_SCORE < some.min(initial=0) <= some.max(initial=0) < _LARGE_SCORE:
+            self.subset(np.flatnonzero(~(np.abs(some) < _LARGE_SCORE).all(axis=1))).check()
+        return out
+
+    def _scores(self, theta: Array) -> Array:
         passes.read(self.n)
         out, arrays = np.empty((self.n, len(theta))), self.arrays
 
@@ -148,19 +183,7 @@ class Design:
                 list(map_blocks(product, self.n, self.row_size * len(theta) / _BLAS_SPEED))
         else:
             list(map_blocks(task, self.n, self.row_size * len(theta)))
-        # Among many scores, a NaN in the row shows in all.
-        if not np.isfinite(out[:, :1] if self._suits_products(len(theta)) else out).all():
-            self._refuse_broken(out if not theta.any() else self.scores(np.zeros((1, self.d + 1))))
         return out
-
-    def _refuse_broken(self, zero_scores: Array) -> None:
-        """Raise if the matrix is why a score is not finite. The user can change it at any time."""
-        row = int(np.isnan(zero_scores).any(axis=1).argmax())
-        values = self.dense(np.array([row]))[0]
-        for j in np.flatnonzero(~np.isfinite(values)):
-            column = j if self._columns is None else self._columns[j]
-            where = f"{self._name}[{self.places(np.array([row]))[0]}, {column}]"
-            raise checks.NotFinite(f"{where} is {values[j]}: {self._name} must hold no NaN or infinity.")
 
     def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
         passes.read(len(rows))

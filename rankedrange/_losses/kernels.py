@@ -51,17 +51,52 @@ overload(_call, INLINED, strict=False)(
 )
 
 
+def _power_of_two(exponent: float) -> float:
+    """For a whole exponent from -1022 to 0."""
+    return 2.0**exponent
+
+
+@intrinsic
+def _native_power(context: Any, exponent: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole, wide = builder.fptosi(arguments[0], ir.IntType(32)), ir.IntType(64)
+        bits = builder.shl(builder.add(builder.sext(whole, wide), wide(1023)), wide(52))
+        return builder.bitcast(bits, ir.DoubleType())
+
+    return types.float64(types.float64), emit
+
+
+overload(_power_of_two, INLINED, strict=False)(lambda exponent: lambda exponent: _native_power(exponent))
+
+
+@inner
+def _decay(x: float) -> float:
+    """exp(x) for x <= 0, and 0 below e^-700. Unlike the library's, it is vectorised."""
+    bounded = x if x > -700 else -700.0
+    halvings = np.floor(bounded / math.log(2) + 0.5)
+    rest, series = bounded - halvings * math.log(2), 1.0
+    for term in range(13, 0, -1):
+        series = 1 + series * rest * (1 / term)
+    return series * _power_of_two(halvings) if x > -700 else 0.0 if x <= -700 else x  # the last is NaN
+
+
+@inner
+def _logistic(margin: float) -> tuple[float, float]:
+    """log(1 + exp(-margin)) and its slope. The logarithm is 2 artanh(t), by its series, which is vectorised too."""
+    small = _decay(-abs(margin))
+    t, series = small / (2 + small), 0.0
+    for term in range(31, 0, -2):
+        series = 2 / term + series * (t * t)
+    return t * series + (-margin if margin < 0 else 0.0), -(small if margin > 0 else 1.0) / (1 + small)
+
+
 @inner
 def scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
     """The value and the slope at a margin or a residual. The hinge is not yet clipped at 0."""
     if loss.code == HINGE:
         return 1 - z, -1.0
     if loss.code == LOGISTIC:
-        small = math.exp(-abs(z))
-        # This series and log are together twice as fast as log1p.
-        series = small * (1 - small * (1 / 2 - small * (1 / 3 - small / 4)))
-        value = (math.log(1 + small) if small > 3e-4 else series) + max(-z, 0.0)
-        return value, -(small if z > 0 else 1.0) / (1 + small)
+        return _logistic(z)
     if loss.code == SQUARED_HINGE:
         shortfall = max(1 - z, 0.0)
         return shortfall * shortfall, -2 * shortfall
@@ -109,21 +144,6 @@ def scalar_curvature(loss: KernelLoss, z: float, slope: float) -> float:
         if low <= loss.kinks[kink, 0] < high:
             rise -= loss.kinks[kink, 1]
     return max(rise, 0.0) / (high - low)
-
-
-@inner
-def _decay(x: float) -> float:
-    """exp(x) for x <= 0, to 13 digits, and 0 below e^-64. Unlike the library's, it is vectorised."""
-    t = max(x, -64.0) / 128
-    e = 1 / 40320 + t * (
-        1 / 362880 + t * (1 / 3628800 + t * (1 / 39916800 + t * (1 / 479001600 + t / 6227020800)))
-    )
-    e = 1 + t * (
-        1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720 + t * (1 / 5040 + t * e))))))
-    )
-    for _ in range(7):  # each turn doubles t
-        e *= e
-    return 0.0 if x < -64 else e
 
 
 @inner
@@ -271,6 +291,15 @@ def row_losses(
     loss: KernelLoss, first: int, scores: Array, values: Array, slopes: Array, slope: Array
 ) -> None:
     """The unclipped losses of the rows from `first` on, and their slopes unless `slopes` is empty."""
+    if (
+        loss.code == LOGISTIC and len(slope) == 1
+    ):  # the commonest loss, in loops simple enough to be vectorised
+        signs = loss.y[first:]
+        for r in range(uint64(len(values))):
+            values[r] = _logistic(signs[r, 0] * scores[r, 0])[0]
+        for r in range(uint64(len(slopes))):
+            slopes[r, 0] = signs[r, 0] * _logistic(signs[r, 0] * scores[r, 0])[1]
+        return
     for r in range(len(values)):
         values[r] = row_loss(loss, loss.marks, first + r, scores, r, slope)
         if len(slopes):

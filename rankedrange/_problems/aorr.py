@@ -94,7 +94,7 @@ class AoRRProblem(LinearProblem):
         if checks.is_dask(X):
             self._on_dask(X, y, loss, shape, given)
             return
-        design, y = Design(X), read_only(checks.vector("y", y).copy())
+        design, y = Design(X, lazily=True), read_only(checks.vector("y", y).copy())
         checks.same_rows("y", len(y), design.n)
         classes = checks.class_labels("y", y) if classifies else None
         design.check_fits(1 if classes is None or len(classes[0]) == 2 else len(classes[0]))

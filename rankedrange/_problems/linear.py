@@ -393,13 +393,19 @@ class LinearSubproblem(Subproblem):
 
     def subgradient(self, theta: Array) -> Array:
         at = self.evaluate(theta)
-        shares = self.top.shares(at.unclipped) * (at.unclipped > 0)
-        rows = np.flatnonzero(shares)
-        slopes = self.loss.subset(rows).gradient(at.scores[rows]) * shares[rows, None]
-        gradient = (self.objective.design.combine(rows, slopes) - self.linear_term) / self.divisor
+        gradient = self.loss_gradient(at, self.top.shares(at.unclipped)) - self.linear_term
+        gradient /= self.divisor
         gradient[:, :-1] += self.objective.penalty.gradient(theta[:, :-1])
         gradient[:, -1] *= self.objective.fit_intercept
         return gradient
+
+    def loss_gradient(self, at: Evaluation, shares: Array, rows: Array | None = None) -> Array:
+        """A subgradient of the sum of the losses of `rows` times their `shares`. Rows without a slope are not read."""
+        sloping = (shares > 0) & (at.unclipped > 0)
+        rows = np.flatnonzero(sloping) if rows is None else rows[sloping[rows]]
+        slopes = self.loss.subset(rows).gradient(at.scores[rows])
+        slopes *= shares[rows, None]
+        return self.objective.design.combine(rows, slopes)
 
     def model(self) -> Model:
         parts = self.objective.whitened, self.loss, self.top, self.tangents, self.objective.penalty

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .._support.types import Array, Expression
-from .selection import SLIVER, largest, select, sum_and_least, top_amounts
+from .selection import SLIVER, kth_largest, largest, select, sum_and_least, top_amounts
 from .smoothing import Smoothing, TopSumSmoothing
 
 
@@ -56,6 +56,10 @@ class ConvexRanking(ABC):
     def smoothing(self) -> Smoothing:
         """Its smoothed form, over the kept rows alone."""
 
+    def local(self, rows: Array, shares: Array) -> TopSumSmoothing:
+        """A smoothed form on some kept rows, which lies below the ranking when all others keep their `shares`."""
+        return TopSumSmoothing(shares[rows].sum(), False, shares[rows])
+
     @abstractmethod
     def expression(self, losses: Expression) -> Expression:
         """For cvxpy, from the kept rows' losses."""
@@ -78,11 +82,19 @@ class TopSum(ConvexRanking):
         return float(total), float(lam)
 
     def shares(self, losses: Array) -> Array:
-        return largest(np.where(self.kept, losses, -np.inf), int(self.count)).astype(float)
+        if self.takes_all:
+            return self.kept.astype(float)
+        losses, count = np.where(self.kept, losses, -np.inf), int(self.count)
+        return largest(losses, count, kth_largest(losses, count)).astype(float)
 
     def smoothing(self) -> Smoothing:
         weights = np.empty(0) if self.weights is None else self.weights[self.rows]
         return TopSumSmoothing(self.count, not self.takes_all, weights)
+
+    def local(self, rows: Array, shares: Array) -> TopSumSmoothing:
+        """These rows may trade their shares among themselves."""
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        return TopSumSmoothing(shares[rows].sum(), not self.takes_all, weights)
 
     def expression(self, losses: Expression) -> Expression:
         """Lemma 1's form. lam is a new variable."""

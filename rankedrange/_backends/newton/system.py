@@ -49,7 +49,7 @@ def solver(state: State) -> Solver:
     return solve
 
 
-def _inverse(H: Array, ranked: bool) -> Callable[[Array], Array]:
+def inverse_of(H: Array, ranked: bool) -> Callable[[Array], Array]:
     """Scaled to a unit diagonal first, so that gross rows cannot hurt."""
     diagonal = H.diagonal().copy()
     for part in np.split(diagonal, [len(H) - ranked]):  # lam has units of its own
@@ -65,7 +65,7 @@ def _inverse(H: Array, ranked: bool) -> Callable[[Array], Array]:
 
 
 def _factored(state: State) -> Solver:
-    f, inverse = state.function, _inverse(hessian(state), state.function.ranked)
+    f, inverse = state.function, inverse_of(hessian(state), state.function.ranked)
 
     def solve(b: Array, accuracy: float, guess: Step | None = None) -> Step:
         step = guess or f.step(inverse(b))
@@ -99,7 +99,7 @@ def _in_row_space(state: State) -> Inverse:
         n * labels, -1
     )
     matrix[np.diag_indices(n * labels)] += 1
-    inverse = _inverse(matrix, False)
+    inverse = inverse_of(matrix, False)
 
     def precondition(residual: Array) -> Array:
         V = f.split(residual)[0] * Q
@@ -122,7 +122,7 @@ class _ConjugateGradients:
         for column, index in zip(self._columns, free, strict=True):
             column[index] = 1
             column[:] = state.hessian_times(f.step(column))
-        self._inverse = _inverse(self._columns[:, free], f.ranked) if len(free) else lambda b: b
+        self._inverse = inverse_of(self._columns[:, free], f.ranked) if len(free) else lambda b: b
 
     def __call__(self, b: Array, accuracy: float, guess: Step | None = None) -> Step:
         state, f, free, columns = self._state, self._state.function, self._free, self._columns

@@ -10,7 +10,7 @@ from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Objective
 from ..._support import checks
 from ..base import BuiltIn, Solution, Tolerance
-from . import coordinate, labels
+from . import batches, coordinate, labels
 from .adaptive import MiniBatches
 from .published import published
 from .run import Run, Settings
@@ -26,7 +26,7 @@ _SCHEDULES: dict[str, Callable[[int], float]] = {
 _EPOCHS = 100
 _TIGHTEST, _LOOSEST_CONVEX = 1e-5, 3e-4
 _TIGHTEST_TOP_K = 3e-4  # some row changes its top labels at every step, for gains that do not matter
-_LOOSEST_KINKED, _LOOSEST_SMOOTH = 3e-3, 5e-3  # each leaves F within about 1% of a long run
+_LOOSEST_KINKED, _LOOSEST_SMOOTH = 1.2e-3, 5e-3  # each leaves F within about 1% of a long run
 # DCA's last steps are many and small, so the default tolerance loosens as passes get costly.
 _TOL_PER_WORK = 3e-10
 
@@ -157,6 +157,8 @@ class SGD(BuiltIn):
         objective, tracer = subproblem.objective, Tracer(self.trace)
         if self._settings == Settings() and not subproblem.has_linear_term and labels.suit(objective):
             return labels.LabelSweeps(objective, rng, tracer)
+        if self._settings == Settings() and batches.suit(objective):
+            return batches.GrowingBatches(objective, rng, tracer)
         if self._settings == Settings() and coordinate.suit(objective):
             return coordinate.DualCoordinates(objective, rng, tracer)
         return MiniBatches(self._run(objective, rng))

@@ -24,6 +24,8 @@ _MOST_PASSES = 3000  # where no other backend is affordable
 class Method(ABC):
     """What SGD does in a stage. It lasts from one subproblem of a descent to the next."""
 
+    ranks_after_any_gain = False  # if not, only after one that exceeds the tolerance
+
     def __init__(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> None:
         self.objective, self.rng, self.tracer = objective, rng, tracer
         self.visits = 0.0  # of rows by its steps, in this subproblem
@@ -77,14 +79,17 @@ class Stages:
                 at = method.stage(at, best)
                 gain, enough = best.value - at.value, tolerance.gain * best.value
                 best = at if gain > 0 else best
-                rank_again = subproblem.descent.partial and start - best.value > enough
+                worth_ranking = 0 if method.ranks_after_any_gain else enough
+                rank_again = subproblem.descent.partial and start - best.value > worth_ranking
                 if not rank_again:
                     bound = max(bound, method.lower_bound(at))
             cost = costs.one_pass(objective) * meter.rows / objective.design.n + costs.CALL_WORK
             self._spent += cost
             without_gain = 0.0 if gain > enough else without_gain + cost
 
-            if tolerance.is_met(best.value, bound, gain):
+            # A gain too small to rank again for is given up, so the proof must hold at the start.
+            kept = start if subproblem.descent.partial and not rank_again else best.value
+            if tolerance.is_met(kept, bound, gain):
                 return solution(True)
             if self._spent > max(_SUBPROBLEMS * self._rival, _LEAST_WORK):
                 return solution(False, "SGD crawls, as it does on correlated columns or under a weak penalty")

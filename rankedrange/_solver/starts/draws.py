@@ -8,39 +8,10 @@ from ..._support.types import Array
 from . import concentration
 from .polish import WhitenedObjective
 
-_GROWTH = 4  # from one subsample to the next
-_LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
-_LONGEST_RUN, _LEAST_RUNS = 16, 10_000  # neighbouring rows are read twice as fast, but may be alike
 _REPRESENTATIVES = 200  # at least, for weights to show in how often a row appears
-_RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
+
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
 _NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
-
-
-def _sample(objective: LinearObjective, rng: np.random.Generator, size: int, rare: list[Array]) -> Array:
-    """About `size` random rows, with a few of each `rare` class."""
-    n, run = objective.design.n, int(np.clip(size // _LEAST_RUNS, 1, _LONGEST_RUN))
-    runs = np.sort(rng.choice(n // run, size // run, replace=False))
-    rows = (runs[:, None] * run + np.arange(run)).ravel()
-    if not rare:
-        return rows
-    return np.union1d(rows, np.concatenate([rng.permutation(members)[:_OF_EACH] for members in rare]))
-
-
-def subsamples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
-    """Each `_GROWTH` times the last, ending with `objective` itself."""
-    n, d, rows = objective.design.n, objective.design.d, objective.ranking
-    least = max(
-        _LEAST_ROWS,
-        _LEAST_PER_FEATURE * d,
-        _LEAST_PER_VARIABLE * objective.variables,
-        2 * d * rows.total / rows.size,
-    )
-    sizes = [n // _GROWTH**i for i in range(1, n.bit_length()) if n // _GROWTH**i >= least]
-    classes, rare = objective.loss.classes() if sizes else None, []
-    if classes is not None:
-        rare = [np.flatnonzero(classes == c) for c in np.flatnonzero(np.bincount(classes) < _RARE * n)]
-    return [*(objective.on_rows(_sample(objective, rng, size, rare)) for size in reversed(sizes)), objective]
 
 
 def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:

@@ -5,20 +5,16 @@ one pass, ranks the rows afresh, and shares that pass with every other start.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ..._data.whitened import Whitened
-from ..._data.whitening import Whitening
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Observer
 from ..._support.types import Array
-from .fused import fused
 from .quasi_newton import QuasiNewton, quasi_newton
 
 _MEMORY = 10  # pairs of a step and its change in the gradient; the usual choice
-_SAMPLE = 2000  # rows, which place a threshold to about 1% of the ranks
 _PATIENCE = 3  # trials over which the gain is judged, since one may be cut short by a kink
 
 
@@ -68,39 +64,6 @@ class WhitenedObjective:
             whitening = self.features.whitening
             penalised = np.tile(np.arange(whitening.size) < whitening.rank, len(self.origin))
             trial[(trial * np.where(x == 0, -gradient, x) <= 0) & penalised] = 0
-
-
-class OnePass(WhitenedObjective):
-    """For one start on many rows, where reading X is the cost.
-
-    The pass sums the gradients of the rows between thresholds that a sample gives. Only the few that
-    those misjudge are read again.
-    """
-
-    @cached_property
-    def _sample(self) -> LinearObjective:
-        n = self.objective.design.n
-        return self.objective.on_rows(np.arange(0, n, n // _SAMPLE + 1))
-
-    def _losses(self, V: Array, which: Array) -> tuple[Array, Array]:
-        objective, theta = self.objective, self.theta(V)
-        guess, rows = self._sample.point(theta), objective.ranking
-        low = -np.inf if rows.counts_all_kept else guess.lam
-        losses, slopes, gradient = fused(objective.design, objective.loss.kernel(), theta, low, guess.lam_hat)
-        shares = rows.shares(losses[None])[0]
-        errors = shares - ((low < losses) & (losses < guess.lam_hat)) / rows.size
-        misjudged = np.flatnonzero((errors != 0) & (losses > 0))
-        gradient /= rows.size
-        gradient += objective.design.combine(misjudged, slopes[misjudged] * errors[misjudged, None])
-        return np.array([shares @ losses]), self.features.whitening.gradient(gradient)
-
-
-def for_one_start(objective: LinearObjective, whitening: Whitening, origin: Array) -> WhitenedObjective:
-    """With several scores a row, products of matrices are faster than one pass."""
-    fused = objective.design.n > 10 * _SAMPLE and len(origin) == 1 and objective.ranking.weights is None
-    return (OnePass if fused else WhitenedObjective)(
-        objective, Whitened(objective.design.rough(), whitening), origin
-    )
 
 
 class Batch:

@@ -11,13 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._backends.sgd import batches
+from ..._data.whitened import Whitened
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Observer
+from ..._problems.samples import growing_samples, resolution
 from ..._support.threads import serial_blas
 from ..._support.types import Array
 from . import centrality, concentration, draws, guard
 from .base import Plan, Start
-from .polish import Batch, WhitenedObjective, for_one_start
+from .polish import Batch, WhitenedObjective
 
 _SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
 _COSTLY = 10 * _SMALL  # and from which it tries only two, and less finely
@@ -28,7 +31,7 @@ _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local
 _GLANCE, _TRIALS = 6, 60  # for each start of the first round, and up to thrice that later; and for a survivor
 _ROUGH, _COARSE = 1e-2, 3e-3  # tolerances: for a plain fit, and where passes are costly
 _CLOSE, _CLOSER = 1e-3, 1e-4  # for the first round, and for later ones
-_OVERFIT, _LOOSEST = 4, 3e-2  # a subsample's: this many times its variables per row in range, up to a limit
+_LOOSEST = 3e-2  # on a subsample
 _LEVEL_ROWS = 1_000_000  # scored in all the trials on one subsample; DCA spends more better, on all rows
 _LEAST_TRIALS = 3  # on one subsample
 _REMOTE = 3  # times the median squared distance
@@ -50,7 +53,7 @@ class Search:
     def __init__(
         self, objective: LinearObjective, rng: np.random.Generator, observe: Observer | None
     ) -> None:
-        self._rng, self._observe, self._levels = rng, observe, draws.subsamples(objective, rng)
+        self._rng, self._observe, self._levels = rng, observe, [*growing_samples(objective, rng), objective]
         self._first, self._gross = self._levels[0], np.empty(0, dtype=int)
         # Scoring finds a NaN before the algebra does.
         self._origin = self._first.point(self._first.origin()).theta
@@ -87,12 +90,13 @@ class Search:
 
     def _carried(self, entry: _Entry, levels: list[LinearObjective]) -> Array:
         """Through the subsamples, each solved no more finely than it represents the whole."""
+        if batches.suit(self._levels[-1]):
+            return batches.on_samples(levels, entry.theta, self._rng)
         batch, whitening = entry.batch.select(np.arange(1)), entry.whitened.features.whitening
         for level in levels:
-            in_range = level.design.n * level.ranking.size / level.ranking.total
             trials = _LEVEL_ROWS // level.design.n
-            whitened = for_one_start(level, whitening, self._origin)
-            tol = min(_OVERFIT * batch.x.size / in_range, _LOOSEST)
+            whitened = WhitenedObjective(level, Whitened(level.design.rough(), whitening), self._origin)
+            tol = min(resolution(level), _LOOSEST)
             batch.descend(whitened, tol, int(np.clip(trials, _LEAST_TRIALS, _TRIALS)), self._observe)
         return entry.whitened.theta(batch.x[0])
 

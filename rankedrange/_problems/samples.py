@@ -1,0 +1,43 @@
+"""Random samples of an objective's rows, each larger than the last. On tall data most steps are taken on these."""
+
+import numpy as np
+
+from .._support.types import Array
+from .linear import LinearObjective
+
+_GROWTH = 4  # from one sample to the next
+_LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
+_LONGEST_RUN, _LEAST_RUNS = 16, 10_000  # neighbouring rows are read twice as fast, but may be alike
+_RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
+_OVERFIT = 4  # times its variables per row in the range: how far a sample's minimiser lies above the whole's
+
+
+def _sample(objective: LinearObjective, rng: np.random.Generator, size: int, rare: list[Array]) -> Array:
+    """About `size` random rows, with a few of each `rare` class."""
+    n, run = objective.design.n, int(np.clip(size // _LEAST_RUNS, 1, _LONGEST_RUN))
+    runs = np.sort(rng.choice(n // run, size // run, replace=False))
+    rows = (runs[:, None] * run + np.arange(run)).ravel()
+    if not rare:
+        return rows
+    return np.union1d(rows, np.concatenate([rng.permutation(members)[:_OF_EACH] for members in rare]))
+
+
+def growing_samples(objective: LinearObjective, rng: np.random.Generator) -> list[LinearObjective]:
+    """The first has a size that does not depend on the number of rows. There are none unless rows are many."""
+    n, d = objective.design.n, objective.design.d
+    least = max(
+        _LEAST_ROWS,
+        _LEAST_PER_FEATURE * d,
+        _LEAST_PER_VARIABLE * objective.variables,
+        int(2 * d / objective.ranking.range_share),
+    )
+    sizes = [least * _GROWTH**i for i in range(n.bit_length()) if least * _GROWTH ** (i + 1) <= n]
+    classes, rare = objective.loss.classes() if sizes else None, []
+    if classes is not None:
+        rare = [np.flatnonzero(classes == c) for c in np.flatnonzero(np.bincount(classes) < _RARE * n)]
+    return [objective.on_rows(_sample(objective, rng, size, rare)) for size in sizes]
+
+
+def resolution(sample: LinearObjective) -> float:
+    """The share of F to which a sample is worth solving."""
+    return _OVERFIT * sample.variables / (sample.design.n * sample.ranking.range_share)
