@@ -61,7 +61,9 @@ def _run_warnings(ending: Ending, rules: Rules, words: Mapping[str, str]) -> lis
         advice = f"Raise max_iter or tol, or {words['resume']}."
         return [ConvergenceWarning(f"Not converged after max_iter={rules.max_iter} outer steps. {advice}")]
     if ending.status == "solver_failed":
-        return [ConvergenceWarning(f"The backend failed: {ending.failure}. The last good point is kept.")]
+        return [
+            ConvergenceWarning(f"The {ending.culprit} failed: {ending.failure}. The last good point is kept.")
+        ]
     return []
 
 
