@@ -9,13 +9,13 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linprog, minimize
 
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Seed
 from ._report import Check
 
 _WIDEST = 25  # gap between two scores: a wider one lowers the smooth loss by less than its accuracy
@@ -194,7 +194,7 @@ def search_consistency(
     *,
     larger_sets: bool = False,
     trials: int = 200,
-    random_state: Any = None,
+    random_state: Seed = None,
     loss: str = "hinge",
 ) -> Consistency:
     """Look for a counter-example among random distributions, and return the worst case found.
@@ -217,7 +217,7 @@ def search_consistency(
         if larger_sets:
             sizes[0] = rng.integers(k + 1, n_labels + 1)
         shares = (rng.multinomial(100 - len(sizes), rng.dirichlet(np.ones(len(sizes)))) + 1) / 100
-        sets: dict[Any, float] = {}
+        sets: dict[Iterable[int], float] = {}
         for size, share in zip(sizes, shares, strict=True):
             members = frozenset(rng.choice(n_labels, size, replace=False).tolist())
             sets[members] = sets.get(members, 0) + share

@@ -5,11 +5,12 @@ stand in for them. Arrays have one line for each box.
 """
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.whitening import nonzero_medians
+from ..._losses.base import ConvexLoss
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Point
 from ..._support.types import Array
@@ -89,7 +90,8 @@ class Bounds:
 
     def _losses(self, scores: Array) -> tuple[Array, Array]:
         """Values and slopes."""
-        loss: Any = self._objective.loss.subset(np.tile(np.arange(scores.shape[1]), len(scores)))
+        loss = self._objective.loss.subset(np.tile(np.arange(scores.shape[1]), len(scores)))
+        assert isinstance(loss, ConvexLoss)
         values, slopes = loss.values(scores.reshape(-1, 1)), loss.gradient(scores.reshape(-1, 1))[:, 0]
         return values.reshape(scores.shape), (slopes * (values > 0)).reshape(scores.shape)
 

@@ -16,7 +16,7 @@ from .incumbent import Incumbent
 _MARGIN = 1.5  # a patch is worth cutting once the bound along its middle ray is this many times the cutoff
 _MOST_DOUBLINGS = 40  # at 2^40 times the residuals, the rounding of scores starts to rival them
 _MOST_PATCHES = 200_000  # more survive only if F stays low along some direction, so that cutting never ends
-_MANY_PATCHES = 1_000  # with more, a cube that is larger than it must be is the cheaper way on
+_MANY_PATCHES = 1_000  # with more, a larger cube is the cheaper way on: 40 times so with 7 coefficients
 
 
 class UnboundedSearchError(ValueError):

@@ -42,7 +42,7 @@ def _turns(names: list[str], objective: LinearObjective) -> Iterator[str]:
     return itertools.chain(["boxes"] * head_start, itertools.cycle(names))
 
 
-def _race(names: list[str], best: Incumbent, bar: Any) -> tuple[float, str | None]:
+def _race(names: list[str], best: Incumbent, bar: tqdm) -> tuple[float, str | None]:
     """The lower bound, and the search that finished, if one did in time."""
     running: dict[str, Generator[float, None, float]] = {name: _SEARCHES[name](best) for name in names}
     proven = 0.0
@@ -80,7 +80,7 @@ def _message(best: Incumbent, winner: str | None, lower_bound: float) -> str:
     return f"The global minimum, certified by {solved} convex problems for {choices:,} choices of rows."
 
 
-def _limit(name: str, value: Any) -> float:
+def _limit(name: str, value: float | None) -> float:
     return math.inf if value is None or value == math.inf else checks.number(name, value, positive=True)
 
 
@@ -91,7 +91,7 @@ def global_minimum(
     tol: float | None = None,
     time_limit: float | None = 60,
     search: str = "auto",
-    init: Any = None,
+    init: object = None,
     verbose: bool | None = None,
 ) -> Result:
     """The global minimiser of F, with a proof, by branch and bound.
@@ -161,7 +161,7 @@ def global_minimum(
         desc="global minimum", unit=" bounds", delay=0 if verbose else _QUIET_SECONDS, disable=not shown
     ) as bar:
         proven, winner = _race(names, best, bar)
-    if winner == "boxes":  # a box's centre is only within tol of a critical point
+    if winner is not None:  # the best point is only within tol of the minimum, or of an exact fit
         best.polish()
     lower_bound, value = min(max(proven, 0.0), best.point.objective), best.point.objective
     return best.result(
