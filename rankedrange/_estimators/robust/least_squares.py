@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import lsqr
 
+from ..._data.distance import dense
 from ..._support.types import Array, Matrix
-from .geometry import dense, weighted
+from .geometry import weighted
 
 MOST_INVERTED = 1000  # features; beyond that, least squares is iterative and all rows get the mean leverage
 _SINGULAR = 1e-11  # of a Gram matrix's largest eigenvalue: no row determines a direction with less

@@ -10,8 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import chdtr, chdtri, ndtri, stdtrit
 
+from ..._data.distance import Distance, dense
 from ..._support.types import Array, Matrix
-from .geometry import Distance, column_means, dense
+from .geometry import column_means
 from .least_squares import Fit, least_squares
 from .scale import Shape, fit_shape
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
+from ..._data.distance import dense
 from ..._support.types import Array, Matrix
-from .geometry import dense
 
 _FALSE_FINDS = 0.02  # the chance that equal normal noise gets a term, shared among all candidates
 _KNOTS = 25  # of a curve, evenly spaced in normal scores

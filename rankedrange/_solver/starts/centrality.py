@@ -1,73 +1,33 @@
-"""How far each row lies from the bulk of the data, whatever the features' units."""
+"""The rows nearest to the bulk of the data, which give a start that far outliers cannot capture."""
 
 import numpy as np
 
 from ..._data.design import Design
+from ..._data.distance import robust_distance, sample_size
 from ..._data.whitened import Whitened
-from ..._data.whitening import Whitening, is_diagonal, robust_units
+from ..._data.whitening import Whitening, is_diagonal
 from ..._problems.linear import LinearObjective
 from ..._ranking.weights import RankWeights
 from ..._support.threads import serial_blas
 from ..._support.types import Array
 
 _BLOCK = 500_000  # entries of X copied at a time
-_MEDIAN_ROWS = 3000  # fix a median to about 2% of the spread
-_MOST_DECORRELATED = 256  # features; beyond that, a covariance costs more than the fit
+_WHITENING_ROWS = 3000  # at least; they fix a covariance well enough to precondition
 _BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
-_SHRINKAGE = 0.05  # added to each variance, so that a rare category is not infinitely far
-
-
-def _whitener(sample: Array) -> tuple[Array, Array]:
-    """The mean, and a matrix that whitens the central half of a sample that is in robust units.
-
-    A row can look ordinary in each feature and yet be far from the data in a direction that
-    correlated features rule out. Two concentration steps, as in the MCD estimator, find those.
-    """
-    whitened = sample
-    for _ in range(2):
-        half = sample[np.argsort(np.square(whitened).sum(axis=1), kind="stable")[: (len(sample) + 1) // 2]]
-        mean = half.mean(axis=0)
-        with serial_blas():
-            variances, axes = np.linalg.eigh((half - mean).T @ (half - mean) / len(half))
-            matrix = axes / np.sqrt(variances.clip(0) + _SHRINKAGE)
-            whitened = (sample - mean) @ matrix
-    return mean, matrix
-
-
-def _sample_size(row_size: float) -> int:
-    """More rows where they are cheap, and fewer where they are so long that the medians' errors average out."""
-    return int(np.clip(_MEDIAN_ROWS, _BLOCK / 2 / row_size, max(2 * _BLOCK / row_size, _MEDIAN_ROWS / 10)))
 
 
 def _squared_distances(design: Design, ranking: RankWeights, rng: np.random.Generator) -> Array:
-    """From the feature-wise median, each feature in its own robust unit; decorrelated if they are few."""
-    size = min(design.n, _sample_size(design.row_size))
+    size = min(design.n, sample_size(design.row_size))
     sample = (
         np.sort(rng.choice(design.n, size, replace=False))
         if ranking.weights is None
         else ranking.representatives(size)
     )
-    narrow = design.d <= min(_MOST_DECORRELATED, size / 4)
-    read = design.dense if narrow else design.take
-    centre, unit = robust_units(read(sample))
-    scale = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 0)
-    if narrow:
-        mean, matrix = _whitener((read(sample) - centre) * scale)
-    out, step = np.empty(design.n), max(int(_BLOCK / (design.d if narrow else design.row_size)), 1)
-    for start in range(0, design.n, step):
-        block, distances = read(slice(start, start + step)), out[start : start + step]
-        if isinstance(block, np.ndarray):
-            block = (block - centre) * scale
-            if narrow:
-                with serial_blas():
-                    block = (block - mean) @ matrix
-            distances[:] = np.einsum("ij,ij->i", block, block)
-        else:
-            block.sum_duplicates()
-            j = block.indices
-            block.data = (block.data - 2 * centre[j]) * block.data * scale[j] ** 2
-            distances[:] = block.sum(axis=1) + np.square(centre * scale).sum()
-    return out
+    distance = robust_distance(design.take(sample))
+    step = max(int(_BLOCK / (design.d if distance.scale.ndim == 2 else design.row_size)), 1)
+    with serial_blas():
+        blocks = (design.take(slice(start, start + step)) for start in range(0, design.n, step))
+        return np.concatenate([distance.squares(block) for block in blocks])
 
 
 def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> Array:
@@ -107,7 +67,9 @@ def nearest(objective: LinearObjective, distances: Array, share: float) -> Array
 def whitened_by_bulk(objective: LinearObjective, distances: Array) -> Whitened:
     """With the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
     design, usual = objective.design, np.median(distances[objective.ranking.representatives(len(distances))])
-    stride = 1 if is_diagonal(design, objective.penalty) else design.n // max(_MEDIAN_ROWS, 5 * design.d) or 1
+    stride = (
+        1 if is_diagonal(design, objective.penalty) else design.n // max(_WHITENING_ROWS, 5 * design.d) or 1
+    )
     rows = np.arange(0, design.n, stride)
     weights = 1 / np.maximum(distances / (_BULK * usual or 1), 1)
     whitening = Whitening.of(design.subset(rows), weights[rows], objective.penalty, objective.fit_intercept)

@@ -1,0 +1,87 @@
+"""How far rows lie from the bulk of the data, whatever the features' units.
+
+The starts order rows by this distance, and the robust estimators call it leverage.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._support.threads import map_blocks, serial_blas
+from .._support.types import Array, Matrix
+from .whitening import robust_units
+
+_SAMPLE, _LEAST_SAMPLE = 3000, 300  # rows; the first fixes a median to about 2% of the spread
+_CHEAP, _DEAR = (
+    250_000,
+    1_000_000,
+)  # entries of a sample: it grows up to the first, and shrinks beyond the second
+_MOST_DECORRELATED = 256  # features; beyond that, a covariance costs more than the fit
+_ROWS_EACH = 4  # for each feature, so that half of the rows fix a covariance
+_STEPS = 2  # of concentration; later ones change few rows
+_SHRINKAGE = 0.05  # added to each variance, so that a small step off collinear features is not infinitely far
+
+
+def dense(X: Matrix) -> Array:
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+class Distance(NamedTuple):
+    """|(x - centre) @ scale|, and the threshold beyond which a row is far."""
+
+    centre: Array
+    scale: Array  # (d, d), or (d,) for its diagonal
+    threshold: float = np.inf
+
+    def squares(self, X: Matrix) -> Array:
+        """Of a block of rows, which may be copied."""
+        if sp.issparse(X) and self.scale.ndim == 1:  # zeros stay unstored
+            block = sp.csr_array(X, dtype=np.float64, copy=True)
+            block.sum_duplicates()
+            block.data *= (block.data - 2 * self.centre[block.indices]) * np.square(self.scale)[block.indices]
+            return (block.sum(axis=1) + np.square(self.centre * self.scale).sum()).clip(0)
+        block = dense(X) - self.centre
+        block = block @ self.scale if self.scale.ndim == 2 else np.multiply(block, self.scale, out=block)
+        return np.einsum("ij,ij->i", block, block)
+
+    def of(self, X: Matrix) -> Array:
+        entries = X.size / X.shape[0] if self.scale.ndim == 1 else X.shape[1]  # `size` counts stored values
+        blocks = map_blocks(lambda rows: self.squares(X[rows]), X.shape[0], 40 * entries)
+        return np.sqrt(np.concatenate(list(blocks)))
+
+    def exceeded(self, X: Matrix) -> Array:
+        return self.of(X) > self.threshold
+
+
+def sample_size(row_size: float) -> int:
+    """More rows where they are cheap, and fewer where they are so long that the medians' errors average out."""
+    return int(np.clip(_SAMPLE, _CHEAP / row_size, max(_DEAR / row_size, _LEAST_SAMPLE)))
+
+
+def robust_distance(sample: Matrix) -> Distance:
+    """From the medians, each feature in its own robust unit. If they are few, it is a Mahalanobis distance.
+
+    A row can look ordinary in each feature and yet be far in a direction that correlated features rule out.
+    Concentration steps, as in the MCD estimator, find those: the nearest half of the rows gives the covariance.
+
+    A dummy is a feature with one value in half of the rows or more. That half would give it no variance, and every
+    row with another value would be far. So its usual step never counts for more than one standard deviation.
+    """
+    n, d = sample.shape
+    narrow = d <= min(_MOST_DECORRELATED, n / _ROWS_EACH)
+    sample = (dense(sample) if narrow else sample).astype(np.float64, copy=False)
+    centre, unit = robust_units(sample)
+    scale = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 0)
+    if not narrow:
+        return Distance(centre, scale)
+    whitened = standard = (sample - centre) * scale
+    added = np.diag(np.where(np.mean(standard == 0, axis=0) >= 0.5, 1, _SHRINKAGE))
+    for _ in range(_STEPS):
+        half = standard[np.argsort(np.square(whitened).sum(axis=1), kind="stable")[: (n + 1) // 2]]
+        mean = half.mean(axis=0)
+        with serial_blas():
+            variances, axes = np.linalg.eigh((half - mean).T @ (half - mean) / len(half) + added)
+            matrix = axes / np.sqrt(variances.clip(_SHRINKAGE))
+            whitened = (standard - mean) @ matrix
+    return Distance(centre + mean * unit, scale[:, None] * matrix)
