@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ..._support.types import Array, Matrix
-from .geometry import dense
 from .least_squares import BLOCK, MOST_INVERTED, Inverse, gram, least_squares, quadratic_forms
 from .residuals import CUTOFF, Sample, fit_weights
 from .tails import quantiles, with_tails
@@ -90,9 +89,9 @@ def _sandwich(sample: Sample, pulls: Array, scores: Array, spreads: Array, kept:
 
 
 def infer(
-    sample: Sample, kept: Array, scale: float, relative: Array, report: Matrix
+    sample: Sample, kept: Array, scale: float, relative: Array, origin: Array
 ) -> tuple[Estimates, Errors]:
-    """`relative` is each row's scale over `scale`. The estimates are those of `report @ theta`."""
+    """`relative` is each row's scale over `scale`. The intercept is the fitted value at the features `origin`."""
     design, y, given = sample
     weights, parameters = fit_weights(given * kept, relative), design.shape[1]
     fit = least_squares(design, y, weights, relative**2)
@@ -104,9 +103,10 @@ def infer(
         unknown = np.full(parameters, np.nan)
         return Estimates(unknown, unknown), Errors(np.array(fit.rank / max(freedom, 1)), *tails, freedom)
 
-    inverse, report = Inverse.of(gram(design, weights)), dense(report)
-    lengths = np.linalg.norm(report, axis=1)
-    directions = report / lengths[:, None]  # so that fourth powers stay finite in any units
+    inverse, directions = Inverse.of(gram(design, weights)), np.eye(parameters, k=-1)
+    directions[0] = np.append(origin, 1)
+    lengths = np.linalg.norm(directions, axis=1)
+    directions /= lengths[:, None]
     errors, each = _sandwich(sample, inverse.determined @ directions.T, scores, fit.spreads, kept)
     undefined = np.linalg.norm(directions @ inverse.free, axis=1) > _UNDEFINED
     estimates = Estimates(np.where(undefined, np.nan, errors * lengths * scale), each.clip(1, freedom))

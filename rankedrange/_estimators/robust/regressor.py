@@ -4,11 +4,11 @@ import warnings
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ..._data.distance import Distance
 from ..._data.whitening import robust_units
 from ..._problems.aorr import AoRRProblem
 from ..._solver.solve import quiet_solve
@@ -22,7 +22,7 @@ from ..inputs import Rows
 from ..weights import ClassTotals
 from . import trimming
 from .base import MOSTLY_SPOILT, RobustEstimator, counted, suspects, too_few_rows
-from .geometry import Distance, leverage, weighted
+from .geometry import leverage, weighted
 from .inference import Errors, Estimates, infer
 from .least_squares import MOST_INVERTED, with_ones
 from .misfit import misfit
@@ -105,7 +105,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
 
     # Plain tuples, so that a pickle names no private class. None in a model from before they existed.
     _shape: tuple[Array, Array, Array, float] | None  # and also if the scale is constant
-    _estimates: tuple[Array, ...] | None
+    _estimates: tuple[Array, Array] | None
     _errors: tuple[Array, Array, Array, int] | None
 
     def __init__(self, *, random_state: Seed = None) -> None:
@@ -152,12 +152,12 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
             value = self._target_units[0] + self._target_units[1] * rows.y[tie.rows][0]
             doubt = _tie_warning(value, np.average(tie.rows, weights=rows.weights), tie.won)
         elif inliers.scale > units.resolution:
-            some = trimming.subsample(len(rows.y), parameters, rng)
-            part, fit = rows.take(some), inliers.take(some)
-            if trimming.looks_mostly_spoilt(part, fit, rng):
+            if trimming.looks_mostly_spoilt(rows, inliers, rng):
                 doubt = f"{MOSTLY_SPOILT}: a minority fits a line far more closely than the rest do."
             else:
-                doubt = misfit(part, fit, self._names())
+                some = trimming.subsample(len(rows.y), parameters, rng)
+                with serial_blas():
+                    doubt = misfit(rows.take(some), inliers.take(some), self._names())
         return inliers.take(places), [RankedRangeWarning(doubt)] if doubt else []
 
     def _names(self) -> list[str]:
@@ -212,8 +212,8 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         self.losses_, self.outlier_mask_ = result.losses, result.set_aside
         theta = np.append(result.coef, result.intercept) if problem.fit_intercept else result.coef
         centre, unit = self._target_units
-        values = self._report() @ theta
-        self.intercept_, self.coef_ = float(values[0] + centre), values[1:]
+        self.coef_ = theta[:-1] * unit / self.unit_
+        self.intercept_ = float(centre + theta[-1] * unit - self.coef_ @ self.offset_)
         weight = float(_given_weights(rows) @ self.outlier_mask_)
         self.m_ = round(weight) if ClassTotals.of(rows.y, rows.weights, False).whole else weight
         self.scale_ = float(inliers.scale * unit) if inliers.scale > resolution else 0.0
@@ -226,16 +226,11 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         # The solver's other warnings name settings that this estimator lacks.
         return [note for note in notes if isinstance(note, ConvergenceWarning)]
 
-    def _report(self) -> sp.csr_array:
-        """From theta, in standard units, to the intercept and the coefficients, but for the centre of y."""
-        slopes = sp.diags_array(1 / self.unit_)
-        blocks = [[-self.offset_[None] / self.unit_, np.ones((1, 1))], [slopes, None]]
-        return self._target_units[1] * sp.block_array(blocks, format="csr")
-
     def _infer(self, sample: Sample, kept: Array) -> None:
-        scale = self.scale_ / self._target_units[1]
-        estimates, errors = infer(sample, kept, scale, self._relative(sample.design), self._report())
-        self._estimates, self._errors = tuple(estimates), errors[:]
+        unit, origin = self._target_units[1], -self.offset_ / self.unit_
+        estimates, errors = infer(sample, kept, self.scale_ / unit, self._relative(sample.design), origin)
+        self._estimates = estimates.std_errors * unit / np.append(1, self.unit_), estimates.freedom
+        self._errors = errors[:]
 
     def _design(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)

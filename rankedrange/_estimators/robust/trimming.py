@@ -1,6 +1,6 @@
 """The search for the rows that a line explains: where it starts, and when its answer cannot be trusted."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from ..._problems.aorr import AoRRProblem
 from ..._solver.solve import quiet_solve
 from ..._support.threads import serial_blas
-from ..._support.types import Array
+from ..._support.types import Array, Coefficients
 from .least_squares import least_squares
 from .residuals import (
     FALSE_ALARMS,
@@ -29,6 +29,7 @@ _START_ROWS, _START_ROWS_EACH = 10_000, 50  # enough for a start, in all and for
 _START_STEPS = 5  # of DCA from the best start; later ones swap a few rows, and all are judged again anyway
 _MINORITY = 0.25  # of the rows; a fit to so few finds the good ones when they are outnumbered
 _MINORITY_ROWS_EACH = 40  # for each parameter; with fewer, some quarter of any data fits closely by chance
+_MINORITY_ROWS, _MINORITY_STARTS = 2000, 8  # that fit only decides a warning, so its search is short
 _TIGHTER = 3.0  # times: such a minority's scale against the fit's. Normal noise gives at most about 2
 
 
@@ -43,8 +44,8 @@ def least_rows(parameters: int) -> int:
     return 2 * parameters + _SPARE_ROWS
 
 
-def subsample(rows: int, parameters: int, rng: np.random.Generator) -> Array:
-    size = max(_START_ROWS, _START_ROWS_EACH * parameters)
+def subsample(rows: int, parameters: int, rng: np.random.Generator, enough: int = _START_ROWS) -> Array:
+    size = max(enough, _START_ROWS_EACH * parameters)
     return np.arange(rows) if rows <= size else np.sort(rng.choice(rows, size, replace=False))
 
 
@@ -73,12 +74,11 @@ def plain_fit(sample: Sample) -> Inliers:
     )
 
 
-def _trimmed_fit(sample: Sample, share: float, rng: np.random.Generator, *known: Array) -> Array:
-    """Least trimmed squares on the best `share` of the rows. The search also tries the `known` lines."""
+def _trimmed_fit(sample: Sample, share: float, rng: np.random.Generator, **search: Any) -> Array:
+    """Least trimmed squares on the best `share` of the rows. `search` holds options for the solver's starts."""
     X, weights = sample.design[:, :-1], sample.weights if np.ptp(sample.weights) else None
     problem = AoRRProblem(X, sample.y, 1.0, 1 - share, "squared", ALPHA, sample_weight=weights)
-    lines = [(theta[:-1], theta[-1]) for theta in known]
-    result = quiet_solve(problem, "fastest", known=lines, max_iter=_START_STEPS, random_state=rng)[0]
+    result = quiet_solve(problem, "fastest", max_iter=_START_STEPS, random_state=rng, **search)[0]
     return np.append(result.coef, result.intercept)
 
 
@@ -121,18 +121,21 @@ def search(sample: Sample, units: Units, rng: np.random.Generator) -> tuple[Inli
     return inliers if won else sloped, Tie(tied, bool(won))
 
 
-def _through_densest(theta: Array, sample: Sample) -> Array:
+def _through_densest(theta: Array, sample: Sample) -> Coefficients:
     """The parallel line with the narrowest band that holds a minority of the rows."""
     residuals, size = np.sort(sample.residuals(theta)), int(_MINORITY * len(sample.y))
     first = np.argmin(residuals[size:] - residuals[:-size])
-    return np.append(theta[:-1], theta[-1] + residuals[first + size // 2])
+    return theta[:-1], theta[-1] + residuals[first + size // 2]
 
 
 def looks_mostly_spoilt(sample: Sample, inliers: Inliers, rng: np.random.Generator) -> bool:
     """Outliers in the majority pass for wide noise, but the good rows then fit far better than it allows."""
     if len(sample.y) < _MINORITY_ROWS_EACH * len(inliers.theta):
         return False
-    theta = _trimmed_fit(sample, _MINORITY, rng, _through_densest(inliers.theta, sample))
+    rows = subsample(len(sample.y), len(inliers.theta), rng, _MINORITY_ROWS)
+    sample, inliers = sample.take(rows), inliers.take(rows)
+    known = [_through_densest(inliers.theta, sample)]
+    theta = _trimmed_fit(sample, _MINORITY, rng, known=known, screened=_MINORITY_STARTS)
     scores = sample.residuals(theta) / inliers.relative
     tight = np.abs(scores) <= np.quantile(np.abs(scores), _MINORITY)
     # A floor, a count or a rating does that without being spoilt.
