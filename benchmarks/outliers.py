@@ -1,55 +1,25 @@
 """`RobustRegressor` beside its peers, R's `lmrob` among them."""
 
 import itertools
-import shutil
-import subprocess
-import tempfile
 import time
 from argparse import Namespace
-from pathlib import Path
 
 import numpy as np
+import uncertainty
 from data import Array
+from peers import has_robustbase, lmrob, run_r
 from sklearn.linear_model import HuberRegressor, LinearRegression, RANSACRegressor, TheilSenRegressor
 
 import rankedrange as rr
 
-SEEDS = range(101, 106)  # the method was developed on seeds below 10
+SEEDS = range(101, 106)  # the method was not developed on these draws
 TRIALS = 1152  # the most subsets that our search draws
-_LMROB = """
-library(robustbase); D <- read.csv("data.csv", header = FALSE); set.seed(1)
-seconds <- system.time(fit <- lmrob(V1 ~ ., D, k.max = 2000, max.it = 500))[["elapsed"]]
-if (!fit$converged) message("lmrob did not converge")
-cat(coef(fit)[-1], seconds)
-"""
 _KNOWN = {
     "hbk": "1-10",
     "starsCYG": "11, 20, 30, 34",
     "wood": "4, 6, 8, 19",
     "telef": "15-20; 14 and 21 in part",
 }
-
-
-def _r(script: str, folder: str) -> str:
-    return subprocess.run(
-        ["Rscript", "-e", script], cwd=folder, stdout=subprocess.PIPE, text=True, check=True
-    ).stdout
-
-
-def _has_robustbase() -> bool:
-    found = (
-        shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", "library(robustbase)"]).returncode
-    )
-    if not found:
-        print("R's robustbase is skipped: it is not installed")
-    return bool(found)
-
-
-def _lmrob(X: Array, y: Array) -> tuple[Array, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(Path(folder) / "data.csv", np.c_[y, X], delimiter=",")
-        *coef, seconds = map(float, _r(_LMROB, folder).split())
-    return np.array(coef), seconds
 
 
 def _timed(model: object, X: Array, y: Array) -> tuple[Array, float]:
@@ -68,7 +38,7 @@ def regression(options: Namespace) -> None:
         "Theil-Sen": TheilSenRegressor(random_state=0),
         "least squares": LinearRegression(),
     }
-    with_r, times = _has_robustbase(), []
+    with_r, times = has_robustbase(), []
     print(
         "| outliers | share | good rows alone |",
         " | ".join([*models, *["`lmrob`"] * with_r]),
@@ -88,7 +58,7 @@ def regression(options: Namespace) -> None:
                 _timed(LinearRegression(), X[bad:], y[bad:]),
                 *(_timed(model, X, y) for model in models.values()),
             ]
-            fits += [_lmrob(X, y)] if with_r else []
+            fits += [lmrob(X, y)] if with_r else []
             errors.append([np.linalg.norm(coef - w) for coef, _ in fits])
             times.append([seconds for _, seconds in fits])
         medians = np.median(errors, axis=0)
@@ -101,14 +71,14 @@ def regression(options: Namespace) -> None:
 
 def classics(options: Namespace) -> None:
     """Four of robustbase's data sets, whose outliers are known. Rows count from 1."""
-    if not _has_robustbase():
+    if not has_robustbase():
         return
     print("| data | known outliers | set aside |")
     for name, known in _KNOWN.items():
-        text = _r(f"write.csv(robustbase::{name}, row.names = FALSE)", ".")
+        text = run_r(f"write.csv(robustbase::{name}, row.names = FALSE)")
         table = np.loadtxt(text.splitlines(), delimiter=",", skiprows=1)
         model = rr.RobustRegressor(random_state=0).fit(table[:, :-1], table[:, -1])
         print(f"| `{name}` | {known} | {', '.join(map(str, np.flatnonzero(model.outlier_mask_) + 1))} |")
 
 
-CASES = {case.__name__: case for case in (regression, classics)}
+CASES = {case.__name__: case for case in (regression, classics)} | uncertainty.CASES
