@@ -8,7 +8,7 @@ from ._solver.state import State
 from ._support import checks
 from ._support.types import Coefficients
 
-__all__ = ["State", "accelerated", "boosted", "extrapolated", "plain"]
+__all__ = ["State", "accelerated", "boosted", "extrapolated", "plain", "proximal"]
 
 Update = Callable[[State], Coefficients]
 _LONGEST = 1024  # DCA steps. Without a penalty, F can fall along a line for ever
@@ -91,6 +91,29 @@ def boosted(longest: float = 8.0, shrink: float = 0.5, decrease: float = 1e-4) -
                 return further
             t *= shrink
         return end
+
+    return update
+
+
+def proximal(rho: float) -> Update:
+    """Proximal DCA: add (rho / 2) |coef - the current coef|^2 to each subproblem, which makes it easier.
+
+    References
+    ----------
+    Sun, Sampaio and Candido, "Proximal point algorithm for minimization of DC function", 2003.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> rr.solve(problem, "newton", update=rr.updates.proximal(0.01), init="average").status
+    'converged'
+    """
+    checks.number("rho", rho)
+
+    def update(state: State) -> Coefficients:
+        found = state.solve(proximal=rho)
+        return found.coef, found.intercept
 
     return update
 

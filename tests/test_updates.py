@@ -5,13 +5,14 @@ from dataclasses import asdict
 import cvxpy as cp
 import numpy as np
 import pytest
-from helpers import PROBLEMS, binary, multiclass
+from helpers import PROBLEMS, binary, multiclass, tags
 
 import rankedrange as rr
 
 START = np.array([0.5, -0.2, 0.1, 0.3]), 0.0
 UPDATES = {
     "boosted": rr.updates.boosted(),
+    "proximal": rr.updates.proximal(0.02),
     "accelerated": rr.updates.accelerated(),
 }
 
@@ -78,6 +79,64 @@ def test_the_published_steps_one_by_one(name):
     assert departures
 
 
+@pytest.mark.parametrize("surrogate", ["trim", "linearize"])
+@pytest.mark.parametrize(
+    ("backend", "l1_ratio"),
+    [("exact", 0), ("newton", 0), ("newton", 0.5), ("sgd", 0), ("sgd", 0.5), ("lbfgs", 0)],
+)
+def test_a_proximal_subproblem_matches_cvxpy_and_its_bound_is_true(backend, l1_ratio, surrogate):
+    (X, y), rho, found = binary(), 0.3, []
+    problem = rr.AoRRProblem(X, y, m=20, alpha=0.02, l1_ratio=l1_ratio)
+    at = np.array([1.0, -1, 2, 0.5]), 0.2
+
+    def update(state):
+        found.append(state.solve(at, proximal=rho, tol=1e-5))
+        return state.point
+
+    rr.solve(problem, backend, update=update, surrogate=surrogate, init=START, monotone=False, max_iter=1)
+    w, b, plain = cp.Variable(4), cp.Variable(), problem.subproblem(at, surrogate)
+    total = plain.weights @ cp.logistic(-cp.multiply(2 * y - 1, X @ w + b)) - plain.theta_hat[0] @ w
+    penalty = 0.02 * (l1_ratio * cp.norm1(w) + (1 - l1_ratio) / 2 * cp.sum_squares(w))
+    cost = (total - plain.theta_hat[1] * b) / 180 + penalty + rho / 2 * cp.sum_squares(w - at[0])
+    cp.Problem(cp.Minimize(cost)).solve("CLARABEL")
+
+    def value(coef, intercept):
+        return plain.value(coef, intercept) + rho / 2 * np.square(coef - at[0]).sum()
+
+    least, answer = value(w.value, b.value), found[0]
+    assert answer.value == pytest.approx(value(answer.coef, answer.intercept), rel=1e-9)
+    assert answer.lower_bound <= least + 1e-9 and answer.value == pytest.approx(least, rel=2e-5)
+    assert answer.lower_bound >= least * (1 - 2e-5) or backend == "lbfgs"  # which gives none
+
+
+@pytest.mark.parametrize("backend", ["exact", "sgd"])
+def test_a_proximal_term_holds_several_scores_back(backend):
+    problem = PROBLEMS["tkml_one_label"]()
+    start = rr.solve(problem, "sgd", init="average", callback=lambda step: True, random_state=0)
+    start, options = (2 * start.coef, start.intercept), {"callback": lambda step: True, "inner_tol": 1e-4}
+    held, free = (
+        rr.solve(problem, backend, init=start, update=rr.updates.proximal(rho), **options) for rho in (1, 0)
+    )
+    moved = np.square(held.coef - start[0]).sum()
+    assert 0 < moved < 0.1 * np.square(free.coef - start[0]).sum()
+    surrogate = problem.subproblem(start).value(held.coef, held.intercept) + moved / 2
+    assert held.history.surrogate[1] == pytest.approx(surrogate)
+
+
+@pytest.mark.parametrize("kind", ["wide, L1", "many labels", "offset targets"])
+def test_proximal_steps_end_on_a_proof_whatever_the_shape(kind):
+    X, y = binary(60, 80)
+    problem = {
+        "wide, L1": lambda: rr.AoRRProblem(X, y, m=4, alpha=0.05, l1_ratio=0.9),
+        "many labels": lambda: rr.TKMLProblem(*tags(100, 30, 20), 2, 0.05, loss="smooth"),
+        "offset targets": lambda: rr.AoRRProblem(
+            X[:, :3] + 1e3, 1e6 + X[:, :4].sum(axis=1), m=4, loss="huber"
+        ),
+    }[kind]()
+    result = rr.solve(problem, "fastest", update=rr.updates.proximal(0.05), init="random", random_state=0)
+    assert result.status == "converged" and result.n_iter > 2 and rr.verify(problem, result).proved
+
+
 def test_the_state_says_where_the_run_is():
     problem, seen = PROBLEMS["logistic"](), []
 
@@ -125,7 +184,7 @@ def test_a_bad_update_ends_the_solve_at_the_last_good_point(spoil, message):
         good.append(state.solve())
         return spoil(*state.point) if state.iteration else good[0]
 
-    with pytest.warns(rr.ConvergenceWarning, match=f"failed: .*{message}"):
+    with pytest.warns(rr.ConvergenceWarning, match=f"The update failed: .*{message}"):
         result = rr.solve(PROBLEMS["logistic"](), "newton", update=update, init=START)
     assert result.status == "solver_failed" and result.n_iter == 2
     np.testing.assert_array_equal(result.coef, good[0].coef)
@@ -136,7 +195,9 @@ def test_bad_settings_are_named():
     for call, message in [
         (lambda: rr.solve(problem, update="boosted"), "update='boosted'"),
         (lambda: rr.solve(problem, "newton", inner_tol=lambda iteration: 0), r"inner_tol\(0\)=0"),
+        (lambda: rr.solve(problem, "newton", update=lambda state: state.solve(proximal=-1)), "proximal=-1"),
         (lambda: rr.solve(problem, "newton", update=lambda state: state.along(2)), "call that first"),
+        (lambda: rr.updates.proximal(-1), "rho"),
         (lambda: rr.updates.boosted(shrink=1), "shrink"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -116,8 +116,7 @@ def _checked_by_newton(subproblem: Any, best: Evaluation, tol: float, work: int,
     start = subproblem.anchor.objective
     if optimal and subproblem.descent.partial and start - best.value > tol * start:
         return solution_at(subproblem, best, work=work, settled=False)  # there will be another subproblem
-    whole = subproblem.objective.subproblem(subproblem.anchor, subproblem.surrogate)
-    proof = Newton().solve_from(whole, best, tol / 4, _NEAR * best.value)
+    proof = Newton().solve_from(subproblem.alone(), best, tol / 4, _NEAR * best.value)
     if best.value - proof.value > tol / 2 * best.value:
         return replace(proof, work=work + proof.work)
     coef, intercept = subproblem.objective.unpack(best.theta)

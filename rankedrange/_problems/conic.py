@@ -19,6 +19,7 @@ def linear_model(
     penalty: Penalty,
     anchor: Point,
     divisor: float,
+    pull: Array | None,
 ) -> Model:
     import cvxpy as cp
 
@@ -44,6 +45,9 @@ def linear_model(
             cp.multiply(tangents.slopes * (unit / size), scores[np.searchsorted(top.rows, tangents.rows)])
         )
         offset = tangents.offset + relative * (tangents.slopes * anchor.scores[tangents.rows]).sum()
+    if pull is not None:
+        total -= cp.sum(cp.multiply(whitening.gradient(pull).T * (unit / size), V))
+        offset += np.vdot(pull, base)
     if rank:
         root = whitening.root
         change = cp.multiply(root[:, None], V[:rank]) if whitening.is_diagonal else root @ V[:rank]

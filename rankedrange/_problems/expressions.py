@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -142,6 +142,12 @@ class CustomObjective(Objective):
         import cvxpy as cp
 
         return cp.hstack([cp.vec(variable, order="C") for variable in self.variables])
+
+    def pulled_to(self, centre: Array, strength: float) -> "CustomObjective":
+        """With a proximal term in its penalty."""
+        import cvxpy as cp
+
+        return replace(self, penalty=self.penalty + strength / 2 * cp.sum_squares(self.flattened() - centre))
 
     def model(self, cost: Expression, unit: float, offset: float = 0.0) -> Model:
         """Minimise a cvxpy `cost` under the constraints. The solver sees it in `unit`s."""

@@ -324,6 +324,7 @@ class LinearSubproblem(Subproblem):
     """Its `loss` is convex, and its `tangents` is the linear term as a function of the scores."""
 
     objective: LinearObjective
+    pull: Array | None = None  # a part of `linear_term` that comes from no row, as a proximal term's does
 
     def __init__(
         self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent | None
@@ -409,4 +410,4 @@ class LinearSubproblem(Subproblem):
 
     def model(self) -> Model:
         parts = self.objective.whitened, self.loss, self.top, self.tangents, self.objective.penalty
-        return conic.linear_model(*parts, self.anchor, self.divisor)
+        return conic.linear_model(*parts, self.anchor, self.divisor, self.pull)

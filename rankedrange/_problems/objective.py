@@ -3,6 +3,7 @@
 Inside, all variables are one array `theta`. Users see it as `(coef, intercept)`.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -185,6 +186,12 @@ class Subproblem(ABC):
         if point is self.anchor or self.objective.convex:
             return True
         return self.surrogate == "trim" and not self.objective.entered(self.anchor, point)
+
+    def alone(self) -> Self:
+        """A copy that is part of no descent, and so is solved in full."""
+        part = copy.copy(self)
+        part._descent = None
+        return part
 
     def forget(self) -> None:
         """Free the vectors of the lowest point."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backends.base import DEFAULT_GAP, Backend, Solution, Trace
 from .._problems.objective import Descent, Objective, Observer, Point, Subproblem
+from .._problems.proximal import Proximal
 from .._support import checks
 from .answers import checked
 
@@ -66,10 +67,16 @@ class InnerSolver:
         self.objective, self.backend, self.rules, self._rng = objective, backend, rules, rng
         self.tol = rules.tol  # the share of F below which a gain is negligible. The loop may lower it
         self._descent = Descent(observe=observe)
+        self._proximal: Proximal | None = None
 
-    def solve(self, anchor: Point, tol: float | None = None) -> Solved:
+    def solve(self, anchor: Point, proximal: float = 0.0, tol: float | None = None) -> Solved:
         """To the share `tol` of its value. Without one, a backend may return once it has most of the gain."""
-        subproblem = self.objective.subproblem(anchor, self.rules.surrogate, self._descent)
+        if not proximal:
+            subproblem = self.objective.subproblem(anchor, self.rules.surrogate, self._descent)
+        else:
+            if self._proximal is None or self._proximal.strength != proximal:
+                self._proximal = Proximal(self.objective, proximal, self._descent)
+            subproblem = self._proximal.subproblem(anchor, self.rules.surrogate)
         subproblem.descent.partial = tol is None and not self.objective.convex
         subproblem.descent.gap = self.rules.aim(self.backend) if tol is None else None
 

@@ -31,9 +31,9 @@ class OuterStep:
             self._evaluated = self.solver.objective.point(theta)
         return self._evaluated
 
-    def solve(self, anchor: Point, tol: float | None = None) -> Solved:
-        self.last = self.solver.solve(anchor, tol or self.solver.rules.inner_tol_at(self.iteration))
-        if anchor is self.start:
+    def solve(self, anchor: Point, proximal: float = 0.0, tol: float | None = None) -> Solved:
+        self.last = self.solver.solve(anchor, proximal, tol or self.solver.rules.inner_tol_at(self.iteration))
+        if anchor is self.start and not proximal:
             self.own = self.last
         self.answers.append(replace(self.last.answer, coef=np.empty(0)))
         return self.last
@@ -82,13 +82,16 @@ class State:
         """F there, which is infinite outside a `CustomProblem`'s constraints. It takes one pass over the rows."""
         return self._step.point_at(self._objective.pack(coef, intercept)).objective
 
-    def solve(self, at: object = None, tol: float | None = None) -> Solution:
+    def solve(self, at: object = None, proximal: float = 0.0, tol: float | None = None) -> Solution:
         """Solve one subproblem with the run's backend and surrogate.
 
         Parameters
         ----------
         at : (coef, intercept) or Solution, optional
             Where the subproblem touches F. By default `point`.
+        proximal : float
+            Add `proximal / 2` times the squared distance of `coef` from that of `at`. Like the penalty, this
+            leaves the intercept free.
         tol : float, optional
             The share of its value to solve it to. By default, as `inner_tol` says.
         """
@@ -98,7 +101,7 @@ class State:
                 f"There is no subproblem at this point: the objective there is {anchor.objective}."
             )
         tol = None if tol is None else checks.number("tol", tol, positive=True)
-        solved = self._step.solve(anchor, tol)
+        solved = self._step.solve(anchor, checks.number("proximal", proximal), tol)
         if solved.point is not anchor:
             return solved.answer
         coef, intercept = self._objective.unpack(anchor.theta)

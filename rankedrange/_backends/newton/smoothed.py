@@ -105,6 +105,9 @@ def smoothed(subproblem: Any, base: Evaluation) -> Smoothed:
         rows, slopes, offset = subproblem.tangents
         function.linear = objective.whitened.subset(rows).combine(slopes)
         function.linear_at_base = offset + float((slopes * base.scores[rows]).sum())
+    if subproblem.pull is not None:
+        function.linear += function.whitening.gradient(subproblem.pull)
+        function.linear_at_base += float(np.vdot(subproblem.pull, base.theta))
     return function
 
 
