@@ -79,6 +79,15 @@ class Case:
         d = self.problem.d
         return rr.verify(self.problem, (theta[:d], theta[d:].sum()))
 
+    def reports_on_the_minimum(self):
+        """On enumeration's, unless F is 0, which cvxpy misses by all of its F; and on that of `global_minimum`."""
+        if self.minima.min() > ZERO:
+            yield self.verify(self.minimisers[self.minima.argmin()])
+        if self.problem.sample_weight is None and self.problem.class_m is None:
+            best = rr.theory.global_minimum(self.problem, search="rows", verbose=False)
+            assert best.status == "converged" and abs(best.objective - self.minima.min()) <= 10 * ZERO
+            yield rr.verify(self.problem, best)
+
     def traps(self):
         """The points that a DCA can end at, which minimise a piece that equals F there. Those with a way down first."""
         ends = [
@@ -111,12 +120,9 @@ def attack(seed):
         tally["FAULT: solve ends with a way down"] += case.way_down(answer) != "none"
         whole, bare = rr.verify(case.problem, result), case.verify(answer)
         tally["FAULT: two verdicts"] += (whole.ok, whole.proved) != (bare.ok, bare.proved)
-    if case.minima.min() > ZERO:
-        report = case.verify(case.minimisers[case.minima.argmin()])
-    else:  # cvxpy's answer is not within any share of 0
-        report = rr.verify(case.problem, rr.theory.global_minimum(case.problem, verbose=False))
-    tally["FAULT: a global minimum is not ok"] += not report.ok
-    tally["global minimum proved"] += report.proved
+    for report in case.reports_on_the_minimum():
+        tally["FAULT: a global minimum is not ok"] += not report.ok
+        tally[f"global minimum: {'proved' if report.proved else 'unproved'}"] += 1
     return +tally
 
 
