@@ -1,5 +1,7 @@
 """The benchmarks' data."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,3 +66,18 @@ def noisy_mnist() -> tuple[Array, Array, Array, Array]:
     X, y = rr.datasets.load("mnist")
     X = X.astype(np.float32) / 255
     return X[:60_000], rr.datasets.flip_digits(y[:60_000], 0.4, 0), X[60_000:], y[60_000:]
+
+
+def spectra(n: int, d: int) -> tuple[Array, Array]:
+    """Columns driven by five factors, and a linear target."""
+    rng = np.random.default_rng(1)
+    X = 0.05 * rng.normal(size=(n, d)) + rng.normal(size=(n, 5)) @ rng.normal(size=(5, d)) / 5**0.5
+    return X, X[:, :5] @ [3, -2, 1, 2, -1] + 0.1 * rng.normal(size=n)
+
+
+def words(name: str) -> tuple[Any, Array]:
+    """TF-IDF rows of a set with real wrong labels, and whether each was given the commonest one."""
+    with np.load(Path(os.environ.get("RANKEDRANGE_DATA", "")) / "noisy" / f"{name}.npz") as file:
+        parts = (file[f"X_train_{part}"] for part in ("data", "indices", "indptr"))
+        X, given = sp.csr_matrix(tuple(parts), tuple(file["X_train_shape"]), dtype=float), file["given"]
+    return X, given == np.bincount(given).argmax()

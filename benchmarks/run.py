@@ -8,10 +8,19 @@ import backends
 import cluster
 import minima
 import quality
+import shapes
 import speed
 import tags
 
-CASES = {**speed.CASES, **backends.CASES, **quality.CASES, **minima.CASES, **tags.CASES, **cluster.CASES}
+CASES = {
+    **speed.CASES,
+    **shapes.CASES,
+    **backends.CASES,
+    **quality.CASES,
+    **minima.CASES,
+    **tags.CASES,
+    **cluster.CASES,
+}
 
 
 def main() -> None:

@@ -16,14 +16,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
-from timing import Contestant, excess, peak_memory, race, ratio, solver
+from timing import excess, peak_memory, race, ratio, solver
 
 import rankedrange as rr
 
 
-def million(options: Namespace, correlated: bool) -> None:
+def million(options: Namespace, correlated: bool = False, by_class: bool = False) -> None:
     X, y = data.dense(1_020_000, correlated=correlated)
     X, y, X_test, y_test = X[:-20_000], y[:-20_000], X[-20_000:], y[-20_000:]
+    if by_class:
+        X, y = X[np.argsort(y, kind="stable")], np.sort(y)
     ranges = {"logistic": (0.5, 0.12, "logistic"), "hinge": (0.5, 0.12, "hinge"), "estimator": (1.0, 0.12)}
     contestants = {name: solver(rr.AoRRProblem, X, y, *ranges[name]) for name in ("logistic", "hinge")}
     contestants["estimator"] = lambda seed: rr.AoRRClassifier(m=0.12, random_state=seed).fit(X, y).result_
@@ -80,25 +82,6 @@ def lts(options: Namespace) -> None:
         sums.append([model.result_.objective * h / their_sum for model in answers["ours"]])
     print(f"ours / ltsReg: median {np.median(ratios):.2f} over {len(ratios)} sets")
     print(f"within 1.001 of its sum: {(np.array(sums) <= 1.001).sum(0)}; worst {np.max(sums, 0).round(4)}")
-
-
-def lasso(options: Namespace) -> None:
-    import skglm
-
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(10_000, 1000))
-    y = X[:, :20] @ rng.normal(size=20) + rng.normal(size=10_000)
-    problem = rr.AoRRProblem(X, y, loss="squared", alpha=0.1, l1_ratio=1)
-    contestants: dict[str, Contestant] = {
-        "ours": lambda seed: rr.AoRRRegressor(m=0, alpha=0.1, l1_ratio=1, random_state=seed).fit(X, y),
-        "skglm": lambda _: skglm.Lasso(alpha=0.05).fit(X, y),
-    }
-    race(contestants, 1)
-    seconds, answers = race(contestants, options.repeats)
-    print(ratio(seconds, *contestants))
-    for name, (model, *_) in answers.items():
-        value = problem.objective(model.coef_, model.intercept_)
-        print(f"  {name}: F = {value:.7f}, {np.count_nonzero(model.coef_)} weights")
 
 
 def sparse(options: Namespace) -> None:
@@ -223,10 +206,11 @@ def grid(options: Namespace) -> None:
 
 
 CASES = {
-    "dense": partial(million, correlated=False),
+    "dense": million,
+    "sorted": partial(million, by_class=True),
     "correlated": partial(million, correlated=True),
     **{
         case.__name__: case
-        for case in (small, wide, lts, lasso, sparse, mnist, hashed, scaling, memory, compilation, grid)
+        for case in (small, wide, lts, sparse, mnist, hashed, scaling, memory, compilation, grid)
     },
 }

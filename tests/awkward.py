@@ -54,8 +54,54 @@ def _features(n, d, rng):
     return X, U
 
 
+def _words(n, d, rng):
+    """TF-IDF rows whose words follow Zipf's law."""
+    lengths = rng.integers(3, 30, size=n)
+    words = (d ** rng.random(lengths.sum())).astype(int) - 1
+    X = sp.csr_array((np.ones(len(words)), (np.repeat(np.arange(n), lengths), words)), (n, d))
+    X = X * (1 + np.log((n + 1) / ((X > 0).sum(axis=0) + 1)))
+    return sp.csr_array(X / np.sqrt((X * X).sum(axis=1))[:, None])
+
+
+def _large_features(rng):
+    """Tall, wide, sparse or of low rank. Sizes are even on a log scale, up to 200,000 rows or 20,000 columns."""
+    kind = rng.choice(["tall", "wide", "square", "words"])
+    if kind == "tall":
+        n = int(2000 * 100 ** rng.random())
+        return _features(n, int((4e5 / n) ** rng.random()) + 1, rng)
+    if kind == "words":
+        X = _words(int(100 * 100 ** rng.random()), int(200 * 100 ** rng.random()), rng)
+        return X, 3 * X
+    d = int(50 * (400 if kind == "wide" else 10) ** rng.random())
+    n = d + rng.integers(-20, 20) if kind == "square" else int(15 * min(d / 20, 3e4 / d + 1) ** rng.random())
+    rank, noise = rng.choice([3, 10, 30]), rng.choice([0, 0.05, 1])
+    smooth = rng.normal(size=(rank, d)).cumsum(axis=1) / np.sqrt(d)  # as spectra are
+    U = rng.normal(size=(n, rank)) @ smooth / np.sqrt(rank) + noise * rng.normal(size=(n, d))
+    return U * 10.0 ** rng.integers(-1, 3) + rng.choice([0, 8]), U / np.sqrt(d)
+
+
+def _large(rng):
+    (X, U), loss = _large_features(rng), rng.choice(LOSSES[:-1]).item()
+    (n, d), classes = X.shape, rng.choice([2, 2, 2, 3, 8])
+    scores = U @ rng.normal(size=(d, classes)) + rng.choice([0.01, 1]) * rng.standard_t(3, size=(n, classes))
+    if loss not in LOSSES[:3]:
+        y = scores[:, 0]
+    else:
+        y = np.append([0, 1], scores[2:, : classes if n * classes < 50_000 else 2].argmax(axis=1))
+    if rng.random() < 0.2:  # sorted by the target
+        X, y = X[np.argsort(y)], np.sort(y)
+    k, m, alpha = rng.choice([1, 1, 0.7]), rng.choice([0, 0, 0.05]), rng.choice([1e-6, 1e-4, 1e-4, 1e-2])
+    weights = rng.gamma(2, size=n) if rng.random() < 0.15 else None
+    return rr.AoRRProblem(
+        X, y, k, m, loss, alpha, l1_ratio=rng.choice([0, 0, 0, 0.5, 1]), sample_weight=weights
+    )
+
+
 def generate(seed):
+    """Every fifth problem is large."""
     rng = np.random.default_rng(seed)
+    if seed % 5 == 4:
+        return _large(rng)
     n, loss = int(5 * 400 ** rng.random()), rng.choice(LOSSES).item()
     d = n + rng.integers(1, 30) if n < 60 and rng.random() < 0.25 else int(25 ** rng.random())
     X, U = _features(n, d, rng)
@@ -74,7 +120,9 @@ def generate(seed):
         y = np.append([0, 1], scores.argmax(axis=1)[2:])
     else:
         y = scores[:, 0] * rng.choice([1e-6, 1, 1, 1e6]) + rng.choice([0, 0, 1e3, 1e9]) * fit_intercept
-    return rr.AoRRProblem(X, y, k, m, loss, alpha, fit_intercept, quantile=0.8)
+    return rr.AoRRProblem(
+        X, y, k, m, loss, alpha, fit_intercept, quantile=0.8, l1_ratio=rng.choice([0] * 5 + [0.5, 1])
+    )
 
 
 class Fit(NamedTuple):
@@ -83,16 +131,24 @@ class Fit(NamedTuple):
     seconds: float
 
 
+def backends(problem):
+    function = problem.function
+    if function.conic_size > 100_000 or problem.d > 100:
+        return "fastest", "sgd"
+    smooth = ["lbfgs"] if rr.LBFGS.takes(function) else []
+    return "exact", *["newton"] * rr.Newton.takes(function), "sgd", *smooth
+
+
 def fits(problem, seed):
     """By backend. Any warning but the package's own is an error."""
     found = {}
-    for backend in ("exact", "newton", "sgd") if rr.Newton.takes(problem.function) else ("exact", "sgd"):
+    for backend in backends(problem):
         with warnings.catch_warnings(record=True) as said:
             warnings.simplefilter("error")
             warnings.simplefilter("always", rr.RankedRangeWarning)
-            began = time.perf_counter()
+            began = time.process_time()
             found[backend] = Fit(
-                rr.solve(problem, backend, random_state=seed), bool(said), time.perf_counter() - began
+                rr.solve(problem, backend, random_state=seed), bool(said), time.process_time() - began
             )
     return found
 
@@ -112,6 +168,8 @@ def faults(problem, found):
             yield f"{backend}: a false history"
         if problem.function.convex and not warned and result.objective > 1.01 * best + noise:
             yield f"{backend}: too high, in silence"
+        if result.status == "converged" and not warned and not result.gap <= 0.01:
+            yield f"{backend}: unproved, in silence"
         if not np.isnan(result.gap):
             subproblem = problem.subproblem(result)
             reached = min(subproblem.value(other.coef, other.intercept) for other in results)
@@ -130,8 +188,9 @@ def main(first, last):
             counts["exception"] += 1
             continue
         events = list(faults(problem, found))
-        for backend, (result, _, seconds) in found.items():
+        for backend, (result, warned, seconds) in found.items():
             counts[f"{backend}: fits"] += 1
+            counts[f"{backend}: any warning"] += warned
             counts[f"{backend}: seconds"] += seconds
             counts[f"{backend}: proven"] += result.gap <= 1e-6
             counts[f"{backend}: relieved"] += "took the last steps" in result.message
