@@ -12,13 +12,14 @@ from sklearn.preprocessing import scale
 from timing import SEED, Contestant, race, ratio, solver
 
 import rankedrange as rr
-from rankedrange._backends.sgd.run import Run
+from rankedrange._backends.sgd.run import Run, Settings
+from rankedrange._backends.sgd.tracing import Tracer
 
 BACKENDS = ("exact", "newton", "sgd")
 
 
 def backends(options: Namespace) -> None:
-    """Convex problems on real data, at k = 0.7. SGD proves nothing, so its gap is the one that `verify` finds."""
+    """Convex problems on real data, at k = 0.7."""
     sets = [(name, True) for name in ("monk", "australian_uci", "phoneme", "titanic", "splice")]
     times, gaps = [], []
     for name, standardised in [*sets, ("australian_uci", False)]:
@@ -30,8 +31,7 @@ def backends(options: Namespace) -> None:
             race(fits, 0 if times else 1)  # compiles and imports
             seconds, answers = race(fits, options.repeats)
             times.append([np.median(seconds[b]) for b in BACKENDS])
-            proven = rr.verify(problem, answers["sgd"][0])["critical"].residual
-            gaps.append([answers["exact"][0].gap, answers["newton"][0].gap, proven])
+            gaps.append([answers[b][0].gap for b in BACKENDS])
     for i, backend in enumerate(BACKENDS):
         own, share = np.median(times, axis=0)[i], np.median([row[i] / row[0] for row in times])
         proven = f"gap median {np.median(gaps, 0)[i]:.0e}, worst {np.max(gaps, 0)[i]:.0e}"
@@ -70,8 +70,9 @@ def kernel(options: Namespace) -> None:
     rows, w = np.arange(len(y)), np.ones(100)
     for loss, theirs in (("logistic", "log_loss"), ("hinge", "hinge")):
         subproblem = rr.AoRRProblem(X, y, loss=loss).subproblem((0 * w, 0))
-        run = Run(subproblem.objective, np.random.default_rng(0))
-        start = run.begin(subproblem)
+        run = Run(subproblem.objective, np.random.default_rng(0), Settings(), Tracer(False))
+        run.begin(subproblem)
+        start = subproblem.evaluate(subproblem.first)
         stage = run.stage(start, rows, run.preconditioner(start, rows, 0.1), 0.1)
         stage.advance(1, 0.1)
         contestants: dict[str, Contestant] = {

@@ -11,7 +11,7 @@ from .._problems.linear import LinearObjective
 from .._problems.objective import Evaluation, Objective, Subproblem
 from .._support import checks
 from .._support.columns import Columnar
-from .._support.types import Array
+from .._support.types import Array, Intercept, Seed
 
 DEFAULT_GAP = 1e-2  # what is proved unless the user sets a tol
 
@@ -102,7 +102,7 @@ class Solution:
     """
 
     coef: Array
-    intercept: Any = 0.0
+    intercept: Intercept = 0.0
     value: float = np.nan
     work: float = 0.0
     seconds: float = 0.0
@@ -155,7 +155,7 @@ class Backend(ABC):
             cls.name = cls.__name__
 
     @abstractmethod
-    def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Any = None) -> Solution:
+    def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
         """Minimise a subproblem, from `subproblem.start`, to the relative tolerance `tol`."""
 
     def check_objective(self, objective: Objective) -> None:
@@ -201,7 +201,7 @@ class BuiltIn(Backend):
     def self_tuning(self) -> bool:
         return True
 
-    def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Any = None) -> Solution:
+    def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""
         if not isinstance(subproblem, Subproblem):
             raise ValueError(

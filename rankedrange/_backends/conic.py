@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._support.types import Array
+
 _METHOD = "rankedrange"
 _WELL_SCALED = 1e-2, 1e2  # typical right-hand sides that the solvers' absolute tolerances suit
 _DUAL_RESIDUAL = 1e-6  # of the largest term in the dual equations, for a dual point to be believed
@@ -18,9 +20,8 @@ class Attempt(NamedTuple):
     lower_bound: float = -np.inf
 
 
-def _dual_shortfall(data: dict[str, Any], x: Any, z: Any) -> float:
+def _dual_shortfall(data: dict[str, Any], x: Array, z: Array) -> float:
     """How far the optimum of min c'x + x'Px / 2 with b - Ax in a cone can lie below the value at x."""
-    x, z = np.asarray(x), np.asarray(z)
     curved = data["P"] @ x if "P" in data else 0 * x
     residual = curved + data["c"] + data["A"].T @ z
     terms = np.abs(curved) + np.abs(data["c"]) + abs(data["A"]).T @ np.abs(z)
@@ -29,7 +30,7 @@ def _dual_shortfall(data: dict[str, Any], x: Any, z: Any) -> float:
     return float(max(x @ curved + data["c"] @ x + data["b"] @ z, 0) + np.abs(residual) @ np.abs(x))
 
 
-def _solve(program: Any, solver: str, options: dict[str, Any], rescale: bool) -> Attempt:
+def _solve(program: Any, solver: str, options: dict[str, float], rescale: bool) -> Attempt:
     """Takes the place of cvxpy's own `solve`, whose warning only a global filter could silence.
 
     Cones are homogeneous, so dividing b by a number divides all variables by it, the hidden ones too.
@@ -55,7 +56,7 @@ def _solve(program: Any, solver: str, options: dict[str, Any], rescale: bool) ->
     return Attempt(solver, solution.status, solution.attr.get("num_iters") or 0, value, value - shortfall)
 
 
-def attempt(program: Any, solver: str, options: dict[str, Any], rescale: bool) -> Attempt:
+def attempt(program: Any, solver: str, options: dict[str, float], rescale: bool) -> Attempt:
     """If there is a solution, it is left in the program's variables."""
     import cvxpy as cp
 

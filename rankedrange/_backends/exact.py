@@ -14,7 +14,7 @@ from .newton import Newton
 
 _SHORT = {"max_step_fraction": 0.8}
 _PATIENT = {"min_switch_step_length": 1e-3, "min_terminate_step_length": 1e-7}
-_OPTIONS: dict[str, list[dict[str, Any]]] = {
+_OPTIONS: dict[str, list[dict[str, float]]] = {
     # Clarabel stalls on some exponential cones; shorter steps, or patience with them, get it through.
     "CLARABEL": [{}, _SHORT, _PATIENT, _SHORT | _PATIENT],
     "SCS": [{"eps_abs": 1e-8, "eps_rel": 1e-8, "max_iters": 5000}],

@@ -1,16 +1,17 @@
 """The feature matrix, dense or CSR, read in place and in blocks."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from .._support import checks, memory
 from .._support.threads import map_blocks, serial_blas
-from .._support.types import Array, Matrix
+from .._support.types import Array, Matrix, MatrixLike
 from . import kernels, passes
 
 _BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
@@ -30,7 +31,7 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def _matrix(name: str, X: Any) -> Any:
+def _matrix(name: str, X: MatrixLike) -> Any:
     matrix: Any = X if sp.issparse(X) else checks.numeric(name, X)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(
@@ -53,7 +54,12 @@ class Design:
     """Some or all rows of a matrix. `places` holds each row's position in `matrix`."""
 
     def __init__(
-        self, X: Any, name: str = "X", checked: bool = False, lazily: bool = False, uncorrelated: bool = False
+        self,
+        X: MatrixLike,
+        name: str = "X",
+        checked: bool = False,
+        lazily: bool = False,
+        uncorrelated: bool = False,
     ) -> None:
         self.matrix = _matrix(name, X)
         self.n, self.d = self.matrix.shape
@@ -116,7 +122,7 @@ class Design:
         part._precision = self.matrix.dtype
         return part
 
-    def take(self, rows: Array | slice, dtype: Any = np.float64) -> Any:
+    def take(self, rows: Array | slice, dtype: DTypeLike = np.float64) -> Any:
         """A few rows, sparse if the matrix is. They may be a view."""
         return self.matrix[rows if self._places is None and not self.sparse else self.places(rows)].astype(
             dtype, copy=False
@@ -185,7 +191,9 @@ class Design:
             list(map_blocks(task, self.n, self.row_size * len(theta)))
         return out
 
-    def _accumulate(self, kernel: Any, rows: Array, weights: Array, shape: tuple[int, int]) -> Array:
+    def _accumulate(
+        self, kernel: Callable[..., None], rows: Array, weights: Array, shape: tuple[int, int]
+    ) -> Array:
         passes.read(len(rows))
         arrays = self.arrays
 

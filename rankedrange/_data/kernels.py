@@ -4,6 +4,7 @@ A matrix is `(data, indices, indptr)`: CSR, or the flattened dense rows with `in
 None, in which case Numba drops the sparse branches. `theta` is (L, d + 1), the intercept last.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from .._support.compiling import INLINED, compiled, inner
-from .._support.types import Array
+from .._support.types import Array, Indices
 
 
 def prefetch(array: Array, position: int) -> None:
@@ -20,8 +21,10 @@ def prefetch(array: Array, position: int) -> None:
 
 
 @intrinsic
-def _native_prefetch(context: Any, array: Any, position: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _native_prefetch(
+    context: object, array: types.Type, position: types.Type
+) -> tuple[object, Callable[..., object]]:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]) -> None:
         start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(start, [arguments[1]]), cgutils.voidptr_t)
         word = ir.IntType(32)
@@ -38,7 +41,7 @@ overload(prefetch, INLINED, strict=False)(
 
 
 @inner
-def fetch_row(data: Array, indices: Any, indptr: Any, d: int, i: int) -> None:
+def fetch_row(data: Array, indices: Indices, indptr: Indices, d: int, i: int) -> None:
     if indptr is None:
         start, stop = i * d, (i + 1) * d
     else:
@@ -50,7 +53,9 @@ def fetch_row(data: Array, indices: Any, indptr: Any, d: int, i: int) -> None:
 
 
 @inner
-def score_row(data: Array, indices: Any, indptr: Any, i: int, theta: Array, out: Array, at: int) -> None:
+def score_row(
+    data: Array, indices: Indices, indptr: Indices, i: int, theta: Array, out: Array, at: int
+) -> None:
     d = theta.shape[1] - 1
     for label in range(uint64(theta.shape[0])):
         total = 0.0
@@ -60,12 +65,14 @@ def score_row(data: Array, indices: Any, indptr: Any, i: int, theta: Array, out:
                 total += data[start + j] * theta[label, j]
         else:
             for p in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-                total += data[p] * theta[label, uint64(indices[p])]
+                total += data[p] * theta[label, uint64(indices[p])]  # type: ignore[index]
         out[at, label] = total + theta[label, d]
 
 
 @inner
-def add_row(data: Array, indices: Any, indptr: Any, i: int, weight: float, out: Array, label: int) -> None:
+def add_row(
+    data: Array, indices: Indices, indptr: Indices, i: int, weight: float, out: Array, label: int
+) -> None:
     d, row = out.shape[1] - 1, uint64(label)
     if indptr is None:
         start = uint64(i * d)
@@ -73,12 +80,12 @@ def add_row(data: Array, indices: Any, indptr: Any, i: int, weight: float, out: 
             out[row, j] += weight * data[start + j]
     else:
         for p in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-            out[row, uint64(indices[p])] += weight * data[p]
+            out[row, uint64(indices[p])] += weight * data[p]  # type: ignore[index]
     out[row, d] += weight
 
 
 @compiled
-def score_rows(data: Array, indices: Any, indptr: Any, rows: Array, theta: Array, out: Array) -> None:
+def score_rows(data: Array, indices: Indices, indptr: Indices, rows: Array, theta: Array, out: Array) -> None:
     """out[r] = the scores of row rows[r]."""
     for r in range(len(rows)):
         if r + 4 < len(rows):
@@ -87,7 +94,7 @@ def score_rows(data: Array, indices: Any, indptr: Any, rows: Array, theta: Array
 
 
 @compiled
-def add_rows(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array, out: Array) -> None:
+def add_rows(data: Array, indices: Indices, indptr: Indices, rows: Array, weights: Array, out: Array) -> None:
     """out += the sum over r of the outer product of weights[r] and (row rows[r], 1)."""
     for r in range(len(rows)):
         if r + 4 < len(rows):
@@ -99,7 +106,7 @@ def add_rows(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array
 
 @compiled
 def add_entries(
-    data: Array, indices: Any, indptr: Any, rows: Array, labels: Array, weights: Array, out: Array
+    data: Array, indices: Indices, indptr: Indices, rows: Array, labels: Array, weights: Array, out: Array
 ) -> None:
     """`add_rows`, for weights given one by one with their rows and labels."""
     for r in range(len(rows)):
@@ -128,7 +135,9 @@ def add_product(data: Array, indices: Array, indptr: Array, rows: Array, dense: 
 
 
 @compiled
-def add_moments(data: Array, indices: Any, indptr: Any, rows: Array, weights: Array, out: Array) -> None:
+def add_moments(
+    data: Array, indices: Indices, indptr: Indices, rows: Array, weights: Array, out: Array
+) -> None:
     """out[0] += the weighted column sums of the rows, and out[1] += those of their squares."""
     d = out.shape[1]
     for r in range(len(rows)):
@@ -143,7 +152,9 @@ def add_moments(data: Array, indices: Any, indptr: Any, rows: Array, weights: Ar
 
 
 @compiled
-def row_lengths(data: Array, indices: Any, indptr: Any, rows: Array, centre: Array, out: Array) -> None:
+def row_lengths(
+    data: Array, indices: Indices, indptr: Indices, rows: Array, centre: Array, out: Array
+) -> None:
     """out[r] = the sum over the entries that row rows[r] stores of (entry - centre)^2."""
     d = len(centre)
     for r in range(len(rows)):

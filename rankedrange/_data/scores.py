@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._support.types import Array
 from .design import Design
@@ -24,7 +25,7 @@ class Scores:
     def __getitem__(self, rows: Array | slice) -> Array:
         return self.design.subset(rows).scores(self.theta)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return self.design.scores(self.theta)
 
 
@@ -33,7 +34,7 @@ def row_blocks(n: int, labels: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, n, step)]
 
 
-def score_blocks(scores: Any) -> Iterator[tuple[slice, Array]]:
+def score_blocks(scores: Array | Scores) -> Iterator[tuple[slice, Array]]:
     """Consecutive rows and their scores. An array is one block."""
     if not isinstance(scores, Scores):
         yield slice(None), scores
@@ -44,7 +45,7 @@ def score_blocks(scores: Any) -> Iterator[tuple[slice, Array]]:
         yield from ((rows, by_feature[rows]) for rows in parts)
 
 
-def spread(scores: Any) -> float:
+def spread(scores: Array | Scores) -> float:
     """The most that any label's score varies over the rows."""
     ends = np.array([(f.min(axis=0), f.max(axis=0)) for _, f in score_blocks(scores)])
     return float((ends[:, 1].max(axis=0) - ends[:, 0].min(axis=0)).max())

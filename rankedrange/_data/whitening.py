@@ -62,7 +62,7 @@ def _qr_root(blocks: Iterator[Array], centre: Array, ridge: float) -> Root:
     return Root(directions[real].T * scale[:, None] / values[real], False)
 
 
-def _in_blocks(design: Design, task: Callable[[slice], Any], width: int) -> Iterator[Any]:
+def _in_blocks(design: Design, task: Callable[[slice], Array], width: int) -> Iterator[Array]:
     return map_blocks(task, design.n, size=max(_BLOCK // max(width, 1), 1))
 
 
@@ -207,11 +207,11 @@ class Whitening:
     def _metric(self) -> Array:
         return self.root.T @ self.root
 
-    def hessian(self, curvature: Any) -> Array:
+    def hessian(self, curvature: Array | float) -> Array:
         """In the whitened weights, given each weight's curvature: one number for all, unless this is diagonal."""
         return np.diag(self.hessian_diagonal(curvature)) if self.is_diagonal else curvature * self._metric
 
-    def hessian_diagonal(self, curvature: Any) -> Array:
+    def hessian_diagonal(self, curvature: Array | float) -> Array:
         return curvature * (np.square(self.root) if self.is_diagonal else self._metric.diagonal())
 
     def unwhiten(self, gradient: Array) -> Array:

@@ -6,7 +6,7 @@ one is written twice, as a code for the kernels and for cvxpy; tests hold the tw
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._data.scores import spread
 from .._ranking.smoothing import SmoothedLosses
 from .._ranking.weights import RankWeights
 from .._support.threads import map_blocks
-from .._support.types import Array
+from .._support.types import Array, Expression
 from . import kernels
 from .smoothing import RowTerms, lines_below, smoothed_rows
 
@@ -168,7 +168,7 @@ class Loss(ABC):
 
 class ConvexLoss(Loss):
     @abstractmethod
-    def expression(self, scores: Any) -> Any:
+    def expression(self, scores: Expression) -> Expression:
         """`values` of an (n, L) cvxpy expression."""
 
     def gradient(self, scores: Array) -> Array:

@@ -1,7 +1,7 @@
 """From the `loss` argument to a loss on given targets. A new built-in loss is one more entry here."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,25 +47,25 @@ REGRESSION: dict[str, OnNumbers] = {
 }
 
 
-def on_classes(loss: Any) -> OnClasses:
+def on_classes(loss: str | UserLoss) -> OnClasses:
     if isinstance(loss, MarginLoss):
         return loss.on_classes
     return CLASSIFICATION[checks.choice("loss", loss, CLASSIFICATION, "an rr.MarginLoss")]
 
 
-def on_numbers(loss: Any) -> OnNumbers:
+def on_numbers(loss: str | UserLoss) -> OnNumbers:
     if isinstance(loss, ResidualLoss):
         return loss.on_numbers
     return REGRESSION[checks.choice("loss", loss, REGRESSION, "an rr.ResidualLoss")]
 
 
-def classifies(loss: Any) -> bool:
+def classifies(loss: str | UserLoss) -> bool:
     if isinstance(loss, UserLoss):
         return isinstance(loss, MarginLoss)
     names = [*CLASSIFICATION, *REGRESSION]
     return checks.choice("loss", loss, names, "an rr.MarginLoss or rr.ResidualLoss") in CLASSIFICATION
 
 
-def on_targets(loss: Any, classes: int | None, given: Parameters, y: Array) -> ConvexLoss:
+def on_targets(loss: str | UserLoss, classes: int | None, given: Parameters, y: Array) -> ConvexLoss:
     """Of indices among this many `classes`, or else of numbers."""
     return on_numbers(loss)(y[:, None].copy(), given) if classes is None else on_classes(loss)(y, classes)

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class KernelLoss(NamedTuple):
     code: int
     parameter: float = 0.0
     y: Array = np.empty((0, 0))  # (n, L) signs or targets
-    marks: Any = None  # (n, L), for the losses of a row's labels
+    marks: Array | None = None  # (n, L), for the losses of a row's labels
     value_address: int = 0
     slope_address: int = 0
     curvature_address: int = 0
@@ -38,8 +39,12 @@ def _call(address: int, argument: float) -> float:
 
 
 @intrinsic
-def _native_call(context: Any, address: Any, argument: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _native_call(
+    context: object, address: types.Type, argument: types.Type
+) -> tuple[object, Callable[..., object]]:
+    def emit(
+        context: object, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]
+    ) -> ir.Value:
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
         return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [arguments[1]])
 
@@ -57,8 +62,10 @@ def _power_of_two(exponent: float) -> float:
 
 
 @intrinsic
-def _native_power(context: Any, exponent: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _native_power(context: object, exponent: types.Type) -> tuple[object, Callable[..., object]]:
+    def emit(
+        context: object, builder: ir.IRBuilder, signature: Any, arguments: Sequence[ir.Value]
+    ) -> ir.Value:
         whole, wide = builder.fptosi(arguments[0], ir.IntType(32)), ir.IntType(64)
         bits = builder.shl(builder.add(builder.sext(whole, wide), wide(1023)), wide(52))
         return builder.bitcast(bits, ir.DoubleType())
@@ -267,7 +274,7 @@ def _rival_loss(code: int, count: float, marks: Array, i: int, f: Array, at: int
 
 
 @inner
-def row_loss(loss: KernelLoss, marks: Any, i: int, f: Array, at: int, slope: Array) -> float:
+def row_loss(loss: KernelLoss, marks: Array | None, i: int, f: Array, at: int, slope: Array) -> float:
     """Row i's loss before clipping at 0, at the scores f[at]. Its gradient goes into `slope`."""
     if marks is not None:  # an argument, so that Numba drops the branch
         if loss.code == SOFTMAX:

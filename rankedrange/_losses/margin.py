@@ -1,13 +1,13 @@
 """Losses of the margin t = y f, with y = -1 or +1. With several classes, the sum over one-versus-rest margins."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import minimize
 
 from .._ranking.weights import RankWeights
-from .._support.types import Array
+from .._support.types import Array, Expression
 from . import kernels
 from .base import ConvexLoss
 from .labels import log_shares
@@ -30,10 +30,10 @@ class Margin(ConvexLoss):
         return kernels.KernelLoss(self.code, y=self.y, kinks=self.kinks)
 
     @abstractmethod
-    def of(self, margins: Any) -> Any:
+    def of(self, margins: Expression) -> Expression:
         """The loss of each entry of a cvxpy vector."""
 
-    def expression(self, scores: Any) -> Any:
+    def expression(self, scores: Expression) -> Expression:
         import cvxpy as cp
 
         return sum(self.of(cp.multiply(self.y[:, j], scores[:, j])) for j in range(self.width))
@@ -66,7 +66,7 @@ class Hinge(Margin):
     code = kernels.HINGE
     kinks = np.array([[1.0, 1.0]])
 
-    def of(self, margins: Any) -> Any:
+    def of(self, margins: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.pos(1 - margins)
@@ -78,7 +78,7 @@ class Hinge(Margin):
 class SquaredHinge(Margin):
     code = kernels.SQUARED_HINGE
 
-    def of(self, margins: Any) -> Any:
+    def of(self, margins: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.square(cp.pos(1 - margins))
@@ -89,7 +89,7 @@ class Logistic(Margin):
 
     code = kernels.LOGISTIC
 
-    def of(self, margins: Any) -> Any:
+    def of(self, margins: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.logistic(-margins)

@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._support.types import Array
+from .._support.types import Array, Expression
 
 
 class SmoothedPenalty(NamedTuple):
     added: float  # to the value
     gap: float  # what that adds to the duality gap
     gradient: Array
-    curvature: Any  # of each weight, or one number for all
+    curvature: Array | float  # of each weight, or one number for all
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Penalty:
         line = (wanted - self.curvature * W).clip(-self.l1, self.l1)
         return float(np.vdot(line + self.curvature / 2 * W, W)), line + self.curvature * W
 
-    def expression(self, W: Any) -> Any:
+    def expression(self, W: Expression) -> Expression:
         import cvxpy as cp
 
         ridge = cp.sum_squares(math.sqrt(self.curvature / 2) * W) if self.curvature else 0

@@ -1,11 +1,10 @@
 """Trying a user's loss on a grid, so that a mistake in it is named before any fit goes wrong."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from .._support.types import Array
+from .._support.types import Array, Expression
 
 Vectorised = Callable[[Array], Array]
 
@@ -24,7 +23,12 @@ def _refuse(faulty: Array, z: Array, fault: Callable[[int], str]) -> None:
         raise ValueError(f"The loss {fault(int(np.where(faulty, np.abs(z), np.inf).argmin()))}.")
 
 
-def check(value: Any, slope: Any, curvature: Any, expression: Any) -> None:
+def check(
+    value: Vectorised,
+    slope: Vectorised,
+    curvature: Vectorised | None,
+    expression: Callable[[Expression], Expression] | None,
+) -> None:
     with np.errstate(all="ignore"):
         s, a = value(GRID), slope(GRID)
         usable = np.isfinite(s) & np.isfinite(a)
@@ -80,7 +84,7 @@ def _check_curvature(z: Array, slope: Vectorised, curvature: Vectorised) -> None
     )
 
 
-def _check_expression(z: Array, s: Array, expression: Any) -> None:
+def _check_expression(z: Array, s: Array, expression: Callable[[Expression], Expression]) -> None:
     import cvxpy as cp
 
     try:

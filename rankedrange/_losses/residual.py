@@ -2,12 +2,12 @@
 
 import copy
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from .._ranking.weights import RankWeights
-from .._support.types import Array
+from .._support.types import Array, Expression
 from . import kernels
 from .base import ConvexLoss, Rescaled
 
@@ -32,14 +32,14 @@ class Residual(ConvexLoss):
         return kernels.KernelLoss(self.code, self.parameter, self.y, kinks=self.kinks)
 
     @abstractmethod
-    def of(self, residuals: Any) -> Any:
+    def of(self, residuals: Expression) -> Expression:
         """The loss of each entry of a cvxpy vector."""
 
     def in_units(self, unit: float) -> tuple[Self, float, float]:
         """A loss g, a unit and a size, such that loss(r) = size * g(r / unit). A loss may decline the unit."""
         return copy.copy(self), unit, unit
 
-    def expression(self, scores: Any) -> Any:
+    def expression(self, scores: Expression) -> Expression:
         return self.of(scores[:, 0] - self.y[:, 0])
 
     def rescaled(self, scores: Array, typical: Array) -> Rescaled:
@@ -110,7 +110,7 @@ class Huber(Residual):
     def has_kinks(self) -> bool:
         return self.parameter < np.inf  # against large residuals, the bend is as sharp as one
 
-    def of(self, residuals: Any) -> Any:
+    def of(self, residuals: Expression) -> Expression:
         import cvxpy as cp
 
         # No residual of a rescaled problem comes near 1e6, and so large a bound would only hurt the solver.
@@ -124,7 +124,7 @@ class Absolute(Residual):
     code = kernels.ABSOLUTE
     kinks = np.array([[0.0, 2.0]])
 
-    def of(self, residuals: Any) -> Any:
+    def of(self, residuals: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.abs(residuals)
@@ -136,7 +136,7 @@ class Pinball(Residual):
     code = kernels.PINBALL
     kinks = np.array([[0.0, 1.0]])
 
-    def of(self, residuals: Any) -> Any:
+    def of(self, residuals: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.maximum(-self.parameter * residuals, (1 - self.parameter) * residuals)

@@ -1,7 +1,7 @@
 """Compiled: the losses with their kinks rounded off, for Newton's method, and the lines below them, for its bound."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._ranking.smoothing import SmoothedLosses, rounded
 from .._support.compiling import compiled, inner
@@ -58,7 +58,7 @@ def _smoothed_scalar(loss: KernelLoss, z: float, mu: float) -> tuple[float, floa
 
 @inner
 def _smoothed_row(
-    loss: KernelLoss, marks: Any, i: int, scores: Array, mu: float, out: RowTerms, slope: Array
+    loss: KernelLoss, marks: Array | None, i: int, scores: Array, mu: float, out: RowTerms, slope: Array
 ) -> tuple[float, float, float]:
     """The loss, what smoothing adds to it, and the smoothing's gap. Its derivatives go into `out`."""
     value, added, gap = 0.0, 0.0, 0.0

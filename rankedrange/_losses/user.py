@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numba
 import numpy as np
 
-from .._support.types import Array
+from .._support.types import Array, Expression
 from . import kernels, probes
 from .base import ConvexLoss
 from .margin import Margin, signs
@@ -20,7 +20,7 @@ from .residual import Residual
 Function = Callable[[float], float]
 
 
-def _compile(name: str, function: Any) -> Any:
+def _compile(name: str, function: object) -> Any:
     if not callable(function):
         raise ValueError(f"{name}={function!r} is not allowed: it must be a function of one float.")
     if numba.config.DISABLE_JIT:
@@ -42,7 +42,7 @@ class UserLoss:
     value: Function
     slope: Function
     curvature: Function | None = None
-    expression: Callable[[Any], Any] | None = None
+    expression: Callable[[Expression], Expression] | None = None
 
     def __post_init__(self) -> None:
         value, slope, curvature = (f and np.vectorize(f.ctypes) for f in self._compiled)
@@ -68,11 +68,11 @@ class UserLoss:
             kinks=self._kinks,
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """An address means nothing in another process, so a pickle holds the functions alone."""
         return type(self), (self.value, self.slope, self.curvature, self.expression)
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self  # so that scikit-learn's `clone` compiles nothing
 
     def __repr__(self) -> str:
@@ -90,7 +90,7 @@ class _Bound(ConvexLoss):
     def kernel(self) -> kernels.KernelLoss:
         return self.source.kernel(self.code, self.y)
 
-    def of(self, argument: Any) -> Any:
+    def of(self, argument: Expression) -> Expression:
         assert self.source.expression is not None
         return self.source.expression(argument)
 
@@ -149,5 +149,5 @@ class ResidualLoss(UserLoss):
     >>> pseudo_huber = rr.ResidualLoss(lambda r: np.hypot(1, r) - 1, lambda r: r / np.hypot(1, r))
     """
 
-    def on_numbers(self, y: Array, given: Any) -> ConvexLoss:
+    def on_numbers(self, y: Array, given: object) -> ConvexLoss:
         return _BoundResidual(y, self)

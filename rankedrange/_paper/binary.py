@@ -33,7 +33,9 @@ class Split:
         self.train, self.validation, self.test = (Part(scaler.transform(part.X), part.y) for part in parts)
         self.loss, self.rng = loss, settings.random(run, 1)
 
-    def solve(self, k: float, m: float, alpha: float, rows: Any = slice(None), **options: Any) -> Result:
+    def solve(
+        self, k: float, m: float, alpha: float, rows: Array | slice = slice(None), **options: Any
+    ) -> Result:
         problem = AoRRProblem(self.train.X[rows], self.train.y[rows], k, m, self.loss, alpha)
         return quiet_solve(problem, "sgd", tol=1e-3, random_state=self.rng, **options)[0]
 

@@ -23,7 +23,7 @@ _METHODS = ("svm_alpha", "tkml", "multinomial_lr")
 _TRAINING, _SEARCH_ROWS = 60_000, 12_000
 
 
-def _part(X: Array, y: Array, rows: Any, quick: bool) -> Part:
+def _part(X: Array, y: Array, rows: Array | slice, quick: bool) -> Part:
     pixels = X[rows].astype(np.float32) / 255
     if quick:
         pixels = pixels.reshape(-1, 7, 4, 7, 4).mean(axis=(2, 4)).reshape(-1, 49)

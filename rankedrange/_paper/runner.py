@@ -50,7 +50,7 @@ def split(X: Array, y: Array, settings: Settings, run: int) -> tuple[Part, Part,
     return train, validation, test
 
 
-def _run_cell(path: Path, function: Callable[..., Any], *arguments: Any) -> None:
+def _run_cell(path: Path, function: Callable[..., object], *arguments: object) -> None:
     text = json.dumps(function(*arguments))
     with replacing(path) as file:
         file.write(text.encode())
@@ -71,7 +71,9 @@ class Runner:
         self._digests = {name: joblib.hash(arrays) for name, arrays in data.items()}
         (out / "cells").mkdir(parents=True, exist_ok=True)
 
-    def cells(self, title: str, function: Callable[..., Any], keys: Sequence[tuple[Any, ...]]) -> list[Any]:
+    def cells(
+        self, title: str, function: Callable[..., object], keys: Sequence[tuple[Any, ...]]
+    ) -> list[Any]:
         """`function(X, y, settings, *rest)` for each key (data name, *rest), reusing finished cells.
 
         A cell's file is named for all that decides it: version, settings, key and the data themselves.
@@ -156,7 +158,7 @@ def _correlations(runs: Array) -> Array:
     return units @ units.T
 
 
-def collect(groups: Sequence[tuple[Any, ...]], cells: Sequence[dict[str, float]]) -> Scores:
+def collect(groups: Sequence[tuple[object, ...]], cells: Sequence[dict[str, float]]) -> Scores:
     """Gather runs. A cell maps the rest of a row's key, its parts joined by "/", to a figure."""
     scores: Scores = {}
     for group, cell in zip(groups, cells, strict=True):

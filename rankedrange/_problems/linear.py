@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.design import Design
 from .._data.scores import Scores, score_blocks, spread
@@ -25,7 +26,7 @@ from .._ranking.weighted import same_shares
 from .._ranking.weights import RankWeights
 from .._support import checks, memory
 from .._support.threads import serial_blas
-from .._support.types import Array
+from .._support.types import Array, Coefficients
 from . import conic, separation
 from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
 from .zeros import sparsified
@@ -167,7 +168,7 @@ class LinearObjective(Objective):
         theta[:, -1] = self.loss.neutral() if self.fit_intercept else 0
         return theta
 
-    def pack(self, coef: Any, intercept: Any) -> Array:
+    def pack(self, coef: ArrayLike, intercept: ArrayLike) -> Array:
         theta, width = self.zeros(), self.loss.width
         d = self.all_columns or self.design.d
         W, b = checks.numeric("coef", coef), checks.finite("intercept", intercept)
@@ -184,7 +185,7 @@ class LinearObjective(Objective):
         theta[:, -1] = b
         return theta
 
-    def unpack(self, theta: Array) -> tuple[Array, Any]:
+    def unpack(self, theta: Array) -> Coefficients:
         W = theta[:, :-1].copy()
         if self.columns is not None:
             W = np.zeros((len(theta), self.all_columns))
@@ -237,7 +238,7 @@ class LinearObjective(Objective):
     ) -> "LinearSubproblem":
         return LinearSubproblem(self, anchor, surrogate, descent)
 
-    def thresholds(self, point: Point) -> tuple[Any, Any]:
+    def thresholds(self, point: Point) -> tuple[Array | float, Array | float]:
         return self.loss.thresholds(point.scores) or super().thresholds(point)
 
     def entered(self, before: Point, after: Point) -> int:

@@ -12,10 +12,14 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._ranking.convex import ConvexRanking
 from .._ranking.weights import Majorant, RankWeights
-from .._support.types import Array
+from .._support.types import (
+    Array,
+    Coefficients,
+)
 
 SURROGATES = ("trim", "linearize")
 _SUM_ROUNDING = 1e-14  # of F: the error in adding up the losses, or the cuts of a bound
@@ -150,7 +154,7 @@ class Subproblem(ABC):
         return self.objective.problem
 
     @property
-    def start(self) -> tuple[Array, Any]:
+    def start(self) -> Coefficients:
         return self.objective.unpack(self.first)
 
     @property
@@ -166,14 +170,14 @@ class Subproblem(ABC):
         return self.top.count
 
     @property
-    def theta_hat(self) -> tuple[Array, Any]:
+    def theta_hat(self) -> Coefficients:
         return self.objective.unpack(self.linear_term)
 
-    def value(self, coef: Any, intercept: Any = 0.0) -> float:
+    def value(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> float:
         """The surrogate's value, penalty included."""
         return self.evaluate(self.objective.pack(coef, intercept)).value
 
-    def gradient(self, coef: Any, intercept: Any = 0.0) -> tuple[Array, Any]:
+    def gradient(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> Coefficients:
         """A subgradient of `value`, as (coef, intercept). An intercept that is not fitted has 0."""
         return self.objective.unpack(self.subgradient(self.objective.pack(coef, intercept)))
 
@@ -287,7 +291,7 @@ class Objective(ABC):
         """An objective with the same minimisers and no idle variables."""
         return self
 
-    def given(self, name: str, point: Any) -> Array:
+    def given(self, name: str, point: object) -> Array:
         """theta, from a user's `Result`, `Solution` or `(coef, intercept)`."""
         if hasattr(point, "coef") and hasattr(point, "intercept"):
             point = point.coef, point.intercept
@@ -313,7 +317,7 @@ class Objective(ABC):
         noise = max(noise, _SUM_ROUNDING * abs(value))
         return (max(value - bound, 0) + noise) / (abs(value) or 1) if bound > -np.inf else np.nan
 
-    def thresholds(self, point: Point) -> tuple[Any, Any]:
+    def thresholds(self, point: Point) -> tuple[Array | float, Array | float]:
         """lam and lam_hat, as a result reports them."""
         return point.lam, point.lam_hat
 
@@ -350,7 +354,7 @@ class Objective(ABC):
         """Inside, state shared with the user may change. It is put back on leaving."""
         return nullcontext()
 
-    def reporting(self, bar: Any) -> AbstractContextManager[Any]:
+    def reporting(self, bar: Any) -> AbstractContextManager[None]:
         """Inside, slow work between the outer steps shows on this progress bar, if there is one."""
         return nullcontext()
 
@@ -358,10 +362,10 @@ class Objective(ABC):
         """Put the answer where the user expects it, besides the result."""
 
     @abstractmethod
-    def pack(self, coef: Any, intercept: Any) -> Array: ...
+    def pack(self, coef: ArrayLike, intercept: ArrayLike) -> Array: ...
 
     @abstractmethod
-    def unpack(self, theta: Array) -> tuple[Array, Any]: ...
+    def unpack(self, theta: Array) -> Coefficients: ...
 
     def canonical(self, theta: Array) -> Array:
         """Of several values that are the same model, always the same one."""

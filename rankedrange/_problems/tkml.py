@@ -1,19 +1,20 @@
 """TKML: a range over each row's labels, and optionally one over rows on top of it."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._data.design import Design, read_only
 from .._losses.base import Loss
 from .._losses.tkml import LOSSES, MANY_LABELS
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Limit, MatrixLike
 from .base import Arguments, LinearProblem
 
 
-def is_label_matrix(Y: Any) -> bool:
+def is_label_matrix(Y: MatrixLike) -> bool:
     shape = np.shape(Y)
     return len(shape) == 2 and shape[1] > 1
 
@@ -64,7 +65,7 @@ class TKMLProblem(LinearProblem):
     (4, 20)
     """
 
-    labels: Any
+    labels: sp.csr_array
     loss: str
     k: int
     row_k: int
@@ -72,17 +73,17 @@ class TKMLProblem(LinearProblem):
 
     def __init__(
         self,
-        X: Any,
-        Y: Any,
+        X: MatrixLike,
+        Y: MatrixLike,
         k: int = 1,
         alpha: float = 1e-4,
         fit_intercept: bool = True,
         *,
         row_k: float = 1.0,
-        row_m: Any = 0,
+        row_m: Limit = 0,
         loss: str = "hinge",
         l1_ratio: float = 0.0,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         kind, design, classes = LOSSES[checks.choice("loss", loss, LOSSES)], Design(X), None
         if is_label_matrix(Y):
@@ -124,7 +125,7 @@ class TKMLProblem(LinearProblem):
             cause if crowded else ""
         ) + f'Use loss="smooth", which does not collapse. Raise k (now {self.k})'
 
-    def _loss_on(self, y: Any, name: str) -> Loss:
+    def _loss_on(self, y: MatrixLike, name: str) -> Loss:
         labels, kind = self.labels.shape[1], LOSSES[self.loss]
         if self.classes is not None and not is_label_matrix(y):
             return kind(checks.one_hot(checks.class_indices(name, y, self.classes), labels), self.k)

@@ -1,13 +1,12 @@
 """Data that need no download: rules, counts and random draws."""
 
 import itertools
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Seed
 
 # Dawson (1995), from the British Board of Trade's report, in KEEL's standardised coding.
 _CLASS, _AGE, _SEX = (-1.87, -0.923, 0.0214, 0.965), (-0.228, 4.38), (-1.92, 0.521)
@@ -33,7 +32,7 @@ def titanic() -> tuple[Array, Array]:
     return rows[:, :3].copy(), rows[:, 3].astype(int)
 
 
-def make_outlier(balanced: bool = True, random_state: Any = None) -> tuple[Array, Array]:
+def make_outlier(balanced: bool = True, random_state: Seed = None) -> tuple[Array, Array]:
     """200 points in the plane, separable but for one outlier, which is the last row.
 
     Balanced: 100 in each class, each made of a large cluster and a small one, which the outlier leads
@@ -65,7 +64,7 @@ def make_outlier(balanced: bool = True, random_state: Any = None) -> tuple[Array
     return np.vstack([*points, outlier]), np.array([*labels, 0])
 
 
-def flip_digits(y: ArrayLike, share: float, random_state: Any = None) -> Array:
+def flip_digits(y: ArrayLike, share: float, random_state: Seed = None) -> Array:
     """The paper's asymmetric noise: with probability `share`, 7 becomes 1, 2 7, 3 8, and 5 and 6 swap.
 
     References

@@ -39,7 +39,7 @@ def hessian(state: State) -> Array:
     for j, block in enumerate(blocks):
         curvature = state.penalty.curvature
         H[block, block][:rank, :rank] += f.whitening.hessian(
-            curvature[j] if np.ndim(curvature) else curvature
+            curvature[j] if isinstance(curvature, np.ndarray) else curvature
         )
     if f.ranked:
         H[-1] = H[:, -1] = _lam_column(state)

@@ -8,7 +8,7 @@ as in the method of multipliers. It changes the way, and not where it leads.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
@@ -20,7 +20,7 @@ from ..._losses.kernels import KernelLoss, row_loss
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._support.compiling import compiled, inner
-from ..._support.types import Array
+from ..._support.types import Array, Indices
 from ..base import Tolerance
 from .cuts import RowCuts
 from .kernel import move_cut
@@ -69,7 +69,7 @@ class DualSteps(NamedTuple):
 
 @inner
 def _follow_cut(
-    data: Array, indices: Any, indptr: Any, place: int, label: int, change: float, steps: DualSteps
+    data: Array, indices: Indices, indptr: Indices, place: int, label: int, change: float, steps: DualSteps
 ) -> None:
     """Move one label's weights, for this change in the weighted slope of the row at `place`."""
     theta, d, shift = steps.theta, len(steps.centre), 0.0
@@ -88,8 +88,8 @@ def _follow_cut(
 @compiled
 def _sweep(
     data: Array,
-    indices: Any,
-    indptr: Any,
+    indices: Indices,
+    indptr: Indices,
     places: Array,
     loss: KernelLoss,
     cuts: Array,

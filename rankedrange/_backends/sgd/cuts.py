@@ -21,7 +21,7 @@ class RowCuts:
         """A cut bounds only the loss that it was made for."""
         marks = subproblem.loss.kernel().marks
         if self._marks is not None and not subproblem.objective.loss.convex:
-            self.in_use &= (marks == self._marks).all(axis=1)
+            self.in_use &= np.all(marks == self._marks, axis=1)
         self._subproblem, self._marks = subproblem, marks
 
     def keep_only(self, rows: Array) -> Array:

@@ -1,13 +1,13 @@
 """The compiled SGD loop, for dense and sparse rows and every loss. docs/backends.md derives its step."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba import uint64
 
 from ..._data.kernels import add_row, fetch_row, prefetch, score_row
 from ..._losses.kernels import KernelLoss, row_loss
 from ..._support.compiling import compiled, inner
-from ..._support.types import Array
+from ..._support.types import Array, Indices
 
 
 class Preconditioner(NamedTuple):
@@ -168,8 +168,8 @@ def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSetti
 @compiled
 def sgd(
     data: Array,
-    indices: Any,
-    indptr: Any,
+    indices: Indices,
+    indptr: Indices,
     loss: KernelLoss,
     preconditioner: Preconditioner,
     working: WorkingSet,
