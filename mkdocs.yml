@@ -11,8 +11,10 @@ validation:
   omitted_files: warn
 markdown_extensions:
   - tables
+  - pymdownx.arithmatex: { generic: true }
   - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
+hooks: [.ci/formulas.py]
 plugins:
   - search
   - mkdocstrings:
