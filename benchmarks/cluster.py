@@ -44,10 +44,10 @@ def _on_disk(folder: Path, blocks: int) -> tuple[Any, Any]:
 
 
 def out_of_core(options: Namespace) -> None:
-    """Up to twice the workers' combined memory limit. Run it alone: memory is this process's peak, on Linux."""
+    """Up to more than the workers' combined memory limit. Run it alone: memory is this process's peak, on Linux."""
     with tempfile.TemporaryDirectory() as name, _client(memory_limit="800MB"):
         folder = Path(name)
-        X, y = _on_disk(folder, 80)
+        X, y = _on_disk(folder, 50)
         rr.AoRRClassifier(m=0.12).fit(X[:BLOCK], y[:BLOCK])  # compiles
         for n in (1_000_000, len(y)):
             for path in folder.glob("*.reads"):

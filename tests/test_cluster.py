@@ -6,7 +6,9 @@ from pathlib import Path
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client
 from helpers import binary
@@ -57,6 +59,17 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     assert calm.objective == pytest.approx(
         rr.solve(rr.AoRRProblem(X, y, m=0.12), "newton", init=start).objective, rel=1e-6
     )
+
+
+def test_a_shuffled_frame_is_scored_right_and_fitted_once_persisted(client):
+    X, y = binary(4000)
+    frame, features = pd.DataFrame(X, columns=list("abcd")).assign(y=y), list("abcd")
+    model = rr.AoRRClassifier(m=0).fit(frame[features], y)
+    expected, coef = model.score(frame[features], y), model.coef_
+    rows = dd.from_pandas(frame, npartitions=8).shuffle("a", npartitions=2)
+    assert model.score(rows[features], rows.y) == expected
+    rows = rows.persist()
+    np.testing.assert_allclose(model.fit(rows[features], rows.y).coef_, coef, rtol=1e-3)
 
 
 def test_a_large_fit_takes_few_passes(client, tmp_path, monkeypatch):

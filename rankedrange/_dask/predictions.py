@@ -45,12 +45,12 @@ def lazy(X: Collection, theta: Array, finish: Finish) -> da.Array:
 
 
 class Moments(NamedTuple):
-    """Weighted means over some rows."""
+    """Weighted, over some rows."""
 
     weight: float
-    error: float
+    error: float  # summed
     mean: float  # of y, and
-    variance: float  # about that mean
+    spread: float  # its summed squares about that mean
 
 
 def _moments(predicted: Array, y: Array, given: Array | float, number: int, errors: Errors) -> Moments:
@@ -61,9 +61,8 @@ def _moments(predicted: Array, y: Array, given: Array | float, number: int, erro
         values, wrong = errors(y, predicted)
     except ValueError as error:
         raise ValueError(f"In block {number}, {error}") from None
-    shares = weights / (weights.sum() or 1)
-    mean = values[0] + shares @ (values - values[0])  # exact if y is constant
-    return Moments(weights.sum(), shares @ wrong, mean, shares @ np.square(values - mean))
+    mean = values[0] + weights @ (values - values[0]) / (weights.sum() or 1)  # exact if y is constant
+    return Moments(weights.sum(), weights @ wrong, mean, weights @ np.square(values - mean))
 
 
 def _fingerprint(block: MatrixLike) -> int:
@@ -73,7 +72,7 @@ def _fingerprint(block: MatrixLike) -> int:
 def moments(
     X: Collection, y: ArrayLike, sample_weight: ArrayLike | None, theta: Array, finish: Finish, errors: Errors
 ) -> Moments:
-    """The mean error of the predictions, and the mean and variance of y."""
+    """Of the predictions' errors, and of y."""
     _check_features(X, theta)
     source = Source.of(X, y, sample_weight)
     parts, numbers = source.X, range(len(source.X))
@@ -83,11 +82,11 @@ def moments(
         )
     predicted, source = source.read_with(_predictions(parts, theta, finish))
     columns = predicted, *source.lined_up(cluster.lengths(predicted)), numbers
-    weights, error, means, variances = np.transpose(
+    weights, error, means, spreads = np.transpose(
         cluster.gathered(cluster.each(_moments, *columns, errors=errors))
     )
     if not weights.any():
         raise ValueError("No row has any weight: at least one is needed for a score.")
-    shares, first = weights / weights.sum(), means[weights.argmax()]
-    mean = first + shares @ (means - first)
-    return Moments(weights.sum(), shares @ error, mean, shares @ (variances + np.square(means - mean)))
+    first = means[weights.argmax()]
+    mean = first + np.average(means - first, weights=weights)
+    return Moments(weights.sum(), error.sum(), mean, spreads.sum() + weights @ np.square(means - mean))

@@ -46,11 +46,9 @@ def _in_one_graph(collections: Sequence[Collection]) -> tuple[list[Blocks], bool
     if not (are_frames and all(related) and len(set(map(len, plain))) == 1):
         return plain, related[0]
     # As one frame they can be optimised, so that only the columns in use are read.
-    bundles = (
-        collections[0]
-        .map_partitions(_bundle, *collections[1:], meta={}, enforce_metadata=False, align_dataframes=False)
-        .to_delayed()
-    )
+    X, *others = collections
+    joint = X.map_partitions(_bundle, *others, meta={}, enforce_metadata=False, align_dataframes=False)
+    bundles = joint.to_delayed()
     return [[bundle[place] for bundle in bundles] for place in range(len(collections))], True
 
 

@@ -72,10 +72,10 @@ class TakesDask(LinearEstimator):
 
         theta = self._theta_for(X)
         if is_classifier(self):
-            top_class = partial(best_classes, self.classes_)
-            return float(1 - moments(X, y, sample_weight, theta, top_class, _mistakes).error)
+            found = moments(X, y, sample_weight, theta, partial(best_classes, self.classes_), _mistakes)
+            return float((found.weight - found.error) / found.weight)
         found = moments(X, y, sample_weight, theta, np.ravel, _squared_errors)
-        return float(1 - found.error / found.variance) if found.variance else float(found.error == 0)
+        return float(1 - found.error / found.spread) if found.spread else float(found.error == 0)
 
     def __getstate__(self) -> dict[str, object]:
         """Lazy vectors are left out, as they are from `result_`, which says so."""
