@@ -1,6 +1,7 @@
 """Opening estimators that an earlier release pickled. Every migration is here, and is tested on the fixtures."""
 
 import inspect
+from functools import cache
 
 State = dict[str, object]
 
@@ -10,10 +11,15 @@ _ADDED: dict[str, State] = {
 }
 
 
+@cache  # every fit copies its estimator, and so comes through here
+def _defaults(kind: type) -> State:
+    parameters = inspect.signature(kind).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
 def migrated(kind: type, state: State) -> State:
     """A pickle lacks the parameters and attributes added since it was made. They take their defaults."""
-    parameters = inspect.signature(kind).parameters.values()
-    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    defaults = dict(_defaults(kind))
     for ancestor in kind.__mro__ if "result_" in state else ():
         defaults |= _ADDED.get(ancestor.__name__, {})
     return defaults | state
