@@ -64,13 +64,13 @@ def out_of_core(options: Namespace) -> None:
 
 
 def dask_ml(options: Namespace) -> None:
-    """2,000,000 x 50, held in the workers' memory."""
+    """1,000,000 x 50, held in the workers' memory."""
     import dask
     from dask_ml.linear_model import LogisticRegression
     from distributed import wait
 
     with tempfile.TemporaryDirectory() as name, _client(memory_limit="8GB"):
-        X, y = _on_disk(Path(name), 20)
+        X, y = _on_disk(Path(name), 10)
         X, y = dask.persist(X.map_blocks(np.ascontiguousarray), y)
         wait([X, y])
         X_here, y_here = X.compute(), y.compute()
