@@ -6,7 +6,7 @@ from helpers import binary, multiclass, multilabel, regression
 
 import rankedrange as rr
 from rankedrange._solver.starts import guard
-from rankedrange._solver.starts.polish import WhitenedObjective
+from rankedrange._solver.starts.polish import Together
 
 HONEST, CAPTURED = (np.array([4.0, 0]), 0), (np.array([0, 4.0]), 0)
 
@@ -79,7 +79,7 @@ def test_more_starts_never_give_a_higher_objective():
 )
 def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
     objective, rng = make().function, np.random.default_rng(0)
-    whitened = WhitenedObjective(objective, objective.whitened, objective.origin())
+    whitened = Together(objective, objective.whitened, objective.origin())
     x, move = rng.normal(size=(2, 3, objective.variables))
     values, gradients = whitened.evaluate(x, np.arange(3))
     ahead, here, behind = (

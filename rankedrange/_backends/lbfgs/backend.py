@@ -8,17 +8,16 @@ import numpy as np
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Objective
 from ..._support import checks
-from ..._support.types import Array
-from ..base import BuiltIn, Solution, Tolerance, solution_at
-from .minimizer import Minimizer, minimizer_for
+from ..._support.threads import serial_blas
+from ..base import BuiltIn, Solution, Tolerance
+from .run import Run
 
-_PARTIAL = 12  # passes, after which the labels are ranked again
 _TOL_PER_WORK, _TOLS = 1e-9, (1e-4, 2e-3)  # the default tolerance loosens as passes get costly
 
 
 @dataclass(frozen=True)
 class LBFGS(BuiltIn):
-    """Solve each subproblem by preconditioned L-BFGS, in blocks of rows. It proves nothing.
+    """Solve each subproblem by preconditioned L-BFGS, in blocks of rows.
 
     It takes the smooth losses without an L1 penalty, and holds no scores: it is the backend for
     `TKMLProblem(loss="smooth")` with many labels.
@@ -60,24 +59,6 @@ class LBFGS(BuiltIn):
     def _minimize(
         self, subproblem: LinearSubproblem, tolerance: Tolerance, rng: np.random.Generator
     ) -> Solution:
-        tol = tolerance.gain
-        objective, descent, top = subproblem.objective, subproblem.descent, subproblem.top
-        minimizer = descent.state(Minimizer, lambda: minimizer_for(objective))
-        fixed = subproblem.weights / subproblem.divisor
-
-        def function(theta: Array) -> tuple[float, Array]:
-            shares = fixed if top.takes_all else lambda losses: top.shares(losses) / subproblem.divisor
-            value, gradient = objective.gradient(subproblem.loss, theta, shares)
-            if subproblem.tangents is None:
-                return value, gradient
-            linear = subproblem.linear_term / subproblem.divisor
-            linear[:, -1] *= objective.fit_intercept
-            gradient -= linear
-            value -= subproblem.tangents.offset / subproblem.divisor + float((linear * theta).sum())
-            return value, gradient
-
-        passes = min(_PARTIAL, self.max_passes) if descent.partial else self.max_passes
-        found = minimizer.minimize(function, subproblem.first, tol, passes, objective.floor, descent.observe)
-        return solution_at(
-            subproblem, subproblem.evaluate(found.theta), work=found.passes, settled=found.settled
-        )
+        with serial_blas(), np.errstate(all="ignore"):
+            run = subproblem.descent.state(Run, lambda: Run(subproblem.objective))
+            return run.minimize(subproblem, tolerance, self.max_passes)

@@ -1,17 +1,17 @@
 """Starts for a `CustomProblem`. Each must be feasible, so each comes from cvxpy."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._backends.exact import UNBOUNDED, Exact
 from ..._problems.expressions import CustomObjective
 from ..._ranking.convex import TopSum
-from ..._support.types import Array
+from ..._support.types import Array, Expression
 from .base import Start
 
 
-def _fit(objective: CustomObjective, cost: Any, unit: float, backend: Exact) -> tuple[Array | None, str]:
+def _fit(
+    objective: CustomObjective, cost: Expression, unit: float, backend: Exact
+) -> tuple[Array | None, str]:
     """A feasible minimiser of a cvxpy cost, and the last solver's verdict."""
     import cvxpy as cp
 

@@ -1,4 +1,4 @@
-"""Random samples of the rows, and random starts."""
+"""Random starts."""
 
 import numpy as np
 
@@ -6,11 +6,9 @@ from ..._data.whitening import standardise
 from ..._problems.linear import LinearObjective
 from ..._support.types import Array
 from . import concentration
-from .polish import WhitenedObjective
+from .polish import Together
 
 _REPRESENTATIVES = 200  # at least, for weights to show in how often a row appears
-
-_ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
 _NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
 
 
@@ -30,39 +28,14 @@ def has_exact_fits(objective: LinearObjective) -> bool:
     return few and objective.loss.numeric_targets() is not None and objective.whitened.whitening.size > 0
 
 
-def exact_fits(whitened: WhitenedObjective, count: int, rng: np.random.Generator) -> Array:
-    objective, features = whitened.objective, whitened.features
+def exact_fits(polisher: Together, count: int, rng: np.random.Generator) -> Array:
+    objective, features = polisher.objective, polisher.features
     Z = features.whitening.features(features.design, slice(None))
-    y = objective.loss.response()[:, 0] - whitened.origin[0, -1]
+    y = objective.loss.response()[:, 0] - polisher.origin[0, -1]
     rows = objective.ranking.representatives(
         len(y) if objective.ranking.weights is None else max(len(y), _REPRESENTATIVES)
     )
     return concentration.trimmed_fits(Z[rows], y[rows], 1 - objective.ranking.trimmed_share, count, rng)
-
-
-def subset_fits(
-    whitened: WhitenedObjective, count: int, rng: np.random.Generator, leader: Array | None
-) -> Array:
-    """Least-squares fits to random subsets. That serves every loss, since a start only has to rank the rows.
-
-    A classifier's are made as long as the `leader`, because least squares knows nothing of confidence.
-    """
-    objective, features = whitened.objective, whitened.features
-    n, size = objective.design.n, features.whitening.size
-    response = objective.loss.response() - whitened.origin[:, -1]
-    low, high = _ROWS_PER_VARIABLE
-    # In whitened variables, a subset's covariance is near the identity and need not be solved for.
-    rows = np.minimum(size * low * (high / low) ** rng.random(count), n / 2)
-    chances = (
-        1 / n
-        if objective.ranking.weights is None
-        else objective.ranking.weights[:, None] / objective.ranking.total
-    )
-    shares = (rng.random((n, count)) < rows * chances) / rows
-    x = features.combine((shares[:, :, None] * response[:, None, :]).reshape(n, -1)).reshape(count, -1)
-    if leader is not None and objective.loss.numeric_targets() is None:
-        x *= max(np.linalg.norm(leader), 1) / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
-    return x
 
 
 def restarts(x: Array, count: int, rng: np.random.Generator) -> Array:

@@ -25,7 +25,7 @@ def gross_rows(objective: LinearObjective, central: Iterable[Point], far: Array)
     """
     gross, strongest = far[:0], -np.inf
     by_chance = max((objective.ranking.trimmed_share + _BEYOND_CHANCE) * len(far), 2)
-    for point in central:
+    for point in central if len(far) > by_chance else ():
         rows = far[point.aside[far]]
         if len(rows) <= by_chance or objective.class_aside(point) is not None:
             continue

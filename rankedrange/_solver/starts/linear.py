@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..._backends.choice import fastest
-from ..._backends.lbfgs import LBFGS
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Observer
 from ..._support.types import Array
@@ -11,7 +10,7 @@ from ..loop import Rules, descend
 from . import centrality, draws
 from .base import Plan, Start
 from .search import Search
-from .tagging import TagSearch, plain_fit
+from .tagging import plain_fit
 
 _PLAIN_TOL, _PLAIN_PASSES = 1e-5, 300
 
@@ -40,17 +39,13 @@ def linear_starts(
 ) -> list[Start]:
     if not objective.counted.all():
         objective = objective.on_rows(np.flatnonzero(objective.counted))
-    tagging = objective.loss.in_blocks or (
-        not objective.loss.convex and LBFGS.takes(objective) and not objective.ranking.trims
-    )
-    if plan.init == "auto" and not tagging:
-        return Search(objective, rng, observe).auto(plan)
     if plan.init == "auto":
-        first = TagSearch(objective, rng, observe).auto(list(plan.known))
-    elif isinstance(plan.init, Start):
-        first = plan.init
-    else:
-        first = Start(plan.init, _named(objective, plan.init, plan, rng))
+        return Search(objective, rng, observe).auto(plan)
+    first = (
+        plan.init
+        if isinstance(plan.init, Start)
+        else Start(plan.init, _named(objective, plan.init, plan, rng))
+    )
     if not plan.n_starts or objective.convex:
         return [first]
-    return [first, *(TagSearch if tagging else Search)(objective, rng, observe).random(plan.n_starts)]
+    return [first, *Search(objective, rng, observe).random(plan.n_starts)]

@@ -1,4 +1,4 @@
-"""Choosing among starts, cheaply: rounds of them on few rows, whose winner moves on to ever more.
+"""Choosing among starts, cheaply: rounds of them on a sample of the rows, whose winner moves on to ever more.
 
 A round's outcome depends only on the rounds before it, and every start that has led after a round is
 a finalist. So more rounds can only add finalists, and never raise F.
@@ -11,102 +11,120 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._backends.lbfgs.minimizer import Batch
 from ..._backends.sgd import batches
 from ..._data.whitened import Whitened
 from ..._problems.linear import LinearObjective
-from ..._problems.objective import Observer
-from ..._problems.samples import growing_samples, resolution
+from ..._problems.objective import Observer, Point
+from ..._problems.samples import growing_samples
 from ..._support.threads import serial_blas
 from ..._support.types import Array
 from . import centrality, concentration, draws, guard
 from .base import Plan, Start
-from .polish import Batch, WhitenedObjective
+from .polish import ROUGH, SMALL, Polisher, Together
+from .tagging import OneAtATime
 
-_SMALL = 250_000  # the work of a pass, up to which `auto` tries random starts too
-_COSTLY = 10 * _SMALL  # and from which it tries only two, and less finely
+_COSTLY = 10 * SMALL  # the work of a pass from which fewer plain fits are tried, and less finely
 _ROUND = 8  # subset starts in a round, and as many restarts for each round so far
-# Survivors of each kind in the first round. Each later one seeks rarer minima, and has as many more.
-_SURVIVORS = 2
+_SURVIVORS = 2  # of each kind in the first round. Each later one seeks rarer minima, and has as many more
 _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
-_GLANCE, _TRIALS = 6, 60  # for each start of the first round, and up to thrice that later; and for a survivor
-_ROUGH, _COARSE = 1e-2, 3e-3  # tolerances: for a plain fit, and where passes are costly
-_CLOSE, _CLOSER = 1e-3, 1e-4  # for the first round, and for later ones
-_LOOSEST = 3e-2  # on a subsample
-_LEVEL_ROWS = 1_000_000  # scored in all the trials on one subsample; DCA spends more better, on all rows
-_LEAST_TRIALS = 3  # on one subsample
+_GLANCE, _TRIALS = (
+    6,
+    60,
+)  # for each start of the first round, with as many more in each later one; for a survivor
+_COARSE, _CLOSE, _CLOSER = (
+    3e-3,
+    1e-3,
+    1e-4,
+)  # tolerances: where passes are costly, at first, and in later rounds
+_FINEST = 1e-8  # Newton's own default
 _REMOTE = 3  # times the median squared distance
-_BETTER = 1e-4  # of F, for a start to take the lead
 
 
 class _Entry(NamedTuple):
     name: str
-    whitened: WhitenedObjective
-    batch: Batch  # of one
+    theta: Array
     sort_key: tuple[bool, float]
-
-    @property
-    def theta(self) -> Array:
-        return self.whitened.theta(self.batch.x[0])
 
 
 class Search:
     def __init__(
         self, objective: LinearObjective, rng: np.random.Generator, observe: Observer | None
     ) -> None:
-        self._rng, self._observe, self._levels = rng, observe, [*growing_samples(objective, rng), objective]
-        self._first, self._gross = self._levels[0], np.empty(0, dtype=int)
-        # Scoring finds a NaN before the algebra does.
-        self._origin = self._first.point(self._first.origin()).theta
+        self._objective, self._rng, self._observe = objective, rng, observe
+        self._samples = [] if objective.loss.in_blocks else growing_samples(objective, rng)
+        self._first, self._gross = [*self._samples, objective][0], np.empty(0, dtype=int)
 
     def auto(self, plan: Plan) -> list[Start]:
         """The best of the average, central, known and random starts."""
         with serial_blas(), np.errstate(all="ignore"):
             if self._first.convex:
-                return [Start("zeros", self._convex())]
+                return [Start("zeros", self._carried(self._origin, self._samples))]
             exact = self._round(None, 1) if self._exact_fits_suffice and not plan.known else None
             leader = exact or self._seeded(plan)
             if plan.n_starts is None:
                 finalists = [leader, *self._leaders(leader, min(self._default_starts, plan.screened))][-1:]
             else:
                 finalists = [leader, *self._leaders(leader, plan.n_starts)]
-            return [Start(entry.name, self._carried(entry, self._levels[1:-1])) for entry in finalists]
+            return [self._finished(entry) for entry in finalists]
 
     def random(self, n_starts: int) -> list[Start]:
         with serial_blas(), np.errstate(all="ignore"):
-            return [
-                Start(entry.name, self._carried(entry, self._levels[1:-1]))
-                for entry in self._leaders(None, n_starts)
-            ]
+            return [self._finished(entry) for entry in self._leaders(None, n_starts)]
+
+    def _finished(self, entry: _Entry) -> Start:
+        """On small data, a smooth loss gets its last digits from L-BFGS for less than from DCA."""
+        objective = self._objective
+        if self._samples or not self._has_rounds or objective.loss.has_kinks:
+            return Start(entry.name, self._carried(entry.theta, self._samples[1:]))
+        x, values = self._for_rounds.polished(self._for_rounds.locate(entry.theta)[None], _FINEST, _TRIALS)
+        found = self._best([entry.name], self._for_rounds, x, values)
+        return Start(entry.name, (found if found and found.sort_key < entry.sort_key else entry).theta)
+
+    @property
+    def _has_rounds(self) -> bool:
+        """Of L-BFGS from random starts, by default."""
+        is_small = self._objective.pass_work <= SMALL and not self._objective.loss.in_blocks
+        return is_small and self._first.ranking.trims and not draws.has_exact_fits(self._first)
 
     @cached_property
-    def _whitened(self) -> WhitenedObjective:
-        return WhitenedObjective(self._first, self._first.whitened, self._origin)
+    def _origin(self) -> Array:
+        """Scoring finds a NaN before the algebra does."""
+        return self._first.point(self._first.origin()).theta
 
-    def _convex(self) -> Array:
-        if len(self._levels) == 1:
-            return self._origin
-        entry = _Entry("", self._whitened, Batch.at(self._whitened.zeros(1)), (False, np.inf))
-        return self._carried(entry, self._levels[:-1])
+    def _polisher(self, distances: Array | None = None) -> Polisher:
+        """Given the rows' distances, the far ones do not shape its whitening."""
+        objective = self._first
+        if objective.loss.in_blocks:
+            return OneAtATime(objective, self._observe)
+        origin = self._origin
+        features = (
+            objective.whitened if distances is None else centrality.whitened_by_bulk(objective, distances)
+        )
+        return Together(objective, features, origin, self._observe)
 
-    def _carried(self, entry: _Entry, levels: list[LinearObjective]) -> Array:
-        """Through the subsamples, each solved no more finely than it represents the whole."""
-        if batches.suit(self._levels[-1]):
-            return batches.on_samples(levels, entry.theta, self._rng)
-        batch, whitening = entry.batch.select(np.arange(1)), entry.whitened.features.whitening
-        for level in levels:
-            trials = _LEVEL_ROWS // level.design.n
-            whitened = WhitenedObjective(level, Whitened(level.design.rough(), whitening), self._origin)
-            tol = min(resolution(level), _LOOSEST)
-            batch.descend(whitened, tol, int(np.clip(trials, _LEAST_TRIALS, _TRIALS)), self._observe)
-        return entry.whitened.theta(batch.x[0])
+    @cached_property
+    def _for_rounds(self) -> Polisher:
+        return self._polisher()
 
-    def _best(self, names: list[str], whitened: WhitenedObjective, batch: Batch) -> _Entry | None:
+    def _carried(self, theta: Array, samples: list[LinearObjective]) -> Array:
+        """Through the samples, each solved no more finely than it represents the whole."""
+        if not samples or batches.suit(self._objective):
+            return batches.on_samples(samples, theta, self._rng)
+        whitening, origin = self._first.whitened.whitening, self._origin
+        batch = Batch.at(whitening.locate(theta - origin).reshape(1, -1))
+        for place, sample in enumerate(samples):
+            together = Together(sample, Whitened(sample.design.rough(), whitening), origin)
+            batch.descend(together, ROUGH, max(_TRIALS >> place, _GLANCE), self._observe)
+        return together.theta(batch.x[0])
+
+    def _best(self, names: list[str], polisher: Polisher, x: Array, values: Array) -> _Entry | None:
         """Leaving out the starts that outliers have captured."""
         best = None
-        for i in np.argsort(batch.values, kind="stable"):
-            point = self._first.point(whitened.theta(batch.x[i]))
+        for i in np.argsort(values, kind="stable"):
+            point = self._first.point(polisher.theta(x[i]))
             if np.isfinite(point.objective) and not guard.is_captured(point, self._gross):
-                entry = _Entry(names[i], whitened, batch.select(np.array([i])), self._first.sort_key(point))
+                entry = _Entry(names[i], point.theta, self._first.sort_key(point))
                 if self._first.class_aside(point) is None:
                     return entry
                 best = best or entry
@@ -116,39 +134,37 @@ class Search:
         """The best of the known models and the plain fits: to all rows, and to the most central."""
         objective, kept = self._first, 1 - self._first.ranking.trimmed_share
         costly = objective.pass_work > _COSTLY
-        wide = costly and objective.variables > objective.ranking.size  # DCA then swaps a row or so a step
-        names = ["average"]
-        masks = [np.ones(objective.design.n, dtype=bool)]
-        distances = np.ones(objective.design.n)
+        names, masks, distances = ["average"], [objective.counted], np.ones(objective.design.n)
         if objective.ranking.trims:
             distances = centrality.squared_distances(objective, self._rng)
             # A few outliers left among the n - m can still capture the fit, so half is tried too.
-            for share in (kept, 0.5) if kept > 0.6 and not costly else (kept,):
+            for share in (
+                (kept, 0.5) if kept > 0.6 and not costly and not objective.loss.in_blocks else (kept,)
+            ):
                 names.append("central")
                 masks.append(centrality.nearest(objective, distances, share))
-        bulk = WhitenedObjective(objective, centrality.whitened_by_bulk(objective, distances), self._origin)
-        plain = WhitenedObjective(
-            objective.averaged(), bulk.features, bulk.origin, objective.ranking.normalised(np.array(masks))
-        )
-        x = (
-            Batch.at(plain.zeros(len(names)))
-            .descend(plain, _ROUGH, 2 * _GLANCE if costly else _TRIALS, self._observe)
-            .x
-        )
+        polisher = self._polisher(distances)
         names += [start.name for start in plan.known]
-        x = np.vstack([x, *(bulk.locate(start.theta) for start in plan.known)])
-        batch = Batch.at(x).descend(
-            bulk, _CLOSER if wide else _COARSE if costly else _CLOSE, _TRIALS, self._observe
-        )
-        if plan.guard and objective.ranking.trims:
-            central, far = np.array(names) == "central", centrality.farthest(objective, distances)
-            # A start can be captured on its way down, so of remote rows the central fits testify from before it too.
-            for fits, rows in ((batch.x, far), (x, far[distances[far] > _REMOTE * np.median(distances)])):
-                if len(self._gross) == 0:
-                    points = (objective.point(bulk.theta(row)) for row in fits[central])
-                    self._gross = guard.gross_rows(objective, points, rows)
-        found = self._best(names, bulk, batch) or self._best(names, bulk, Batch.at(x))
-        return found or _Entry(names[0], bulk, Batch.at(x[:1]), (True, np.inf))
+        known = (polisher.locate(start.theta) for start in plan.known)
+        plain = np.vstack([polisher.plain_fits(np.array(masks)), *known])
+
+        wide = objective.variables > objective.ranking.size  # DCA then swaps only a row or so a step
+        tol = ROUGH if self._samples else _CLOSE if not costly else _CLOSER if wide else _COARSE
+        x, values = polisher.polished(plain, tol, _TRIALS)
+        if (
+            plan.guard and objective.ranking.trims and not objective.loss.in_blocks
+        ):  # the guard holds all scores
+
+            def central(fits: Array) -> Iterator[Point]:
+                return (objective.point(polisher.theta(row)) for row in fits[np.array(names) == "central"])
+
+            far = centrality.farthest(objective, distances)
+            self._gross = guard.gross_rows(objective, central(x), far)
+            if len(self._gross) == 0:  # a start can be captured on its way down, so ask it from before, too
+                remote = far[distances[far] > _REMOTE * np.median(distances)]
+                self._gross = guard.gross_rows(objective, central(plain), remote)
+        found = self._best(names, polisher, x, values) or self._best(names, polisher, plain, np.zeros(len(x)))
+        return found or _Entry(names[0], polisher.theta(plain[0]), (True, np.inf))
 
     @cached_property
     def _exact_fits_suffice(self) -> bool:
@@ -157,43 +173,33 @@ class Search:
 
     @property
     def _default_starts(self) -> int:
-        rows = self._first.ranking
-        if not rows.trims or self._exact_fits_suffice:
-            return 0
-        if draws.has_exact_fits(self._first):
-            return 2 * _ROUND  # each is already the best of many
-        return (
-            _ROUND
-            * math.ceil(rows.trimmed_share / rows.range_share / _TRIMMED_PER_ROUND)
-            * (self._levels[-1].pass_work <= _SMALL)
-        )
+        ranking = self._first.ranking
+        if self._has_rounds:
+            return _ROUND * math.ceil(ranking.trimmed_share / ranking.range_share / _TRIMMED_PER_ROUND)
+        is_regression = ranking.trims and draws.has_exact_fits(self._first) and not self._exact_fits_suffice
+        return 2 * _ROUND * is_regression  # each is already the best of many
 
     def _leaders(self, leader: _Entry | None, n_starts: int) -> Iterator[_Entry]:
-        """Each start that takes the lead in a round."""
+        """Each start that takes the lead in a round, by more than polishing could tell."""
         for number in range(1, math.ceil(n_starts / _ROUND) + 1):
             best = self._round(leader, number)
             if best and (
-                leader is None or best.sort_key < (leader.sort_key[0], leader.sort_key[1] * (1 - _BETTER))
+                leader is None or best.sort_key < (leader.sort_key[0], leader.sort_key[1] * (1 - _CLOSER))
             ):
                 yield (leader := best)
 
     def _round(self, leader: _Entry | None, number: int) -> _Entry | None:
-        whitened, rng = self._whitened, self._rng
-        if draws.has_exact_fits(self._first):
-            batch = Batch.at(draws.exact_fits(whitened, _ROUND, rng))
-            names = ["subset"] * len(batch.x)
+        polisher, rng = self._for_rounds, self._rng
+        if isinstance(polisher, Together) and draws.has_exact_fits(self._first):
+            x = draws.exact_fits(polisher, _ROUND, rng)
+            names = ["subset"] * len(x)
         else:
-            near = None if leader is None else whitened.locate(leader.theta)
-            x = draws.subset_fits(whitened, _ROUND, rng, near)
+            near = None if leader is None else polisher.locate(leader.theta)
+            x = polisher.subset_fits(_ROUND, rng, near)
             x = x if near is None else np.vstack([x, draws.restarts(near, _ROUND * number, rng)])
-            batch = Batch.at(x).descend(whitened, _CLOSE, _GLANCE * min(number, 3), self._observe)
-            order, survivors = np.argsort(batch.values, kind="stable"), _SURVIVORS * number
+            x, values = polisher.polished(x, _CLOSE, _GLANCE * min(number, 3))
+            order, survivors = np.argsort(values, kind="stable"), _SURVIVORS * number
             # Restarts have a head start, so they compete apart.
             best = np.append(order[order < _ROUND][:survivors], order[order >= _ROUND][:survivors])
-            batch = batch.select(best)
-            names = ["subset" if leader is None or i < _ROUND else leader.name for i in best]
-        return self._best(
-            names,
-            whitened,
-            batch.descend(whitened, _CLOSE if number == 1 else _CLOSER, _TRIALS, self._observe),
-        )
+            x, names = x[best], ["subset" if leader is None or i < _ROUND else leader.name for i in best]
+        return self._best(names, polisher, *polisher.polished(x, _CLOSE if number == 1 else _CLOSER, _TRIALS))

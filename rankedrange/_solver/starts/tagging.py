@@ -1,54 +1,45 @@
-"""Starts for top-k losses by L-BFGS, one at a time, for when a batch of them would not fit in memory."""
+"""L-BFGS on one model of many labels. A batch of them, or the scores of even one, would not fit in memory."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._backends.lbfgs import LBFGS
-from ..._backends.lbfgs.minimizer import Minimizer, minimizer_for
+from ..._backends.lbfgs.blockwise import Blockwise
+from ..._backends.lbfgs.metric import Metric
 from ..._losses.base import Loss
 from ..._losses.labels import Binary, Softmax
 from ..._losses.tkml import UNSEEN, as_top_k
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Observer
+from ..._support.threads import serial_blas
 from ..._support.types import Array
-from . import centrality
-from .base import Start
-
-_ROUGH, _ROUGH_PASSES = 1e-2, 12  # for a softmax model that only has to rank the labels
-_MOST_PASSES = 300
+from .polish import PLAIN_TRIALS, ROUGH, Polisher
 
 
 class Minimization:
-    """L-BFGS on a loss of the objective's rows, in legs. F itself ranks the labels afresh in every pass."""
+    """Of a loss of the objective's rows, in legs. A top-k loss ranks the labels afresh in every pass."""
 
     def __init__(
         self,
         objective: LinearObjective,
         loss: Loss,
         theta: Array,
-        minimizer: Minimizer,
+        mass: float = 1.0,
         mask: Array | None = None,
     ) -> None:
-        rows, self.theta = objective.ranking, theta
-        self._objective = objective.replace(design=objective.design.rough())
-        self._loss = loss
-        self._minimizer = minimizer
+        """`mass` is how many labels' worth of slope a row has. A convex loss is averaged over the rows in `mask`."""
+        rows, rough = objective.ranking, objective.replace(design=objective.design.rough())
         fixed = rows.normalised((objective.counted if mask is None else mask)[None])[0]
-        self._shares = (
-            fixed if loss.convex or rows.is_average else lambda losses: rows.shares(losses[None])[0]
-        )
+        shares = fixed if loss.convex or rows.is_average else lambda losses: rows.shares(losses[None])[0]
+        with serial_blas():
+            metric = Metric(objective, mass * objective.loss.curvatures(rows))
+        self._function = Blockwise(objective, metric, theta, lambda at: rough.gradient(loss, at, shares))
+        self._batch = metric.batch()
 
     def advance(self, tol: float, passes: int, observe: Observer | None = None) -> Array:
-        self.theta, *_ = self._minimizer.minimize(
-            lambda theta: self._objective.gradient(self._loss, theta, self._shares),
-            self.theta,
-            tol,
-            passes,
-            self._objective.floor,
-            observe,
-        )
-        return self.theta
+        with serial_blas(), np.errstate(all="ignore"):
+            return self._function.theta(self._batch.descend(self._function, tol, passes - 1, observe).x[0])
 
 
 def plain_fit(
@@ -60,46 +51,41 @@ def plain_fit(
         start, rare = objective.zeros(), UNSEEN / objective.ranking.n
         start[:, -1] = np.log((shares + rare) / (1 - binary * shares + rare)) * objective.fit_intercept
     loss = (Binary if binary else Softmax)(as_top_k(objective.loss).marks)
-    return Minimization(objective, loss, start, minimizer_for(objective, shares.sum() if binary else 1), mask)
+    return Minimization(objective, loss, start, shares.sum() if binary else 1, mask)
 
 
 def top_k_fit(objective: LinearObjective, theta: Array) -> Minimization:
-    return Minimization(objective, objective.loss, theta, minimizer_for(objective))
+    return Minimization(objective, objective.loss, theta)
 
 
-class TagSearch:
-    def __init__(
-        self, objective: LinearObjective, rng: np.random.Generator, observe: Observer | None
-    ) -> None:
-        self._objective, self._rng, self._observe = objective, rng, observe
+@dataclass(frozen=True, eq=False)
+class OneAtATime(Polisher):
+    """A row x is theta, flattened."""
 
-    def _plain(self, mask: Array | None = None) -> Array:
-        return plain_fit(self._objective, mask=mask).advance(_ROUGH, _ROUGH_PASSES, self._observe)
+    objective: LinearObjective
+    observe: Observer | None = None
 
-    def _polished(self, theta: Array) -> Array:
-        if not LBFGS.takes(self._objective):  # at a kink, SGD does better
-            return theta
-        return top_k_fit(self._objective, theta).advance(
-            LBFGS().default_tol(self._objective), _MOST_PASSES, self._observe
+    def theta(self, x: Array) -> Array:
+        return x.reshape(self.objective.loss.width, -1, order="F")
+
+    def locate(self, theta: Array) -> Array:
+        return theta.ravel("F")
+
+    def plain_fits(self, masks: Array) -> Array:
+        fits = (
+            plain_fit(self.objective, mask=mask).advance(ROUGH, PLAIN_TRIALS, self.observe) for mask in masks
         )
+        return np.array([self.locate(theta) for theta in fits])
 
-    def auto(self, known: list[Start]) -> Start:
-        """The best of the known models and the plain fits: to all rows, and to the most central."""
-        objective, field = self._objective, [*known, Start("average", self._plain())]
-        if objective.ranking.trims:
-            distances = centrality.squared_distances(objective, self._rng)
-            kept = 1 - objective.ranking.trimmed_share
-            field.append(Start("central", self._plain(centrality.nearest(objective, distances, kept))))
-        if len(field) > 1:
-            field = [min(field, key=lambda start: objective.sort_key(objective.point(start.theta)))]
-        return Start(field[0].name, self._polished(field.pop().theta))
+    def subset_fits(self, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
+        halves = np.array([rng.permutation(self.objective.design.n) % 2 == 0 for _ in range(count)])
+        return self.plain_fits(halves)
 
-    def random(self, n_starts: int) -> list[Start]:
-        """Each fit to a random half of the rows that beats those before it."""
-        objective, leaders, best = self._objective, [], (True, math.inf)
-        for _ in range(n_starts):
-            theta = self._polished(self._plain(self._rng.permutation(objective.design.n) % 2 == 0))
-            if (sort_key := objective.sort_key(objective.point(theta))) < best:
-                best = sort_key
-                leaders.append(Start("subset", theta))
-        return leaders
+    def polished(self, x: Array, tol: float, trials: int) -> tuple[Array, Array]:
+        """The hinge's are left as they are, since its steps on active labels cost far less than a pass."""
+        objective, thetas = self.objective, [self.theta(row) for row in x]
+        if LBFGS.takes(objective):  # no more roughly than the backend, which ranks the labels less often
+            tol = min(tol, LBFGS().default_tol(objective))
+            thetas = [top_k_fit(objective, theta).advance(tol, trials, self.observe) for theta in thetas]
+        values = [objective.point(theta).objective for theta in thetas]
+        return np.array([self.locate(theta) for theta in thetas]), np.array(values)
