@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import multilabel, tags
+from helpers import binary, multiclass, multilabel, regression, tags
 
 import rankedrange as rr
 from rankedrange._data import scores as blockwise
@@ -52,25 +52,77 @@ def test_losses_and_majorants_match_the_definition(loss, labels, k, ties, small_
         assert subproblem.value(other, b) >= problem.objective(other, b) - 1e-11
 
 
-@pytest.mark.parametrize("backend", ["exact", "newton", "sgd", "lbfgs"])
+def least_by_cvxpy(problem, subproblem, X, Y):
+    """The subproblem's minimum, written row by row from the definitions."""
+    (W, b), k, losses = subproblem.start, problem.k, []
+    V, c = cp.Variable(W.shape), cp.Variable(len(W))
+    for x, y in zip(X[subproblem.kept], Y[subproblem.kept], strict=True):
+        f, (T, R) = V @ x + c * problem.fit_intercept, sets_of(y, W @ x + b, k)
+        if not y.any():
+            losses.append(0)
+        elif problem.loss == "hinge":
+            losses.append(cp.pos(1 + cp.max(f[np.argsort(-(W @ x + b))[k:]]) - cp.min(f[y])))
+        else:
+            losses.append(cp.logistic(cp.log_sum_exp(f[R]) + cp.log_sum_exp(-f[T])) if len(R) else 0)
+    lam, count = cp.Variable(), subproblem.count
+    total = count * lam + subproblem.weights[subproblem.kept] @ cp.pos(cp.hstack(losses) - lam)
+    objective = total / count + problem.alpha / 2 * cp.sum_squares(V)
+    return cp.Problem(cp.Minimize(objective), [lam >= 0]).solve("CLARABEL")
+
+
 @pytest.mark.parametrize(("labels", "row_k", "row_m"), [(4, 50, 0), (4, 40, 5), (18, 50, 5)])
-def test_a_smooth_subproblem_matches_a_cvxpy_model(backend, labels, row_k, row_m):
+def test_a_smooth_subproblem_matches_a_cvxpy_model(labels, row_k, row_m):
     X, Y = tags(50, 8, labels)
     X, Y, W = X.toarray(), Y.toarray() > 0, np.random.default_rng(0).normal(size=(labels, 8))
     problem = rr.TKMLProblem(X, Y, 2, 0.1, False, loss="smooth", row_k=row_k, row_m=row_m)
-    V = cp.Variable(W.shape)
-    subproblem, losses = problem.subproblem((W, 0)), []
-    for x, y in zip(X[subproblem.kept], Y[subproblem.kept], strict=True):
-        T, R = sets_of(y, W @ x, 2)
-        losses.append(cp.logistic(cp.log_sum_exp(V[R] @ x) + cp.log_sum_exp(-V[T] @ x)) if len(R) else 0)
-    count = row_k - row_m
-    total = cp.sum(cp.hstack(losses)) if row_k == 50 else cp.sum_largest(cp.hstack(losses), count)
-    least = cp.Problem(cp.Minimize(total / count + 0.05 * cp.sum_squares(V))).solve("CLARABEL")
-    solver = {"exact": rr.Exact(), "newton": rr.Newton(), "sgd": rr.SGD(), "lbfgs": rr.LBFGS()}[backend]
-    found = solver.solve(subproblem, tol=1e-7, random_state=0)
-    proved = backend in ("exact", "newton")
-    assert found.value == pytest.approx(least, rel=1e-6 if proved else 1e-3)
-    assert found.lower_bound == (pytest.approx(least, rel=1e-6) if proved else -np.inf)
+    subproblem = problem.subproblem((W, 0))
+    least = least_by_cvxpy(problem, subproblem, X, Y)
+    for backend, tol in ((rr.Exact(), 1e-7), (rr.Newton(), 1e-7), (rr.SGD(), 1e-3), (rr.LBFGS(), 1e-5)):
+        found = backend.solve(subproblem, tol=tol, random_state=0)
+        assert found.value == pytest.approx(least, rel=max(tol, 1e-6))
+        assert least * (1 - max(tol, 1e-6)) <= found.lower_bound <= least * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_bound_with_intercepts_is_never_false_and_closes(loss, seed, small_blocks):
+    """With a label that no row has, perhaps one that every row has, a row with none, and features far from 0."""
+    rng = np.random.default_rng(seed)
+    labels, k = [(2, 1), (5, 2), (19, 3)][seed % 3]
+    X, Y = (
+        rng.normal(size=(40, 3)) + 5 * (seed % 2),
+        rng.random((40, labels)) < (1 + 3 * rng.random(labels)) / (labels + 4),
+    )
+    if labels > 2:
+        Y[:, 0], Y[:, 1], Y[0] = False, seed > 2, False
+    weights = rng.integers(4, size=40) if seed > 2 else None
+    features = sp.csr_array(X) if seed % 2 else X
+    problem = rr.TKMLProblem(features, Y, k, 1e-2, loss=loss, row_m=seed % 4, sample_weight=weights)
+    subproblem = problem.subproblem((rng.normal(size=(labels, 3)), rng.normal(size=labels)))
+    least = least_by_cvxpy(problem, subproblem, X, Y)
+    rough, full = (rr.SGD(), rr.SGD()) if loss == "hinge" else (rr.LBFGS(max_passes=4), rr.LBFGS())
+    assert -np.inf < rough.solve(subproblem, tol=0.5, random_state=0).lower_bound <= least + 1e-7
+    found = full.solve(subproblem, tol=1e-3, random_state=0)
+    assert found.value * (1 - 1e-3) <= found.lower_bound <= least + 1e-7
+
+
+@pytest.mark.parametrize("surrogate", ["trim", "linearize"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: rr.AoRRProblem(*binary(), 1.0, 0.1, alpha=1e-2),
+        lambda: rr.AoRRProblem(*binary(), 0.6, 0.05, "squared_hinge", 1e-2, sample_weight=np.arange(200) % 3),
+        lambda: rr.AoRRProblem(*multiclass(), 0.7, 0.05, alpha=1e-2),
+        lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "squared", 1e-2, fit_intercept=False),
+    ],
+)
+def test_lbfgs_proves_the_other_smooth_losses_too(make, surrogate):
+    problem = make()
+    subproblem = problem.subproblem(
+        rr.solve(problem, "newton", init="average", max_iter=1, callback=bool), surrogate
+    )
+    exact, found = rr.Exact().solve(subproblem), rr.LBFGS().solve(subproblem, tol=1e-4)
+    assert found.settled and found.value * (1 - 1e-4) <= found.lower_bound <= exact.value + 1e-9
 
 
 @pytest.mark.parametrize(
@@ -83,8 +135,9 @@ def test_steps_on_active_labels_reach_the_exact_minimum(options, small_blocks):
     start = np.random.default_rng(0).normal(size=(18, 12)), 0
     for features in (X, X.toarray() + 2 * options.get("fit_intercept", True)):
         subproblem = rr.TKMLProblem(features, Y, 3, 1e-2, **options).subproblem(start)
-        found = rr.SGD().solve(subproblem, tol=1e-5, random_state=0)
-        assert found.value == pytest.approx(rr.Exact().solve(subproblem).value, rel=2e-3)
+        found = rr.SGD().solve(subproblem, tol=1e-3, random_state=0)
+        assert found.lower_bound - 1e-7 <= (least := rr.Exact().solve(subproblem).value)
+        assert found.value == pytest.approx(least, rel=2e-3)
 
 
 def test_sparse_rows_with_few_labels_take_few_passes():
@@ -111,7 +164,7 @@ def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
     X, Y = tags(200, 40, 20)
     problem = rr.TKMLProblem(X, Y, 3, 1e-2, loss=loss, row_m=10)
     result = rr.solve(problem, "fastest", random_state=0)
-    assert result.status == "converged" and rr.verify(problem, result).ok
+    assert result.status == "converged" and result.gap <= 0.01 and rr.verify(problem, result).ok
     assert rr.top_k_accuracy(Y, result.decision_function(X), 3) > 0.5 and result.set_aside.sum() == 10
     assert rr.solve(problem, "fastest", n_starts=1, random_state=0).objective <= result.objective
 
@@ -120,13 +173,13 @@ def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
 def test_memory_is_that_of_the_coefficients_and_not_of_the_scores(loss, monkeypatch):
     monkeypatch.setattr(blockwise, "_BLOCK", 100_000)
     X, Y = tags(4000, 30, 1500)
-    model = rr.TKMLClassifier(loss=loss, tol=0.2, random_state=0)
-    model.fit(X[:100], Y[:100])
+    model = rr.TKMLClassifier(loss=loss, tol=0.2, random_state=0).fit(*tags(100, 30, 20))  # compiles
     tracemalloc.start()
     top = model.fit(X, Y).predict_top_k(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert top.shape == (4000, 3) and peak < 0.4 * 8 * 4000 * 1500
+    table = 8 * 1500**2 * (loss == "smooth")  # of the flows between labels, for the proof
+    assert top.shape == (4000, 3) and peak < 0.4 * 8 * 4000 * 1500 + table
 
 
 def test_the_smooth_loss_does_not_collapse_where_the_hinge_does():

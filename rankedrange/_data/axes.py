@@ -1,16 +1,17 @@
-"""Small data in the coordinates of their principal axes, where the many fits of a choice are cheap.
+"""Small data in the coordinates of their principal axes, where many fits or epochs are cheap.
 
 The penalty is the same in every direction, so turning the features changes no minimiser. Along these axes
-they are uncorrelated, which makes a diagonal metric exact, and there are never more axes than rows.
+they are uncorrelated, which makes a diagonal metric exact, and there are never more axes than rows. Unlike a
+whitening, which would change the penalty, this can stand in for the data.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.design import Design
-from ..._support.threads import serial_blas
-from ..._support.types import Array
+from .._support.threads import serial_blas
+from .._support.types import Array
+from .design import Design
 
 _MOST_AXES, _MOST_ENTRIES = 1024, 2e7  # for an eigendecomposition, and in the copy of the rows or of the axes
 _PER_WEIGHT = 150  # dense multiplications that take as long as L-BFGS's own work on one weight
@@ -23,6 +24,12 @@ class Axes(NamedTuple):
     centre: Array
     directions: Array  # (axes, d), orthonormal
     design: Design  # the rows along them
+
+    def turned(self, theta: Array) -> Array:
+        """A model of the original features, as one of the turned rows with the same scores."""
+        with serial_blas():
+            W = theta[:, :-1]
+            return np.column_stack([W @ self.directions.T, theta[:, -1] + W @ self.centre])
 
     def theta(self, turned: Array) -> Array:
         """A model of the turned rows, as one of the original features."""
@@ -49,7 +56,7 @@ def principal_axes(design: Design) -> Axes | None:
     """None if they would cost more than they save, or lose features to rounding."""
     if not _pay_off(design):
         return None
-    X: Any = design.dense(slice(None))
+    X = design.dense(slice(None))
     centre = X.mean(axis=0)
     X = X - centre
     squares = np.einsum("ij,ij->j", X, X)
