@@ -14,7 +14,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
-from rankedrange._estimators.tagging.axes import principal_axes
+from rankedrange._data.axes import principal_axes
 from rankedrange._solver.starts.tagging import plain_fit
 
 
@@ -46,8 +46,32 @@ def test_it_picks_the_hinge_against_look_alike_labels():
     rng = np.random.default_rng(0)
     y = rng.integers(6, size=8000)
     X = 3 * np.eye(6)[y] + rng.normal(size=(8000, 6))
-    model = rr.TopKClassifier(random_state=0).fit(X, np.where((y < 3) & (rng.random(8000) < 0.42), y + 3, y))
+    given = np.where((y < 3) & (rng.random(8000) < 0.42), y + 3, y)
+    model = rr.TopKClassifier(random_state=0).fit(X, given)
     assert model.loss_ == "hinge" and model.score(X, y) > 0.88
+    start, end = model.result_.history.objective
+    assert end < start and end == pytest.approx(
+        model.problem(X, given).objective(model.coef_, model.intercept_)
+    )
+    assert model.result_.status == "stopped" and rr.verify(model.problem(X, given), model.result_).ok
+
+
+def test_a_plain_winner_has_a_result_too():
+    X, Y = tags(120, 20, 6)
+    Y, weights = Y.toarray() * (np.arange(120) > 9)[:, None], np.arange(120) % 3
+    model = rr.TopKClassifier(1, random_state=0).fit(X, Y, weights)
+    problem = model.problem(X, Y, weights)
+    assert model.loss_ in model.result_.message and model.loss_ in ("logistic", "softmax")
+    assert (problem.loss, problem.alpha) == ("smooth", model.alpha_) and rr.verify(problem, model.result_).ok
+    np.testing.assert_array_equal(model.result_.coef, model.coef_)
+
+
+@pytest.mark.parametrize("weight", [2.0**-17, 2.0**17])
+def test_a_common_factor_in_the_weights_changes_nothing(weight):
+    X, Y = tags(120, 20, 6)
+    plain, scaled = (rr.TopKClassifier(random_state=0).fit(X, Y, w) for w in (None, np.full(120, weight)))
+    assert scaled.alpha_ == pytest.approx(plain.alpha_) and plain.coef_.any()
+    np.testing.assert_allclose(scaled.coef_, plain.coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", [rr.TKMLClassifier, rr.TopKClassifier])

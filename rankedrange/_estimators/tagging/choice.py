@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ..._data.whitening import column_units
 from ..._losses.leaders import are_right, leaders, looked_up
 from ..._losses.tkml import TopK, as_top_k
 from ..._problems.linear import LinearObjective
@@ -41,18 +42,21 @@ def _judged(rows: LinearObjective, theta: Array) -> tuple[Array, Array]:
 
 
 def _unit(objective: LinearObjective) -> float:
-    """A typical feature's variance where it is not 0: about 1 for words, and for standardised columns."""
-    design = objective.design
-    mean, square = design.moments(np.arange(design.n), np.full(design.n, 1 / design.n))
-    varied = square - mean**2 > 1e-12 * square
-    return float(np.median((square - mean**2)[varied] / design.densities()[varied])) if varied.any() else 1.0
+    """Of a ridge: a typical row's weight, times a typical feature's variance where it is not 0.
+
+    The second is about 1 for words, and for standardised columns.
+    """
+    centre, variances, _ = column_units(objective.design, centred=True)
+    varied = variances > 1e-12 * np.square(centre)  # by more than rounding
+    typical = np.median(variances[varied]) if varied.any() else 1.0
+    return float(typical * objective.ranking.total / objective.design.n)
 
 
 class Choice:
     """Its `winner` is a recipe, and the top-k accuracy that it had."""
 
-    def __init__(self, objective: LinearObjective, folds: list[Fold]) -> None:
-        self._folds, self._work = folds, folds[0].training.pass_work
+    def __init__(self, objective: LinearObjective, folds: list[Fold], on_trial: Callable[[], object]) -> None:
+        self._folds, self._work, self._on_trial = folds, folds[0].training.pass_work, on_trial
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.ranking.weights for fold in folds])
         self._weights /= self._weights.sum()
@@ -95,6 +99,7 @@ class Choice:
             return *_judged(self._folds[i].held_out, self._trainers[i].restored(theta)), theta
 
         merits, right, models = zip(*self._each(run), strict=True)
+        self._on_trial()
         return Trial(recipe, np.concatenate(merits), np.concatenate(right), models if recipe.is_plain else ())
 
     def _plain(self, recipe: Recipe, starts: Sequence[Array] = ()) -> Trial:

@@ -1,16 +1,25 @@
 """The estimator: check the input, choose a recipe on held-out rows, and follow it on all."""
 
-from typing import Any, Self
+import copy
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
+from ..._losses.tkml import LOSSES
 from ..._problems.tkml import TKMLProblem
+from ..._solver.solve import quiet_solve
 from ..._support import checks
+from ..._support.types import Matrix, MatrixLike, Seed
 from ..._support.warnings import RankedRangeWarning
+from .. import inputs
+from ..inputs import Rows
 from .base import Tagger
 from .choice import Choice
-from .folds import distinct_rows, folds
-from .recipe import Trainer
+from .folds import DistinctRows
+from .recipe import EarlyStop, Recipe, Trainer
 
 
 class TopKClassifier(Tagger):
@@ -25,6 +34,8 @@ class TopKClassifier(Tagger):
         The labels to predict. "auto" is the mean number in a row that has any, rounded.
     random_state : int, Generator or RandomState, optional
         For the rows that are held out.
+    verbose : bool
+        Show a progress bar of the models that are tried.
 
     Attributes
     ----------
@@ -32,6 +43,8 @@ class TopKClassifier(Tagger):
         The linear model.
     classes_, n_features_in_, feature_names_in_
         For a label matrix, `classes_` is 0 to L - 1.
+    label_names_in_ : ndarray
+        The columns of y, after a fit to a frame of tags.
     k_ : int
         The k used.
     loss_ : {"smooth", "hinge", "logistic", "softmax"}
@@ -40,6 +53,9 @@ class TopKClassifier(Tagger):
         The strength of the penalty that was chosen.
     n_iter_ : int
         The stopping point: the most passes over the rows in the last fit, on `loss_`.
+    result_ : Result
+        The last fit, on `problem(X, y)`. Its status is "stopped", since held-out rows chose where it ends:
+        `rr.verify` checks its figures and its history, and it claims no critical point and no gap.
     validation_score_ : float
         Top-k accuracy on the held-out rows. They chose the model, so it is a little optimistic.
 
@@ -52,10 +68,13 @@ class TopKClassifier(Tagger):
     (300, 3)
     """
 
-    def __init__(self, k: int | str = "auto", *, random_state: Any = None) -> None:
-        self.k, self.random_state = k, random_state
+    random_state: Seed
+    verbose: bool
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def __init__(self, k: int | str = "auto", *, random_state: Seed = None, verbose: bool = False) -> None:
+        self._keep(locals())
+
+    def fit(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to one class for each row, or to a dense or sparse (n, L) matrix of 0 and 1.
 
         A row of `sample_weight` 3 counts as that row three times over. If the fit fails, the estimator
@@ -63,16 +82,48 @@ class TopKClassifier(Tagger):
         """
         return self._fit_whole(X, y, weights=sample_weight)
 
-    def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
+    def problem(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> TKMLProblem:
+        """The problem that `result_` belongs to, rebuilt from the arguments of `fit`; for `rr.verify`.
+
+        Its loss is `loss_`, or the smooth one if `loss_` is plain.
+        """
+        check_is_fitted(self)
+        draft = copy.copy(self)  # reading y notes its form
+        return self._problem(draft._rows(inputs.features(self, X, reset=False), y, sample_weight))
+
+    def _problem(self, rows: Rows) -> TKMLProblem:
+        loss = self.loss_ if self.loss_ in LOSSES else "smooth"
+        return TKMLProblem(rows.X, rows.y, self.k_, self.alpha_, loss=loss, sample_weight=rows.weights)
+
+    def _fit(self, X: Matrix, y: MatrixLike, **arguments: ArrayLike | None) -> list[RankedRangeWarning]:
+        from tqdm import tqdm
+
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
-        problem = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
-        objective = distinct_rows(problem.function.compacted())
-        recipe, self.validation_score_ = Choice(objective, folds(objective, rng)).winner
-        trainer = Trainer(objective)
-        self.coef_, self.intercept_ = objective.unpack(trainer.restored(trainer.follow(recipe)))
-        self.coef_ = np.asfortranarray(self.coef_)  # as predictions read it
-        self.loss_ = recipe.loss
-        self.alpha_ = recipe.ridge / objective.ranking.total
+        given = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
+        self._describe(given)
+        distinct = DistinctRows(given.function.compacted())
+        with tqdm(desc="Choosing", unit=" models", disable=not checks.flag("verbose", self.verbose)) as bar:
+            recipe, self.validation_score_ = Choice(
+                distinct.objective, distinct.folds(rng), bar.update
+            ).winner
+        self.loss_, self.alpha_ = recipe.loss, recipe.ridge / given.function.ranking.total
+
+        trainer = Trainer(distinct.objective)
+        start = distinct.objective.unpack(trainer.restored(trainer.plain_model(recipe)))
+        problem, backend = self._problem(rows), EarlyStop(trainer, recipe)
+        result, _ = quiet_solve(problem, backend, init=start, extrapolate=False, callback=lambda _: True)
+        self.result_ = replace(result, message=_message(recipe), validation_score=self.validation_score_)
         self.n_iter_ = recipe.passes
-        self._describe(problem)
+        self.coef_, self.intercept_ = (
+            np.asfortranarray(result.coef),
+            np.copy(result.intercept),
+        )  # as predictions read it
         return []
+
+
+def _message(recipe: Recipe) -> str:
+    if recipe.is_plain:
+        return f"No step was kept: held-out rows preferred the start, which is {recipe.loss} regression."
+    return (
+        f"Stopped within {recipe.passes} passes, which held-out rows chose. It need not be a critical point."
+    )
