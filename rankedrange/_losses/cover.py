@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._ranking.selection import largest
 from .._support.types import Array
@@ -13,7 +13,7 @@ _ENUMERATION_WORK = 2e7
 _CHOICE_WORK = 2000  # what it costs just to list one choice of k labels
 
 
-def best_cover(true: Any, weights: Array, k: int) -> Array:
+def best_cover(true: sp.csr_array, weights: Array, k: int) -> Array:
     """A mask of k labels, by enumeration where that is cheap and by swaps otherwise. Of equals, the more frequent."""
     labels, sizes = true.shape[1], np.diff(true.indptr)
     few = np.flatnonzero((sizes > 0) & (sizes <= k) & (weights > 0))

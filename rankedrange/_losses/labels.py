@@ -1,13 +1,11 @@
 """Convex losses that compare a row's scores with each other: softmax, and true labels against their rivals."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import entr
 
 from .._ranking.selection import largest
 from .._ranking.weights import RankWeights
-from .._support.types import Array
+from .._support.types import Array, Expression, Matrix
 from . import kernels
 from .base import ConvexLoss
 from .marked import Marked
@@ -26,7 +24,7 @@ def log_shares(kept: Array, places: float) -> Array:
     return np.log(taken) - np.log(taken).mean()
 
 
-def _marked(scores: Any, mask: Array) -> Any:
+def _marked(scores: Expression, mask: Array) -> Expression:
     """Each row's marked scores in a cvxpy expression, the last repeated so that all rows are as long."""
     import cvxpy as cp
 
@@ -37,7 +35,7 @@ def _marked(scores: Any, mask: Array) -> Any:
     return cp.reshape(cp.vec(scores, order="C")[flat], labels.shape, order="C")
 
 
-def _log_sum_exp(scores: Any, mask: Array) -> Any:
+def _log_sum_exp(scores: Expression, mask: Array) -> Expression:
     """Over each row's marked scores. Rows that have equally many share one atom."""
     import cvxpy as cp
 
@@ -69,7 +67,7 @@ class Softmax(Marked, ConvexLoss):
     def low_rank(self, rows: RowTerms) -> list[tuple[int, Array]]:
         return [(-1, rows.curvature)]
 
-    def expression(self, scores: Any) -> Any:
+    def expression(self, scores: Expression) -> Expression:
         import cvxpy as cp
 
         total = cp.multiply(self.y.any(axis=1).astype(float), cp.log_sum_exp(scores, axis=1))
@@ -86,7 +84,7 @@ class RivalHinge(Marked, ConvexLoss):
     the true label gives Crammer-Singer (count 1) and the top-k SVM. TKML's surrogates are the others.
     """
 
-    def __init__(self, y: Any, skipped: Any, count: int = 1, summed: bool = False) -> None:
+    def __init__(self, y: Matrix, skipped: Matrix | None, count: int = 1, summed: bool = False) -> None:
         super().__init__(y, skipped)
         self.count, self.summed = count, summed
 
@@ -94,7 +92,7 @@ class RivalHinge(Marked, ConvexLoss):
         code = kernels.TOP_SUM if self.summed else kernels.TOP_MEAN
         return kernels.KernelLoss(code, float(self.count), marks=self.dense_marks)
 
-    def expression(self, scores: Any) -> Any:
+    def expression(self, scores: Expression) -> Expression:
         import cvxpy as cp
 
         rivals = _marked(scores, self.dense_marks < kernels.SKIPPED)
@@ -136,7 +134,7 @@ class Pairs(Marked, ConvexLoss):
         )
         return heights[:, 0], t * (p - q)
 
-    def expression(self, scores: Any) -> Any:
+    def expression(self, scores: Expression) -> Expression:
         import cvxpy as cp
 
         rivals = self.dense_marks == 0
@@ -155,7 +153,7 @@ class Binary(Marked, ConvexLoss):
     def kernel(self) -> kernels.KernelLoss:
         return kernels.KernelLoss(kernels.BINARY, marks=self.dense_marks)
 
-    def expression(self, scores: Any) -> Any:
+    def expression(self, scores: Expression) -> Expression:
         import cvxpy as cp
 
         return cp.sum(cp.logistic(cp.multiply(1.0 - 2 * self.y, scores)), axis=1)

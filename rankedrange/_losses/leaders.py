@@ -1,12 +1,12 @@
 """All that a top-k loss needs of a row's scores: its few highest, and those of its true labels."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._data.scores import score_blocks
+from .._data.scores import Scores, score_blocks
 from .._support.compiling import compiled
 from .._support.threads import map_blocks
 from .._support.types import Array
@@ -53,7 +53,7 @@ def best_labels(scores: Array, count: int) -> tuple[Array, Array]:
     return labels, best
 
 
-def leaders(true: Any, scores: Any, count: int) -> Leaders:
+def leaders(true: sp.csr_array, scores: Array | Scores, count: int) -> Leaders:
     """`true` is a CSR mask. Scores made in blocks are passed over only once."""
     memo, count = getattr(scores, "memo", {}), min(count, true.shape[1])
     if count not in memo:
@@ -69,7 +69,7 @@ def leaders(true: Any, scores: Any, count: int) -> Leaders:
     return memo[count]
 
 
-def mask_of(labels: Array, chosen: Array | bool, width: int) -> Any:
+def mask_of(labels: Array, chosen: Array | bool, width: int) -> sp.csr_array:
     """The `chosen` entries of an (n, count) array of labels, as a CSR mask."""
     chosen = np.broadcast_to(chosen, labels.shape)
     indptr = np.append(0, chosen.sum(axis=1).cumsum())
@@ -78,11 +78,11 @@ def mask_of(labels: Array, chosen: Array | bool, width: int) -> Any:
     return mask
 
 
-def looked_up(matrix: Any, labels: Array) -> Array:
+def looked_up(matrix: sp.csr_array, labels: Array) -> Array:
     """The entries of a CSR matrix at each row's (n, count) labels."""
     return matrix[np.repeat(np.arange(len(labels)), labels.shape[1]), labels.ravel()].reshape(labels.shape)
 
 
-def are_right(true: Any, top: Array) -> Array:
+def are_right(true: sp.csr_array, top: Array) -> Array:
     """Mask of the rows whose `top` labels are all true, or include all the true ones."""
     return np.count_nonzero(looked_up(true, top), axis=1) == np.minimum(np.diff(true.indptr), top.shape[1])

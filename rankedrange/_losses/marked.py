@@ -2,24 +2,24 @@
 
 import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._data.scores import score_blocks
-from .._support.types import Array
+from .._support.types import Array, Matrix
 from . import kernels
 from .base import Loss
 
 
-def marks_of(true: Any, skipped: Any = None) -> Any:
+def marks_of(true: Matrix, skipped: Matrix | None = None) -> Matrix:
     """From masks, which are both dense or both CSR."""
     marks = true.astype(np.int8)
     return marks if skipped is None else marks + skipped.astype(np.int8) * np.int8(kernels.SKIPPED)
 
 
-def entry_rows(matrix: Any) -> Array:
+def entry_rows(matrix: sp.csr_array) -> Array:
     """The row of each stored entry of a CSR matrix."""
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
@@ -29,7 +29,7 @@ class Marked(Loss):
 
     shift_invariant = True
 
-    def __init__(self, true: Any, skipped: Any = None) -> None:
+    def __init__(self, true: Matrix, skipped: Matrix | None = None) -> None:
         self.marks = marks_of(true, skipped)
 
     @property
@@ -45,7 +45,7 @@ class Marked(Loss):
         return (self.dense_marks & kernels.TRUE).view(bool)
 
     @cached_property
-    def true(self) -> Any:
+    def true(self) -> sp.csr_array:
         """`y`, as a CSR matrix."""
         true = sp.csr_array(self.marks, copy=True)
         true.data &= kernels.TRUE

@@ -1,13 +1,12 @@
 """The top-k multi-label losses. Each ranks a row's labels and sets some aside, so neither is convex."""
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._ranking.weights import RankWeights
-from .._support.types import Array
+from .._support.types import Array, Matrix
 from . import kernels
 from .base import ConvexLoss, Loss, Tangents
 from .cover import best_cover
@@ -25,7 +24,7 @@ _HAIR = 1e-10  # by which a constant's scores differ, to order the labels
 class TopK(Marked):
     convex = False
 
-    def __init__(self, y: Any, k: int, single: bool = False) -> None:
+    def __init__(self, y: Matrix, k: int, single: bool = False) -> None:
         """y is a mask, dense or CSR. `single` means that each row has a class, rather than a set of labels."""
         super().__init__(
             sp.csr_array(y) if y.shape[1] >= MANY_LABELS else y.toarray() if sp.issparse(y) else y
@@ -44,7 +43,7 @@ class TopK(Marked):
         return super().classes() if self.single else None
 
     @abstractmethod
-    def trimmed(self, scores: Array) -> Any:
+    def trimmed(self, scores: Array) -> RivalHinge | Pairs:
         """The convex loss that is left when the labels are ranked as at `scores`."""
 
     def majorize(
@@ -72,14 +71,14 @@ class TopK(Marked):
         shares = self.frequencies(ranking) + 1 / ranking.n
         return _UNSURE * (shares / shares.sum() + 1 / self.width) / 2  # a rare label's grows as it is learnt
 
-    def _like_marks(self, mask: Any) -> Any:
+    def _like_marks(self, mask: sp.csr_array) -> Matrix:
         return mask if self.in_blocks else mask.toarray()
 
 
 class TrimmedHinge(RivalHinge):
     """TKML's hinge with each row's top labels fixed."""
 
-    def __init__(self, whole: "TKML", skipped: Any, top: Array) -> None:
+    def __init__(self, whole: "TKML", skipped: Matrix, top: Array) -> None:
         super().__init__(whole.marks, skipped)
         self._whole, self._top = whole, top
 
@@ -91,7 +90,7 @@ class TrimmedHinge(RivalHinge):
         return _hinge(found, skipped.argmin(axis=1))
 
 
-def _hinge(found: Leaders, places: Any) -> Array:
+def _hinge(found: Leaders, places: Array | int) -> Array:
     """Of the label at this place in each row's ranking, before clipping."""
     return np.where(
         found.worst == np.inf, 0, 1 + (found.scores[np.arange(len(found.worst)), places] - found.worst)

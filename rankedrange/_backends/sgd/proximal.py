@@ -15,7 +15,7 @@ from ..._data.whitening import column_units
 from ..._losses.penalty import Penalty
 from ..._support.types import Array
 
-_INTERCEPT = 0.1  # of a row's reach. More makes all scores swing with each row
+_INTERCEPT = 0.1  # of how far the weights move a row's score. More makes all scores swing with each row
 _GROWTH, _SHRINKAGE = 1.5, 0.5  # of the reach, after a stage that ends lower and one that ends higher
 _FURTHEST = 1e6  # reach, beyond which the term is as good as absent
 
@@ -27,7 +27,8 @@ class Proximal:
         """A feature's unit is its size where it is not 0. Rare words then get no longer steps than common ones."""
         self.centre, variances, densities = column_units(design, fit_intercept, keep_sparse=True)
         scale = np.divide(1, variances * densities.sum(), out=np.zeros(design.d), where=variances > 0)
-        self._scale, self.reach = np.append(scale, _INTERCEPT * fit_intercept), reach
+        self._scale, self.reach = np.append(scale, 0), reach
+        self._variances, self._fit_intercept = variances * densities, fit_intercept
 
     def _shifted(self, theta: Array, way: int) -> Array:
         theta = theta.copy(order="C")
@@ -46,6 +47,9 @@ class Proximal:
         free, penalised = self.reach * self._scale, np.append(np.ones(len(self.centre)), 0)
         self._inertia = 1 / (1 + free * penalty.curvature * penalised)
         self.step = free * self._inertia
+        self.step[-1] = (
+            _INTERCEPT * (np.sum(self.step[:-1] * self._variances) or self.reach) * self._fit_intercept
+        )
         self.shrinkage = self.step * penalty.l1 * penalised if penalty.l1 else np.empty(0)
         if self.centre.any():
             gradient[:, :-1] -= gradient[:, -1:] * self.centre

@@ -1,11 +1,14 @@
 """The estimator that minimises a top-k multi-label objective."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from ..._backends.base import Backend
 from ..._problems.tkml import TKMLProblem
+from ..._support.types import Limit, Seed
 from ..._support.warnings import RankedRangeWarning
-from ..base import WORDS, SingleFit
+from ..base import WORDS, Init, SingleFit
 from ..inputs import Rows
+from ..weights import ClassWeight
 from .base import Tagger
 
 
@@ -48,7 +51,7 @@ class TKMLClassifier(Tagger, SingleFit):
     alpha: float
     l1_ratio: float
     row_k: float
-    row_m: Any
+    row_m: Limit
     fit_intercept: bool
     _words: ClassVar[dict[str, str]] = WORDS | {"k": "row_k", "m": "row_m"}
 
@@ -58,11 +61,11 @@ class TKMLClassifier(Tagger, SingleFit):
         alpha: float = 1e-4,
         *,
         row_k: float = 1.0,
-        row_m: Any = 0,
+        row_m: Limit = 0,
         fit_intercept: bool = True,
-        backend: Any = "auto",
+        backend: str | Backend = "auto",
         surrogate: str = "trim",
-        init: Any = "auto",
+        init: Init = "auto",
         n_starts: int | None = None,
         extrapolate: bool = True,
         tol: float | None = None,
@@ -71,19 +74,19 @@ class TKMLClassifier(Tagger, SingleFit):
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         verbose: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         guard: bool | None = None,
         l1_ratio: float = 0.0,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         loss: str = "hinge",
     ) -> None:
         self._keep(locals())
 
-    def _range(self, rows: Rows) -> tuple[Any, Any, list[RankedRangeWarning]]:
+    def _range(self, rows: Rows) -> tuple[float, Limit, list[RankedRangeWarning]]:
         self.k_ = self._count(rows)
         return self.row_k, self.row_m, []
 
-    def make_problem(self, rows: Rows, k: Any, m: Any) -> TKMLProblem:
+    def make_problem(self, rows: Rows, k: float, m: Limit) -> TKMLProblem:
         extras = {
             "row_k": k,
             "row_m": m,

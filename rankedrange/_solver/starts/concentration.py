@@ -66,8 +66,6 @@ def trimmed_fits(Z: Array, y: Array, kept_share: float, count: int, rng: np.rand
     kept = max(round(kept_share * len(Z)), 1)
     fits = int(np.clip(min(_fits_needed(size, kept_share), _WORK / (len(Z) * size**2)), *_FITS))
     V, sums = _from_random_sets(Z, y, np.arange(len(Z)), kept, fits, rng)
-    if not is_reliable(size, kept_share):
-        pool = np.argsort(np.abs(Z @ V[sums.argmin()] - y))[: kept + (len(Z) - kept) // 4]
-        more, more_sums = _from_random_sets(Z, y, pool, kept, min(fits, _REDRAWN), rng)
-        V, sums = np.vstack([V, more]), np.append(sums, more_sums)
-    return V[np.unique(sums, return_index=True)[1][:count]]
+    pool = np.argsort(np.abs(Z @ V[sums.argmin()] - y))[: kept + (len(Z) - kept) // 4]
+    more, more_sums = _from_random_sets(Z, y, pool, kept, min(fits, _REDRAWN), rng)
+    return np.vstack([V, more])[np.unique(np.append(sums, more_sums), return_index=True)[1][:count]]
