@@ -5,12 +5,15 @@ import subprocess
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import data
 import numpy as np
 import scipy.sparse as sp
+from joblib import Parallel, cpu_count, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
@@ -18,7 +21,9 @@ from timing import SEED, race, ratio
 
 import rankedrange as rr
 from rankedrange._support.threads import serial_blas
+from rankedrange._support.types import Array, Matrix
 
+T = TypeVar("T")
 SETS, KS = ("bibtex", "corel5k", "delicious"), (1, 3, 5)
 SMALL = ("bibtex:333", "corel5k:1000", "delicious:500", "emotions", "scene", "yeast")
 SMALL_TURNS = 5  # a small set's figures depend much on the rows that are drawn
@@ -54,28 +59,44 @@ def load(name: str, seed: int = SEED) -> list[Any]:
     return [X[few], Y[few], X_test[test], Y_test[test]]
 
 
-def per_label(X: Any, Y: Any, C: float = 1.0) -> Any:
-    """The peer, as a function from rows to scores. BLAS's threads only slow such small fits down."""
-    coef, intercept = np.zeros((X.shape[1], Y.shape[1])), np.full(Y.shape[1], -1e9)
+def _fit_labels(X: Matrix, Y: Array, C: float) -> Array:
+    """Each column's weights, then its intercept. BLAS's threads only slow such small fits down."""
+    theta = np.zeros((Y.shape[1], X.shape[1] + 1))
+    theta[:, -1] = -1e9
     with serial_blas():
-        for j, y in enumerate(Y.toarray().T):
-            if y.any():
-                model = LogisticRegression(C=C, max_iter=1000).fit(X, y)
-                coef[:, j], intercept[j] = model.coef_[0], model.intercept_[0]
-    return lambda rows: rows @ coef + intercept
+        for j in np.flatnonzero(Y.any(axis=0)):
+            model = LogisticRegression(C=C, max_iter=1000).fit(X, Y[:, j])
+            theta[j] = np.append(model.coef_, model.intercept_)
+    return theta
 
 
-def _timed(run: Any, *arguments: Any) -> tuple[Any, float]:
+def per_label(X: Matrix, Y: sp.csr_array, C: float, workers: int) -> Callable[[Matrix], Array]:
+    """The peer, as a function from rows to scores. Its labels are dealt out to worker processes."""
+    theta, dense = np.empty((Y.shape[1], X.shape[1] + 1)), Y.toarray()
+    parts = Parallel(workers)(delayed(_fit_labels)(X, dense[:, i::workers], C) for i in range(workers))
+    for i, part in enumerate(parts):
+        theta[i::workers] = part
+    return lambda rows: rows @ theta[:, :-1].T + theta[:, -1]
+
+
+def _timed(run: Callable[..., T], *arguments: object) -> tuple[T, float]:
     began = time.perf_counter()
     return run(*arguments), time.perf_counter() - began
 
 
-def _tuned_peer(X: Any, Y: Any, seed: int = SEED) -> dict[int, tuple[Any, float]]:
+def _peer_workers(X: Matrix, Y: sp.csr_array) -> int:
+    """The peer gets every core, unless one is faster on a trial. Its processes are started before any timing."""
+    trials = {workers: partial(per_label, X, Y[:, :40], 1.0, workers) for workers in (1, cpu_count())}
+    return min(trials, key=lambda workers: min(_timed(trials[workers])[1] for _ in range(2)))
+
+
+def _tuned_peer(X: Matrix, Y: sp.csr_array, seed: int) -> dict[int, tuple[Callable[[Matrix], Array], float]]:
     """For each k: the peer with the best C on a quarter of the rows, and the seconds that search and refit take."""
     X_fit, X_held, Y_fit, Y_held = train_test_split(X, Y, test_size=0.25, random_state=seed)
-    scores, search = _timed(lambda: {C: per_label(X_fit, Y_fit, C)(X_held) for C in (0.1, 1, 10)})
+    workers = _peer_workers(X, Y)
+    scores, search = _timed(lambda: {C: per_label(X_fit, Y_fit, C, workers)(X_held) for C in (0.1, 1, 10)})
     chosen = {k: max(scores, key=lambda C: rr.top_k_accuracy(Y_held, scores[C], k)) for k in KS}
-    refits = {C: _timed(per_label, X, Y, C) for C in set(chosen.values())}
+    refits = {C: _timed(per_label, X, Y, C, workers) for C in set(chosen.values())}
     return {k: (refits[C][0], search + refits[C][1]) for k, C in chosen.items()}
 
 
@@ -134,14 +155,15 @@ def tag_fits(options: Namespace) -> None:
         }
         race(fits, int(name in SMALL))  # compiles
         turns = options.repeats if name in SMALL else 1
-        seconds, answers = race({**fits, "peer": lambda _, X=X, Y=Y: per_label(X, Y)}, turns)
+        peer_fit = partial(per_label, X, Y, 1.0, _peer_workers(X, Y))
+        seconds, answers = race({**fits, "peer": lambda _, fit=peer_fit: fit()}, turns)
         for loss in fits:
             model = answers[loss][0]
             problem, result = rr.TKMLProblem(X, Y, model.k_, loss=loss), model.result_
-            long = rr.solve(problem, "fastest", init=result, tol=1e-5, max_iter=50, random_state=0)
+            long = rr.solve(problem, "fastest", init=result, tol=1e-4, max_iter=20, random_state=0)
             peer = rr.top_k_accuracy(Y_test, answers["peer"][0](X_test), model.k_)
             print(
-                f"{name}, k = {model.k_}: {ratio(seconds, loss, 'peer')}; {result.status}, "
+                f"{name}, k = {model.k_}: {ratio(seconds, loss, 'peer')}; {result.status}, gap {result.gap:.2%}, "
                 f"F {result.objective / long.objective - 1:.2%} above a long run; "
                 f"accuracy {model.score(X_test, Y_test):.1%} against {peer:.1%}",
                 flush=True,
