@@ -9,11 +9,13 @@ import cluster
 import minima
 import quality
 import shapes
+import small
 import speed
 import tags
 
 CASES = {
     **speed.CASES,
+    **small.CASES,
     **shapes.CASES,
     **backends.CASES,
     **quality.CASES,

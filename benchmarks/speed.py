@@ -10,7 +10,6 @@ from typing import Any
 
 import data
 import numpy as np
-import peers
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
@@ -42,16 +41,6 @@ def million(options: Namespace, correlated: bool = False, by_class: bool = False
         print(" ", excess(rr.AoRRProblem(X, y, *ranges[name]), answers[name]), flush=True)
 
 
-def small(options: Namespace) -> None:
-    for n, d in ((150, 4), (500, 30), (2000, 20)):
-        X, y = data.dense(n, d)
-        contestants = {
-            f"{n} x {d}": lambda seed, X=X, y=y: rr.AoRRClassifier(random_state=seed).fit(X, y),
-            "LogisticRegression": lambda _, X=X, y=y: LogisticRegression().fit(X, y),
-        }
-        print(ratio(race(contestants, 5 * options.repeats)[0], *contestants))
-
-
 def wide(options: Namespace) -> None:
     for d in (1000, 5000):
         X, y = data.dense(5000, d)
@@ -65,23 +54,6 @@ def wide(options: Namespace) -> None:
             excess(rr.AoRRProblem(X, y, 0.5, 0.12), answers[f"5000 x {d}"]),
             sep="; ",
         )
-
-
-def lts(options: Namespace) -> None:
-    """robustbase's sets. R times itself."""
-    ratios, sums = [], []
-    for X, y, h, their_sum, their_seconds in peers.lts_reg():
-        fit = {
-            "ours": lambda seed, X=X, y=y, h=h: rr.AoRRRegressor(
-                m=len(y) - h, alpha=0, random_state=seed
-            ).fit(X, y)
-        }
-        race(fit, 1)
-        seconds, answers = race(fit, 3)
-        ratios.append(np.median(seconds["ours"]) / their_seconds)
-        sums.append([model.result_.objective * h / their_sum for model in answers["ours"]])
-    print(f"ours / ltsReg: median {np.median(ratios):.2f} over {len(ratios)} sets")
-    print(f"within 1.001 of its sum: {(np.array(sums) <= 1.001).sum(0)}; worst {np.max(sums, 0).round(4)}")
 
 
 def sparse(options: Namespace) -> None:
@@ -102,25 +74,6 @@ def sparse(options: Namespace) -> None:
             f"{ratio(seconds, 'ours', name)}; accuracy {accuracy:.1%} against {svm.score(X_test, y_test):.1%}"
         )
     print(excess(rr.AoRRProblem(X, y, 1.0, 0.12, "hinge", 1e-3), answers["ours"]))
-
-
-def mnist(options: Namespace) -> None:
-    X, y, X_test, y_test = data.noisy_mnist()
-    contestants = {
-        "TKML": solver(rr.TKMLProblem, X, y, 1),
-        "LogisticRegression": lambda _: LogisticRegression().fit(
-            X, y
-        ),  # which warns that it has not converged
-        "newton-cg": lambda _: LogisticRegression(solver="newton-cg").fit(X, y),
-    }
-    seconds, answers = race(contestants, options.repeats)
-    print(*(ratio(seconds, "TKML", peer) for peer in list(contestants)[1:]), sep="\n")
-    print("  F:", [round(result.objective, 4) for result in answers["TKML"]])
-    for name, models in answers.items():
-        print(
-            f"  {name} top-1:",
-            *(f"{rr.top_k_accuracy(y_test, model.decision_function(X_test), 1):.2%}" for model in models),
-        )
 
 
 def hashed(options: Namespace) -> None:
@@ -209,8 +162,5 @@ CASES = {
     "dense": million,
     "sorted": partial(million, by_class=True),
     "correlated": partial(million, correlated=True),
-    **{
-        case.__name__: case
-        for case in (small, wide, lts, sparse, mnist, hashed, scaling, memory, compilation, grid)
-    },
+    **{case.__name__: case for case in (wide, sparse, hashed, scaling, memory, compilation, grid)},
 }
