@@ -38,7 +38,9 @@ class Marked(Loss):
 
     @cached_property
     def dense_marks(self) -> Array:
-        return np.ascontiguousarray(self.marks.toarray() if sp.issparse(self.marks) else self.marks)
+        return np.ascontiguousarray(
+            self.marks if isinstance(self.marks, np.ndarray) else self.marks.toarray()
+        )
 
     @cached_property
     def y(self) -> Array:  # type: ignore[override]

@@ -27,7 +27,7 @@ class TopK(Marked):
     def __init__(self, y: Matrix, k: int, single: bool = False) -> None:
         """y is a mask, dense or CSR. `single` means that each row has a class, rather than a set of labels."""
         super().__init__(
-            sp.csr_array(y) if y.shape[1] >= MANY_LABELS else y.toarray() if sp.issparse(y) else y
+            sp.csr_array(y) if y.shape[1] >= MANY_LABELS else y if isinstance(y, np.ndarray) else y.toarray()
         )
         self.k, self.single = k, single
 

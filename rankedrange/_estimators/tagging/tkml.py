@@ -87,11 +87,15 @@ class TKMLClassifier(Tagger, SingleFit):
         return self.row_k, self.row_m, []
 
     def make_problem(self, rows: Rows, k: float, m: Limit) -> TKMLProblem:
-        extras = {
-            "row_k": k,
-            "row_m": m,
-            "loss": self.loss,
-            "l1_ratio": self.l1_ratio,
-            "sample_weight": rows.weights,
-        }
-        return TKMLProblem(rows.X, rows.y, getattr(self, "k_", 1), self.alpha, self.fit_intercept, **extras)
+        return TKMLProblem(
+            rows.X,
+            rows.y,
+            getattr(self, "k_", 1),
+            self.alpha,
+            self.fit_intercept,
+            row_k=k,
+            row_m=m,
+            loss=self.loss,
+            l1_ratio=self.l1_ratio,
+            sample_weight=rows.weights,
+        )
