@@ -225,17 +225,33 @@ def test_review_lists_n_rows():
 
 
 @pytest.mark.parametrize("size", [1e12, 1e100])
-def test_one_huge_cell(size):
+def test_one_huge_cell_is_one_outlier(size):
     X, y = draw(300, "feature")
     X[4, 1] = size
-    try:
-        with warnings.catch_warnings(action="ignore", category=rr.ConvergenceWarning):  # of the proof alone
-            model = fit(X, y)
-    except ValueError as error:
-        assert size**0.5 > 1e77 and "olumn 1" in str(error)  # only if its square overflows
-    else:
-        assert model.outlier_mask_[4] and model.m_ < 6 and np.isfinite(model.summary()).all(axis=None)
-        np.testing.assert_allclose(model.coef_, COEF, atol=0.2)
+    with warnings.catch_warnings(action="ignore", category=rr.ConvergenceWarning):  # of the proof alone
+        model = fit(X, y)
+    assert model.outlier_mask_[4] and model.m_ < 6 and np.isfinite(model.summary()).all(axis=None)
+    np.testing.assert_allclose(model.coef_, COEF, atol=0.2)
+
+
+def test_a_cell_whose_square_overflows_is_named():
+    X, y = draw(50)
+    with pytest.raises(ValueError, match=r"y\[4, 0\] is 1e\+200"):
+        fit(X, np.where(np.arange(50) == 4, 1e200, y))
+    X[4, 1] = 1e200
+    with pytest.raises(ValueError, match="Column 1 of X"):
+        fit(X, y)
+
+
+def test_a_few_heavy_rows_do_not_pass_for_a_tight_minority():
+    model = fit(*draw(300), np.random.default_rng(0).lognormal(0, 2, 300))  # a warning is an error here
+    np.testing.assert_allclose(model.coef_, COEF, atol=0.6)
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_verbose_shows_a_bar(verbose, capsys):
+    rr.RobustRegressor(random_state=0, verbose=verbose).fit(*draw(20))
+    assert bool(capsys.readouterr().err) == verbose
 
 
 def test_a_model_of_an_earlier_release_says_to_refit():

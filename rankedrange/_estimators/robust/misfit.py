@@ -22,6 +22,7 @@ _BINS = (
     0.85,
     0.95,
 )  # quantiles: narrow at the ends, where a curve leaves a line most
+_POOLED = 20  # rows of the usual variance, added to each bin to steady its own
 _MANY = 3 * FALSE_ALARMS  # of the rows, set aside
 _ADVICE = "so the model, not the rows, may be wrong"
 
@@ -36,10 +37,12 @@ def _curved(variables: Array, scores: Array) -> int | None:
         zip(variables, np.quantile(variables, _BINS, axis=1).T, strict=True)
     ):
         bins = edges.searchsorted(values)
-        counts = np.bincount(bins)
-        sums, squares = np.bincount(bins, scores)[counts > 0], np.bincount(bins, scores**2)[counts > 0]
-        beyond_chance = np.sum(sums**2 / counts[counts > 0]) - len(sums)
-        statistic = np.sum(sums[squares > 0] ** 2 / squares[squares > 0])  # each bin against its own noise
+        counts, sums, squares = np.array([np.bincount(bins, scores**power) for power in range(3)])[
+            :, np.unique(bins)
+        ]
+        between = sums**2 / counts
+        within = (squares - between + _POOLED) / (counts - 1 + _POOLED)  # the scale may be off in a bin
+        beyond_chance, statistic = between.sum() - len(sums), np.sum(between / within)
         if beyond_chance > most and statistic > chdtri(len(sums), _FALSE_WARNINGS / len(variables)):
             most, found = beyond_chance, number
     return found

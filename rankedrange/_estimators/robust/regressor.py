@@ -1,6 +1,7 @@
 """Regression with nothing to tune: least trimmed squares, then as many rows back as the noise explains."""
 
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ..._data.design import Design
 from ..._data.distance import Distance
 from ..._data.whitening import robust_units
 from ..._problems.aorr import AoRRProblem
@@ -65,6 +67,8 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     ----------
     random_state : int, Generator or RandomState, optional
         For the random starts.
+    verbose : bool
+        Show progress bars on stderr, for the start and for the final fit.
 
     Attributes
     ----------
@@ -103,12 +107,13 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     array([[0.99, 1.01]])
     """
 
+    verbose: bool
     # Plain tuples, so that a pickle names no private class. None in a model from before they existed.
     _shape: tuple[Array, Array, Array, float] | None  # and also if the scale is constant
     _estimates: tuple[Array, Array] | None
     _errors: tuple[Array, Array, Array, int] | None
 
-    def __init__(self, *, random_state: Seed = None) -> None:
+    def __init__(self, *, random_state: Seed = None, verbose: bool = False) -> None:
         self._keep(locals())
 
     def _targets(self, y: ArrayLike, name: str) -> Array:
@@ -116,6 +121,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
 
     def _fit(self, X: Matrix, y: ArrayLike, **arguments: ArrayLike | None) -> list[RankedRangeWarning]:
         given, rng = self._training_rows(X, y, arguments["weights"]), checks.generator(self.random_state)
+        Design(given.y[:, None], "y")  # which refuses a value whose square overflows
         used = counted(given)
         part = given.take(used[trimming.subsample(len(used), X.shape[1] + 1, rng)])
         gross = self._choose_units(part.X)
@@ -146,7 +152,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
             needs = f"{least} distinct rows for {parameters - 1} features"
             with serial_blas():
                 return trimming.plain_fit(sample), [too_few_rows(len(rows.y), needs)]
-        inliers, tie = trimming.search(rows, units, rng)
+        inliers, tie = trimming.search(rows, units, rng, self.verbose)
         doubt = None
         if tie:
             value = self._target_units[0] + self._target_units[1] * rows.y[tie.rows][0]
@@ -202,12 +208,11 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         self._m = totals.argument(len(out) if scaled.weights is None else scaled.weights[out].sum())
         problem, theta = self._problem(scaled), inliers.theta
         init = (theta[:-1], theta[-1]) if problem.fit_intercept else (theta, 0.0)
-        result, notes = quiet_solve(problem, "fastest", init=init, random_state=rng)
+        solve = partial(quiet_solve, problem, "fastest", init=init, random_state=rng, verbose=self.verbose)
+        result, notes = solve()
         if result.status == "collapsed" and len(out):
             # A large m lets a constant trim the tails of y and reach a lower F. It is the line that is wanted.
-            result, notes = quiet_solve(
-                problem, "fastest", init=init, random_state=rng, monotone=False, max_iter=_PLAIN_STEPS
-            )
+            result, notes = solve(monotone=False, max_iter=_PLAIN_STEPS)
         self.result_, self.n_iter_ = result, result.n_iter
         self.losses_, self.outlier_mask_ = result.losses, result.set_aside
         theta = np.append(result.coef, result.intercept) if problem.fit_intercept else result.coef

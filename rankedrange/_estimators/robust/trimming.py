@@ -10,6 +10,7 @@ from ..._problems.aorr import AoRRProblem
 from ..._solver.solve import quiet_solve
 from ..._support.threads import serial_blas
 from ..._support.types import Array, Coefficients
+from ..inputs import Rows
 from .least_squares import least_squares
 from .residuals import (
     FALSE_ALARMS,
@@ -27,9 +28,10 @@ ALPHA = 1e-12  # in standard units; it only makes the minimiser unique when colu
 _SPARE_ROWS = 4  # beyond twice the parameters; with fewer, the best half is all but interpolated
 _START_ROWS, _START_ROWS_EACH = 10_000, 50  # enough for a start, in all and for each parameter
 _START_STEPS = 5  # of DCA from the best start; later ones swap a few rows, and all are judged again anyway
+_FEW_COPIES = 1.2  # of a row, on average; more cost what weights do
 _MINORITY = 0.25  # of the rows; a fit to so few finds the good ones when they are outnumbered
 _MINORITY_ROWS_EACH = 40  # for each parameter; with fewer, some quarter of any data fits closely by chance
-_MINORITY_ROWS, _MINORITY_STARTS = 2000, 8  # that fit only decides a warning, so its search is short
+_MINORITY_ROWS = 2000  # enough to compare two scales
 _TIGHTER = 3.0  # times: such a minority's scale against the fit's. Normal noise gives at most about 2
 
 
@@ -74,20 +76,30 @@ def plain_fit(sample: Sample) -> Inliers:
     )
 
 
+def _repeated(sample: Sample) -> Rows:
+    """Without weights, if they only count a few copies: the solver's starts then take a fifth less time."""
+    X, counts = sample.design[:, :-1], sample.weights / sample.weights.min()
+    if counts.mean() > _FEW_COPIES or not np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
+        return Rows(X, sample.y, sample.weights)
+    return Rows(X, sample.y).take(np.repeat(np.arange(len(counts)), counts.round().astype(int)))
+
+
 def _trimmed_fit(sample: Sample, share: float, rng: np.random.Generator, **search: Any) -> Array:
-    """Least trimmed squares on the best `share` of the rows. `search` holds options for the solver's starts."""
-    X, weights = sample.design[:, :-1], sample.weights if np.ptp(sample.weights) else None
-    problem = AoRRProblem(X, sample.y, 1.0, 1 - share, "squared", ALPHA, sample_weight=weights)
+    """Least trimmed squares on the best `share` of the rows. `search` holds more options for the solver."""
+    X, y, weights = _repeated(sample)
+    problem = AoRRProblem(X, y, 1.0, 1 - share, "squared", ALPHA, sample_weight=weights)
     result = quiet_solve(problem, "fastest", max_iter=_START_STEPS, random_state=rng, **search)[0]
     return np.append(result.coef, result.intercept)
 
 
-def _from_best_half(sample: Sample, eligible: Array, units: Units, rng: np.random.Generator) -> Inliers:
+def _from_best_half(
+    sample: Sample, eligible: Array, units: Units, rng: np.random.Generator, verbose: bool
+) -> Inliers:
     """All rows are judged, but only the `eligible` ones shape the start."""
     parameters, rows = sample.design.shape[1], np.flatnonzero(eligible)
     rows = rows[subsample(len(rows), parameters, rng)]
     share = (len(rows) + parameters + 1) // 2 / len(rows)  # the highest breakdown point
-    start = _trimmed_fit(sample.take(rows), share, rng)
+    start = _trimmed_fit(sample.take(rows), share, rng, verbose=verbose)
     with serial_blas():
         return find_inliers(sample, first_inliers(sample, start, share, units), units, rng)
 
@@ -103,20 +115,22 @@ def _beats_a_constant(sample: Sample, inliers: Inliers) -> bool:
     return bool(fdtrc(slopes, freedom, max(total / left - 1, 0) * freedom / slopes) < FALSE_ALARMS)
 
 
-def search(sample: Sample, units: Units, rng: np.random.Generator) -> tuple[Inliers, Tie | None]:
+def search(
+    sample: Sample, units: Units, rng: np.random.Generator, verbose: bool
+) -> tuple[Inliers, Tie | None]:
     """The rows that a line explains.
 
     Rows that share one y lie exactly on a flat line whatever their features, as at a floor, a cap or a common
     rating. If that line wins, the search starts again without them. It stands only if they are the majority
     and the features explain nothing.
     """
-    inliers = _from_best_half(sample, np.ones(len(sample.y), dtype=bool), units, rng)
+    inliers = _from_best_half(sample, np.ones(len(sample.y), dtype=bool), units, rng, verbose)
     if inliers.kept.all() or np.ptp(sample.y[inliers.kept]) > 0:
         return inliers, None
     tied = sample.y == sample.y[inliers.kept][0]
     if (~tied).sum() < least_rows(len(inliers.theta)):
         return inliers, Tie(tied, True)
-    sloped = _from_best_half(sample, ~tied, units, rng)
+    sloped = _from_best_half(sample, ~tied, units, rng, verbose)
     won = np.average(tied, weights=sample.weights) > 0.5 and not _beats_a_constant(sample, sloped)
     return inliers if won else sloped, Tie(tied, bool(won))
 
@@ -130,12 +144,15 @@ def _through_densest(theta: Array, sample: Sample) -> Coefficients:
 
 def looks_mostly_spoilt(sample: Sample, inliers: Inliers, rng: np.random.Generator) -> bool:
     """Outliers in the majority pass for wide noise, but the good rows then fit far better than it allows."""
-    if len(sample.y) < _MINORITY_ROWS_EACH * len(inliers.theta):
+    effective_rows = sample.weights.sum() ** 2 / np.square(sample.weights).sum()  # Kish's
+    if effective_rows < _MINORITY_ROWS_EACH * len(inliers.theta):
         return False
     rows = subsample(len(sample.y), len(inliers.theta), rng, _MINORITY_ROWS)
     sample, inliers = sample.take(rows), inliers.take(rows)
     known = [_through_densest(inliers.theta, sample)]
-    theta = _trimmed_fit(sample, _MINORITY, rng, known=known, screened=_MINORITY_STARTS)
+    theta = _trimmed_fit(
+        sample, _MINORITY, rng, known=known, screened=0
+    )  # random sets seldom lie in a minority
     scores = sample.residuals(theta) / inliers.relative
     tight = np.abs(scores) <= np.quantile(np.abs(scores), _MINORITY)
     # A floor, a count or a rating does that without being spoilt.

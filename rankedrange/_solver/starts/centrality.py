@@ -35,7 +35,7 @@ def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> A
     distances = _squared_distances(objective.design, objective.ranking, rng)
     targets = objective.loss.numeric_targets()
     if targets is not None:
-        distances += _squared_distances(Design(targets), objective.ranking, rng)
+        distances += _squared_distances(Design(targets, "y"), objective.ranking, rng)
     return distances
 
 
