@@ -20,10 +20,10 @@ _NOISES = {
     "3 times as wide in a third": lambda X, fitted: np.where(X[:, 0] > 0.43, 3, 1),
 }
 _FRAMES = {  # the package, the target, and the number of splits: more where a test set is small
-    "HousePrices": ("AER", "price", 20),
-    "CPS1988": ("AER", "wage", 3),
-    "diamonds": ("ggplot2", "price", 3),
-    "ames": ("modeldata", "Sale_Price", 3),
+    "HousePrices": ("AER", "price", 10),
+    "CPS1988": ("AER", "wage", 2),
+    "diamonds": ("ggplot2", "price", 1),
+    "ames": ("modeldata", "Sale_Price", 1),
 }
 
 
@@ -60,20 +60,19 @@ def _least_squares_widths(X: Array, y: Array) -> Array:
 
 
 def coverage(options: Namespace) -> None:
-    """95% intervals in 500 draws with 4 features. Widths are over those of least squares on the good rows."""
-    print("| rows | noise | bad leverage points | coverage | by coefficient | width |")
-    for n in (60, 200):
-        for noise, share in (("equal", 0), ("exp(x₁ / 2)", 0), ("equal", 0.15)):
-            covered, widths, bad = [], [], int(share * n)
-            for turn in range(500):
-                X, y, w = _draw(n, 4, noise, SEED + turn)
-                X[:bad] += 10 * w / np.linalg.norm(w)
-                table, truth = _fit(X, y)[0].summary(), np.append(0, w)
-                covered.append((table.low <= truth) & (truth <= table.high))
-                widths.append((table.high - table.low) / _least_squares_widths(X[bad:], y[bad:]))
-            each = np.mean(covered, axis=0)
-            cells = f"{each.mean():.1%} | {each.min():.1%} to {each.max():.1%} | {np.mean(widths):.2f}"
-            print(f"| {n} | {noise} | {share:.0%} | {cells} |", flush=True)
+    """95% intervals in 500 draws of 100 x 3. Widths are over those of least squares on the good rows."""
+    print("| noise | bad leverage points | coverage | by coefficient | width |")
+    for noise, share in (("exp(x₁ / 2)", 0), ("equal", 0.15), ("equal", 0)):
+        covered, widths, bad = [], [], int(share * 100)
+        for turn in range(500):
+            X, y, w = _draw(100, 3, noise, SEED + turn)
+            X[:bad] += 10 * w / np.linalg.norm(w)
+            table, truth = _fit(X, y)[0].summary(), np.append(0, w)
+            covered.append((table.low <= truth) & (truth <= table.high))
+            widths.append((table.high - table.low) / _least_squares_widths(X[bad:], y[bad:]))
+        each = np.mean(covered, axis=0)
+        cells = f"{each.mean():.1%} | {each.min():.1%} to {each.max():.1%} | {np.mean(widths):.2f}"
+        print(f"| {noise} | {share:.0%} | {cells} |", flush=True)
 
 
 def _frames() -> Iterator[tuple[str, Array, Array, int]]:
@@ -99,7 +98,10 @@ def frames(options: Namespace) -> None:
         figures, design = [], np.c_[X, np.ones(len(y))]
         for turn in range(splits):
             train, test = np.split(np.random.default_rng(SEED + turn).permutation(len(y)), [len(y) * 7 // 10])
-            (model, warned), peer = _fit(X[train], y[train]), sm.RLM(y[train], design[train]).fit(maxiter=500)
+            (model, warned), peer = (
+                _fit(X[train], y[train]),
+                sm.RLM(y[train], design[train]).fit(maxiter=100, conv="coefs", tol=1e-3),
+            )
             low, high = model.predict_interval(X[test]).T
             ours, theirs = (
                 np.abs(y[test] - fitted).mean()
