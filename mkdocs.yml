@@ -47,6 +47,7 @@ nav:
       - plots.md
   - Practice:
       - robust.md
+      - regression.md
       - tagging.md
       - estimators.md
       - weights.md
