@@ -180,7 +180,9 @@ class DualCoordinates(Method):
             self.tracer.epoch(
                 subproblem, steps.step, steps.theta.copy(), steps.theta.copy(), max(steps.lam[0], 0)
             )
-        return subproblem.evaluate(steps.theta.copy())
+        end = subproblem.evaluate(steps.theta.copy())
+        self._cuts.tighten(end)
+        return end
 
     def _first_steps(self, at: Evaluation) -> DualSteps:
         """With the weights that the cuts give, and the intercept and lam of `at`."""

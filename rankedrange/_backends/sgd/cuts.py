@@ -7,6 +7,8 @@ from ..._problems.objective import Evaluation
 from ..._support.types import Array
 from ..bound import Cuts, lower_bound
 
+_TOUCHING = 1e-6  # of F: how near a cut must come to the loss
+
 
 class RowCuts:
     """A row of `table` is (slopes, mass, offset), for the cut  offset + <slopes, scores> - mass * lam."""
@@ -31,6 +33,19 @@ class RowCuts:
         self.in_use[:] = False
         self.in_use[rows] = True
         return stale
+
+    def tighten(self, at: Evaluation) -> None:
+        """Raise each cut until it touches the loss. A mixture of a curved loss's tangents lies below it."""
+        loss, rows = self._subproblem.loss, np.flatnonzero(self.in_use & (self.mass > 0))
+        if not loss.has_hessian or loss.has_kinks:
+            return
+        mass, scores = self.mass[rows], at.scores[rows]
+        heights, slopes = loss.subset(rows).minorant(
+            scores, self.slopes[rows] / mass[:, None], _TOUCHING * at.value
+        )
+        offsets = mass * (heights - np.einsum("ij,ij->i", slopes, scores))
+        is_kept = np.isclose(slopes * mass[:, None], self.slopes[rows], rtol=1e-12, atol=0).all(axis=1)
+        self.offset[rows] = np.where(is_kept, np.fmax(offsets, self.offset[rows]), self.offset[rows])
 
     def lower_bound(self, at: Evaluation) -> float:
         top = self._subproblem.top
