@@ -34,6 +34,7 @@ if _typing.TYPE_CHECKING:
         TopKClassifier,
         precision_at_k_scorer,
         review,
+        review_labels,
         top_k_scorer,
     )
 
@@ -75,6 +76,7 @@ __all__ = [
     "precision_at_k",
     "precision_at_k_scorer",
     "review",
+    "review_labels",
     "solve",
     "sorr",
     "study",

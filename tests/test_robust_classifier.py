@@ -107,7 +107,31 @@ def test_one_absurd_row():
 
 def test_a_curved_boundary_is_not_label_noise(shared):
     X, y = shared("phoneme")
-    assert fit(X[::3], y[::3]).outlier_mask_.mean() <= 0.02
+    with pytest.warns(rr.RankedRangeWarning, match='linear.*estimator="auto"'):
+        assert fit(X[::3], y[::3]).outlier_mask_.mean() <= 0.02
+
+
+def test_a_second_region_of_a_class_gets_a_warning():
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    y = (X[:, 0] > 0.8) | (X[:, 0] < -1.7)
+    with pytest.warns(rr.RankedRangeWarning, match="misfit"):
+        fit(X, y)
+
+
+def test_copies_of_rows_hide_no_wrong_labels_and_add_no_confidence():
+    (X, y, _), (X_test, y_test, _) = draw(200, d=20), draw(2000, d=20, seed=1)
+    given = flipped(y, 0.12)
+    once, copied = fit(X, given), fit(np.tile(X, (5, 1)), np.tile(given, 5))
+    assert copied.outlier_mask_[:200][given != y].sum() >= 0.8 * once.outlier_mask_[given != y].sum() > 10
+    assert log_loss(y_test, copied.predict_proba(X_test)) < 1.2 * log_loss(y_test, once.predict_proba(X_test))
+
+
+def test_coarse_features_are_not_taken_for_copies():
+    rng = np.random.default_rng(0)
+    level = rng.integers(8, size=800)
+    X, y = np.eye(8)[level], level % 2
+    model = fit(X, flipped(y, 0.1))
+    assert model.score(X, y) == 1 and model.predict_proba(X).max(axis=1).mean() > 0.85
 
 
 def test_units_and_storage_do_not_matter():

@@ -6,45 +6,47 @@ import scipy.sparse as sp
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import LogisticRegression
 
-from rankedrange._estimators.robust import flips, geometry, latent
+from rankedrange._estimators.robust import geometry, latent, noise
+from rankedrange._estimators.robust.labels import Labels, one_hot
 
 
 def labelled(classes, n=150):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, 4)) + 1
     y = (X @ rng.normal(size=(4, classes)) / 2 + rng.gumbel(size=(n, classes))).argmax(axis=1)
-    return X, flips.Labels(y, rng.integers(3, size=n), np.ones(n), ~np.eye(classes, dtype=bool))
+    return X, Labels.plain(y, classes)._replace(sources=rng.integers(3, size=n), weights=rng.random(n))
 
 
-def test_the_gradient_of_the_posterior():
+def test_the_noise_model_and_its_gradient():
     rng, (_, labels) = np.random.default_rng(1), labelled(3)
-    labels = labels._replace(weights=rng.random(150))
-    posterior = flips._Posterior(rng.normal(size=(3, 150)), labels, labels.pairs, 1.5)
-    z = rng.normal(size=len(posterior.steps))
-    np.testing.assert_allclose(posterior(z)[1], approx_fprime(z, lambda z: posterior(z)[0], 1e-6), atol=1e-4)
+    scores = noise.Scores.of_any_scale(rng.normal(size=(2, 3, 150)))
+    fit = noise.NoiseFit(scores, labels, 3, 1.5)
+    point = rng.normal(size=len(fit.units))
+    np.testing.assert_allclose(fit(point)[1], approx_fprime(point, lambda z: fit(z)[0], 1e-6), atol=1e-4)
+
+    model = fit.noise(point)
+    odds = np.eye(3) + model.pair_odds * model.source_odds[:, None]
+    tables = (odds / odds.sum(axis=2, keepdims=True))[labels.sources]
+    np.testing.assert_allclose(model.chances(labels), tables[np.arange(150), :, labels.given].T)
+    expected = np.einsum("ji,ijk->ki", model.probabilities(scores.values), tables)
+    np.testing.assert_allclose(model.label_probabilities(scores.values, labels), expected)
 
 
-@pytest.mark.parametrize("classes", [2, 3, 5])
-def test_without_flips_the_fit_and_its_held_out_scores_are_scikit_learns(classes):
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("width", [4, latent.MOST_ROTATED + 1])
+def test_without_flips_each_fold_is_scikit_learns_fit(classes, width):
     X, labels = labelled(classes)
-    model, y, tables = latent.Narrow(X, classes), labels.given, labels.uniform_tables(0)
+    padded, train = sp.csr_array(np.pad(X, [(0, 0), (0, width - 4)])), np.arange(150) % 3 != [[0], [1], [2]]
+    model = latent.LatentModel(padded, train, classes)
     theta = model.zero
-    for _ in range(4):
-        theta, held_out, _ = model.fit(theta, labels, tables, 2.0)
-    peer, (coef, intercept) = LogisticRegression(C=0.5, tol=1e-9, max_iter=1000), model.coefficients(theta)
-    seen = flips.softmax(coef @ X.T + intercept[:, None]).T
-    np.testing.assert_allclose(seen, peer.fit(X, y).predict_proba(X), atol=1e-4)
-    refitted = [peer.fit(np.delete(X, i, 0), np.delete(y, i)).predict_proba(X[[i]])[0] for i in range(10)]
-    error = np.abs(flips.softmax(held_out).T[:10] - refitted).max()
-    assert error < 0.1 * np.abs(seen[:10] - refitted).max()
-
-
-def test_folds_and_the_hessian_reach_the_same_fit():
-    X, labels = labelled(3)
-    tables, wide = labels.uniform_tables(0.1), latent.Wide(X, labels.given, 3, np.random.default_rng(0))
-    fit = wide.fit(wide.zero, labels, tables, 1.0)
-    again = latent.Narrow(X, 3).fit(fit.theta, labels, tables, fit.next_penalty)
-    np.testing.assert_allclose(again.theta, fit.theta, atol=0.02)
+    for _ in range(3):
+        theta = model.fit(theta, one_hot(labels.given, classes), labels.weights, 2.0)
+    for rows, scores, coef, intercept in zip(
+        train, model.scores(theta), *model.coefficients(theta), strict=True
+    ):
+        peer = LogisticRegression(C=0.5, tol=1e-9).fit(X[rows], labels.given[rows], labels.weights[rows])
+        np.testing.assert_allclose(noise.softmax(scores).T, peer.predict_proba(X), atol=0.01)
+        np.testing.assert_allclose(padded @ coef.T + intercept, scores.T, atol=1e-9)
 
 
 def test_units_ignore_gross_rows_and_storage():

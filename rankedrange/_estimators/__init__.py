@@ -4,7 +4,7 @@ from .aorr import AoRRClassifier, AoRRRegressor
 from .cv import AoRRClassifierCV
 from .robust.classifier import RobustClassifier
 from .robust.regressor import RobustRegressor
-from .robust.review import review
+from .robust.review import review, review_labels
 from .tagging.scorers import precision_at_k_scorer, top_k_scorer
 from .tagging.tkml import TKMLClassifier
 from .tagging.topk import TopKClassifier
@@ -19,6 +19,7 @@ __all__ = [
     "TopKClassifier",
     "precision_at_k_scorer",
     "review",
+    "review_labels",
     "top_k_scorer",
 ]
 

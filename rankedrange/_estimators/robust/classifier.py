@@ -1,55 +1,50 @@
-"""Classification with nothing to tune: estimate each class's wrong labels, and set that many rows aside."""
+"""Classification with wrong labels: score each row without it, doubt its label, and fit without the doubted rows."""
 
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, get_tags
 
 from ..._problems.aorr import AoRRProblem
 from ..._support import checks
 from ..._support.threads import serial_blas
-from ..._support.types import Array
+from ..._support.types import Array, Coefficients, Limit, MatrixLike, Seed
 from ..._support.warnings import ClassSetAsideWarning, ConvergenceWarning, RankedRangeWarning
+from ..folds import Folding, row_keys
 from ..inputs import Rows
-from ..weights import Census, solve_with_class_weights
-from .base import MOSTLY_SPOILT, RobustEstimator, counted, suspects, too_few_rows
-from .flips import TINY_CLASS, doubts, possible_pairs
-from .latent import affordable_rows
-from .noise import Noise, estimate_noise
+from ..weights import ClassTotals, ClassWeight, class_factors, solve_with_class_weights
+from .auto import auto_models
+from .base import MOSTLY_SPOILT, too_few_rows
+from .blend import BlendScorer, both_classes, listed_models
+from .calibration import calibrated, temperature
+from .fitted import FittedClassifier, shares
+from .judgement import LEAST_ROWS, Judgement, final_say, judged, unjudged
+from .labels import (
+    FIRST_SOURCE,
+    TINY_CLASS,
+    Folds,
+    Labels,
+    checked_classes,
+    distinct_rows,
+    make_folds,
+    numbered,
+    relative,
+)
+from .linear import LinearScorer, sampled
+from .noise import softmax
+from .review import remembered
 
-_LEAST_ROWS = 30  # below that, the priors decide the rates of flips
+_OPTIONAL = ("_corrections", "_cutoffs", "_temperature", "_hedge")  # attributes that only some fits set
+_FOLDS = 5
 _PLAIN_PENALTY = 1.0  # scikit-learn's default, for too few rows to choose one
-_LEAST_SAMPLED = 500  # rows of a class, so that a rare one has a rate of its own
-_MOST_ASIDE = 0.9  # of a class; a rare label can be mostly wrong, but its class must not vanish
 _SPOILT = 0.45  # beyond this share, estimates lean low, since the wrong labels begin to lead the fit
 _UNRESOLVED = 2.0  # standard errors of the share of wrong labels; a smaller probability cannot be told from 0
 _UNLIKELY = 0.05  # in a class that looked clean, a new label is suspect below this probability
-_LEAST_RATE = 0.01  # of wrong labels, assumed of any rows under review
-
-
-def _sample(rows: Rows, index: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The rows to estimate from, and weights of mean 1 that undo the favour shown to rare classes."""
-    chosen, (n, d) = counted(rows), rows.X.shape
-    weights = np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]
-    sizes = np.bincount(index[chosen])
-    share = affordable_rows(d, rows.X.nnz / n if sp.issparse(rows.X) else d, len(sizes)) / len(chosen)
-    if share < 1:
-        chance = np.clip(_LEAST_SAMPLED / sizes.clip(1), share, 1)[index[chosen]]
-        drawn = rng.random(len(chosen)) < chance
-        chosen, weights = chosen[drawn], (weights / chance)[drawn]
-    return chosen, weights / weights.mean()
-
-
-def _temperature(scores: Array, targets: Array) -> float:
-    """The divisor of the (n, L) scores that brings their softmax nearest to these probabilities."""
-
-    def cross_entropy(log: float) -> float:
-        return -float(np.vdot(targets, log_softmax(scores / np.exp(log), axis=1)))
-
-    return float(np.exp(minimize_scalar(cross_entropy, bounds=(-2, 4), options={"xatol": 0.01}).x))
 
 
 def _cutoff(losses: Array, aside: Array) -> float:
@@ -60,212 +55,349 @@ def _cutoff(losses: Array, aside: Array) -> float:
     return max(highest * (1 + 1e-4), -np.log(_UNLIKELY))  # clear of float32's rounding
 
 
-def _full(scores: Array) -> Array:
-    """One score for each class, with two classes too."""
-    return np.column_stack([-scores / 2, scores / 2]) if scores.ndim == 1 or scores.shape[1] == 1 else scores
+class RobustClassifier(FittedClassifier):
+    """A classifier that finds out which labels are wrong, and sets them aside.
 
-
-class RobustClassifier(ClassifierMixin, RobustEstimator):
-    """Logistic regression that finds out how many labels of each class are wrong, and sets them aside.
-
-    It chooses each class's m and the penalty from the data, and ends in an AoRR fit on standardised
-    features. The features' units do not matter.
+    It scores each row with models that have not seen it, turns the scores into the probability that the
+    label is wrong, and fits without the rows whose label is more likely wrong than right. By default the
+    model is logistic regression, whose penalty is chosen from the data, and the last step is an AoRR fit.
 
     Parameters
     ----------
+    estimator : classifier, list of classifiers or "auto", optional
+        The model, in place of the linear one. It needs `predict_proba` or `decision_function`, and gets X
+        untouched. A list is blended. "auto" blends logistic regression, boosted trees and a kernel.
     class_weight : dict or "balanced", optional
-        A factor on each class's losses in the final fit. "balanced" evens out the rows that are
-        kept. It has no say in how many rows are set aside.
+        A factor on each class in the final model. "balanced" evens out the rows that are kept. It has no
+        say in how many rows are set aside.
     random_state : int, Generator or RandomState, optional
-        Only large or wide data use it, for samples, folds and SGD.
+        For the folds, the sample of large data, and any `random_state` that `estimator` leaves at None.
+    cv : int, splitter or iterable of splits, optional
+        The folds; five by default. Each row must be held out once. With a number of folds, equal rows and
+        the rows of one of `groups` share a fold.
+    n_jobs : int, optional
+        How many of `estimator`'s fits run at once. The linear model fits all its folds together.
+    verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
-    coef_, intercept_ : (1, d) and (1,) for two classes, else (L, d) and (L,)
-        In the features' own units.
-    classes_, n_features_in_, feature_names_in_, n_iter_
-        As in scikit-learn.
-    m_ : dict
-        The rows set aside in each class; with `sample_weight`, their weight.
+    doubt_ : ndarray of shape (n,)
+        The probability that each training label is wrong. For a checked row it is 0 or 1.
     outlier_mask_ : ndarray of bool, shape (n,)
         The training rows set aside.
+    m_ : dict
+        The rows set aside in each class; with `sample_weight`, their weight.
     wrong_share_ : ndarray of shape (L,)
         The estimated share of each label's rows that belong to another class. It is more than
         `m_` accounts for, since a wrong label near a boundary cannot be singled out.
     flips_ : ndarray of shape (L, L)
         The estimated rows of true class i that were given label j.
+    source_error_ : dict
+        Each source's estimated share of wrong labels. It is empty without `sources`.
+    classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    n_iter_ : int
+        The outer steps of the AoRR fit; with `estimator`, the rounds of fits.
+    coef_, intercept_ : (1, d) and (1,) for two classes, else (L, d) and (L,)
+        The linear model, in the features' own units.
     alpha_, offset_, unit_
-        The final fit's penalty, on the features (X - offset_) / unit_.
+        Its penalty, on the features (X - offset_) / unit_.
     result_, losses_
-        That fit's `Result`, and its losses. `problem` rebuilds what it solved.
+        Its `Result`, and its losses. `problem` rebuilds what it solved.
+    estimators_ : list
+        With `estimator`, in place of those three entries: the fitted clones whose scores are blended.
 
     Examples
     --------
     >>> import rankedrange as rr
     >>> X, y = rr.datasets.make_outlier(random_state=0)  # the last row is the outlier
-    >>> rr.RobustClassifier(random_state=0).fit(X, y).review(X, y).row[0].item()
+    >>> rr.RobustClassifier(random_state=0).fit(X, y).review(X, y, n=1).row.item()
     199
     """
 
-    def __init__(self, *, class_weight: Any = None, random_state: Any = None) -> None:
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    # Each row's class and say, in a fit that sets rows aside by their doubt and not by their loss.
+    _corrections: tuple[Array, Array] | None = None
+
+    def __init__(
+        self,
+        estimator: BaseEstimator | Sequence[BaseEstimator] | str | None = None,
+        *,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
+        cv: Folding | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
         self._keep(locals())
 
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        checked: ArrayLike | None = None,
+        sources: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to n rows and their labels. If it fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X, y
+            The rows, and the labels as they came. Leave corrections to `checked`, which learns from them.
+        sample_weight : array_like of shape (n,), optional
+            Only the ratios matter, and a row of weight 0 is left out.
+        checked : array_like of shape (n,), optional
+            The confirmed or corrected label where someone has looked, and None or NaN elsewhere. Those
+            rows are never set aside, and they teach how the other labels go wrong.
+        sources : array_like of shape (n,), optional
+            Who or what gave each label.
+        groups : array_like of shape (n,), optional
+            The rows of one group share a fold.
+        """
+        return self._fit_whole(X, y, weights=sample_weight, checked=checked, sources=sources, groups=groups)
+
+    def _training_features(self, X: MatrixLike) -> Any:
+        for name in [name for name in vars(self) if name.endswith("_") or name in _OPTIONAL]:
+            delattr(self, name)  # an earlier fit may have been of another kind
+        return super()._training_features(X) if self.estimator is None else self._untouched(X, reset=True)
+
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
-        rows, rng = self._training_rows(X, y, arguments["weights"]), checks.generator(self.random_state)
-        self.classes_, index = checks.class_labels("y", rows.y)
-        sample, weights = _sample(rows, index, rng)
-        gross = self._choose_units(X[sample])
-        rows = rows._replace(X=self._standardised(X))
-        present, given = np.unique(index[sample], return_inverse=True)
-        self._temperature, self._hedge = 1.0, 0.0
+        rng, keys = checks.generator(self.random_state), row_keys(X)
+        if self.estimator is None:
+            rows = self._training_rows(X, y, arguments["weights"])
+        else:
+            rows = self._rows(keys, y, arguments["weights"])._replace(X=X)
+        labels, sources = self._labels(rows, arguments["checked"], arguments["sources"])
+        groups = (
+            None if arguments["groups"] is None else numbered("groups", arguments["groups"], len(keys))[1]
+        )
+        cv = _FOLDS if self.cv is None else self.cv if checks.is_count(self.cv) else check_cv(self.cv)
+        used = sampled(X, labels, rng) if self.estimator is None else labels
+        distinct = distinct_rows(keys, used)
+        enough = distinct >= LEAST_ROWS and used.possible_flips().any()
+        draw_folds = partial(make_folds, cv, keys, used, groups, rng) if enough else None
 
-        if len(sample) < _LEAST_ROWS or not possible_pairs(np.bincount(given)).any():
-            self.flips_ = np.diag(np.bincount(index, rows.weights).astype(float))
-            notes = self._finish(
-                rows, index, np.zeros(len(index), dtype=bool), _PLAIN_PENALTY, "average", rng
-            )
-            needs = f"{_LEAST_ROWS}, and {TINY_CLASS} in each of two classes"
-            return [too_few_rows(len(sample), needs), *notes]
-
-        part = rows.X[sample].astype(np.float64, copy=False)
-        with serial_blas():
-            noise = estimate_noise(part, given, weights, gross, rng)
-        doubted = self._count_flips(noise, rows, index, sample, present)
-        notes = self._finish(rows, index, doubted, noise.penalty, self._start(noise, present), rng)
-
-        # Trimming sharpens the scores, so they are tempered to match the held-out probabilities.
-        targets = noise.probabilities.T * self._factors[present] * (weights * ~gross.exceeded(part))[:, None]
-        scores = _full(part @ self.result_.coef.T + self.result_.intercept)
-        self._temperature = _temperature(scores[:, present], targets)
+        if self.estimator is None:
+            judgement, notes = self._fit_linear(rows, labels, used, draw_folds, rng)
+        else:
+            judgement, notes = self._fit_blend(rows, labels, draw_folds, rng)
+        self._describe(judgement.posterior, rows, labels, sources)
+        self._seen = remembered(keys, labels, judgement.posterior)
+        if not enough:
+            return [too_few_rows(distinct, f"{LEAST_ROWS}, and {TINY_CLASS} in each of two classes"), *notes]
         wrong = 1 - np.trace(self.flips_) / self.flips_.sum()
-        self._hedge = _UNRESOLVED * float(np.sqrt(max(wrong, 0) / len(counted(rows))))
-        return self._spoilt_warnings(wrong, noise.informative) + notes
+        self._hedge = _UNRESOLVED * float(np.sqrt(max(wrong, 0) / np.count_nonzero(labels.weights)))
+        return self._warnings(wrong, judgement.informative, bool(labels.is_checked.any())) + notes
 
-    def _count_flips(self, noise: Noise, rows: Rows, index: Array, sample: Array, present: Array) -> Array:
-        """Set `flips_`, and return a mask of the rows whose label is more likely wrong than right."""
-        given = np.searchsorted(present, index).clip(max=len(present) - 1)  # any other class has no weight
-        probabilities = noise.predicted(rows.X)
-        probabilities[:, sample] = noise.probabilities
-        posterior = probabilities * noise.chances(rows.X, given)
-        posterior[given, np.arange(len(given))] += 1e-300  # a label that nothing explains stands
-        posterior /= posterior.sum(axis=0)
-        weights = np.ones(len(given)) if rows.weights is None else rows.weights
-        self.flips_ = np.zeros((len(self.classes_),) * 2)
-        self.flips_[present] = [np.bincount(index, shares * weights) for shares in posterior]
-        return posterior[given, np.arange(len(given))] < 0.5
+    def _labels(
+        self, rows: Rows, checked: ArrayLike | None, sources: ArrayLike | None
+    ) -> tuple[Labels, list[Hashable]]:
+        """Set `classes_`, and number the labels and sources. The sources' names come back too."""
+        self.classes_, given = checks.class_labels("y", rows.y)
+        labels, names = Labels.plain(given, len(self.classes_)), []
+        if rows.weights is not None:
+            checks.two_classes_weighted(np.bincount(given, rows.weights))
+            labels = labels._replace(weights=relative(rows.weights))
+        if checked is not None:
+            labels = labels._replace(checked=checked_classes(checked, self.classes_, len(given)))
+        if sources is not None:
+            distinct, index = numbered("sources", sources, len(given))
+            labels, names = labels._replace(sources=FIRST_SOURCE + index), distinct.tolist()
+        return labels, names
 
-    def _start(self, noise: Noise, present: Array) -> tuple[Array, Any]:
-        if len(self.classes_) == 2:
-            return noise.coef[1] - noise.coef[0], noise.intercept[1] - noise.intercept[0]
-        coef, intercept = np.zeros((len(self.classes_), len(self.unit_))), np.zeros(len(self.classes_))
-        coef[present], intercept[present] = noise.coef, noise.intercept
-        return coef, intercept
+    def _fit_blend(
+        self, rows: Rows, labels: Labels, draw_folds: Callable[[], Folds] | None, rng: np.random.Generator
+    ) -> tuple[Judgement, list[RankedRangeWarning]]:
+        if isinstance(self.estimator, str):
+            checks.choice(
+                "estimator", self.estimator, ["auto"], "a classifier, a list of classifiers, or None"
+            )
+        models = auto_models(rows.X) if isinstance(self.estimator, str) else listed_models(self.estimator)
+        if self.class_weight is not None:  # its faults, before any work
+            class_factors(self.class_weight, self.classes_, np.ones(labels.classes))
+        scorer = BlendScorer(
+            models,
+            rows.X,
+            self.classes_,
+            labels,
+            draw_folds,
+            rng,
+            self.n_jobs,
+            checks.flag("verbose", self.verbose),
+        )
+        if draw_folds is None:
+            judgement, self.estimators_ = unjudged(labels), scorer.fit_all_rows()
+            self._slopes, self._shift = (
+                np.full(len(self.estimators_), 1 / len(self.estimators_)),
+                np.zeros(labels.classes),
+            )
+        else:
+            judgement = judged(scorer, labels)
+            slopes, self._shift = calibrated(scorer.latest(), judgement.targets)
+            counts = [len(member.fits) for member in scorer.members]
+            self.estimators_ = [fit for member in scorer.members for fit in member.fits]
+            self._slopes = np.repeat(slopes / counts, counts)
+        self.outlier_mask_, self.n_iter_, self._factors = (
+            judgement.aside,
+            scorer.rounds,
+            np.ones(labels.classes),
+        )
+        if self.class_weight is not None:
+            kept = np.bincount(labels.corrected, labels.weights * ~judgement.aside, labels.classes)
+            self._factors = class_factors(self.class_weight, self.classes_, kept)
+            self._shift = self._shift + np.log(self._factors.clip(1e-300))  # by Bayes' rule
+        self.m_ = self._amounts(judgement.aside, rows, labels)
+        return judgement, []
 
-    def _finish(
-        self, rows: Rows, index: Array, doubted: Array, penalty: float, init: Any, rng: np.random.Generator
+    def _fit_linear(
+        self,
+        rows: Rows,
+        labels: Labels,
+        used: Labels,
+        draw_folds: Callable[[], Folds] | None,
+        rng: np.random.Generator,
+    ) -> tuple[Judgement, list[RankedRangeWarning]]:
+        """`used` gives weight only to the sample that the held-out models see."""
+        sample = np.flatnonzero(used.weights)
+        gross = self._choose_units(rows.X[sample])
+        rows = rows._replace(X=self._standardised(rows.X))
+        if draw_folds is None:
+            judgement = unjudged(labels)
+            return judgement, self._fit_aorr(rows, labels, judgement.aside, _PLAIN_PENALTY, "average", rng)
+
+        with serial_blas():
+            scorer = LinearScorer(rows.X, used, draw_folds(), gross, rng)
+            judgement = judged(scorer, labels)
+            coef, intercept = scorer.calibrated_model(judgement.targets)
+        start = (coef[1] - coef[0], intercept[1] - intercept[0]) if labels.classes == 2 else (coef, intercept)
+        notes = self._fit_aorr(rows, labels, judgement.aside, scorer.penalty, start, rng)
+
+        # Trimming sharpens the scores, so they are tempered to match those of the calibrated model.
+        X = rows.X[sample]
+        targets = (
+            softmax((X @ coef.T + intercept).T)
+            * self._factors[:, None]
+            * judgement.targets[:, sample].sum(axis=0)
+        )
+        self._temperature = temperature(
+            both_classes(X @ self.result_.coef.T + self.result_.intercept).T, targets
+        )
+        if scorer.misfit:
+            notes.append(
+                RankedRangeWarning(
+                    "A linear model seems to misfit these data: neighbouring rows predict labels that it gets wrong. "
+                    'Try estimator="auto", or a classifier of your own.'
+                )
+            )
+        return judgement, notes
+
+    def _fit_aorr(
+        self,
+        rows: Rows,
+        labels: Labels,
+        aside: Array,
+        penalty: float,
+        init: Coefficients | str,
+        rng: np.random.Generator,
     ) -> list[RankedRangeWarning]:
-        """The AoRR fit, in which each class sets aside as much as is `doubted` of it."""
-        census, labels = Census.of(rows.y, rows.weights, True), self.classes_.tolist()
-        sizes = np.bincount(index, rows.weights).astype(float)
-        amounts = np.bincount(index, doubted * (1 if rows.weights is None else rows.weights))
-        amounts = np.minimum(amounts, np.floor(_MOST_ASIDE * sizes) if census.whole else _MOST_ASIDE * sizes)
-        self.m_ = dict(zip(labels, amounts.astype(int if census.whole else float).tolist(), strict=True))
-        self.wrong_share_ = np.divide(sizes - self.flips_.diagonal(), sizes, out=0 * sizes, where=sizes > 0)
-        self.alpha_ = penalty / (len(counted(rows)) * (1 - amounts.sum() / sizes.sum()))
+        """Each class sets aside as much as is `aside` of it, and the losses say which rows.
 
-        def make(weighted: Rows, k: Any, m: Any) -> AoRRProblem:
-            weights = weighted.weights
+        Checks and sources know more of a row than its loss does. With them, the rows `aside` get weight 0.
+        """
+        self.m_, n = self._amounts(aside, rows, labels), len(aside)
+        say = final_say(labels, aside)
+        self.alpha_ = penalty / (labels.weights @ say)
+        if by_doubt := labels.is_checked.any() or (labels.sources >= FIRST_SOURCE).any():
+            self._corrections = labels.corrected, say
+        rows, totals = self._corrected(rows), ClassTotals.of(rows.y, rows.weights, True)
+        index = checks.class_indices("y", rows.y, self.classes_)
+        sizes = np.bincount(index, rows.weights)
+
+        def make(weighted: Rows, k: float, m: Limit) -> AoRRProblem:
             self._range = k, m  # the last problem made is the one solved
-            self._factors = np.divide(np.bincount(index, weights), sizes, out=1 + 0 * sizes, where=sizes > 0)
-            return AoRRProblem(rows.X, rows.y, k, m, alpha=self.alpha_, sample_weight=weights)
+            self._factors = np.where(sizes > 0, shares(np.bincount(index, weighted.weights), sizes), 1)
+            return AoRRProblem(rows.X, rows.y, k, m, alpha=self.alpha_, sample_weight=weighted.weights)
 
-        m = {c: census.of_class(c).argument(amount) for c, amount in self.m_.items() if amount}
-        options = {"backend": "fastest", "init": init, "random_state": rng}
+        m = {
+            c: totals.of_class(c).argument(amount) for c, amount in self.m_.items() if amount and not by_doubt
+        }
+        options = {"backend": "fastest", "init": init, "random_state": rng, "verbose": self.verbose}
         fitted = solve_with_class_weights(make, rows, 1.0, m or 0, self.class_weight, options)
         self._store(fitted.result)
-        members = (
-            np.flatnonzero((index == c) & (rows.weights is None or rows.weights > 0))
-            for c in range(len(sizes))
-        )
-        self._cutoffs = np.array([_cutoff(self.losses_[own], self.outlier_mask_[own]) for own in members])
+        if by_doubt:
+            self.losses_, self.outlier_mask_ = self.losses_[:n], aside
+        else:
+            members = ((index == c) & (labels.weights > 0) for c in range(labels.classes))
+            self._cutoffs = np.array([_cutoff(self.losses_[own], self.outlier_mask_[own]) for own in members])
         # The solver's other warnings name settings that this estimator lacks, and have counterparts here.
-        return [note for note in fitted.notes if isinstance(note, ConvergenceWarning)] + [
+        return [note for note in fitted.notes if isinstance(note, ConvergenceWarning)]
+
+    def _corrected(self, rows: Rows) -> Rows:
+        """The rows of the AoRR fit. A class that the checks have emptied keeps its place, by a row of weight 0."""
+        if self._corrections is None:
+            return rows
+        corrected, say = self._corrections
+        checks.same_rows("The fit", len(say), len(rows.y))
+        weights = say * (1.0 if rows.weights is None else rows.weights)
+        emptied = np.setdiff1d(np.arange(len(self.classes_)), corrected)
+        X = rows.X[np.append(np.arange(len(say)), 0 * emptied)] if len(emptied) else rows.X
+        return Rows(X, self.classes_[np.append(corrected, emptied)], np.append(weights, 0 * emptied))
+
+    def _amounts(self, aside: Array, rows: Rows, labels: Labels) -> dict[Hashable, float]:
+        amounts = np.bincount(labels.given, aside * (1 if rows.weights is None else rows.weights))
+        whole = rows.weights is None or checks.are_whole(rows.weights)
+        return dict(
+            zip(self.classes_.tolist(), amounts.astype(int if whole else float).tolist(), strict=True)
+        )
+
+    def _describe(self, posterior: Array, rows: Rows, labels: Labels, sources: list[Hashable]) -> None:
+        weights = np.ones(len(labels.given)) if rows.weights is None else rows.weights
+        self.doubt_ = labels.doubt(posterior)
+        self.flips_ = np.array([np.bincount(labels.given, part * weights) for part in posterior])
+        sizes = self.flips_.sum(axis=0)
+        self.wrong_share_ = shares(sizes - self.flips_.diagonal(), sizes)
+        errors = shares(*(np.bincount(labels.sources, each) for each in (self.doubt_ * weights, weights)))
+        self.source_error_ = dict(zip(sources, errors[FIRST_SOURCE:].tolist(), strict=True))
+
+    def _warnings(self, wrong: float, informative: bool, checked: bool) -> list[RankedRangeWarning]:
+        """Checked rows settle what these warn of."""
+        if checked:
+            return []
+        reasons = [f"about {wrong:.0%} of the labels seem wrong"] if wrong > _SPOILT else []
+        if not informative:
+            reasons.append(
+                "the labels look random. Or else the features say nothing about them that the model can use"
+            )
+        return [RankedRangeWarning(f"{MOSTLY_SPOILT}: {reason}.") for reason in reasons[:1]] + [
             ClassSetAsideWarning(
                 f"Most rows labelled {c!r} look wrong: {amount:g} of {size:g} are set aside. Check them with review."
             )
-            for c, amount, size in zip(labels, amounts, sizes, strict=True)
-            if amount > size / 2
+            for (c, amount), size in zip(self.m_.items(), self.flips_.sum(axis=0), strict=True)
+            if amount > size / 2 * (1 + 1e-9)
         ]
 
-    def _spoilt_warnings(self, wrong: float, informative: bool) -> list[RankedRangeWarning]:
-        if wrong > _SPOILT:
-            return [RankedRangeWarning(f"{MOSTLY_SPOILT}: about {wrong:.0%} of the labels seem wrong.")]
-        if not informative:
-            reason = "the labels look random. Or else the features say nothing about them that a line can use"
-            return [RankedRangeWarning(f"{MOSTLY_SPOILT}: {reason}.")]
-        return []
-
-    def problem(self, X: Any, y: Any, sample_weight: Any = None) -> AoRRProblem:
-        """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
-        rows = self._later_rows(X, y, sample_weight)
-        weights = rows.weights
-        if (self._factors != 1).any():
-            weights = self._factors[self._positions(rows.y)] * (1 if weights is None else weights)
+    def problem(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> AoRRProblem:
+        """The problem that `result_` solves, rebuilt from these arguments of `fit`; for `rr.verify`."""
+        if hasattr(self, "estimators_"):
+            raise ValueError(
+                "Only the linear model solves a problem, and this one was fitted with an estimator."
+            )
+        rows = self._corrected(self._later_rows(X, y, sample_weight))
+        rows = rows.reweighted(self.classes_, self._factors) if (self._factors != 1).any() else rows
         k, m = self._range
-        return AoRRProblem(self._standardised(rows.X), rows.y, k, m, alpha=self.alpha_, sample_weight=weights)
-
-    def _positions(self, y: Array) -> Array:
-        labels, index = np.unique(y, return_inverse=True)
-        return checks.class_indices("y", labels, self.classes_)[index]
-
-    def decision_function(self, X: Any) -> Array:
-        """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any) -> Array:
-        """The class with the highest score."""
-        best = _full(self._scores(X)).argmax(axis=1)
-        return self.classes_[best]
-
-    def _log_probabilities(self, scores: Array) -> Array:
-        logs = log_softmax(scores / self._temperature, axis=1)
-        if not self._hedge:
-            return logs
-        return np.logaddexp(logs + np.log1p(-self._hedge), np.log(self._hedge / scores.shape[1]))
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
-        return self._log_probabilities(_full(self._scores(X)))
-
-    def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities of the true class, not of the label that a row would be given.
-
-        `class_weight` tilts them towards the heavier classes, as in scikit-learn.
-        """
-        return np.exp(self.predict_log_proba(X))
-
-    def review(self, X: Any, y: Any) -> Any:
-        """The rows whose labels look wrong, worst first. They may be new, or those of the fit.
-
-        A row is listed if its loss is as high as those that its class set aside.
-
-        Returns
-        -------
-        DataFrame
-            `row` is its label in a pandas index, or else its position; `given` its label; `suggested`
-            the likeliest other class; and `score` the probability that the given label is wrong.
-        """
-        rows = self._later_rows(X, y)
-        given, scores = self._positions(rows.y), _full(rows.X @ self.coef_.T + self.intercept_)
-        own = np.arange(len(given)), given
-        losses = -log_softmax(scores, axis=1)[own]
-        table = self.flips_ / self.flips_.sum(axis=1, keepdims=True).clip(1e-300) + _LEAST_RATE / len(
-            self.flips_
+        return AoRRProblem(
+            self._standardised(rows.X), rows.y, k, m, alpha=self.alpha_, sample_weight=rows.weights
         )
-        unweighted = np.exp(self._log_probabilities(scores)) / np.where(self._factors > 0, self._factors, 1)
-        score = doubts(unweighted.T, table[:, given], given)
-        scores[own] = -np.inf
-        order = np.lexsort((-losses, -score))
-        order = order[(losses >= self._cutoffs[given])[order]]
-        return suspects(X, y, order, rows.y, self.classes_[scores.argmax(axis=1)], score)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        models = self.estimator if isinstance(self.estimator, list | tuple) else [self.estimator]
+        if all(isinstance(model, BaseEstimator) for model in models):
+            tags.input_tags.sparse = all(get_tags(model).input_tags.sparse for model in models)
+            tags.input_tags.allow_nan = all(get_tags(model).input_tags.allow_nan for model in models)
+        tags.input_tags.allow_nan |= isinstance(self.estimator, str)
+        return tags

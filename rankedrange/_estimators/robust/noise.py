@@ -1,168 +1,208 @@
-"""Which labels are wrong: alternate between the model of the true class and the tables of flips.
+"""From held-out scores to the probability that each label is wrong.
 
-Three accounts of the data compete on the likelihood of held-out labels: flips anywhere; flips,
-and a far group of rows that must not lead the fit; and no wrong labels at all.
+    P(true class j | row)          = softmax(sum_i slope_i scores_i + shift)_j
+    P(given label k | j, source s) = table[s, j, k]
+
+The odds of the flip from j to k, against no flip, are exp(rate + pair[j, k] + source[s] + favour[s, k]).
+All of these are fitted to the given labels at once, under normal priors. Overlap between classes fades
+as the scores grow and wrong labels do not, which tells them apart. Bayes' rule then gives each row's
+posterior over its true class. Arrays over classes and rows are (L, n).
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import euclidean_distances
+import scipy.sparse as sp
+from scipy.optimize import minimize
 
 from ..._support.types import Array
-from .flips import (
-    USUAL_RATE,
-    Flips,
-    Labels,
-    doubts,
-    likeliest_flips,
-    no_flips,
-    possible_pairs,
-    softmax,
-    uniform_flips,
-)
-from .geometry import Distance, leverage, weighted
-from .latent import Latent, latent_model
+from .labels import FAR, NO_SOURCE, Labels
 
-_FIRST_PENALTY = 5.0  # heavier than most data want, which keeps the first fit from chasing wrong labels
-_ROUNDS = 5
-_SETTLED_RATE, _SETTLED_PENALTY = 0.02, 1.4  # changes that no longer alter which rows are doubted
-_GROSS_TRUST = 0.1  # at first, a gross row pulls this share as hard as an ordinary row on the threshold
-_FARTHEST = 30.0  # thresholds; a row beyond is drawn in, or its rounding errors would drown the rest
-_CORE = 0.6  # of each class, nearest the centre: a far cluster can be the rest of it
-_CAPTURE = 0.03  # nats a row; ordinary rows gain this much without the far ones only if those mislead
-_RECOVERY = 0.03  # nats a row; an account that is this far short after two rounds does not catch up
-_SUSPICION = 1.0  # nats by which no flips must win: missing wrong labels costs more than a few rows set aside
-_CHANCE = 2.0  # nats; held-out scores seldom gain more than this on random labels
-_NEIGHBOURS, _PROBED = 5, (30, 200)  # and the fewest and most doubted rows whose neighbours are asked
-_MISLED = 0.03  # of accuracy. Rows that cost a plain fit so much are best set aside, whoever vouches for them
+USUAL_RATE = 0.05  # the prior's centre for the share of wrong labels
+
+# Standard deviations of the priors, in log units.
+SHIFT_SD = 1.5
+SOURCE_SD = 1.5  # one source may be wrong 20 times as often as is usual
+_RATE_SD = 1.5  # rates from 0.3% to 50% are plausible
+_PAIR_SDS = (0.3, 1.5)  # either all pairs of classes are confused about alike, or some 20 times as often
+_FAVOUR_SD = 1.0  # a source's liking for one label
+_FREE_SLOPE_SD = 3.0  # on scores of unit spread; a sharp model needs a slope of about 6
+
+_FLIP_INFORMATION = 0.1  # of one flipped row on its log odds; it would be 1 if overlap hid none of them
+_FLOOR = 1e-9  # on a row's likelihood, so that one row cannot decide the fit
+_MOST_LOG_ODDS = 10.0  # it only keeps a trial step from overflowing
+_INFORMATION = 0.05  # a row's usual Fisher information on a parameter; it only scales the search
+_SEARCH = {"maxiter": 50, "gtol": 0.05, "ftol": 1e-7}  # to a twentieth of a standard error
+_LEAST_PROBABILITY = 1e-4  # a model's smaller ones, and a forest's zeros, say no more than this
 
 
-class _Account(NamedTuple):
-    labels: Labels
-    theta: Array
-    penalty: float  # for the next round
-    flips: Flips
+def softmax(scores: Array) -> Array:
+    """Over the classes. It is called thousands of times on small arrays, where SciPy's is slower."""
+    powers = np.exp(scores - scores.max(axis=-2, keepdims=True))
+    powers /= powers.sum(axis=-2, keepdims=True)
+    return powers
+
+
+def log_scores(probabilities: Array) -> Array:
+    return np.log(probabilities + _LEAST_PROBABILITY)
+
+
+class Scores(NamedTuple):
+    """The held-out scores of one or more models, with a prior on the slope of each."""
+
+    values: Array  # (models, L, n)
+    slope_means: Array
+    slope_sds: Array
+
+    @classmethod
+    def of_any_scale(cls, values: Array) -> "Scores":
+        """A model's slope is expected to undo the spread of its scores."""
+        values = values - values.mean(axis=1, keepdims=True)
+        spreads = values.std(axis=(1, 2))
+        units = np.divide(1, spreads, out=np.ones_like(spreads), where=spreads > 0)
+        return cls(values, units / len(values), units * _FREE_SLOPE_SD / np.sqrt(len(values)))
+
+    def joined(self, other: "Scores") -> "Scores":
+        return Scores(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
 
 class Noise(NamedTuple):
-    """The softmax model of the true class, and how its labels were spoilt."""
+    """The odds of the flip from j to k by source s are pair_odds[j, k] * source_odds[s, k]."""
 
-    coef: Array  # (L, d)
-    intercept: Array  # (L,)
-    penalty: float  # on the sum of the losses, so scikit-learn's 1 / C
-    tables: Array  # (STRATA, L, L)
-    gross: Distance
-    far: Distance | None  # unless far rows are like the others
-    probabilities: Array  # (L, n) of the true class, held out, for the rows that were fitted
-    informative: bool  # whether the features predict the labels better than their frequencies do
+    slopes: Array  # (models,)
+    shift: Array  # (L,)
+    pair_odds: Array  # (L, L)
+    source_odds: Array  # (sources, L)
 
-    def chances(self, X: Any, given: Array) -> Array:
-        strata = _strata(X, self.gross, self.far)
-        return self.tables[strata, :, given].T
+    def totals(self) -> Array:
+        """(sources, L): the odds of every label for a true class, its own included."""
+        return 1 + self.source_odds @ self.pair_odds.T
 
-    def predicted(self, X: Any) -> Array:
-        return softmax(self.coef @ X.T + self.intercept[:, None])
+    def probabilities(self, scores: Array) -> Array:
+        """Of the true class, before the given label is seen."""
+        return softmax(np.tensordot(self.slopes, scores, 1) + self.shift[:, None])
 
+    def chances(self, labels: Labels) -> Array:
+        """The probability of each row's given label, for each true class."""
+        odds = self.pair_odds.take(labels.given, axis=1) * self.source_odds[labels.sources, labels.given]
+        odds[labels.given, np.arange(len(labels.given))] = 1
+        return odds / self.totals().T.take(labels.sources, axis=1)
 
-def _strata(X: Any, gross: Distance, far: Distance | None) -> Array:
-    return np.where(gross.exceeded(X), 2, 0 if far is None else far.exceeded(X))
+    def label_probabilities(self, scores: Array, labels: Labels) -> Array:
+        """Of each label that the row's source might have given it."""
+        unflipped = self.probabilities(scores) / self.totals().T.take(labels.sources, axis=1)
+        return unflipped + (self.pair_odds.T @ unflipped) * self.source_odds.T.take(labels.sources, axis=1)
 
+    def log_likelihoods(self, scores: Array, labels: Labels) -> Array:
+        """(n,): of each given label, times the row's weight."""
+        return labels.weights * np.log(
+            (self.probabilities(scores) * self.chances(labels)).sum(axis=0) + _FLOOR
+        )
 
-def _begin(model: Latent, labels: Labels, trust: Array) -> _Account:
-    """One round, in which each row counts by its `trust`. So rough a fit's errors would pass for confused pairs."""
-    trusted = labels._replace(weights=labels.weights * trust)
-    fit = model.fit(model.zero, trusted, labels.uniform_tables(USUAL_RATE), _FIRST_PENALTY)
-    return _Account(labels, fit.theta, fit.next_penalty, uniform_flips(fit.held_out, labels))
-
-
-def _settle(
-    model: Latent,
-    account: _Account,
-    estimate: Callable[[Array, Labels, Flips], Flips] = likeliest_flips,
-    lead: Callable[[_Account], float] | None = None,
-) -> _Account:
-    """Further rounds, until little changes or the account's `lead` over a rival, in nats a row, is hopeless."""
-    for done in range(1, _ROUNDS + 1):
-        labels, theta, penalty, flips = account
-        fit = model.fit(theta, labels, flips.tables, penalty)
-        account = _Account(labels, fit.theta, fit.next_penalty, estimate(fit.held_out, labels, flips))
-        change = np.abs(account.flips.tables[0] - flips.tables[0]).max()
-        settled = change < _SETTLED_RATE and abs(np.log(account.penalty / penalty)) < np.log(_SETTLED_PENALTY)
-        if settled or (lead and done >= 2 and lead(account) < -_RECOVERY):
-            break
-    return account
+    def posterior(self, scores: Array, labels: Labels) -> Array:
+        return bayes(self.probabilities(scores), self.chances(labels), labels.given)
 
 
-def _core(distances: Array, given: Array) -> Array:
-    limits = np.array([np.quantile(distances[given == c], _CORE) for c in range(given.max() + 1)])
-    return distances <= limits[given] * (1 + 1e-9)  # with every tie
+class Evidence(NamedTuple):
+    """What the given labels say of themselves, before any checks."""
+
+    scores: Scores
+    noise: Noise
+    labels: Labels  # with the weights and sources that the noise was fitted to
+    posterior: Array
 
 
-def _wary(model: Latent, rival: _Account, strata: Array, trust: Array) -> _Account | None:
-    """The account that starts from the central rows, if the rival was captured by far ones."""
-
-    def lead(account: _Account) -> float:
-        return float(np.mean((account.flips.evidence - rival.flips.evidence) * (strata == 0))) - _CAPTURE
-
-    account = _settle(model, _begin(model, rival.labels._replace(strata=strata), trust), lead=lead)
-    return account if lead(account) > 0 else None
+def bayes(probabilities: Array, chances: Array, given: Array) -> Array:
+    """The probabilities of the true class, once the given label is seen."""
+    joint = probabilities * chances
+    joint[given, np.arange(len(given))] += 1e-300  # a label that nothing explains stands
+    return joint / joint.sum(axis=0)
 
 
-def _vouched_for(X: Any, account: _Account) -> bool:
-    """Whether doubted rows mostly lie among rows with their label, as at a curved boundary. Flips do not."""
-    labels, flips = account.labels, account.flips
-    doubt = doubts(flips.probabilities, labels.chances(flips.tables), labels.given)
-    rows = np.flatnonzero((doubt > 0.5) & (labels.strata == 0))
-    if len(rows) < _PROBED[0]:
-        return False
-    rows = rows[:: -(-len(rows) // _PROBED[1])]
-    distances = euclidean_distances(X[rows], X, squared=True)
-    distances[np.arange(len(rows)), rows] = np.inf
-    reach = np.partition(distances, _NEIGHBOURS - 1, axis=1)[:, _NEIGHBOURS - 1, None]
-    near = distances <= reach * (1 + 1e-6) + 1e-9  # with every tie
-    return bool(
-        np.mean((near & (labels.given == labels.given[rows, None])).sum(axis=1) / near.sum(axis=1)) > 0.5
-    )
+def _indicator(index: Array, size: int) -> sp.csr_array:
+    return sp.csr_array((np.ones(len(index)), (index, np.arange(len(index)))), shape=(size, len(index)))
 
 
-def _accuracy(account: _Account) -> float:
-    labels = account.labels
-    return float(np.mean(labels.weights * (account.flips.probabilities.argmax(axis=0) == labels.given)))
+class NoiseFit:
+    """The negative log posterior of a `Noise`.
+
+    Its argument holds the slopes, shift, rate, pairs, sources and favours, each as a distance from the
+    prior's mean in units of about a standard error.
+    """
+
+    def __init__(self, scores: Scores, labels: Labels, sources: int, pair_sd: float) -> None:
+        self._scores, self._labels, self._flips = scores, labels, labels.possible_flips()
+        self._pair_sd, classes, n = pair_sd, labels.classes, labels.weights.sum()
+        self._by_label, self._by_source = (
+            _indicator(labels.given, classes),
+            _indicator(labels.sources, sources),
+        )
+        self._usual_log_odds = np.log(USUAL_RATE / max(self._flips.sum(axis=1).max(), 1))
+        self._deviates = np.arange(sources) != NO_SOURCE
+        source_rows = self._by_source @ labels.weights
+        blocks: list[tuple[Array, Array]] = [  # each prior's spread, and the rows that bear on the parameter
+            (scores.slope_sds, n * scores.values.var(axis=1).mean(axis=1)),
+            (np.full(classes, SHIFT_SD), np.full(classes, 2 * n / classes)),
+            (np.full(1, _RATE_SD), np.full(1, n)),
+            (np.full(classes**2, pair_sd), np.full(classes**2, n / classes**2)),
+            (np.full(sources, SOURCE_SD), source_rows),
+            (np.full(sources * classes, _FAVOUR_SD), np.repeat(source_rows / classes, classes)),
+        ]
+        self._ends = np.cumsum([len(sds) for sds, _ in blocks[:-1]])
+        self._sds, rows = (np.concatenate(column) for column in zip(*blocks, strict=True))
+        self.units = (_INFORMATION * rows + self._sds**-2) ** -0.5
+
+    def noise(self, point: Array) -> Noise:
+        classes = self._labels.classes
+        slopes, shift, rate, pairs, sources, favours = np.split(point * self.units, self._ends)
+        pairs = self._usual_log_odds + rate + pairs.reshape(classes, classes)
+        sources = (sources[:, None] + favours.reshape(-1, classes)) * self._deviates[:, None]
+        pair_odds, source_odds = (np.exp(np.minimum(logs, _MOST_LOG_ODDS)) for logs in (pairs, sources))
+        return Noise(self._scores.slope_means + slopes, shift, pair_odds * self._flips, source_odds)
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        noise, labels, scores = self.noise(point), self._labels, self._scores.values
+        probabilities = noise.probabilities(scores)
+        counts = probabilities * noise.chances(labels)
+        likelihoods = counts.sum(axis=0) + _FLOOR
+        counts *= labels.weights / likelihoods  # how much of each row belongs to each true class
+        residuals = probabilities * counts.sum(axis=0) - counts
+
+        # For the odds, the gradient is the flips that the table expects less those that the posterior holds.
+        exposure = (self._by_source @ counts.T) / noise.totals()
+        counts[labels.given, np.arange(len(labels.given))] = 0
+        pairs = noise.pair_odds * (exposure.T @ noise.source_odds) - (self._by_label @ counts.T).T
+        favours = noise.source_odds * (exposure @ noise.pair_odds)
+        cells = labels.sources * labels.classes + labels.given
+        favours -= np.bincount(cells, counts.sum(axis=0), favours.size).reshape(favours.shape)
+        favours *= self._deviates[:, None]
+
+        slopes, shift = np.tensordot(scores, residuals, 2), residuals.sum(axis=1)
+        gradient = np.concatenate(
+            [slopes, shift, [pairs.sum()], pairs.ravel(), favours.sum(axis=1), favours.ravel()]
+        )
+        deviations = point * self.units / self._sds
+        value = deviations @ deviations / 2 - labels.weights @ np.log(likelihoods)
+        return value, (gradient + deviations / self._sds) * self.units
+
+    def best(self) -> tuple[float, Noise]:
+        """The mode, after the log evidence for this prior on the pairs by Laplace's approximation."""
+        lowest = -self._scores.slope_means / self.units[: self._ends[0]]  # no slope is negative
+        bounds = [(low, None) for low in lowest] + [(None, None)] * (len(self.units) - len(lowest))
+        start = np.zeros(len(self.units))
+        found = minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_SEARCH)
+        noise = self.noise(found.x)
+        flipped = (
+            self._by_label @ (noise.posterior(self._scores.values, self._labels) * self._labels.weights).T
+        ).T
+        return -found.fun - np.log1p(
+            _FLIP_INFORMATION * flipped[self._flips] * self._pair_sd**2
+        ).sum() / 2, noise
 
 
-def _plain(model: Latent, rival: _Account, X: Any) -> _Account | None:
-    """The account without wrong labels, if it is as likely, or the rival's flips are only a line's misfit."""
-    vouched = _vouched_for(X, rival)
-
-    def lead(account: _Account) -> float:
-        gains = account.flips.evidence - rival.flips.evidence
-        # Two rates come free.
-        return float(gains.sum() + max(rival.flips.freedom - 1, 0) - _SUSPICION) / len(gains)
-
-    start = rival._replace(flips=rival.flips._replace(tables=rival.labels.uniform_tables(0)))
-    account = _settle(
-        model, start, lambda scores, labels, _: no_flips(scores, labels), None if vouched else lead
-    )
-    misfit = vouched and _accuracy(account) > _accuracy(rival) - _MISLED
-    return account if misfit or lead(account) >= 0 else None
-
-
-def estimate_noise(X: Any, given: Array, weights: Array, gross: Distance, rng: np.random.Generator) -> Noise:
-    """X is standardised, `gross` is in its units, every class has rows, and the weights have a mean of 1."""
-    n, counts = len(given), np.bincount(given)
-    excess = gross.of(X) / gross.threshold
-    model = latent_model(weighted(X, 1 / (excess / _FARTHEST).clip(1)), given, len(counts), rng)
-    labels = Labels(given, _strata(X, gross, None), weights, possible_pairs(counts))
-    trust = np.where(excess > 1, _GROSS_TRUST / excess.clip(1, _FARTHEST) ** 2, 1)
-    best = _settle(model, _begin(model, labels, trust))
-    central = leverage(X, gross, rng)
-    wary = _wary(model, best, _strata(X, gross, central), trust * _core(central.of(X), given))
-    best, far = wary or _plain(model, best, X) or best, central if wary else None
-
-    flips, (coef, intercept) = best.flips, model.coefficients(best.theta)
-    frequencies = np.bincount(given, weights) / n
-    informative = flips.evidence.sum() > weights @ np.log(frequencies[given]) + _CHANCE
-    coef, intercept = flips.sharpness * coef, flips.sharpness * intercept + flips.shift
-    return Noise(coef, intercept, best.penalty, flips.tables, gross, far, flips.probabilities, informative)
+def fit_noise(scores: Scores, labels: Labels, sources: int = 0) -> Noise:
+    """From the rows that have weight, for at least so many sources."""
+    rows, sources = np.flatnonzero(labels.weights), max(labels.sources.max() + 1, FAR + 1, sources)
+    scores, labels = scores._replace(values=scores.values.take(rows, axis=2)), labels.take(rows)
+    fits = [NoiseFit(scores, labels, sources, pair_sd).best() for pair_sd in _PAIR_SDS]
+    return max(fits, key=lambda fit: fit[0])[1]

@@ -1,18 +1,129 @@
-"""Lists of rows to check, from a model inside a pipeline or a search."""
+"""Lists of rows to check: from a fitted model, however it is wrapped, or from the user's own probabilities."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..._support import checks
-from ..._support.types import MatrixLike
-from .base import pandas_index
+from ..._support.types import Array, MatrixLike
+from ..folds import scrambled
+from .base import pandas_index, suspects
+from .labels import Labels
+from .noise import Scores, fit_noise, log_scores
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_ROUNDING = 0.01  # by which a row's probabilities may miss a sum of 1
+
+
+class Verdicts(NamedTuple):
+    """One entry for each row under review."""
+
+    doubt: Array
+    suggested: Array  # a position among the classes
+    suspect: Array  # whether the row is listed when no number is asked for
+    losses: Array  # they order equal doubts
+    checked: Array  # such rows are never listed
+
+    def listed(self, X: object, y: ArrayLike, classes: Array, given: Array, n: int | None) -> "pd.DataFrame":
+        order = np.lexsort((-self.losses, -self.doubt))
+        order = order[~self.checked[order]]
+        order = order[self.suspect[order]] if n is None else order[: checks.integer("n", n, 0)]
+        return suspects(X, y, order, classes[given], classes[self.suggested], self.doubt)
+
+
+def likeliest_other(scores: Array, given: Array) -> Array:
+    """From (L, n) scores or probabilities."""
+    return np.where(np.arange(len(scores))[:, None] == given, -np.inf, scores).argmax(axis=0)
+
+
+def labelled_keys(keys: Array, given: Array) -> Array:
+    """A number for each pair of a row and its label."""
+    return scrambled(keys) + given.astype(np.uint64)
+
+
+def remembered(keys: Array, labels: Labels, posterior: Array) -> dict[str, Array]:
+    """What a model stores to review its training rows. It holds nothing that the features can be read from."""
+    suggested = likeliest_other(posterior, labels.given)
+    return {"keys": labelled_keys(keys, labels.given), "suggested": suggested, "checked": labels.is_checked}
+
+
+def matching_rows(keys: Array, known: Array) -> tuple[Array, Array]:
+    """The positions of the keys that are known, and theirs among those. Copies pair off in order."""
+    order, known_order = np.argsort(keys, kind="stable"), np.argsort(known, kind="stable")
+    keys, known = keys[order], known[known_order]
+    first, end = np.searchsorted(known, keys), np.searchsorted(known, keys, side="right")
+    earlier_copies = np.arange(len(keys)) - np.searchsorted(keys, keys)
+    found = end > first
+    return order[found], known_order[np.minimum(first + earlier_copies, end - 1)[found]]
+
+
+def review_labels(
+    y: ArrayLike, probabilities: ArrayLike, n: int | None = None, classes: ArrayLike | None = None
+) -> "pd.DataFrame":
+    """The labels that look wrong, worst first, by your own model's held-out probabilities.
+
+    It estimates how often each class is given each other label, as `RobustClassifier` does.
+
+    Parameters
+    ----------
+    y : array_like of shape (rows,)
+        The labels as they came.
+    probabilities : array_like of shape (rows, L)
+        From models that did not see the row, as `cross_val_predict(..., method="predict_proba")` gives them.
+    n : int, optional
+        How many rows to list. By default, those whose label is more likely wrong than right.
+    classes : array_like of shape (L,), optional
+        The class of each column. By default a frame's column names if they are the labels, or else the
+        sorted labels of y.
+
+    Returns
+    -------
+    DataFrame
+        `row`, `given`, `suggested` and `score`, as from `RobustClassifier.review`.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import cross_val_predict
+    >>> X, y = rr.datasets.make_outlier(random_state=0)  # the last row is the outlier
+    >>> probabilities = cross_val_predict(LogisticRegression(), X, y, method="predict_proba")
+    >>> rr.review_labels(y, probabilities, n=1).row.item()
+    199
+    """
+    targets, table = checks.vector("y", y), checks.finite("probabilities", probabilities)
+    names = _column_classes(targets, probabilities, classes)
+    if table.shape != (len(targets), len(names)):
+        raise ValueError(
+            f"probabilities has shape {table.shape}: it must have a row for each of the {len(targets)} labels, "
+            f"and a column for each of the {len(names)} classes. Name the columns with classes."
+        )
+    improper = (table < 0).any(axis=1) | (np.abs(table.sum(axis=1) - 1) > _ROUNDING)
+    if improper.any():
+        raise ValueError(f"Row {improper.argmax()} of probabilities must be non-negative and sum to 1.")
+    given = checks.class_indices("y", targets, names)
+    labels, scores = Labels.plain(given, len(names)), Scores.of_any_scale(log_scores(table.T)[None])
+    posterior = fit_noise(scores, labels).posterior(scores.values, labels)
+    doubt, losses = labels.doubt(posterior), -table[np.arange(len(given)), given]
+    verdicts = Verdicts(doubt, likeliest_other(posterior, given), doubt > 0.5, losses, labels.is_checked)
+    return verdicts.listed(y, probabilities, names, given, n)
+
+
+def _column_classes(y: Array, probabilities: ArrayLike, classes: ArrayLike | None) -> Array:
+    if classes is not None:
+        names = checks.vector("classes", classes)
+        if len(checks.class_labels("classes", names)[0]) < len(names):
+            raise ValueError(f"classes={names.tolist()} names a class twice.")
+        return names
+    present, columns = checks.class_labels("y", y)[0], list(getattr(probabilities, "columns", ()))
+    return np.array(columns) if set(present.tolist()) <= set(columns) else present
 
 
 def unwrapped(fitted: BaseEstimator, X: MatrixLike) -> tuple[BaseEstimator, MatrixLike]:

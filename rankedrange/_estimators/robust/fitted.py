@@ -1,0 +1,122 @@
+"""What a fitted `RobustClassifier` answers: its predictions, and the rows to review."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax
+from sklearn.utils import indexable
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..._support import checks
+from ..._support.types import Array, MatrixLike
+from .. import inputs
+from ..base import Classifier
+from ..folds import row_keys
+from .base import RobustEstimator
+from .blend import both_classes, class_scores
+from .labels import Labels
+from .noise import bayes
+from .review import Verdicts, labelled_keys, likeliest_other, matching_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LEAST_RATE = 0.01  # of wrong labels, assumed of any rows under review
+
+
+def shares(parts: Array, wholes: Array) -> Array:
+    return np.divide(parts, wholes, out=np.zeros(parts.shape), where=wholes > 0)
+
+
+class FittedClassifier(Classifier, RobustEstimator):
+    """Its scores are linear, or with `estimators_` the sum of theirs times `_slopes`, plus `_shift`."""
+
+    _seen: dict[str, Array] | None = None  # how `review` knows the training rows, and what it says of them
+    _cutoffs: Array | None = None  # each class's least suspect loss, if the fit set rows aside by their loss
+    _temperature = 1.0  # the scores' divisor
+    _hedge = 0.0  # the share of each probability that is spread evenly over the classes
+
+    def _untouched(self, X: MatrixLike, reset: bool) -> MatrixLike:
+        checks.in_memory("X", X)
+        has_columns = len(getattr(X, "shape", ())) == 2
+        return indexable(validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=has_columns))[0]
+
+    def _later_features(self, X: MatrixLike) -> MatrixLike:
+        check_is_fitted(self)
+        return (
+            self._untouched(X, reset=False)
+            if hasattr(self, "estimators_")
+            else inputs.features(self, X, reset=False)
+        )
+
+    def _class_scores(self, features: MatrixLike) -> Array:
+        """(n, L)."""
+        if not hasattr(self, "estimators_"):
+            return both_classes(features @ self.coef_.T + self.intercept_)
+        pairs = zip(self._slopes, self.estimators_, strict=True)
+        return self._shift + sum(slope * class_scores(fit, features, self.classes_) for slope, fit in pairs)
+
+    def decision_function(self, X: MatrixLike) -> Array:
+        """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
+        scores = self._class_scores(self._later_features(X))
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: MatrixLike) -> Array:
+        """The class with the highest score."""
+        best = self._class_scores(self._later_features(X)).argmax(axis=1)
+        return self.classes_[best]
+
+    def _log_probabilities(self, scores: Array) -> Array:
+        logs = log_softmax(scores / self._temperature, axis=1)
+        if not self._hedge:
+            return logs
+        return np.logaddexp(logs + np.log1p(-self._hedge), np.log(self._hedge / scores.shape[1]))
+
+    def predict_log_proba(self, X: MatrixLike) -> Array:
+        """The logarithm of `predict_proba`."""
+        return self._log_probabilities(self._class_scores(self._later_features(X)))
+
+    def predict_proba(self, X: MatrixLike) -> Array:
+        """Calibrated probabilities of the true class, not of the label that a row would be given.
+
+        `class_weight` tilts them towards the heavier classes, as in scikit-learn.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def review(self, X: MatrixLike, y: ArrayLike, n: int | None = None) -> "pd.DataFrame":
+        """The rows whose labels look wrong, worst first. They may be new, or any of those of the fit.
+
+        A row of the fit is known by its features and label. Its score is its `doubt_`, and if it has been
+        checked it is not listed again.
+
+        Parameters
+        ----------
+        n : int, optional
+            List the n most doubted rows, set aside or not. By default, list the rows that were set aside,
+            and new ones that would have been.
+
+        Returns
+        -------
+        DataFrame
+            `row` is its label in a pandas index, or else its position; `given` its label; `suggested`
+            the likeliest other class; and `score` the probability that the given label is wrong.
+        """
+        features = self._later_features(X)
+        scores = self._class_scores(features)
+        given = checks.class_indices("y", self._rows(scores, y, None).y, self.classes_)
+        table = shares(self.flips_, self.flips_.sum(axis=1, keepdims=True)) + _LEAST_RATE / len(self.flips_)
+        unweighted = np.exp(self._log_probabilities(scores)) / np.where(self._factors > 0, self._factors, 1)
+        labels = Labels.plain(given, len(self.classes_))
+        doubt = labels.doubt(bayes(unweighted.T, table[:, given], given))
+        losses = -log_softmax(scores, axis=1)[np.arange(len(given)), given]
+        suspect = doubt > 0.5 if self._cutoffs is None else losses >= self._cutoffs[given]
+        verdicts = Verdicts(
+            doubt, likeliest_other(scores.T, given), suspect, losses, np.zeros(len(given), dtype=bool)
+        )
+        if self._seen is not None:
+            rows, twins = matching_rows(labelled_keys(row_keys(features), given), self._seen["keys"])
+            verdicts.doubt[rows], verdicts.checked[rows] = self.doubt_[twins], self._seen["checked"][twins]
+            verdicts.suggested[rows] = self._seen["suggested"][twins]
+            verdicts.suspect[rows] = self.outlier_mask_[twins] | (suspect[rows] & (self._cutoffs is not None))
+        return verdicts.listed(X, y, self.classes_, given, n)
