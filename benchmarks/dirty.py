@@ -10,30 +10,36 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import data
+import noisy
 import numpy as np
 import spoil
 from data import Array
+from noisy import row
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
+from sklearn.model_selection import cross_val_predict
 from spoil import Split
 
 import rankedrange as rr
 
 SEEDS = (101, 102, 103)  # the method was developed on seeds below 10
 OURS = "`RobustClassifier()`"
-PLAIN = "logistic regression"
+PLAIN = "tuned logistic regression"
 CLEANLAB = "cleanlab"
 LIMIT = "knowing the bad rows"
 Method = Callable[[Split], tuple[Any, Array]]  # a fitted model, and a mask of the rows that it flags
 
 
-def logistic(**settings: Any) -> LogisticRegression:
-    return LogisticRegression(max_iter=5000, **settings)  # the default of 100 steps does not always converge
+def logistic(split: Split, **settings: Any) -> LogisticRegression:
+    return noisy.tuned(split.X, split.y, **settings)
 
 
 def _without(split: Split, rows: Array) -> tuple[Any, Array]:
-    return logistic().fit(split.X[~rows], split.y[~rows]), rows
+    X, y = split.X[~rows], split.y[~rows]
+    return noisy.tuned(X, y).fit(X, y), rows
 
 
 def _far(split: Split) -> Array:
@@ -47,22 +53,27 @@ def _flagging(model: Any, split: Split) -> tuple[Any, Array]:
     return model.fit(split.X, split.y), model.outlier_mask_
 
 
-def _cleanlab(**settings: Any) -> Method:
+def _with_cleanlab(make: Callable[[Split], Any]) -> dict[str, Method]:
+    if importlib.util.find_spec("cleanlab") is None:
+        print("cleanlab is skipped: it is not installed")
+        return {}
     from cleanlab.classification import CleanLearning
 
     def method(split: Split) -> tuple[Any, Array]:
         # One process: on data this small, starting its pool takes longer than the work.
-        model = CleanLearning(logistic(**settings), seed=0, find_label_issues_kwargs={"n_jobs": 1})
+        model = CleanLearning(make(split), seed=0, find_label_issues_kwargs={"n_jobs": 1})
         return model.fit(split.X, split.y), model.label_issues_mask
 
-    return method
+    return {CLEANLAB: method}
 
 
-def _with_cleanlab(**settings: Any) -> dict[str, Method]:
-    if importlib.util.find_spec("cleanlab") is None:
-        print("cleanlab is skipped: it is not installed")
-        return {}
-    return {CLEANLAB: _cleanlab(**settings)}
+def _list_measures(model: Any, split: Split) -> dict[str, float]:
+    """Of our list, or for a peer, of a sort by the held-out probability of the given label."""
+    if isinstance(model, rr.RobustClassifier):
+        table = model.review(split.X, split.y, noisy.LISTED)
+        return {"found": split.bad[table.row].sum(), "promised": table.score.sum()}
+    own = cross_val_predict(model, split.X, split.y, method="predict_proba")[np.arange(len(split.y)), split.y]
+    return {"found": split.bad[np.argsort(own)[: noisy.LISTED]].sum()}
 
 
 def _run(methods: dict[str, Method], splits: Iterable[tuple[str, Split]]) -> dict[Any, Any]:
@@ -90,6 +101,8 @@ def _run(methods: dict[str, Method], splits: Iterable[tuple[str, Split]]) -> dic
                 "F1": f1_score(split.bad, flagged, zero_division=0),
                 "ms": 1000 * seconds,
             }
+            if name in (PLAIN, OURS):
+                measures |= _list_measures(model, split)
             for measure, value in measures.items():
                 figures[name, group, measure].append(value)
         warm = True
@@ -99,50 +112,41 @@ def _run(methods: dict[str, Method], splits: Iterable[tuple[str, Split]]) -> dic
     return figures
 
 
-def _row(*cells: Any) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def _spoilt(names: str, seeds: Iterable[int], kinds: Iterable[str]) -> Iterable[tuple[str, Split]]:
+    for name, seed, kind in itertools.product(names.split(), seeds, kinds):
+        yield kind, spoil.spoilt(spoil.split(name, seed), kind, seed)
 
 
 def _compare(names: str) -> None:
     methods: dict[str, Method] = {
         PLAIN: lambda split: _without(split, np.zeros_like(split.bad)),
         "the same, without far rows": lambda split: _without(split, _far(split)),
-        **_with_cleanlab(),
+        **_with_cleanlab(logistic),
         "`AoRRClassifier()`": lambda split: _flagging(rr.AoRRClassifier(random_state=0), split),
         OURS: lambda split: _flagging(rr.RobustClassifier(random_state=0), split),
         LIMIT: lambda split: _without(split, split.bad),
     }
-    cases = list(itertools.product(names.split(), SEEDS, spoil.KINDS))
-    figures = _run(
-        methods, ((kind, spoil.spoilt(spoil.split(name, seed), kind, seed)) for name, seed, kind in cases)
-    )
+    figures = _run(methods, _spoilt(names, SEEDS, spoil.KINDS))
 
     def mean(name: str, measure: str, kinds: Iterable[str] = spoil.KINDS) -> float:
         return np.mean([figures[name, kind, measure] for kind in kinds])
 
-    _row("test error, %", *spoil.KINDS, "mean")
+    row("test error, %", *spoil.KINDS, "mean")
     for name in methods:
-        _row(
+        row(
             name,
             *(f"{mean(name, 'error', [kind]):.1f}" for kind in spoil.KINDS),
             f"{mean(name, 'error'):.1f}",
         )
-    _row("", "log loss, clean", "log loss, spoilt", "clean rows flagged, %", "F1 of the flags", "ms")
+    row("", "log loss, clean", "log loss, spoilt", "clean rows flagged, %", "F1 of the flags", "ms")
     for name in methods:
         losses = (f"{mean(name, 'log loss', kinds):.3f}" for kinds in (["clean"], spoil.KINDS[1:]))
         flags = f"{mean(name, 'flagged', ['clean']):.1f}", f"{mean(name, 'F1', spoil.LABELS_ONLY):.3f}"
-        _row(name, *losses, *flags, f"{mean(name, 'ms'):.0f}")
-    _row("mean test error, %", *methods, "clean rows that we flag, %")
-    for i, name in enumerate(names.split()):
-        own = slice(i * len(SEEDS), (i + 1) * len(SEEDS))
-        errors = (
-            np.mean([figures[method, kind, "error"][own] for kind in spoil.KINDS]) for method in methods
-        )
-        _row(
-            name,
-            *(f"{error:.1f}" for error in errors),
-            f"{np.mean(figures[OURS, 'clean', 'flagged'][own]):.1f}",
-        )
+        row(name, *losses, *flags, f"{mean(name, 'ms'):.0f}")
+    row("first 200 listed", "sorting finds", "we find", "our scores' sum")
+    for kind in spoil.LABELS_ONLY:
+        counts = mean(PLAIN, "found", [kind]), mean(OURS, "found", [kind]), mean(OURS, "promised", [kind])
+        row(kind, *(f"{count:.0f}" for count in counts))
 
 
 def dirty(options: Namespace) -> None:
@@ -163,44 +167,57 @@ def rare(options: Namespace) -> None:
     """A rare class, with 3% of all labels flipped. Every method has balanced class weights."""
     balanced = {"class_weight": "balanced"}
     methods: dict[str, Method] = {
-        PLAIN: lambda split: (logistic(**balanced).fit(split.X, split.y), np.zeros_like(split.bad)),
-        **_with_cleanlab(**balanced),
+        PLAIN: lambda split: (logistic(split, **balanced).fit(split.X, split.y), np.zeros_like(split.bad)),
+        **_with_cleanlab(lambda split: logistic(split, **balanced)),
         OURS: lambda split: _flagging(rr.RobustClassifier(**balanced, random_state=0), split),
     }
     names = spoil.RARE.split()
     figures = _run(methods, ((name, _flipped(name, seed, 0.03)) for name in names for seed in SEEDS))
     for measure, title in (("balanced", "balanced accuracy, %"), ("lost", "genuine positives set aside, %")):
-        _row(title, *names, "mean")
+        row(title, *names, "mean")
         for method in methods:
             means = [np.mean(figures[method, name, measure]) for name in names]
-            _row(method, *(f"{value:.1f}" for value in [*means, np.mean(means)]))
+            row(method, *(f"{value:.1f}" for value in [*means, np.mean(means)]))
 
 
-def _letter(seed: int) -> Split:
-    """Three test rows, with their features shuffled, join the training rows as a 27th class."""
-    split, rng = _flipped("letter", seed, 0.2), np.random.default_rng(seed)
-    X = np.vstack([split.X, rng.permuted(split.X_test[:3], axis=1)])
-    return split._replace(X=X, y=np.append(split.y, [26] * 3), bad=np.append(split.bad, [False] * 3))
+def any_model(options: Namespace, names: str = spoil.TABLES, seeds: Iterable[int] = SEEDS) -> None:
+    """The four kinds that leave X alone, around boosted trees and with "auto"."""
+    boosted, kinds = HistGradientBoostingClassifier(random_state=0), spoil.KINDS[:4]
+    methods: dict[str, Method] = {
+        "boosted trees": lambda split: (clone(boosted).fit(split.X, split.y), np.zeros_like(split.bad)),
+        **_with_cleanlab(lambda split: clone(boosted)),
+        "ours around them": lambda split: _flagging(rr.RobustClassifier(boosted, random_state=0), split),
+        '"auto"': lambda split: _flagging(rr.RobustClassifier("auto", random_state=0), split),
+    }
+    figures = _run(methods, _spoilt(names, seeds, kinds))
+    row("test error, %", *kinds, "mean", "ms")
+    for name in methods:
+        errors = [np.mean(figures[name, kind, "error"]) for kind in kinds]
+        ms = np.mean([figures[name, kind, "ms"] for kind in kinds])
+        row(name, *(f"{error:.1f}" for error in [*errors, np.mean(errors)]), f"{ms:.0f}")
 
 
-def letter(options: Namespace) -> None:
-    """26 classes with 20% of 12,000 labels flipped, and a class of three rows."""
-    _row("seed", PLAIN, "`AoRRClassifier`, told m", OURS, "seconds, each")
-    for seed in SEEDS:
-        split, errors, seconds = _letter(seed), [], []
-        told = rr.AoRRClassifier(m=int(split.bad.sum()), random_state=0)
-        for model in (logistic(), told, rr.RobustClassifier(random_state=0)):
-            began = time.perf_counter()
-            model.fit(split.X, split.y)
-            seconds.append(f"{time.perf_counter() - began:.1f}")
-            errors.append(f"{100 * (1 - model.score(split.X_test, split.y_test)):.1f}")
-        _row(seed, *errors, ", ".join(seconds))
+def many_classes(options: Namespace) -> None:
+    """Seconds and test error on letter, with 20% of 12,000 labels flipped, and on music."""
+    letter, music = _flipped("letter", SEEDS[0], 0.2), noisy.load("music")
+    sets = {"music": (music.X, music.given, music.X_test, music.y_test), "letter": (*letter[:2], *letter[3:])}
+    models = {"`LogisticRegressionCV()`": LogisticRegressionCV(), OURS: rr.RobustClassifier(random_state=0)}
+    models[OURS].fit(music.X, music.given)  # compilation
+    for (title, (X, y, X_test, y_test)), (name, model) in itertools.product(sets.items(), models.items()):
+        began = time.perf_counter()
+        model.fit(X, y)
+        row(
+            title,
+            name,
+            f"{time.perf_counter() - began:.1f} s",
+            f"{100 * (1 - model.score(X_test, y_test)):.1f}",
+        )
 
 
 def robust_speed(options: Namespace) -> None:
     """Seconds on 1,000,000 x 100 synthetic rows with 10% of the labels flipped; medians of the turns."""
     X, y = data.dense(1_000_000)
-    models = {PLAIN: LogisticRegression(), OURS: rr.RobustClassifier(random_state=0)}
+    models = {"`LogisticRegression()`": LogisticRegression(), OURS: rr.RobustClassifier(random_state=0)}
     seconds = defaultdict(list)
     models[OURS].fit(X[:100_000], y[:100_000])  # compilation
     for _, (name, model) in itertools.product(range(options.repeats), models.items()):
@@ -208,8 +225,10 @@ def robust_speed(options: Namespace) -> None:
         model.fit(X, y)
         seconds[name].append(time.perf_counter() - began)
     for name in models:
-        _row(name, f"{np.median(seconds[name]):.2f} s")
+        row(name, f"{np.median(seconds[name]):.2f} s")
     print(f"set aside: {models[OURS].outlier_mask_.mean():.2%}")
 
 
-CASES = {case.__name__: case for case in (dirty, dirty_others, rare, letter, robust_speed)}
+CASES = noisy.CASES | {
+    case.__name__: case for case in (dirty, dirty_others, any_model, rare, many_classes, robust_speed)
+}
