@@ -88,3 +88,36 @@ def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
     np.testing.assert_allclose(values, here)
     np.testing.assert_allclose((gradients * move).sum(axis=1), np.subtract(ahead, behind) / 2e-7, rtol=1e-5)
     np.testing.assert_allclose(whitened.locate(whitened.theta(x[0])), x[0])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: rr.AoRRProblem(*binary(), 0.7, 0.1, alpha=0.1),
+        lambda: rr.AoRRProblem(np.sign(binary()[0]), binary()[1], 0.9, 0.2, "hinge"),
+        lambda: rr.AoRRProblem(*regression(), 1.0, 1, "squared", fit_intercept=False),
+        lambda: rr.AoRRProblem(*multiclass(), 3, 0),
+    ],
+    ids=["logistic", "ties", "squared", "softmax"],
+)
+def test_the_compiled_screening_sees_what_numpy_does(make):
+    objective = make().function
+    together = Together(objective, objective.whitened, objective.origin())
+    x = 5 * np.random.default_rng(0).normal(
+        size=(3, len(objective.origin()) * objective.whitened.whitening.size)
+    )
+    x[0] = 0  # where all losses of a classifier tie
+    state, (values, gradients) = together.polished(x, 0.0, 0).batch.state, together.evaluate(x, np.arange(3))
+    np.testing.assert_allclose(state.value, values, rtol=1e-10)
+    np.testing.assert_allclose(state.gradient, gradients, atol=1e-10)
+
+
+def test_watching_the_starts_changes_none():
+    objective, seen = rr.AoRRProblem(*binary(), 0.7, 0.1).function, []
+    x = np.random.default_rng(0).normal(size=(3, objective.variables))
+    plain, watched = (
+        Together(objective, objective.whitened, objective.origin(), observe).polished(x, 1e-4, 40).x
+        for observe in (None, seen.append)
+    )
+    np.testing.assert_array_equal(plain, watched)
+    assert len(seen) > 12 and not np.array_equal(plain, x)

@@ -70,6 +70,9 @@ class Batch:
     def values(self) -> Array:
         return self.state.value
 
+    def select(self, which: Array) -> "Batch":
+        return Batch(State(*(array[which] for array in self.state)))
+
     def restart(self) -> None:
         """The next trials are the points themselves, as the function may be a new one."""
         state = self.state

@@ -7,6 +7,7 @@ the rows afresh.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,15 @@ from .screening import Scratch, SmallObjective, descend_each
 SMALL = 250_000  # the work of a pass, up to which it stays in cache and costs less than the Python around it
 ROUGH, PLAIN_TRIALS = 1e-2, 12  # for a model that only has to rank the rows
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
+
+
+class Polished(NamedTuple):
+    x: Array
+    values: Array  # of F
+    batch: Batch | None = None  # what L-BFGS has learnt on the way, where there is room for it
+
+    def select(self, which: Array) -> "Polished":
+        return Polished(self.x[which], self.values[which], self.batch and self.batch.select(which))
 
 
 class Polisher(ABC):
@@ -45,8 +55,8 @@ class Polisher(ABC):
         """Rough fits to random subsets of the rows."""
 
     @abstractmethod
-    def polished(self, x: Array, tol: float, trials: int) -> tuple[Array, Array]:
-        """The starts after at most so many trials each, and their F."""
+    def polished(self, x: Array, tol: float, trials: int, batch: Batch | None = None) -> Polished:
+        """The starts after at most so many trials each. A `batch` that ended at x goes on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +80,7 @@ class Together(Polisher, Function):
             self, objective=self.objective.averaged(), shares=self.objective.ranking.normalised(masks)
         )
         zeros = np.zeros((len(masks), len(self.origin) * self.features.whitening.size))
-        return plain.polished(zeros, ROUGH, PLAIN_TRIALS)[0]
+        return plain.polished(zeros, ROUGH, PLAIN_TRIALS).x
 
     def subset_fits(self, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
         """By least squares, which serves every loss, since a start only has to rank the rows.
@@ -90,9 +100,9 @@ class Together(Polisher, Function):
             x *= max(np.linalg.norm(leader), 1) / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
         return x
 
-    def polished(self, x: Array, tol: float, trials: int) -> tuple[Array, Array]:
-        batch = Batch.at(x).descend(self, tol, trials, self.observe)
-        return batch.x, batch.values
+    def polished(self, x: Array, tol: float, trials: int, batch: Batch | None = None) -> Polished:
+        batch = (batch or Batch.at(x)).descend(self, tol, trials, self.observe)
+        return Polished(batch.x, batch.values, batch)
 
     @cached_property
     def _small(self) -> tuple[SmallObjective, Scratch] | None:

@@ -31,7 +31,7 @@ _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local
 _GLANCE, _TRIALS = (
     6,
     60,
-)  # for each start of the first round, with as many more in each later one; for a survivor
+)  # for each start of the first round, and up to thrice that later; for a survivor
 _COARSE, _CLOSE, _CLOSER = (
     3e-3,
     1e-3,
@@ -77,7 +77,7 @@ class Search:
         objective = self._objective
         if self._samples or not self._has_rounds or objective.loss.has_kinks:
             return Start(entry.name, self._carried(entry.theta, self._samples[1:]))
-        x, values = self._for_rounds.polished(self._for_rounds.locate(entry.theta)[None], _FINEST, _TRIALS)
+        x, values, _ = self._for_rounds.polished(self._for_rounds.locate(entry.theta)[None], _FINEST, _TRIALS)
         found = self._best([entry.name], self._for_rounds, x, values)
         return Start(entry.name, (found if found and found.sort_key < entry.sort_key else entry).theta)
 
@@ -150,7 +150,7 @@ class Search:
 
         wide = objective.variables > objective.ranking.size  # DCA then swaps only a row or so a step
         tol = ROUGH if self._samples else _CLOSE if not costly else _CLOSER if wide else _COARSE
-        x, values = polisher.polished(plain, tol, _TRIALS)
+        x, values, _ = polisher.polished(plain, tol, _TRIALS)
         if (
             plan.guard and objective.ranking.trims and not objective.loss.in_blocks
         ):  # the guard holds all scores
@@ -191,15 +191,17 @@ class Search:
     def _round(self, leader: _Entry | None, number: int) -> _Entry | None:
         polisher, rng = self._for_rounds, self._rng
         if isinstance(polisher, Together) and draws.has_exact_fits(self._first):
-            x = draws.exact_fits(polisher, _ROUND, rng)
+            x, batch = draws.exact_fits(polisher, _ROUND, rng), None
             names = ["subset"] * len(x)
         else:
             near = None if leader is None else polisher.locate(leader.theta)
             x = polisher.subset_fits(_ROUND, rng, near)
             x = x if near is None else np.vstack([x, draws.restarts(near, _ROUND * number, rng)])
-            x, values = polisher.polished(x, _CLOSE, _GLANCE * min(number, 3))
-            order, survivors = np.argsort(values, kind="stable"), _SURVIVORS * number
+            glanced = polisher.polished(x, _CLOSE, _GLANCE * min(number, 3))
+            order, survivors = np.argsort(glanced.values, kind="stable"), _SURVIVORS * number
             # Restarts have a head start, so they compete apart.
             best = np.append(order[order < _ROUND][:survivors], order[order >= _ROUND][:survivors])
-            x, names = x[best], ["subset" if leader is None or i < _ROUND else leader.name for i in best]
-        return self._best(names, polisher, *polisher.polished(x, _CLOSE if number == 1 else _CLOSER, _TRIALS))
+            x, _, batch = glanced.select(best)
+            names = ["subset" if leader is None or i < _ROUND else leader.name for i in best]
+        x, values, _ = polisher.polished(x, _CLOSE if number == 1 else _CLOSER, _TRIALS, batch)
+        return self._best(names, polisher, x, values)

@@ -7,6 +7,7 @@ import numpy as np
 from ..._backends.lbfgs import LBFGS
 from ..._backends.lbfgs.blockwise import Blockwise
 from ..._backends.lbfgs.metric import Metric
+from ..._backends.lbfgs.minimizer import Batch
 from ..._losses.base import Loss
 from ..._losses.labels import Binary, Softmax
 from ..._losses.tkml import UNSEEN, as_top_k
@@ -14,7 +15,7 @@ from ..._problems.linear import LinearObjective
 from ..._problems.objective import Observer
 from ..._support.threads import serial_blas
 from ..._support.types import Array
-from .polish import PLAIN_TRIALS, ROUGH, Polisher
+from .polish import PLAIN_TRIALS, ROUGH, Polished, Polisher
 
 
 class Minimization:
@@ -81,11 +82,11 @@ class OneAtATime(Polisher):
         halves = np.array([rng.permutation(self.objective.design.n) % 2 == 0 for _ in range(count)])
         return self.plain_fits(halves)
 
-    def polished(self, x: Array, tol: float, trials: int) -> tuple[Array, Array]:
+    def polished(self, x: Array, tol: float, trials: int, batch: Batch | None = None) -> Polished:
         """The hinge's are left as they are, since its steps on active labels cost far less than a pass."""
         objective, thetas = self.objective, [self.theta(row) for row in x]
         if LBFGS.takes(objective):  # no more roughly than the backend, which ranks the labels less often
             tol = min(tol, LBFGS().default_tol(objective))
             thetas = [top_k_fit(objective, theta).advance(tol, trials, self.observe) for theta in thetas]
         values = [objective.point(theta).objective for theta in thetas]
-        return np.array([self.locate(theta) for theta in thetas]), np.array(values)
+        return Polished(np.array([self.locate(theta) for theta in thetas]), np.array(values))
