@@ -36,16 +36,8 @@ plugins:
             filters: ["!^_", "!^(make_problem|fit_checked|function|parts|check_.*|require_.*|collapse_remedy|held_out|range_arguments|takes|solve_from|attempts|stall_report|self_tuning|sparsified|is_same_at|evaluate|forget|descent|linear_term|subgradient|model|from_rows|columns|rows)$"]
 nav:
   - index.md
-  - Research:
-      - method.md
-      - solving.md
-      - backends.md
-      - theory.md
-      - studies.md
-      - global.md
-      - extending.md
-      - plots.md
-  - Practice:
+  - tutorial.md
+  - Fitting your data:
       - robust.md
       - regression.md
       - tagging.md
@@ -53,14 +45,24 @@ nav:
       - weights.md
       - dask.md
       - pytorch.md
-      - storage.md
+  - Doing research:
+      - solving.md
+      - theory.md
+      - global.md
+      - studies.md
+      - extending.md
+      - plots.md
+  - The method:
+      - method.md
+      - backends.md
   - Figures:
-      - performance.md
       - accuracy.md
+      - performance.md
       - reproduction.md
   - Reference:
-      - reference/solving.md
       - reference/estimators.md
+      - reference/solving.md
       - reference/theory.md
       - reference/extras.md
+      - storage.md
   - development.md
