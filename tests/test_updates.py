@@ -8,6 +8,7 @@ import pytest
 from helpers import PROBLEMS, binary, multiclass, tags
 
 import rankedrange as rr
+from rankedrange._data import passes
 
 START = np.array([0.5, -0.2, 0.1, 0.3]), 0.0
 UPDATES = {
@@ -106,7 +107,7 @@ def test_a_proximal_subproblem_matches_cvxpy_and_its_bound_is_true(backend, l1_r
     least, answer = value(w.value, b.value), found[0]
     assert answer.value == pytest.approx(value(answer.coef, answer.intercept), rel=1e-9)
     assert answer.lower_bound <= least + 1e-9 and answer.value == pytest.approx(least, rel=2e-5)
-    assert answer.lower_bound >= least * (1 - 2e-5) or backend == "lbfgs"  # which gives none
+    assert answer.lower_bound >= least * (1 - 2e-5)
 
 
 @pytest.mark.parametrize("backend", ["exact", "sgd"])
@@ -255,3 +256,17 @@ def test_runs_with_different_m_join(tmp_path):
     np.testing.assert_equal(asdict(rr.load_result(tmp_path / "joined")), asdict(whole))
     with pytest.raises(ValueError, match="starts where this one ends"):
         whole.join(rr.solve(problems[0], "newton", init=START))
+
+
+def test_large_data_leave_a_tie_and_pay_nothing_for_repeated_rows():
+    X, y = np.ones((50_000, 20)), np.repeat([2.0, 0, 2, 1, 1], 10_000)
+    options, start = {"loss": "squared", "alpha": 0, "fit_intercept": False}, (np.full(20, 0.05), 0)
+    tied = rr.AoRRProblem(X, y, m=10_000, **options)
+    assert rr.solve(tied, "newton", init=start).objective == pytest.approx(0.25)
+
+    copies, read = rr.AoRRProblem(X, y**2, m=5_000, **options), []
+    for leave_ties in (False, True):
+        with passes.metered() as meter:
+            rr.solve(copies, "newton", init=start, leave_ties=leave_ties)
+        read.append(meter.rows)
+    assert read[1] - read[0] == 20_000  # the rows whose target is 4

@@ -7,13 +7,27 @@ import numpy as np
 from .._backends.base import Backend
 from .._backends.choice import prover_for
 from .._data import passes
+from .._problems.linear import LinearObjective
 from .._problems.objective import Objective, Point
 from . import ties
 from .loop import Move, Rules, passes_read
 
-_MARGIN = (
-    4  # a gain counts from this much below the gap aimed for, so that none is left that `verify` would find
-)
+_MARGIN = 4  # a gain counts from this much below the gap aimed for, so that `verify` finds none left
+_COSTLY = 1e6  # multiplications in a pass, from which the six that tell tied rows apart would show
+
+
+def _only_copies_tie(objective: Objective, point: Point, window: float) -> bool:
+    """On large data, whether the tie at rank m is that of one repeated row. Only the tied rows are read."""
+    if not (
+        isinstance(objective, LinearObjective) and objective.loss.convex and objective.pass_work >= _COSTLY
+    ):
+        return False
+    rows = np.flatnonzero((point.losses >= point.lam_hat - window) & (point.losses <= point.lam_hat + window))
+    if len(rows) < 2:
+        return False
+    any_model = np.random.default_rng(0).normal(size=point.theta[:1].shape)
+    scores, targets = objective.design.subset(rows).scores(any_model), objective.loss.subset(rows).y
+    return bool((scores == scores[0]).all() and (targets == targets[0]).all())
 
 
 def way_down(
@@ -25,11 +39,14 @@ def way_down(
     F, tol = point.objective, rules.aim(backend) / _MARGIN
     spread = point.lam_hat - point.lam if np.isfinite(point.lam_hat) else 0.0
     window = ties.window_for(abs(F) + abs(spread), objective.ranking.n)
+    if objective.floor >= F or _only_copies_tie(objective, point, window):
+        return None
     with passes.metered() as meter:
-        choices = ties.choices(objective, point, window) if objective.floor < F else ties.NO_TIES
-        if not choices.number or F - objective.floor <= (
-            noise := objective.rounding(point.theta, point.scores)
-        ):
+        choices = ties.choices(objective, point, window)
+        if not choices.number:
+            return None
+        noise = objective.rounding(point.theta, point.scores)
+        if objective.floor + noise >= F:  # an exact fit
             return None
         solver = prover_for(objective, backend) or backend
         for subproblem in choices.subproblems:
