@@ -173,3 +173,11 @@ def test_an_axis_of_work_has_one_unit():
         (line,) = rr.plot.convergence(runs, "passes").lines
     np.testing.assert_array_equal(line.get_xdata(), runs["newton"].history.passes.cumsum())
     assert "iterations" in rr.plot.convergence(runs["exact"], "passes").get_xlabel()
+
+
+def test_the_floor_can_be_raised():
+    ax = rr.plot.convergence([3, 2, 1.0001, 1], optimum="own", floor=0.01)
+    assert (
+        ax.lines[0].get_ydata().tolist() == [2, 1, 0.01, 0.01]
+        and "0.01" in ax.get_legend().texts[-1].get_text()
+    )

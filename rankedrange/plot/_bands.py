@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from .._solver.result import Result
 from .._solver.studies import Study
 from .._support.types import Array
-from ._gaps import drawable
 from ._style import effort, styles
 
 _MOST_POINTS = 2000  # more than a figure can show
@@ -17,7 +16,15 @@ def _held(run: Result, x: str, grid: Array) -> Array:
     return run.history.objective[np.maximum(np.searchsorted(effort(run, x), grid, side="right") - 1, 0)]
 
 
-def draw_study(study: Study, x: str, optimum: float | str | None, band: float, ax: Axes) -> dict[str, float]:
+def first_effort(study: Study, x: str) -> float:
+    """The least at which any run has moved. Before it, every curve is flat."""
+    spent = np.array([effort(run, x)[1] for run in study.results.values() if run.n_iter])
+    return float(spent[spent > 0].min(initial=np.inf))
+
+
+def draw_study(
+    study: Study, x: str, optimum: float | str | None, band: float, floor: float, ax: Axes
+) -> dict[str, float]:
     """Returns each variant's least gap."""
     if not study.results:
         raise ValueError("The study has no finished run to draw: its `failures` say why.")
@@ -35,7 +42,9 @@ def draw_study(study: Study, x: str, optimum: float | str | None, band: float, a
                 for run in runs
             ]
         )
-        low, median, high = np.quantile(drawable(gaps), [(1 - band) / 2, 0.5, (1 + band) / 2], axis=0)
+        low, median, high = np.quantile(
+            np.maximum(gaps, floor), [(1 - band) / 2, 0.5, (1 + band) / 2], axis=0
+        )
         least[name] = float(gaps.min())
         ax.plot(grid, median, label=name, drawstyle="default" if x == "steps" else "steps-post", **style)
         ax.fill_between(

@@ -13,8 +13,8 @@ from .._solver.studies import Study
 from .._support import checks
 from .._support.types import Array
 from .._support.warnings import RankedRangeWarning
-from ._bands import draw_study
-from ._gaps import drawable, mark_floor
+from ._bands import draw_study, first_effort
+from ._gaps import FLOOR, mark_floor
 from ._style import BLUE, RED, Several, axes_or_new, effort, named, styles
 
 _X_LABELS = {
@@ -65,7 +65,7 @@ def _curve(name: str, result: Curve, x: str) -> tuple[Array, Array]:
 
 
 def _draw_runs(
-    runs: list[tuple[str, Curve]], x: str, optimum: float | str | None, ax: Axes
+    runs: list[tuple[str, Curve]], x: str, optimum: float | str | None, floor: float, ax: Axes
 ) -> dict[str, float]:
     """Returns each run's least gap, if gaps are drawn."""
     least: dict[str, float] = {}
@@ -75,7 +75,7 @@ def _draw_runs(
             continue
         if optimum is not None:
             gaps = values - (values.min() if optimum == "own" else optimum)
-            values, least[name] = drawable(gaps), min(gaps.min(), least.get(name, np.inf))
+            values, least[name] = np.maximum(gaps, floor), min(gaps.min(), least.get(name, np.inf))
         ax.plot(where, values, label=name, marker="." if len(values) < _FEW else None, **style)
     return least
 
@@ -87,6 +87,7 @@ def convergence(
     ax: Axes | None = None,
     *,
     band: float = 0.8,
+    floor: float = FLOOR,
 ) -> Axes:
     """The objective of one or several results, or the gaps of a study.
 
@@ -99,10 +100,12 @@ def convergence(
         "passes" sums the history's `passes`, and "iterations" its `inner_work`, which stands in if no
         run has counted passes. "epochs" draws the surrogate in the trace of a `Result` or a `Solution`.
     optimum : float or "own", optional
-        Draw the gap to this value, or to each run's own lowest, on a log scale, down to 1e-12. For a
+        Draw the gap to this value, or to each run's own lowest, on a log scale, down to `floor`. For a
         study the default is the lowest F of any run.
     band : float
         The central share of the seeds that a band spans; 1 is from the best to the worst.
+    floor : float
+        Smaller gaps are drawn at this one.
 
     Warns
     -----
@@ -123,6 +126,7 @@ def convergence(
         checks.choice("optimum", optimum, ["own"], "a number")
     elif optimum is not None and not np.isfinite(optimum):
         raise ValueError(f"optimum={optimum!r} is not allowed: it must be finite.")
+    checks.number("floor", floor, positive=True)
     band, ax = 1.0 if band == 1 else checks.fraction("band", band), axes_or_new(ax)
     runs: list[tuple[str, Curve]]
     runs = (
@@ -132,9 +136,9 @@ def convergence(
     )
     x = _unit_of_work(runs) if x == "passes" else x
     least = (
-        draw_study(results, x, optimum, band, ax)
+        draw_study(results, x, optimum, band, floor, ax)
         if isinstance(results, Study)
-        else _draw_runs(runs, x, optimum, ax)
+        else _draw_runs(runs, x, optimum, floor, ax)
     )
     quantity = "surrogate" if x == "epochs" else "objective F"
     reference = (
@@ -142,10 +146,11 @@ def convergence(
     )
     ax.set(ylabel=f"{quantity} − {reference}" if least else quantity, yscale="log" if least else "linear")
     _label_x(x, ax)
-    if is_study and x != "steps" and ax.dataLim.x1 > 0:  # a user's backend need not count its passes
+    if isinstance(results, Study) and x != "steps" and (first := first_effort(results, x)) < np.inf:
         ax.set_xscale("log")
+        ax.set_xlim(left=first / 2)
         ax.xaxis.set_minor_formatter(LogFormatter())  # "30" has room where "3 x 10^1" has not
-    mark_floor(ax, least)
+    mark_floor(ax, least, floor)
     ax.legend(fontsize="small" if is_study else None)
     return ax
 
