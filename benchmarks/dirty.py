@@ -27,10 +27,15 @@ import rankedrange as rr
 
 SEEDS = (101, 102, 103)  # the method was developed on seeds below 10
 OURS = "`RobustClassifier()`"
+DEFAULT = "logistic regression, C = 1"
 PLAIN = "tuned logistic regression"
 CLEANLAB = "cleanlab"
 LIMIT = "knowing the bad rows"
 Method = Callable[[Split], tuple[Any, Array]]  # a fitted model, and a mask of the rows that it flags
+
+
+def _untuned(split: Split) -> LogisticRegression:
+    return LogisticRegression(max_iter=5000)  # the default of 100 steps does not always converge
 
 
 def logistic(split: Split, **settings: Any) -> LogisticRegression:
@@ -101,7 +106,7 @@ def _run(methods: dict[str, Method], splits: Iterable[tuple[str, Split]]) -> dic
                 "F1": f1_score(split.bad, flagged, zero_division=0),
                 "ms": 1000 * seconds,
             }
-            if name in (PLAIN, OURS):
+            if name in (DEFAULT, PLAIN, OURS):
                 measures |= _list_measures(model, split)
             for measure, value in measures.items():
                 figures[name, group, measure].append(value)
@@ -119,6 +124,8 @@ def _spoilt(names: str, seeds: Iterable[int], kinds: Iterable[str]) -> Iterable[
 
 def _compare(names: str) -> None:
     methods: dict[str, Method] = {
+        DEFAULT: lambda split: (_untuned(split).fit(split.X, split.y), np.zeros_like(split.bad)),
+        **{f"{name} around it": method for name, method in _with_cleanlab(_untuned).items()},
         PLAIN: lambda split: _without(split, np.zeros_like(split.bad)),
         "the same, without far rows": lambda split: _without(split, _far(split)),
         **_with_cleanlab(logistic),
@@ -143,9 +150,12 @@ def _compare(names: str) -> None:
         losses = (f"{mean(name, 'log loss', kinds):.3f}" for kinds in (["clean"], spoil.KINDS[1:]))
         flags = f"{mean(name, 'flagged', ['clean']):.1f}", f"{mean(name, 'F1', spoil.LABELS_ONLY):.3f}"
         row(name, *losses, *flags, f"{mean(name, 'ms'):.0f}")
-    row("first 200 listed", "sorting finds", "we find", "our scores' sum")
+    row("first 200 listed", "sorting finds, C = 1", "tuned", "we find", "our scores' sum")
     for kind in spoil.LABELS_ONLY:
-        counts = mean(PLAIN, "found", [kind]), mean(OURS, "found", [kind]), mean(OURS, "promised", [kind])
+        counts = [
+            *(mean(name, "found", [kind]) for name in (DEFAULT, PLAIN, OURS)),
+            mean(OURS, "promised", [kind]),
+        ]
         row(kind, *(f"{count:.0f}" for count in counts))
 
 
