@@ -15,6 +15,7 @@ from ._problems.custom import CustomProblem
 from ._problems.objective import Subproblem
 from ._problems.tkml import TKMLProblem
 from ._ranking.operators import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
+from ._ranking.spectrum import Spectrum
 from ._solver.result import History, Iterates, Result, Step, load_result
 from ._solver.solve import solve
 from ._solver.studies import Path, Study, path, study
@@ -63,6 +64,7 @@ __all__ = [
     "RobustClassifier",
     "RobustRegressor",
     "Solution",
+    "Spectrum",
     "Step",
     "Study",
     "Subproblem",
@@ -99,6 +101,7 @@ for _public in (
     Iterates,
     Trace,
     Solution,
+    Spectrum,
     Step,
     Study,
     Path,

@@ -69,7 +69,7 @@ class Plan:
 
 
 def has_kinks(objective: LinearObjective) -> bool:
-    return objective.loss.has_kinks or objective.makes_zeros or not objective.ranking.counts_all_kept
+    return objective.loss.has_kinks or objective.makes_zeros or not objective.ranking.fixes_shares
 
 
 def newton(objective: LinearObjective) -> float:

@@ -66,6 +66,13 @@ class Exact(BuiltIn):
                 "backend='exact' needs your loss as a cvxpy expression: give it one with expression=..., "
                 "or use backend='sgd'."
             )
+        if objective.ranking.conic_size > self.max_size:
+            raise ValueError(
+                "backend='exact' cannot take a spectrum this large: cvxpy needs a term for each row and each distinct "
+                f"weight, which counts as a size of {objective.ranking.conic_size:,} against {self.max_size:,.0f}. Use "
+                "backend='newton' (with a loss of your own as an rr.MarginLoss or rr.ResidualLoss), or fewer distinct "
+                "weights with rr.Spectrum.from_weights, or raise the limit with rr.Exact(max_size=...)."
+            )
         if objective.conic_size > self.max_size:
             raise ValueError(
                 f"backend='exact' takes problems up to n * L * (d + 20) = {self.max_size:,.0f}, and this one "

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._support.threads import map_blocks
 from .._support.types import Array
@@ -57,6 +58,23 @@ class Whitened:
             return self.whitening.gradient(self.design.combine(self._rows, slopes))
         passes.read(self.design.n)
         return slopes.T @ self._copy
+
+    def combined_gram(self, C: sp.csr_array, slopes: Array) -> Array:
+        """J'J, where a row of J is `combine` of the slopes times one row of C, flattened."""
+        width, size = slopes.shape[1], self.whitening.size
+        total, step = np.zeros((width * size, width * size)), max(_COPIED // (width * (self.design.d + 1)), 1)
+
+        def product(part: sp.csr_array, column: Array) -> Array:
+            scaled = sp.csr_array((part.data * column[part.indices], part.indices, part.indptr), part.shape)
+            if self._copy is None:
+                return self.whitening.gradient(self.design.combine(self._rows, scaled.T))
+            return scaled @ self._copy
+
+        for first in range(0, C.shape[0], step):
+            part = C[first : first + step] if C.shape[0] > step else C
+            J = np.hstack([product(part, column) for column in slopes.T])
+            total += J.T @ J
+        return total
 
     def squares(self, weights: Array) -> Array:
         """The diagonal of Z' diag(weights) Z, or an estimate."""

@@ -1,14 +1,20 @@
 """AoRR: a convex individual loss with a range over rows."""
 
 from functools import partial
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from .._data.design import Design, read_only
 from .._losses import catalogue
 from .._losses.base import Loss
+from .._losses.user import MarginLoss, ResidualLoss
+from .._ranking.arguments import GROUP_WEIGHTS
+from .._ranking.spectrum import Spectrum, checked_spectrum
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Limit, MatrixLike
 from .base import Arguments, LinearProblem
+
+NamedLoss = str | MarginLoss | ResidualLoss
 
 
 class AoRRProblem(LinearProblem):
@@ -42,6 +48,12 @@ class AoRRProblem(LinearProblem):
         From 0 to 1. The penalty is alpha (l1_ratio |W|_1 + (1 - l1_ratio) |W|^2 / 2).
     sample_weight : array_like of shape (n,), optional
         A weight of 3 is the row three times over. k and m are then amounts or shares of the weight.
+    spectrum : Spectrum, optional
+        Weights on the ranks m + 1 to k. Without one they are equal.
+    groups : array_like of shape (n,), optional
+        A label for each row. The groups' mean losses are then ranked, in place of the rows' own.
+    group_weight : {"equal", "size"}
+        Each group counts once, so that k and m count groups; or as its rows do, so that they count rows.
 
     Attributes
     ----------
@@ -67,30 +79,40 @@ class AoRRProblem(LinearProblem):
     y: Array
     k: int
     m: int
-    loss: Any
+    loss: NamedLoss
+    group_weight: str
     delta: float
     quantile: float
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: MatrixLike,
+        y: ArrayLike,
         k: float = 1.0,
-        m: Any = 0,
-        loss: Any = "logistic",
+        m: Limit = 0,
+        loss: NamedLoss = "logistic",
         alpha: float = 1e-4,
         fit_intercept: bool = True,
         *,
         delta: float = 1.0,
         quantile: float = 0.5,
         l1_ratio: float = 0.0,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
+        spectrum: Spectrum | None = None,
+        groups: ArrayLike | None = None,
+        group_weight: str = "equal",
     ) -> None:
         classifies = catalogue.classifies(loss)
         shape = catalogue.Parameters(
             checks.number("delta", delta, positive=True), checks.fraction("quantile", quantile)
         )
-        given = Arguments(k, m, alpha, fit_intercept, l1_ratio, sample_weight)
+        spectrum, group_weight = (
+            checked_spectrum(spectrum),
+            checks.choice("group_weight", group_weight, GROUP_WEIGHTS),
+        )
+        given = Arguments(
+            k, m, alpha, fit_intercept, l1_ratio, sample_weight, "", spectrum, groups, group_weight
+        )
         if checks.is_dask(X):
             self._on_dask(X, y, loss, shape, given)
             return
@@ -102,13 +124,18 @@ class AoRRProblem(LinearProblem):
             individual = catalogue.on_numbers(loss)(_numbers(y, "y"), shape)
         else:
             individual = catalogue.on_classes(loss)(classes[1], len(classes[0]))
-        self._assemble(design, individual, given, classes, y=y, loss=loss, **shape._asdict())
+        labels = None if groups is None else read_only(checks.vector("groups", groups).copy())
+        ranks = {"spectrum": spectrum, "groups": labels, "group_weight": group_weight}
+        self._assemble(design, individual, given, classes, y=y, loss=loss, **shape._asdict(), **ranks)
 
-    def _on_dask(self, X: Any, y: Any, loss: Any, shape: catalogue.Parameters, given: Arguments) -> None:
+    def _on_dask(
+        self, X: MatrixLike, y: ArrayLike, loss: NamedLoss, shape: catalogue.Parameters, given: Arguments
+    ) -> None:
         """y may be the `Table` of X, y and the weights, if an estimator has made it already."""
         from .._dask.problem import table_objective
         from .._dask.table import Table
 
+        refuse_on_dask(spectrum=given.spectrum, groups=given.groups)
         penalty, fit_intercept = given.penalty(), given.intercept()  # their faults, before any pass
         table = y if isinstance(y, Table) else Table(X, y, given.sample_weight, catalogue.classifies(loss))
         bound = partial(
@@ -116,9 +143,17 @@ class AoRRProblem(LinearProblem):
         )
         objective = table_objective(table, bound, given.k, given.m, penalty, fit_intercept)
         data = dict(zip(("X", "y", "sample_weight"), table.given, strict=True))
-        self._describe(objective, given, table.classes, loss=loss, **shape._asdict(), **data)
+        self._describe(
+            objective,
+            given,
+            table.classes,
+            loss=loss,
+            group_weight=given.group_weight,
+            **shape._asdict(),
+            **data,
+        )
 
-    def _loss_on(self, y: Any, name: str) -> Loss:
+    def _loss_on(self, y: MatrixLike, name: str) -> Loss:
         if self.classes is not None:
             return catalogue.on_classes(self.loss)(
                 checks.class_indices(name, y, self.classes), len(self.classes)
@@ -131,5 +166,14 @@ class AoRRProblem(LinearProblem):
         return f"AoRRProblem({sizes}, loss={self.loss!r}, alpha={self.alpha:g}{self._extras()})"
 
 
-def _numbers(y: Any, name: str) -> Array:
+def refuse_on_dask(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(
+                f"{name} is not allowed with Dask data, which take only a flat range of rows. "
+                "Call .compute() on data that fit in memory."
+            )
+
+
+def _numbers(y: MatrixLike, name: str) -> Array:
     return checks.finite(name, checks.vector(name, y))[:, None].copy()

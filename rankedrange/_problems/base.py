@@ -1,17 +1,21 @@
 """What all problems offer, and what the linear ones share."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._data.design import Design, read_only
 from .._losses.base import Loss
 from .._losses.penalty import Penalty
-from .._ranking.arguments import checked_ranking, for_held_out_rows
+from .._ranking.arguments import checked_group_ranking, checked_groups, checked_ranking, for_held_out_rows
+from .._ranking.spectral import shaped
+from .._ranking.spectrum import Spectrum
+from .._ranking.weights import RankWeights
 from .._support import checks
-from .._support.types import Array
+from .._support.types import Array, Limit, MatrixLike
 from .linear import LinearObjective
 from .objective import SURROGATES, Objective, Subproblem
 
@@ -20,15 +24,17 @@ class Problem:
     """The mean of the losses ranked m + 1 to k among n, plus a penalty."""
 
     n: int
+    spectrum: Spectrum | None = None
+    groups: Array | None = None
     _function: Any
     _frozen: Collection[str] = ()
 
-    def _freeze(self, objective: Objective, **attributes: Any) -> None:
+    def _freeze(self, objective: Objective, **attributes: object) -> None:
         self.__dict__.update(
             attributes, n=objective.ranking.n, _function=objective, _frozen={*attributes, "n"}
         )
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in self._frozen:  # it would go out of step with the objective
             raise AttributeError(f"{name} cannot be changed: make a new {type(self).__name__} instead.")
         super().__setattr__(name, value)
@@ -40,29 +46,32 @@ class Problem:
 
     parts = function  # its name in release df620e6
 
-    def objective(self, coef: Any, intercept: Any = 0.0) -> float:
+    def objective(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> float:
         """F at these coefficients."""
         return self._function.point(self._function.pack(coef, intercept)).objective
 
-    def losses(self, coef: Any, intercept: Any = 0.0) -> Array:
+    def losses(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> Array:
         """The n individual losses at these coefficients."""
         return self._function.point(self._function.pack(coef, intercept)).losses
 
-    def subproblem(self, at: Any, surrogate: str = "trim") -> Subproblem:
+    def subproblem(self, at: object, surrogate: str = "trim") -> Subproblem:
         """The convex subproblem at a `Result`, a `Solution` or `(coef, intercept)`, for a backend to solve."""
         self.check_surrogate(surrogate)
         function = self.function
         return function.subproblem(function.point(function.given("at", at)), surrogate)
 
+    def _shape(self) -> str:
+        return "" if self.spectrum is None else f", spectrum={self.spectrum!r}"
+
     def check_surrogate(self, surrogate: str) -> None:
         checks.choice("surrogate", surrogate, SURROGATES)
 
-    def held_out(self, X: Any, y: Any, weights: Any = None) -> LinearObjective:
+    def held_out(self, X: MatrixLike, y: MatrixLike, weights: ArrayLike | None = None) -> LinearObjective:
         """The same objective on validation rows."""
         raise ValueError(f"validation is not allowed with a {type(self).__name__}: it must be None.")
 
 
-def check_problem(problem: Any) -> None:
+def check_problem(problem: object) -> None:
     if not isinstance(problem, Problem):
         raise ValueError(
             f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."
@@ -72,13 +81,22 @@ def check_problem(problem: Any) -> None:
 class Arguments(NamedTuple):
     """Those that all linear problems share, as the user gave them."""
 
-    k: Any
-    m: Any
-    alpha: Any
-    fit_intercept: Any = True
-    l1_ratio: Any = 0.0
-    sample_weight: Any = None
+    k: float
+    m: Limit
+    alpha: float
+    fit_intercept: bool = True
+    l1_ratio: float = 0.0
+    sample_weight: ArrayLike | None = None
     prefix: str = ""  # what the problem puts before the names k and m
+    spectrum: Spectrum | None = None
+    groups: ArrayLike | None = None
+    group_weight: str = "equal"
+
+    def ranking(self, n: int, weights: Array | None, classes: tuple[Array, Array] | None) -> RankWeights:
+        if self.groups is None:
+            return shaped(checked_ranking(n, self.k, self.m, weights, classes, self.prefix), self.spectrum)
+        groups = checked_groups("groups", self.groups, n)
+        return checked_group_ranking(groups, self.k, self.m, weights, self.group_weight, self.spectrum)
 
     def penalty(self) -> Penalty:
         return Penalty.elastic_net(
@@ -97,7 +115,7 @@ class LinearProblem(Problem):
     classes: Array | None
     l1_ratio: float
     sample_weight: Array | None
-    class_m: dict[Any, float] | None
+    class_m: dict[Hashable, float] | None
 
     def _assemble(
         self,
@@ -105,18 +123,20 @@ class LinearProblem(Problem):
         individual: Loss,
         given: Arguments,
         classes: tuple[Array, Array] | None,
-        **attributes: Any,
+        **attributes: object,
     ) -> None:
         """`classes` is the labels, and each row's index among them."""
         weights = checks.row_weights("sample_weight", given.sample_weight, design.n)
         if weights is not None and classes is not None:
             checks.two_classes_weighted(np.bincount(classes[1], weights))
-        rows = checked_ranking(design.n, given.k, given.m, weights, classes, given.prefix)
+        rows = given.ranking(design.n, weights, classes)
         objective = LinearObjective(design, individual, rows, given.penalty(), given.intercept())
         attributes |= {"X": design.matrix, "sample_weight": None if weights is None else read_only(weights)}
         self._describe(objective, given, None if classes is None else classes[0], **attributes)
 
-    def _describe(self, objective: Any, given: Arguments, classes: Any, **attributes: Any) -> None:
+    def _describe(
+        self, objective: Any, given: Arguments, classes: Array | None, **attributes: object
+    ) -> None:
         k, m, _ = objective.ranking.amounts
         self._freeze(
             objective,
@@ -135,7 +155,7 @@ class LinearProblem(Problem):
         """The weight of each class."""
         return self._function.class_sizes
 
-    def range_arguments(self) -> tuple[Any, Any]:
+    def range_arguments(self) -> tuple[float, Limit]:
         """The k and m that give this range over rows again: counts where they are whole, and otherwise shares."""
         return self._function.ranking.arguments(
             self.classes, np.empty(0) if self.class_m is None else self.class_sizes
@@ -145,7 +165,7 @@ class LinearProblem(Problem):
         """This problem's loss on other targets."""
         raise NotImplementedError
 
-    def held_out(self, X: Any, y: Any, weights: Any = None) -> LinearObjective:
+    def held_out(self, X: MatrixLike, y: MatrixLike, weights: ArrayLike | None = None) -> LinearObjective:
         design = Design(X, "validation X")
         if design.d != self.d:
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
@@ -166,4 +186,6 @@ class LinearProblem(Problem):
 
     def _extras(self) -> str:
         l1 = f", l1_ratio={self.l1_ratio:g}" if self.l1_ratio else ""
-        return l1 if self.sample_weight is None else l1 + ", weighted"
+        weighted = "" if self.sample_weight is None else ", weighted"
+        groups = "" if self.groups is None else f", {self._function.ranking.units.n} groups"
+        return l1 + self._shape() + groups + weighted

@@ -1,15 +1,21 @@
 """A ranked range of any convex cvxpy losses."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._ranking.plain import PlainRanks
+from .._ranking.spectral import shaped
+from .._ranking.spectrum import Spectrum, checked_spectrum
 from .._support import checks
+from .._support.types import Expression
 from .base import Problem
 from .expressions import CustomObjective
+
+if TYPE_CHECKING:
+    from cvxpy import Constraint, Variable
 
 
 class CustomProblem(Problem):
@@ -29,6 +35,8 @@ class CustomProblem(Problem):
         Convex.
     constraints : sequence of cvxpy constraints
         Each must be convex.
+    spectrum : Spectrum, optional
+        Weights on the ranks m + 1 to k. cvxpy needs a term for each row and each distinct weight.
 
     Examples
     --------
@@ -43,12 +51,19 @@ class CustomProblem(Problem):
 
     k: int
     m: int
-    penalty: Any
-    constraints: list[Any]
-    variables: list[Any]
+    penalty: Expression
+    constraints: "list[Constraint]"
+    variables: "list[Variable]"
 
     def __init__(
-        self, losses: Any, k: float, m: float = 0, penalty: Any = 0, constraints: Sequence[Any] = ()
+        self,
+        losses: Expression,
+        k: float,
+        m: float = 0,
+        penalty: "Expression | float" = 0,
+        constraints: "Sequence[Constraint]" = (),
+        *,
+        spectrum: Spectrum | None = None,
     ) -> None:
         import cvxpy as cp
 
@@ -88,9 +103,17 @@ class CustomProblem(Problem):
                     "The problem's data hold NaN: losses, penalty and constraints must hold none."
                 )
         k, m = checks.rank_range(k, m, losses.size)
-        rows = PlainRanks(losses.size, k, m)
+        rows = shaped(PlainRanks(losses.size, k, m), checked_spectrum(spectrum))
         objective = CustomObjective(losses, rows, penalty, constraints, variables, whole.parameters())
-        self._freeze(objective, k=k, m=m, penalty=penalty, constraints=constraints, variables=variables)
+        self._freeze(
+            objective,
+            k=k,
+            m=m,
+            penalty=penalty,
+            constraints=constraints,
+            variables=variables,
+            spectrum=spectrum,
+        )
 
     def __repr__(self) -> str:
-        return f"CustomProblem(n={self.n}, k={self.k}, m={self.m}, constraints={len(self.constraints)})"
+        return f"CustomProblem(n={self.n}, k={self.k}, m={self.m}, constraints={len(self.constraints)}{self._shape()})"

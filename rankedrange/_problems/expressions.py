@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,6 +22,7 @@ _FEASIBLE = 1e-6  # the violation that a solver's answer may have, relative to t
 _RESOLVED = 1e-9
 _FAR = 1000  # times the answer: if that is no worse, the answer has no size of its own
 _STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
+Losses = TypeVar("Losses", Array, Expression)
 
 
 def _joined(values: Iterable[Matrix]) -> Array:
@@ -177,16 +178,20 @@ class CustomSubproblem(Subproblem):
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
         self._rows = np.flatnonzero(self.linearized)
-        self._offset = anchor.losses[self._rows].sum() - self.linear_term @ anchor.theta
+        self._offset = self._linearized_sum(anchor.losses) - self.linear_term @ anchor.theta
+
+    def _linearized_sum(self, losses: Losses) -> Losses:
+        return losses[self._rows] @ self.linearized[self._rows].astype(float)
 
     @cached_property
     def linear_term(self) -> Array:
         if len(self._rows) == 0:
             return np.zeros(len(self.anchor.theta))
-        slope = self.objective.gradient(self.objective.losses[self._rows].sum(), self.anchor.theta)
+        slope = self.objective.gradient(self._linearized_sum(self.objective.losses), self.anchor.theta)
         if slope is None:
             raise ValueError(
-                "surrogate='linearize' needs a gradient that cvxpy cannot give here: use 'trim'. "
+                "surrogate='linearize', or a spectrum that rises, needs a gradient that cvxpy cannot give here: "
+                "use 'trim', and a spectrum that falls. "
                 "Broadcasts and atoms along an axis need cvxpy 1.9.3 or later."
             )
         return slope

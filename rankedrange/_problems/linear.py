@@ -22,8 +22,9 @@ from .._data.whitened import Whitened
 from .._data.whitening import Whitening, grossness, is_diagonal
 from .._losses.base import Loss
 from .._losses.penalty import Penalty
+from .._ranking.convex import fixed_sum
 from .._ranking.weighted import same_shares
-from .._ranking.weights import RankWeights
+from .._ranking.weights import Majorant, RankWeights
 from .._support import checks, memory
 from .._support.threads import serial_blas
 from .._support.types import Array, Coefficients
@@ -131,7 +132,7 @@ class LinearObjective(Objective):
 
     @property
     def conic_size(self) -> int:
-        return self.design.n * self.loss.width * (self.design.d + _CONE_FEATURES)
+        return self.design.n * self.loss.width * (self.design.d + _CONE_FEATURES) + self.ranking.conic_size
 
     @cached_property
     def counted(self) -> Array:
@@ -280,7 +281,9 @@ class LinearObjective(Objective):
 
     def constants(self, near: Point) -> Iterator[Point]:
         # A constant that sets a class aside never displaces a real model. But the answer may be one itself.
-        if self.fit_intercept and self.class_aside(near) is not None and spread(near.scores) < _FLAT:
+        # So may one that the losses' `constants` miss, since those are for a flat range of rows.
+        is_missed = self.class_aside(near) is not None or not self.ranking.is_flat
+        if self.fit_intercept and is_missed and spread(near.scores) < _FLAT:
             yield self.flat(sum(f.sum(axis=0) for _, f in score_blocks(near.scores)) / self.design.n)
         candidates = self.loss.constants(self.ranking, near.objective) if self.fit_intercept else []
         if self.loss.convex or not candidates:  # a top-k loss's own is never worse, and orders the labels
@@ -295,6 +298,7 @@ class LinearObjective(Objective):
         if (
             classes is None
             or self.ranking.weights is not None
+            or self.ranking.units is not self.ranking
             or self.design.n < _MANY_ROWS
             or self.loss.in_blocks
         ):
@@ -302,7 +306,7 @@ class LinearObjective(Objective):
         sizes = np.bincount(classes)
         present = np.flatnonzero(sizes)
         one_each = self.loss.subset(np.array([(classes == c).argmax() for c in present]))
-        rows = same_shares(self.ranking, sizes[present] * 1.0)
+        rows = self.ranking.shaping(same_shares(self.ranking, sizes[present] * 1.0))
         return min(rows.rank(one_each.values(np.tile(b, (len(present), 1)))).mean for b in intercepts)
 
     def is_separated(self, point: Point) -> bool:
@@ -360,6 +364,16 @@ class LinearSubproblem(Subproblem):
             part._descent = dataclasses.replace(self.descent, observe=observe_all)
         return part
 
+    def with_shares(self, shares: Array) -> "LinearSubproblem":
+        """With the ranking held at these shares. If it allows them, that lies below this subproblem."""
+        held = copy.copy(self)
+        held._majorant, held._lowest = Majorant(fixed_sum(shares), self.linearized), None
+        return held
+
+    def rescored(self, at: Evaluation) -> Evaluation:
+        """At a point whose scores another subproblem has found."""
+        return self._at_scores(at.theta, at.scores, self.loss.unclipped(at.scores))
+
     def tangents_at(self, theta: Array) -> float:
         return (
             0.0 if self.tangents is None else self.tangents.offset + float(np.vdot(self.linear_term, theta))
@@ -379,6 +393,9 @@ class LinearSubproblem(Subproblem):
                 0.0 if self.top.takes_all else self.anchor.lam,
                 unclipped,
             )
+        return self._at_scores(theta, scores, unclipped)
+
+    def _at_scores(self, theta: Array, scores: Array, unclipped: Array) -> Evaluation:
         total, lam = self.top.of(unclipped, 0)
         unclipped[self.top.dropped] = -np.inf
         if self.tangents is not None:

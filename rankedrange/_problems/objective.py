@@ -95,6 +95,7 @@ class Subproblem(ABC):
     """A convex function that lies above F and touches it at one point. Made by `problem.subproblem`.
 
     It is (the top sum of the kept rows' losses - <theta_hat, theta> + a constant) / (k - m) + the penalty.
+    With a spectrum or groups, another convex sum takes the top sum's place: use `value` and `gradient`.
 
     Attributes
     ----------
@@ -189,7 +190,8 @@ class Subproblem(ABC):
         """Whether this is also the subproblem at another point."""
         if point is self.anchor or self.objective.convex:
             return True
-        return self.surrogate == "trim" and not self.objective.entered(self.anchor, point)
+        depends_on_more = self.surrogate != "trim" or self.objective.ranking.rises  # than what is set aside
+        return not (depends_on_more or self.objective.entered(self.anchor, point))
 
     def alone(self) -> Self:
         """A copy that is part of no descent, and so is solved in full."""
@@ -285,7 +287,7 @@ class Objective(ABC):
     @property
     def conic_size(self) -> int:
         """What limits the exact backend."""
-        return 0
+        return self.ranking.conic_size
 
     def compacted(self) -> Self:
         """An objective with the same minimisers and no idle variables."""

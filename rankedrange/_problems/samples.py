@@ -7,16 +7,13 @@ from .linear import LinearObjective
 
 _GROWTH = 4  # from one sample to the next
 _LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
-_LONGEST_RUN, _LEAST_RUNS = 16, 10_000  # neighbouring rows are read twice as fast, but may be alike
 _RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
 _OVERFIT = 4  # times its variables per row in the range: how far a sample's minimiser lies above the whole's
 
 
 def _sample(objective: LinearObjective, rng: np.random.Generator, size: int, rare: list[Array]) -> Array:
     """About `size` random rows, with a few of each `rare` class."""
-    n, run = objective.design.n, int(np.clip(size // _LEAST_RUNS, 1, _LONGEST_RUN))
-    runs = np.sort(rng.choice(n // run, size // run, replace=False))
-    rows = (runs[:, None] * run + np.arange(run)).ravel()
+    rows = objective.ranking.sample(rng, size)
     if not rare:
         return rows
     return np.union1d(rows, np.concatenate([rng.permutation(members)[:_OF_EACH] for members in rare]))

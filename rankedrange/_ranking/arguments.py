@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._support import checks
 from .._support.types import Array, Limit
+from .groups import Grouping, GroupRanks
 from .plain import PlainRanks
 from .selection import SLIVER
+from .spectral import shaped
+from .spectrum import Spectrum
 from .weighted import WeightedRanks, same_shares
 from .weights import Amounts, RankWeights
+
+GROUP_WEIGHTS = ("equal", "size")
 
 
 def _class_limits(
@@ -65,9 +72,56 @@ def checked_ranking(
     )
 
 
+class Groups(NamedTuple):
+    labels: Array  # sorted
+    members: Array  # each row's index among them
+
+
+def checked_groups(name: str, groups: ArrayLike, n: int) -> Groups:
+    given = checks.vector(name, groups)
+    checks.same_rows(name, len(given), n)
+    if given.dtype.kind == "U" and not isinstance(
+        groups, np.ndarray
+    ):  # NumPy has spelt out any NaN in a list
+        given = np.asarray(groups, dtype=object).ravel()
+    try:
+        labels = checks.present_labels(name, given)
+    except ValueError:
+        raise ValueError(
+            f"{name} holds a missing label, or mixes text and numbers: each row needs a group."
+        ) from None
+    is_plain = labels.dtype.kind == "O" and all(map(np.isscalar, labels))
+    return Groups(np.array(labels.tolist()) if is_plain else labels, np.searchsorted(labels, given))
+
+
+def group_weights(index: Array, weights: Array | None, group_weight: str) -> Array | None:
+    """Each group's weight in the ranking, unless they are all 1. One whose rows have no weight has none."""
+    sizes = np.bincount(index, weights).astype(float)
+    if checks.choice("group_weight", group_weight, GROUP_WEIGHTS) == "size":
+        return sizes
+    return None if sizes.all() else (sizes > 0) * 1.0
+
+
+def checked_group_ranking(
+    groups: Groups, k: float, m: Limit, weights: Array | None, group_weight: str, spectrum: Spectrum | None
+) -> RankWeights:
+    """From a user's k and m over groups."""
+    if isinstance(m, Mapping):
+        raise ValueError(
+            f"m={m!r} is not allowed with groups: a group can hold several classes. Give one m, or no groups."
+        )
+    count, sizes = len(groups.labels), group_weights(groups.members, weights, group_weight)
+    try:
+        flat = checked_ranking(count, k, m, sizes, None)
+    except ValueError as error:
+        counted = "their rows" if group_weight == "size" else f"the {count} groups"
+        raise ValueError(f"{error} With group_weight={group_weight!r}, k and m count {counted}.") from None
+    return GroupRanks.of(shaped(flat, spectrum), Grouping.of(groups.members, weights, count), groups.labels)
+
+
 def for_held_out_rows(ranking: RankWeights, n: int, weights: Array | None) -> RankWeights:
-    """The same shares of n other rows, with one m for all classes."""
+    """The same shares of n other rows, with one m for all classes, and no groups."""
     if weights is not None:
-        return same_shares(ranking, weights)
+        return ranking.shaping(same_shares(ranking, weights))
     m = min(int(ranking.m * n // ranking.total), n - 1)
-    return PlainRanks(n, min(max(math.ceil(ranking.k * n / ranking.total), m + 1), n), m)
+    return ranking.shaping(PlainRanks(n, min(max(math.ceil(ranking.k * n / ranking.total), m + 1), n), m))

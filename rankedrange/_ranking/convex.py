@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .._support.types import Array, Expression
+from .curve import Curve
 from .selection import SLIVER, kth_largest, largest, select, sum_and_least, top_amounts
 from .smoothing import Smoothing, TopSumSmoothing
 
@@ -40,6 +41,10 @@ class ConvexRanking(ABC):
         return len(self.kept) - len(self.dropped)
 
     @property
+    def kept_weights(self) -> Array:
+        return np.ones(self.size) if self.weights is None else self.weights[self.rows]
+
+    @property
     @abstractmethod
     def takes_all(self) -> bool:
         """Whether the shares are the `weights` whatever the losses, so that there is no threshold to find."""
@@ -51,6 +56,15 @@ class ConvexRanking(ABC):
     @abstractmethod
     def shares(self, losses: Array) -> Array:
         """How much of each row's loss is in the sum: its gradient in the losses."""
+
+    @abstractmethod
+    def ascended(self, shares: Array, change: Array) -> Array:
+        """The allowed shares that lie nearest to these, once each has grown by its `change` for each unit of weight."""
+
+    def _ascended_under(self, curve: Curve, shares: Array, change: Array) -> Array:
+        moved, weights = np.zeros(len(shares)), self.kept_weights
+        moved[self.rows] = curve.nearest(shares[self.rows] + weights * change[self.rows], weights)
+        return moved
 
     @abstractmethod
     def smoothing(self) -> Smoothing:
@@ -87,6 +101,9 @@ class TopSum(ConvexRanking):
         losses, count = np.where(self.kept, losses, -np.inf), int(self.count)
         return largest(losses, count, kth_largest(losses, count)).astype(float)
 
+    def ascended(self, shares: Array, change: Array) -> Array:
+        return self._ascended_under(Curve.top_sum(self.count), shares, change)
+
     def smoothing(self) -> Smoothing:
         weights = np.empty(0) if self.weights is None else self.weights[self.rows]
         return TopSumSmoothing(self.count, not self.takes_all, weights)
@@ -100,7 +117,7 @@ class TopSum(ConvexRanking):
         """Lemma 1's form. lam is a new variable."""
         import cvxpy as cp
 
-        weights = np.ones(len(self.rows)) if self.weights is None else self.weights[self.rows]
+        weights = self.kept_weights
         if self.takes_all:
             return weights @ losses
         lam = cp.Variable()
@@ -126,3 +143,8 @@ class WeightedTopSum(TopSum):
 
     def shares(self, losses: Array) -> Array:
         return self.amounts if self.takes_all else top_amounts(losses, self.amounts, self.count)
+
+
+def fixed_sum(shares: Array) -> ConvexRanking:
+    """The sum of the losses times these shares, whatever their order."""
+    return WeightedTopSum(shares > 0, float(shares.sum()), shares)

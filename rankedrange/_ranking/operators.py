@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .._support import checks
 from .._support.types import Array, MatrixLike
 from .selection import largest, select
+from .spectrum import Spectrum, checked_spectrum
 
 
 def label_losses(Y: Array, scores: Array) -> Array:
@@ -27,10 +28,9 @@ def _axis_last(name: str, array: Array, axis: int) -> Array:
     return np.moveaxis(array, axis, -1)
 
 
-def _range_sum(values: ArrayLike, k: float, m: float, axis: int) -> tuple[Any, int]:
+def _checked_range(values: ArrayLike, k: float, m: float, axis: int) -> tuple[Array, int, int]:
     array = _axis_last("values", checks.finite("values", values), axis)
-    k, m = checks.rank_range(k, m, array.shape[-1])
-    return select(array, k, m)[0], k - m
+    return array, *checks.rank_range(k, m, array.shape[-1])
 
 
 def labels_and_scores(Y: MatrixLike, scores: ArrayLike, axis: int = -1) -> tuple[Array, Array]:
@@ -79,11 +79,13 @@ def sorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
     >>> float(rr.sorr([5, 100, 1, 3], k=3, m=1))
     8.0
     """
-    return _range_sum(values, k, m, axis)[0]
+    return select(*_checked_range(values, k, m, axis))[0]
 
 
-def aorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
-    """Average of ranked range: `sorr` divided by k - m.
+def aorr(
+    values: ArrayLike, k: float, m: float = 0, axis: int = -1, *, spectrum: Spectrum | None = None
+) -> Any:
+    """Average of ranked range: `sorr` divided by k - m. With a `Spectrum`, its weighted average of those ranks.
 
     References
     ----------
@@ -95,8 +97,10 @@ def aorr(values: ArrayLike, k: float, m: float = 0, axis: int = -1) -> Any:
     >>> float(rr.aorr([5, 100, 1, 3], k=1.0, m=0.25))
     3.0
     """
-    total, size = _range_sum(values, k, m, axis)
-    return total / size
+    array, k, m = _checked_range(values, k, m, axis)
+    if (shape := checked_spectrum(spectrum)) is None:
+        return select(array, k, m)[0] / (k - m)
+    return np.sort(array)[..., ::-1][..., m:k] @ shape.weights(k - m)
 
 
 def tkml_loss(Y: MatrixLike, scores: ArrayLike, k: int, axis: int = -1) -> Any:

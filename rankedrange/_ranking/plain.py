@@ -28,7 +28,7 @@ class PlainRanks(RankWeights):
         """Rows that tie at an edge of the range share their weight."""
         return (top_shares(losses, self.k) - top_shares(losses, self.m)) / self.size
 
-    def trimmed(self, losses: Array, lam_hat: float) -> Array:
+    def trimmed(self, losses: Array, lam_hat: float | None = None) -> Array:
         return largest(losses, self.m, lam_hat)
 
     def wholly(self, trimmed: Array) -> Array:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._support.compiling import compiled, inner
 from .._support.threads import map_blocks
@@ -27,13 +28,22 @@ class SmoothedLosses(NamedTuple):
 
 
 class SmoothedSum(NamedTuple):
-    """The ranking at some losses and some lam."""
+    """The ranking at some losses and some lam.
+
+    Its Hessian in the losses is diag(rates), plus sign * C'C for each of the `couplings`. Raising lam acts like
+    lowering every loss.
+    """
 
     value: float
     sharp: float  # the value with no smoothing at all, which is at least the ranking's own
     gap: float  # what all smoothing adds to the duality gap
     shares: Array  # the value's derivative in each loss
-    rates: Array  # each share's derivative in its own loss, and minus that in lam
+    rates: Array
+    couplings: tuple[tuple[int, sp.csr_array], ...] = ()
+
+    def share_changes(self, changes: Array) -> Array:
+        """To first order, for these changes in the losses."""
+        return sum((sign * ((C @ changes) @ C) for sign, C in self.couplings), start=self.rates * changes)
 
 
 @dataclass(frozen=True, eq=False)

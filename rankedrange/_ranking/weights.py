@@ -1,9 +1,10 @@
-"""`RankWeights`: everything that knows k, m, the limits by class and the rows' weights.
+"""`RankWeights`: everything that knows k, m, the limits by class, the rows' weights, a spectrum and groups.
 
 Sort the losses downwards. The first m are set aside, those up to rank k are the range, and F takes the range's mean.
 A row of weight 3 is that row three times over, so with weights the ranks are cumulative weight.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ import numpy as np
 from .._support import checks
 from .._support.types import Array, Limit
 from .convex import ConvexRanking
+
+_LONGEST_RUN, _LEAST_RUNS = 16, 10_000  # neighbouring rows are read twice as fast, but may be alike
 
 
 class Ranking(NamedTuple):
@@ -71,14 +74,39 @@ class RankWeights:
         return self.m > 0
 
     @property
+    def is_flat(self) -> bool:
+        """Whether it ranks the rows themselves, and weighs its range evenly."""
+        return True
+
+    @property
+    def rises(self) -> bool:
+        """Whether some rank in the range weighs more than one above it. A majorant then depends on their order."""
+        return False
+
+    @property
     def convex(self) -> bool:
         """Whether the range's mean is a convex function of the losses."""
-        return not self.trims
+        return not (self.trims or self.rises)
 
     @property
     def counts_all_kept(self) -> bool:
         """Whether every row that is not set aside counts in full."""
         return self.k >= self.total
+
+    @property
+    def fixes_shares(self) -> bool:
+        """Whether each majorant is a plain weighted sum of the losses."""
+        return self.counts_all_kept
+
+    @property
+    def has_top_sums(self) -> bool:
+        """Whether each majorant is a top sum of rows, and so by Lemma 1 has one term for each."""
+        return True
+
+    @property
+    def conic_size(self) -> int:
+        """What it adds to the size of a subproblem for cvxpy, in entries of X."""
+        return 0
 
     @property
     def is_average(self) -> bool:
@@ -89,10 +117,15 @@ class RankWeights:
         return self.m / self.total
 
     @property
+    def ignored_share(self) -> float:
+        """Of the weight: about how much a start may treat as outliers."""
+        return self.trimmed_share
+
+    @property
     def range_share(self) -> float:
         return self.size / self.total
 
-    def class_limits(self, labels: Array | None) -> dict[object, float] | None:
+    def class_limits(self, labels: Array | None) -> dict[Hashable, float] | None:
         """Each class's m by its label, if they have their own."""
         limits = self.amounts.limits
         if limits is None or labels is None:
@@ -118,7 +151,7 @@ class RankWeights:
         """Each row's weight in the mean, for several models: one in each row of `losses`."""
         raise NotImplementedError
 
-    def trimmed(self, losses: Array, lam_hat: float) -> Array:
+    def trimmed(self, losses: Array, lam_hat: float | None = None) -> Array:
         """How much of each row is set aside. Without weights, that is a mask."""
         raise NotImplementedError
 
@@ -133,7 +166,41 @@ class RankWeights:
     def majorize(self, losses: Array, trimmed: Array, lam: float, surrogate: str) -> Majorant:
         raise NotImplementedError
 
+    def rising_pairs(self, losses: Array, trimmed: Array) -> Array:
+        """(pairs, 2): the neighbours in the range of which the lower weighs more."""
+        return np.empty((0, 2), dtype=int)
+
+    # The units that are ranked: the rows themselves, or groups of them
+
+    @property
+    def units(self) -> "RankWeights":
+        return self
+
+    def unit_losses(self, losses: Array) -> Array:
+        return losses
+
+    def unit_trimmed(self, trimmed: Array) -> Array:
+        return trimmed
+
+    def row_trimmed(self, trimmed: Array) -> Array:
+        """The inverse of `unit_trimmed`."""
+        return trimmed
+
+    def groups_aside(self, aside: Array) -> Array | None:
+        """From a mask of the rows set aside whole, the labels of their groups, if there are groups."""
+        return None
+
     # Itself on other rows
+
+    def shaping(self, flat: "RankWeights") -> "RankWeights":
+        """A `flat` range over other rows, with this one's spectrum."""
+        return flat
+
+    def sample(self, rng: np.random.Generator, size: int) -> Array:
+        """About `size` random rows, in order, on which `subset` resembles the whole."""
+        run = int(np.clip(size // _LEAST_RUNS, 1, _LONGEST_RUN))
+        runs = np.sort(rng.choice(self.n // run, size // run, replace=False))
+        return (runs[:, None] * run + np.arange(run)).ravel()
 
     def averaged(self) -> "RankWeights":
         """The plain mean over the same rows."""

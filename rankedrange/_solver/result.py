@@ -181,6 +181,10 @@ class Result:
         With `keep_iterates=True`.
     problem_from : int
         The first entry of the history that belongs to this result's problem: 0, unless a `join` changed it.
+    groups_set_aside : ndarray or None
+        With groups, the labels of those that are set aside whole. `lam` and `lam_hat` are then groups' mean losses.
+    spectrum : str or None
+        The problem's spectrum, as it prints.
 
     Examples
     --------
@@ -211,6 +215,8 @@ class Result:
     lower_bound: float = -np.inf
     iterates: Iterates | None = None
     problem_from: int = 0
+    groups_set_aside: Array | None = None
+    spectrum: str | None = None
 
     @property
     def n_iter(self) -> int:
@@ -319,6 +325,10 @@ class Result:
             "solved by": f"{self.backend}, {self.surrogate}, from the {self.start} start",
             "work": f"{self.n_iter} outer steps in {self.history.seconds[-1]:.3g} s",
         }
+        if self.groups_set_aside is not None:
+            rows["set aside"] += f", in the groups {np.array2string(self.groups_set_aside, threshold=12)}"
+        if self.spectrum is not None:
+            rows["spectrum"] = self.spectrum
         if not np.isnan(self.gap):
             rows["proven gap"] = f"{self.gap:.1e}"
         if self.validation_score is not None:
@@ -357,6 +367,8 @@ def _build(arrays: dict[str, Array]) -> Result:
     figures: dict[str, Any] = {name: array if array.ndim else float(array) for name, array in numbers.items()}
     figures |= {name: float(arrays[name]) for name in _OPTIONAL if name in arrays}
     figures["problem_from"] = int(arrays.get("problem_from", 0))
+    figures["groups_set_aside"] = arrays.get("groups_set_aside")
+    figures["spectrum"] = str(arrays["spectrum"]) if "spectrum" in arrays else None
     if "iterates.n" in arrays:
         coef, intercept, packed = (arrays[f"iterates.{name}"] for name in ("coef", "intercept", "packed"))
         figures["iterates"] = Iterates(coef, intercept, packed, int(arrays["iterates.n"]))

@@ -26,7 +26,10 @@ def _arrays(record: "DataclassInstance", prefix: str = "") -> dict[str, Any]:
         if is_dataclass(value) and not isinstance(value, type):
             arrays |= _arrays(value, f"{field.name}.")
         elif value is not None:
-            arrays[prefix + field.name] = value
+            is_objects = (
+                isinstance(value, np.ndarray) and value.dtype.kind == "O"
+            )  # which would need a pickle
+            arrays[prefix + field.name] = value.astype(str) if is_objects else value
     return arrays
 
 

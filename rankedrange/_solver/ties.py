@@ -3,7 +3,8 @@
 F is the least of many convex functions, one for each choice of what to set aside. DCA minimises one that equals F at
 the current point, and a point that minimises its own is *critical*. Where losses tie at rank m, several equal F, and
 another may lead down. A point from which none does is *directionally stationary* (Pang, Razaviyayn and Alvarado 2017).
-A top-k loss sets labels aside too, so its ties at rank k make choices as well.
+A top-k loss sets labels aside too, so its ties at rank k make choices as well. So do ties wherever a spectrum
+rises. With groups, it is their mean losses that tie.
 """
 
 import itertools
@@ -112,7 +113,7 @@ class _Tie(NamedTuple):
 
 def _tied_rows(objective: Objective, point: Point, window: float) -> Iterator[Array]:
     """The rows that tie at rank m while some of them are kept: of all rows, or of each class with its own m."""
-    ranking = objective.ranking
+    ranking = point.ranking
     if not ranking.trims:
         return
     weights, pools = ranking.weights, [np.array(True)]
@@ -175,6 +176,22 @@ class _Chosen(Point):
         return self.chosen
 
 
+def _of_units(point: Point) -> Point:
+    """As if what is ranked were its rows."""
+    ranking = point.ranking
+    losses, trimmed = ranking.unit_losses(point.losses), ranking.unit_trimmed(point.trimmed)
+    return _Chosen(
+        point.theta, point.scores, losses, point.objective, point.lam, point.lam_hat, ranking.units, trimmed
+    )
+
+
+def _rising_ties(point: Point, window: float) -> tuple[Array, float]:
+    """The pairs that tie where a spectrum rises, and within what. Each pair has its part of the window."""
+    pairs = point.ranking.rising_pairs(point.losses, point.trimmed)
+    window /= max(len(pairs), 1)
+    return pairs[np.ptp(point.losses[pairs], axis=1) <= window], window
+
+
 def _subproblem(objective: Objective, point: Point, trimmed: Array, scores: Array) -> Subproblem:
     """At `point`, setting aside these rows, and the labels that these scores would."""
     chosen = _Chosen(**{field.name: getattr(point, field.name) for field in fields(Point)}, chosen=trimmed)
@@ -206,15 +223,23 @@ def search(objective: Objective, point: Point, window: float, thorough: bool) ->
 
 def choices(objective: Objective, point: Point, window: float, thorough: bool = False) -> Choices:
     """Every way of breaking the ties at a point of rows in memory, or a `search` if they are too many."""
-    tied = list(_tied_rows(objective, point, window))
+    units = _of_units(point)
+    tied, (rising, narrow) = list(_tied_rows(objective, units, window)), _rising_ties(units, window)
     loss = objective.loss if isinstance(objective, LinearObjective) else None
     ranks_labels = isinstance(loss, TopK) and (thorough or _affordable(objective) > 0)
-    if not (tied or ranks_labels):
+    if not (tied or len(rising) or ranks_labels):
         return NO_TIES
 
     # Two opposite pairs tell rows apart even at a kink, where a loss responds to only one of a pair.
-    probes = [objective.point(theta) for theta in itertools.islice(nudges(objective, point.theta, window), 4)]
-    ties = [_row_tie(point, rows, probes) for rows in tied]
+    probes = [
+        _of_units(objective.point(theta))
+        for theta in itertools.islice(nudges(objective, point.theta, window), 4)
+    ]
+    if any(
+        (np.ptp(probe.losses[rising], axis=1) > narrow).any() for probe in probes
+    ):  # they are not equal rows
+        return search(objective, point, window, thorough)
+    ties = [_row_tie(units, rows, probes) for rows in tied]
     if ranks_labels and isinstance(loss, TopK):
         ties += itertools.islice(_label_ties(loss, point, probes), _MOST)
     most = max(_affordable(objective), _FEW)
@@ -226,9 +251,10 @@ def choices(objective: Objective, point: Point, window: float, thorough: bool = 
         return search(objective, point, window, thorough)
 
     def chosen(values: tuple[Array, ...]) -> Subproblem:
-        arrays = {name: getattr(point, name).copy() for name in {tie.field for tie in ties}}
+        arrays = {name: getattr(units, name).copy() for name in {tie.field for tie in ties}}
         for tie, value in zip(ties, values, strict=True):
             arrays[tie.field][tie.entries] = value
-        return _subproblem(objective, point, **{"trimmed": point.trimmed, "scores": point.scores} | arrays)
+        trimmed = point.ranking.row_trimmed(arrays.get("trimmed", units.trimmed))
+        return _subproblem(objective, point, trimmed, arrays.get("scores", point.scores))
 
     return Choices(map(chosen, itertools.product(*options)), count, True) if count > 1 else NO_TIES

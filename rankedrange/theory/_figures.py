@@ -1,5 +1,7 @@
 """Are the figures that come with a model those of its coefficients? Lemma 1, the thresholds, F and the history."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._problems.base import Problem
@@ -7,11 +9,12 @@ from .._problems.tkml import TKMLProblem
 from .._solver.result import Iterates, Result
 from .._support.types import Array
 from ._checks import ROUNDING, relative_gap, top_sum_gap
-from ._ranks import Interval, Thresholds, Top
+from ._ranks import Interval, Ranked, Thresholds, Top
 from ._reference import Reference, Value, evaluate, least_lemma_form
 from ._report import RECOMPUTED, TIE, Check, judged
 
 _OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history up to this far below its F
+_BISECTED = 8  # of a spectrum's top sums, each of which takes 64 passes over the losses
 _RISE = 1e-12  # of F: what rounding can add between two steps
 
 
@@ -20,16 +23,35 @@ def _lemma_gap(top: Top) -> float:
     return relative_gap(other - top.total, top.taken @ np.abs(top.losses), top.amount * top.losses)
 
 
+def _spectral_gap(ranked: Ranked) -> float:
+    """A spectrum is a weighted sum of top sums, one for each rank, by how much the weight drops there.
+
+    Each is taken in Lemma 1's form at that rank's loss. For some, the form is also minimised without sorting.
+    """
+    top, (order, shares) = ranked.range, ranked.shares()
+    losses, taken = top.losses[order], top.taken[order]
+    counts, drops = taken.cumsum(), -np.diff(shares / taken, append=0)
+    excesses = np.append(0, (counts[:-1] * -np.diff(losses)).cumsum())  # the sum of [s - lam]+ at each lam
+    forms = counts * losses + excesses
+    whole = relative_gap(drops @ forms - shares @ losses, np.abs(drops) @ np.abs(forms), losses)
+    some = counts[:: len(counts) // _BISECTED + 1]
+    return max(whole, *(_lemma_gap(replace(top, amount=count)) for count in some))
+
+
 def lemma_gap(problem: Problem, reference: Reference) -> float:
     """The worst over every top sum in the objective."""
     gaps = [_lemma_gap(top) for top in (*reference.ranked.aside.values(), reference.ranked.range)]
+    if problem.spectrum is not None:
+        gaps.append(_spectral_gap(reference.ranked))
     if isinstance(problem, TKMLProblem) and reference.label_losses is not None:
         gaps += [top_sum_gap(reference.label_losses, top) for top in (problem.k, problem.k + 1)]
     return max(gaps)
 
 
 def lemma1(gap: float) -> Check:
-    return judged("lemma1", gap <= ROUNDING, gap, "Sorted top sums against Lemma 1's form, for k and m.")
+    return judged(
+        "lemma1", gap <= ROUNDING, gap, "Sorted top sums against Lemma 1's form, for k, m and any spectrum."
+    )
 
 
 def _outside(reported: Array | float, ends: Interval | tuple[Array, Array], value: Value) -> float:
@@ -107,7 +129,11 @@ def rows_agree(result: Result, reference: Reference) -> bool:
     if not np.shape(result.losses) == aside.shape == losses.shape:
         return False
     slack = reference.rounding + RECOMPUTED * (np.abs(losses - reference.objective) + reference.value.size)
-    return bool((np.abs(result.losses - losses) <= slack).all()) and _are_the_worst(aside, reference, slack)
+    units = reference.ranked.units
+    marks = units.means(1.0 * aside)
+    are_whole = np.allclose(marks, marks.round())  # a group is set aside whole, or not at all
+    are_close = (np.abs(result.losses - losses) <= slack).all()
+    return bool(are_close and are_whole) and _are_the_worst(marks > 0.5, reference, units.means(slack))
 
 
 def objective(result: Result, value: Value, rows_are_right: bool) -> Check:

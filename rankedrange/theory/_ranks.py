@@ -1,6 +1,7 @@
 """The verifier's own ranking of rows, by sorting and cumulative weight. Rows without weights weigh 1 each.
 
 It is read from a problem's public attributes, so a fault in the solver's ranking cannot reach it.
+With groups, what it calls rows are the groups, and their losses the groups' means.
 """
 
 from collections.abc import Hashable
@@ -14,6 +15,7 @@ from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
 from .._problems.tkml import TKMLProblem
+from .._ranking.spectrum import Spectrum
 from .._support.types import Array
 
 SLIVER = 1e-12  # of the total weight: what rounding leaves of a cumulative sum
@@ -86,35 +88,77 @@ class Top:
         return self.losses[left].max(initial=-np.inf), self.losses[self.taken > 0].min(initial=np.inf)
 
 
+class Units(NamedTuple):
+    """What is ranked: each row, or each group."""
+
+    row_weights: Array
+    members: Array | None  # each row's group
+    weights: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Units":
+        given = getattr(problem, "sample_weight", None)
+        weights = np.ones(problem.n) if given is None else np.asarray(given, dtype=float)
+        if not isinstance(problem, AoRRProblem) or problem.groups is None:
+            return cls(weights, None, weights)
+        members = np.unique(problem.groups, return_inverse=True)[1]
+        sizes = np.bincount(members, weights)
+        return cls(weights, members, sizes if problem.group_weight == "size" else 1.0 * (sizes > 0))
+
+    def means(self, values: Array) -> Array:
+        """From one value for each row."""
+        if self.members is None:
+            return values
+        sizes = np.bincount(self.members, self.row_weights)
+        sums = np.bincount(self.members, np.where(self.row_weights > 0, values, 0) * self.row_weights)
+        return sums / np.where(sizes > 0, sizes, 1)
+
+
 class Ranked(NamedTuple):
     aside: dict[str, Top]  # one for each limit that is not 0
     range: Top  # of the weight that those leave
+    units: Units
+    spectrum: Spectrum | None
+
+    def shares(self) -> tuple[Array, Array]:
+        """The places in `range` of those that count, from the largest loss down, and their weights in the mean."""
+        taken, order = self.range.taken, np.argsort(-self.range.losses)
+        order = order[taken[order] > 0]
+        if self.spectrum is None:
+            return order, taken[order] / self.range.amount
+        reach = np.append(0, taken[order].cumsum())
+        return order, np.diff(self.spectrum(reach / reach[-1]))
+
+    def mean(self, values: Array) -> float:
+        """Of one value for each row, weighed as F weighs the losses."""
+        order, shares = self.shares()
+        return float(self.units.means(values)[self.range.rows[order]] @ shares)
 
     @property
     def thresholds(self) -> Thresholds:
         return Thresholds(self.range.minimisers, {name: top.minimisers for name, top in self.aside.items()})
 
 
-def _members(problem: Problem) -> list[Array]:
+def _members(problem: Problem, count: int) -> list[Array]:
     """The rows of each of the range's `limits`, as masks."""
     if isinstance(problem, AoRRProblem) and problem.class_m is not None:
         return [problem.y == label for label in problem.class_m]
     if isinstance(problem, TKMLProblem) and problem.class_m is not None:
         return [problem.labels.indices == c for c in range(len(problem.class_m))]
-    return [np.ones(problem.n, dtype=bool)]
+    return [np.ones(count, dtype=bool)]
 
 
 def ranked(problem: Problem, losses: Array) -> Ranked:
-    ranks, given = Range.of(problem), getattr(problem, "sample_weight", None)
-    weights = np.ones(problem.n) if given is None else np.asarray(given, dtype=float)
+    ranks, units = Range.of(problem), Units.of(problem)
+    weights, losses = units.weights, units.means(losses)
 
     def top(mask: Array, available: Array, amount: float) -> Top:
         rows = np.flatnonzero(mask & (available > 0))
         return Top(rows, losses[rows], available[rows], amount)
 
-    limits = zip(ranks.limits.items(), _members(problem), strict=True)
+    limits = zip(ranks.limits.items(), _members(problem, len(weights)), strict=True)
     aside = {name: top(members, weights, m) for (name, m), members in limits if m}
     left = weights.copy()
     for worst in aside.values():
         left[worst.rows] -= worst.taken
-    return Ranked(aside, top(left > SLIVER * weights.sum(), left, ranks.size))
+    return Ranked(aside, top(left > SLIVER * weights.sum(), left, ranks.size), units, problem.spectrum)

@@ -159,11 +159,6 @@ def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
     )
 
 
-def _range_mean(values: Array, ranks: Ranked) -> float:
-    taken = ranks.range.taken
-    return float(values[ranks.range.rows[taken > 0]] @ taken[taken > 0] / ranks.range.amount)
-
-
 def _linear(problem: AoRRProblem | TKMLProblem, W: Array, b: Intercept) -> Reference:
     row_size = problem.d if isinstance(problem.X, np.ndarray) else problem.X.nnz / problem.n
     step = max(1, int(4e6 / max(row_size, np.size(b))))  # rows whose copies take some 30 MB
@@ -173,8 +168,8 @@ def _linear(problem: AoRRProblem | TKMLProblem, W: Array, b: Intercept) -> Refer
     )
     assert losses is not None and rounding is not None
     ranks = ranked(problem, losses)
-    F = np.nan if np.isnan(losses).any() else _range_mean(losses, ranks) + penalty_of(problem, W)
-    value = Value(F, max(F - least_loss(problem), 0), _range_mean(rounding, ranks) + 1e-300)
+    F = np.nan if np.isnan(losses).any() else ranks.mean(losses) + penalty_of(problem, W)
+    value = Value(F, max(F - least_loss(problem), 0), ranks.mean(rounding) + 1e-300)
     return Reference(value, losses, rounding, ranks, labels)
 
 
@@ -191,8 +186,8 @@ def _custom(problem: CustomProblem, theta: Array) -> Reference:
     )
     response = np.median(np.maximum(*(np.abs(terms(theta + sign * step)[0] - losses) for sign in (1, -1))))
     rounding, ranks = _CONIC_STEP * response + _EPSILON * np.abs(losses), ranked(problem, losses)
-    mean, kept = _range_mean(losses, ranks), ranks.range.losses
-    value = Value(mean + penalty, np.abs(kept - kept.min()).mean(), _range_mean(rounding, ranks) + 1e-300)
+    mean, kept = ranks.mean(losses), ranks.range.losses
+    value = Value(mean + penalty, np.abs(kept - kept.min()).mean(), ranks.mean(rounding) + 1e-300)
     return Reference(value, losses, rounding, ranks, None)
 
 

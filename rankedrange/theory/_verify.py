@@ -82,8 +82,9 @@ class _InBlocks:
 
 
 def _has_one_margin(problem: AoRRProblem) -> bool:
-    """Whether Theorem 2 is about this problem: two classes, and one pair of thresholds."""
-    return problem.classes is not None and len(problem.classes) == 2 and problem.class_m is None
+    """Whether Theorem 2 is about this problem: two classes, and one pair of thresholds on a flat range of rows."""
+    is_plain = problem.class_m is None and problem.function.ranking.is_flat
+    return problem.classes is not None and len(problem.classes) == 2 and is_plain
 
 
 def _calibration(problem: AoRRProblem, true: Thresholds, value: Value) -> Check:
@@ -170,7 +171,8 @@ def verify(
     """Check a model against its problem and the theory, trusting nothing in it but its coefficients.
 
     The checks are `lemma1`, `thresholds`, `objective`, `critical`, `stationary` and, for two-class
-    AoRR, `calibration`. What else a `Result` says is checked as `descent`, `gap` and `history`.
+    AoRR without a spectrum or groups, `calibration`. What else a `Result` says is checked as `descent`, `gap`
+    and `history`.
 
     Parameters
     ----------

@@ -26,7 +26,7 @@ def hessian(state: State) -> Array:
 
     def form(Z: Array, part: slice) -> Array:
         total = np.zeros((labels * size, labels * size))
-        if labels > 1 and f.ranked:
+        if labels > 1 and f.smoothing.has_kinks:
             total += _gram(Z, np.sqrt(state.top.rates[part, None]) * rows.slope[part])
         for sign, v in state.low_rank:
             total += sign * _gram(Z, np.sqrt(state.top.shares[part, None]) * v[part])
@@ -36,6 +36,8 @@ def hessian(state: State) -> Array:
 
     H, weights = np.zeros((f.size, f.size)), slice(labels * size)
     H[weights, weights] = f.features.gram(form, labels) / f.divisor
+    for sign, C in state.top.couplings:
+        H[weights, weights] += sign * f.features.combined_gram(C, rows.slope) / f.divisor
     for j, block in enumerate(blocks):
         curvature = state.penalty.curvature
         H[block, block][:rank, :rank] += f.whitening.hessian(
@@ -47,7 +49,5 @@ def hessian(state: State) -> Array:
 
 
 def _lam_column(state: State) -> Array:
-    f, rows = state.function, state.rows
-    return (
-        f.join(-f.features.combine(state.top.rates[:, None] * rows.slope), state.top.rates.sum()) / f.divisor
-    )
+    f, rates = state.function, state.top.share_changes(np.ones(len(state.scores)))
+    return f.join(-f.features.combine(rates[:, None] * state.rows.slope), rates.sum()) / f.divisor

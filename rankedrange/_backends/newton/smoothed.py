@@ -3,7 +3,8 @@
     (count lam + sum over kept rows of P(s_i - lam) - tangents) / divisor + penalty
 
 P is the smoothed [t]+, and s_i the smoothed loss. Where every kept row counts, there is no lam and no
-P. The variables are one vector x: the whitened change V from a base point, flattened, and then lam.
+P. Other rankings bring a `Smoothing` of their own. The variables are one vector x: the whitened change V
+from a base point, flattened, and then lam.
 """
 
 from collections.abc import Callable
@@ -178,7 +179,7 @@ class State:
         curved = rows.curvature * step.scores
         for sign, v in self.low_rank:
             curved += sign * v * np.einsum("ij,ij->i", v, step.scores)[:, None]
-        shares = self.top.rates * (np.einsum("ij,ij->i", rows.slope, step.scores) - f.split(step.x)[1])
+        shares = self.top.share_changes(np.einsum("ij,ij->i", rows.slope, step.scores) - f.split(step.x)[1])
         return shares, self.top.shares[:, None] * curved + shares[:, None] * rows.slope
 
     def hessian_times(self, step: Step) -> Array:

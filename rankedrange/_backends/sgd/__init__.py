@@ -6,6 +6,7 @@ batches         tall data: growing batches, with a preconditioner that knows the
 coordinate      sparse or wide data: dual coordinate steps
 labels          the same for TKML's hinge, where a row's step touches only a few labels; `sweep` is its kernel
 adaptive        any data: variance-reduced mini-batches, steered by the rules in `control`
+shares          spectra and groups: `coordinate` or `adaptive`, with the ranking's shares held fixed in each stage
 scheduled       mini-batches with the user's step, schedule and epochs
 published       the paper's inner loop, to the letter
 run, steps      the mini-batches' state over a descent, and over one stage; `kernel` is their loop

@@ -15,6 +15,7 @@ from .adaptive import MiniBatches
 from .published import published
 from .run import Run, Settings
 from .scheduled import scheduled
+from .shares import FixedShares
 from .stages import Method, Stages
 from .tracing import Tracer
 
@@ -117,6 +118,11 @@ class SGD(BuiltIn):
 
     def check_objective(self, objective: Objective) -> None:
         self.require_linear(objective)
+        if not (self.self_tuning or objective.ranking.has_top_sums):
+            raise ValueError(
+                "SGD with a set step, schedule or epochs cannot take this spectrum or these groups: it needs a term "
+                "for each row. Leave those to adapt, with rr.SGD(), or use backend='newton'."
+            )
 
     def default_tol(self, objective: Objective) -> float:
         linear = self.require_linear(objective)
@@ -141,16 +147,16 @@ class SGD(BuiltIn):
             schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
             epochs = range(1, (self.epochs or _EPOCHS) + 1)
             factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
-            run = descent.state(Run, lambda: self._run(subproblem.objective, rng), self)
+            run = descent.state(Run, lambda: self._run(subproblem.objective, rng, Tracer(self.trace)), self)
             return scheduled(run, subproblem, self.step, factors)
 
     @property
     def _settings(self) -> Settings:
         return Settings(self.batch_size, self.precondition, self.variance_reduction)
 
-    def _run(self, objective: LinearObjective, rng: np.random.Generator) -> Run:
+    def _run(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> Run:
         objective.check_scores_fit(self.name)
-        return Run(objective, rng, self._settings, Tracer(self.trace))
+        return Run(objective, rng, self._settings, tracer)
 
     def _method(self, subproblem: LinearSubproblem, rng: np.random.Generator) -> Method:
         """Whoever sets the mini-batches' options gets mini-batches."""
@@ -159,6 +165,11 @@ class SGD(BuiltIn):
             return labels.LabelSweeps(objective, rng, tracer)
         if self._settings == Settings() and batches.suit(objective):
             return batches.GrowingBatches(objective, rng, tracer)
+        if objective.ranking.has_top_sums:
+            return self._row_method(objective, rng, tracer)
+        return FixedShares(self._row_method(objective, rng, Tracer(False)), tracer)
+
+    def _row_method(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> Method:
         if self._settings == Settings() and coordinate.suit(objective):
             return coordinate.DualCoordinates(objective, rng, tracer)
-        return MiniBatches(self._run(objective, rng))
+        return MiniBatches(self._run(objective, rng, tracer))

@@ -35,7 +35,7 @@ def exact_fits(polisher: Together, count: int, rng: np.random.Generator) -> Arra
     rows = objective.ranking.representatives(
         len(y) if objective.ranking.weights is None else max(len(y), _REPRESENTATIVES)
     )
-    return concentration.trimmed_fits(Z[rows], y[rows], 1 - objective.ranking.trimmed_share, count, rng)
+    return concentration.trimmed_fits(Z[rows], y[rows], 1 - objective.ranking.ignored_share, count, rng)
 
 
 def restarts(x: Array, count: int, rng: np.random.Generator) -> Array:

@@ -85,7 +85,7 @@ class Search:
     def _has_rounds(self) -> bool:
         """Of L-BFGS from random starts, by default."""
         is_small = self._objective.pass_work <= SMALL and not self._objective.loss.in_blocks
-        return is_small and self._first.ranking.trims and not draws.has_exact_fits(self._first)
+        return is_small and self._first.ranking.ignored_share > 0 and not draws.has_exact_fits(self._first)
 
     @cached_property
     def _origin(self) -> Array:
@@ -132,10 +132,10 @@ class Search:
 
     def _seeded(self, plan: Plan) -> _Entry:
         """The best of the known models and the plain fits: to all rows, and to the most central."""
-        objective, kept = self._first, 1 - self._first.ranking.trimmed_share
+        objective, kept = self._first, 1 - self._first.ranking.ignored_share
         costly = objective.pass_work > _COSTLY
         names, masks, distances = ["average"], [objective.counted], np.ones(objective.design.n)
-        if objective.ranking.trims:
+        if kept < 1:
             distances = centrality.squared_distances(objective, self._rng)
             # A few outliers left among the n - m can still capture the fit, so half is tried too.
             for share in (
@@ -169,14 +169,17 @@ class Search:
     @cached_property
     def _exact_fits_suffice(self) -> bool:
         size, kept = self._first.variables, 1 - self._first.ranking.trimmed_share
-        return draws.has_exact_fits(self._first) and concentration.is_reliable(size, kept)
+        is_least_squares = self._first.ranking.is_flat and draws.has_exact_fits(self._first)
+        return is_least_squares and concentration.is_reliable(size, kept)
 
     @property
     def _default_starts(self) -> int:
         ranking = self._first.ranking
         if self._has_rounds:
-            return _ROUND * math.ceil(ranking.trimmed_share / ranking.range_share / _TRIMMED_PER_ROUND)
-        is_regression = ranking.trims and draws.has_exact_fits(self._first) and not self._exact_fits_suffice
+            return _ROUND * math.ceil(ranking.ignored_share / ranking.range_share / _TRIMMED_PER_ROUND)
+        is_regression = (
+            ranking.ignored_share > 0 and draws.has_exact_fits(self._first) and not self._exact_fits_suffice
+        )
         return 2 * _ROUND * is_regression  # each is already the best of many
 
     def _leaders(self, leader: _Entry | None, n_starts: int) -> Iterator[_Entry]:

@@ -142,6 +142,10 @@ def global_minimum(
         )
     if not isinstance(problem, AoRRProblem):
         raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
+    if not problem.function.ranking.is_flat:
+        raise ValueError(
+            "global_minimum takes no spectrum and no groups. Use rr.solve, with n_starts unless the problem is convex."
+        )
     if problem.function.ranking.weights is not None:
         raise ValueError(
             "global_minimum takes no sample_weight and no m by class. Repeat the rows, and give one m."
