@@ -47,6 +47,7 @@ nav:
       - pytorch.md
   - Doing research:
       - solving.md
+      - spectra.md
       - theory.md
       - global.md
       - studies.md

@@ -5,8 +5,12 @@ difference of a subgradient of the top-k sum and one of the top-m sum, as DCA re
 branch depends on a tensor's values, so both compile as one graph.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
+from numpy.typing import ArrayLike
+
+from ._ranking.spectrum import Spectrum
+from ._ranking.spectrum import checked_spectrum as _checked_spectrum
 from ._support import checks as _checks
 
 try:
@@ -16,7 +20,11 @@ except ImportError as error:
 
 __all__ = ["AoRRLoss", "TKMLLoss"]
 
+_Vector: TypeAlias = torch.Tensor | ArrayLike | None
 _INFINITY = float("inf")
+_UNIT = (
+    2.0**62
+)  # of a spectrum's table. As integers it follows a module to its device, but not into half precision
 
 
 def _widened(values: torch.Tensor) -> tuple[torch.Tensor, torch.dtype]:
@@ -42,6 +50,8 @@ class AoRRLoss(torch.nn.Module):
     k, m : int or float
         Counts when integers. Floats are shares of each batch's unmasked rows, so they suit a short last
         batch too; the range then always keeps at least one row.
+    spectrum : Spectrum, optional
+        Weights on the ranks m + 1 to k. Its G is read from a table of about 65,000 entries, with lines between them.
 
     References
     ----------
@@ -56,25 +66,32 @@ class AoRRLoss(torch.nn.Module):
     tensor(2.)
     """
 
-    def __init__(self, k: float = 1.0, m: float = 0) -> None:
+    spectrum: Spectrum | None = None  # also for pickles from before it was an argument
+    _table: torch.Tensor
+
+    def __init__(self, k: float = 1.0, m: float = 0, *, spectrum: Spectrum | None = None) -> None:
         super().__init__()
         plenty = 10**9
         counts = _checks.count("k", k, plenty), _checks.count("m", m, plenty)
         if counts[0] == 0 or (_checks.is_count(k) == _checks.is_count(m) and m >= k) or counts[1] == plenty:
             raise ValueError(f"m={m} must be less than k={k}: the range needs 0 <= m < k.")
-        self.k, self.m = k, m
+        self.k, self.m, self.spectrum = k, m, spectrum
 
     def __setattr__(self, name: str, value: Any) -> None:
         """k and m become plain numbers, whose type a compiled graph can tell."""
         if name in ("k", "m"):
             value = int(value) if _checks.is_count(value) else float(value)
+        if name == "spectrum" and (shape := _checked_spectrum(value)) is not None:
+            self.register_buffer("_table", torch.from_numpy(shape.table() * _UNIT).long(), persistent=False)
         super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.k, self.m = state["k"], state["m"]
 
-    def forward(self, losses: torch.Tensor, mask: Any = None, sample_weight: Any = None) -> torch.Tensor:
+    def forward(
+        self, losses: torch.Tensor, mask: _Vector = None, sample_weight: _Vector = None
+    ) -> torch.Tensor:
         """`mask` is true for the rows that count, and a row of `sample_weight` 3 counts three times.
 
         With either, counts that do not fit the batch shrink until they do, and a batch with no rows gives 0.
@@ -94,14 +111,21 @@ class AoRRLoss(torch.nn.Module):
         k, m = self._ends(weights)
         ranked, order = losses.masked_fill(weights == 0, -_INFINITY).sort(descending=True, stable=True)
         reach = torch.nn.functional.pad(weights[order].cumsum(0), (1, 0))
-        taken = reach.clamp(m, k).diff()
-        shares = (taken / torch.where(k > m, k - m, 1)).to(losses.dtype)
-        mean = (ranked.masked_fill(taken <= 1e-12 * k, 0) * shares).sum()
+        shares = self._shaped((reach.clamp(m, k) - m) / torch.where(k > m, k - m, 1)).diff()
+        mean = (ranked.masked_fill(shares * (k - m) <= 1e-12 * k, 0) * shares.to(losses.dtype)).sum()
         broken = ranked.isnan().any() | ~(weights >= 0).all()
         return torch.where(broken, torch.nan, mean).to(dtype)
 
+    def _shaped(self, t: torch.Tensor) -> torch.Tensor:
+        """The spectrum's G."""
+        if self.spectrum is None:
+            return t
+        table, cells = self._table.to(t.device), len(self._table) - 1
+        cell = (t * cells).long().clamp(0, cells - 1)
+        return torch.lerp(table[cell].to(t.dtype), table[cell + 1].to(t.dtype), t * cells - cell) / _UNIT
+
     @staticmethod
-    def _weights(losses: torch.Tensor, mask: Any, sample_weight: Any) -> torch.Tensor:
+    def _weights(losses: torch.Tensor, mask: _Vector, sample_weight: _Vector) -> torch.Tensor:
         exact = torch.float32 if losses.device.type == "mps" else torch.float64  # which that device lacks
         weights = torch.ones_like(losses, dtype=exact)
         for name, given in (("mask", mask), ("sample_weight", sample_weight)):
@@ -133,7 +157,7 @@ class AoRRLoss(torch.nn.Module):
         return k, torch.where(m < k, m, (k - least).clamp(min=0))
 
     def extra_repr(self) -> str:
-        return f"k={self.k}, m={self.m}"
+        return f"k={self.k}, m={self.m}" + ("" if self.spectrum is None else f", spectrum={self.spectrum!r}")
 
 
 def _hinge(scores: torch.Tensor, truth: torch.Tensor, k: int) -> torch.Tensor:
@@ -199,7 +223,7 @@ class TKMLLoss(torch.nn.Module):
         self.ignore_index = _checks.integer("ignore_index", ignore_index, -(2**63))
         self.loss = _checks.choice("loss", loss, ("hinge", "smooth"))
 
-    def forward(self, scores: torch.Tensor, Y: Any) -> torch.Tensor:
+    def forward(self, scores: torch.Tensor, Y: torch.Tensor | ArrayLike) -> torch.Tensor:
         Y = torch.as_tensor(Y, device=scores.device)
         if scores.ndim != 2 or (Y.shape != scores.shape and Y.shape != scores.shape[:1]):
             shapes = f"scores has shape {tuple(scores.shape)} and Y {tuple(Y.shape)}"

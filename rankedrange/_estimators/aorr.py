@@ -1,8 +1,11 @@
 """Robust linear classification and regression."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metaestimators import available_if
@@ -11,12 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._backends.base import Backend
 from .._losses import catalogue
 from .._losses.user import MarginLoss, ResidualLoss
-from .._problems.aorr import AoRRProblem
-from .._support.types import Array, Limit, MatrixLike, Seed
+from .._problems.aorr import AoRRProblem, refuse_on_dask
+from .._ranking.arguments import checked_groups, group_weights
+from .._ranking.spectrum import Spectrum
+from .._support import checks
+from .._support.types import Array, Limit, Matrix, MatrixLike, Seed
+from .._support.warnings import RankedRangeWarning
 from .base import Classifier, Init, LinearEstimator, SingleFit, best_classes
 from .distributed import TakesDask
-from .inputs import Rows
-from .weights import ClassWeight
+from .inputs import GroupedRows, Rows
+from .weights import ClassTotals, ClassWeight, auto_m
 
 
 def _is_logistic(estimator: BaseEstimator) -> bool:
@@ -58,7 +65,48 @@ class Predictions(Classifier, LinearEstimator):
         return np.exp(self.predict_log_proba(X))
 
 
-class AoRRClassifier(TakesDask, Predictions, SingleFit):
+class RanksRowsOrGroups(SingleFit):
+    spectrum: Spectrum | None
+    group_weight: str
+
+    def fit(
+        self,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: MatrixLike | None = None,
+        y_val: MatrixLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        rank_groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to X of shape (n, d) and y. If it fails, the estimator is left as it was.
+
+        A row of `sample_weight` 3 counts as that row three times over. Given `X_val` and `y_val`, the
+        fit keeps the iterate that does best on them, and holds out none of its own rows. Given `rank_groups`,
+        a label for each row, the groups' mean losses are ranked in place of the rows' own.
+        """
+        held_out = X_val, y_val, sample_weight_val
+        return self._fit_whole(X, y, weights=sample_weight, held_out=held_out, groups=rank_groups)
+
+    def _given_rows(self, X: Matrix, y: MatrixLike, arguments: Mapping[str, ArrayLike | None]) -> Rows:
+        if checks.is_dask(X):
+            refuse_on_dask(spectrum=self.spectrum, rank_groups=arguments["groups"])
+        rows = super()._given_rows(X, y, arguments)
+        if arguments["groups"] is None:
+            return rows
+        labels, members = checked_groups("rank_groups", arguments["groups"], X.shape[0])
+        return GroupedRows.of(rows, labels[members])
+
+    def _range(self, rows: Rows) -> tuple[float, Limit, list[RankedRangeWarning]]:
+        if rows.groups is None or not isinstance(self.m, str):
+            return super()._range(rows)
+        labels, members = checked_groups("rank_groups", rows.groups, len(rows.groups))
+        totals = ClassTotals.of(labels, group_weights(members, rows.weights, self.group_weight), False)
+        return self.k, *auto_m(self.m, self.k, totals)
+
+
+class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
     """A linear classifier that sets its m worst rows aside and minimises the mean loss up to rank k.
 
     Parameters
@@ -89,6 +137,11 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
         From 0 to 1: the share of the penalty that is alpha |W|_1, as in scikit-learn's elastic net.
     class_weight : dict or "balanced", optional
         A factor on each class's rows. m still counts rows without it, and "balanced" evens out what is kept.
+        With `rank_groups` the factors are plain row weights.
+    spectrum : Spectrum, optional
+        Weights on the ranks m + 1 to k. Without one they are equal.
+    group_weight : {"equal", "size"}
+        With `rank_groups` in `fit`: whether k and m count groups, or their rows. `m="auto"` is then 5% of those.
 
     Attributes
     ----------
@@ -103,7 +156,7 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
     losses_ : ndarray of shape (n,)
         Each training row's loss. The largest mark the most suspect labels.
     result_ : Result
-        All that `solve` reported.
+        All that `solve` reported, with `groups_set_aside`.
 
     References
     ----------
@@ -146,6 +199,8 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
         guard: bool | None = None,
         l1_ratio: float = 0.0,
         class_weight: ClassWeight = None,
+        spectrum: Spectrum | None = None,
+        group_weight: str = "equal",
     ) -> None:
         self._keep(locals())
 
@@ -161,10 +216,13 @@ class AoRRClassifier(TakesDask, Predictions, SingleFit):
             self.fit_intercept,
             l1_ratio=self.l1_ratio,
             sample_weight=rows.weights,
+            spectrum=self.spectrum,
+            groups=rows.groups,
+            group_weight=self.group_weight,
         )
 
 
-class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
+class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
     """Linear regression that sets its m worst rows aside and minimises the mean loss up to rank k.
 
     With the squared loss, k = 1.0 is least trimmed squares, and k = m + 1 at the middle rank is
@@ -233,6 +291,8 @@ class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
         guard: bool | None = None,
         quantile: float = 0.5,
         l1_ratio: float = 0.0,
+        spectrum: Spectrum | None = None,
+        group_weight: str = "equal",
     ) -> None:
         self._keep(locals())
 
@@ -254,4 +314,7 @@ class AoRRRegressor(TakesDask, RegressorMixin, SingleFit):
             quantile=self.quantile,
             l1_ratio=self.l1_ratio,
             sample_weight=rows.weights,
+            spectrum=self.spectrum,
+            groups=rows.groups,
+            group_weight=self.group_weight,
         )

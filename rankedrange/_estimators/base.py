@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -187,7 +187,7 @@ class SingleFit(LinearEstimator):
         return notes + said
 
     def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
-        rows = self._rows(X, y, arguments["weights"])
+        rows = self._given_rows(X, y, arguments)
         held, options, train = self._held_out(*arguments["held_out"]), self._warm_start(rows), None
         if checks.flag("early_stopping", self.early_stopping) and held is None:
             train, test = self._split(rows)
@@ -198,6 +198,9 @@ class SingleFit(LinearEstimator):
             self.outlier_mask_ = np.zeros(X.shape[0], dtype=bool)
             self.outlier_mask_[train] = self.result_.set_aside
         return notes
+
+    def _given_rows(self, X: Matrix, y: MatrixLike, arguments: Mapping[str, ArrayLike | None]) -> Rows:
+        return self._rows(X, y, arguments["weights"])
 
     def _warm_start(self, rows: Rows) -> dict[str, object]:
         earlier = getattr(self, "result_", None) if checks.flag("warm_start", self.warm_start) else None

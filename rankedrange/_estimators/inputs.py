@@ -22,6 +22,11 @@ class Rows(NamedTuple):
     y: Matrix
     weights: Array | None = None
 
+    @property
+    def groups(self) -> Array | None:
+        """Each row's label, if groups are what is ranked."""
+        return None
+
     def reweighted(self, classes: Array, factors: Array) -> "Rows":
         """With a factor on each class's weights. In a label matrix, a row has the sum of its labels' factors."""
         if hasattr(self.y, "reweighted"):
@@ -32,6 +37,28 @@ class Rows(NamedTuple):
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
+
+
+class GroupedRows(Rows):
+    """It still unpacks as (X, y, weights)."""
+
+    _groups: Array
+
+    @classmethod
+    def of(cls, rows: Rows, groups: Array) -> "GroupedRows":
+        grouped = cls(*rows)
+        grouped._groups = groups
+        return grouped
+
+    @property
+    def groups(self) -> Array:
+        return self._groups
+
+    def reweighted(self, classes: Array, factors: Array) -> Rows:
+        return self.of(super().reweighted(classes, factors), self.groups)
+
+    def take(self, rows: Array) -> Rows:
+        return self.of(super().take(rows), self.groups[rows])
 
 
 def column_names(table: object) -> list[object]:

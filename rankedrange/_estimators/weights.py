@@ -125,6 +125,8 @@ def _class_weighted(
 ) -> LinearProblem:
     """Each class sets aside its `limits`, and the range keeps its share of what is left."""
     ranking, sizes = plain.function.ranking, plain.class_sizes
+    if rows.groups is not None:  # a group holds several classes, so the factors act within its mean
+        return make(rows.reweighted(labels, factors), ranking.k / ranking.total, ranking.trimmed_share)
     share_of_kept = ranking.range_share / (1 - ranking.trimmed_share)
     k = (limits + share_of_kept * (sizes - limits)) @ factors / (sizes @ factors)
     m = {c: limit / size for c, limit, size in zip(labels.tolist(), limits, sizes, strict=True) if limit}
@@ -146,7 +148,7 @@ def solve_with_class_weights(
         return objective.by_class(objective.point(objective.given("init", model)))[1]
 
     limits = np.array([(plain.class_m or {}).get(c, 0) for c in labels.tolist()])
-    fixed = plain.class_m is not None or not objective.ranking.trims
+    fixed = plain.class_m is not None or rows.groups is not None or not objective.ranking.trims
     if not fixed:  # without class weights, a rare class is the cheapest to give up, so it keeps half at first
         first = quiet_solve(plain, **options)[0]
         limits, options = np.minimum(shared_out(first), sizes / 2), options | {"init": first, "n_starts": 0}

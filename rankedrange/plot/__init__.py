@@ -10,6 +10,7 @@ except ImportError as error:
 
 from ._descent import convergence, thresholds
 from ._models import boundary, clipped_loss, sorted_losses
+from ._ranks import group_losses, rank_weights
 from ._rows import set_aside
 from ._settings import path, validation_map
 from ._suspects import flips, residuals
@@ -19,7 +20,9 @@ __all__ = [
     "clipped_loss",
     "convergence",
     "flips",
+    "group_losses",
     "path",
+    "rank_weights",
     "residuals",
     "set_aside",
     "sorted_losses",

@@ -13,6 +13,7 @@ from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array
 from ..theory import _checks as _theory
+from ._ranks import ranked_units
 from ._style import BLUE, RED, Several, axes_or_new, named, styles
 
 _LEAST_REACH, _MOST_REACH = 3.0, 1e6  # margins: the first shows where any usual loss bends
@@ -21,7 +22,7 @@ _FAR_APART = 50  # with lam_hat this many times lam, a linear axis hides the low
 
 
 def sorted_losses(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
-    """The rows' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight.
+    """The rows' or groups' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight.
 
     Examples
     --------
@@ -30,13 +31,9 @@ def sorted_losses(problem: Problem, result: Result, ax: Axes | None = None) -> A
     >>> result = rr.solve(problem, "newton", init="average")
     >>> ax = rr.plot.sorted_losses(problem, result)
     """
-    checks.in_memory("X", getattr(problem, "X", None))
-    ax, (k, m, _) = axes_or_new(ax), problem.function.ranking.amounts
-    point = problem.function.point(problem.function.given("result", result))
-    # With an m for each class, those set aside are not the worst.
-    order = np.lexsort((-point.losses, ~point.aside))
-    losses = point.losses[order]
-    weights = np.ones(problem.n) if point.ranking.weights is None else point.ranking.weights[order]
+    units, losses, _, order = ranked_units(problem, result)
+    ax, (k, m, _), losses = axes_or_new(ax), units.amounts, losses[order]
+    weights = np.ones(len(order)) if units.weights is None else units.weights[order]
     edge = weights.mean() / 2
     if m:
         ax.axvspan(

@@ -1,0 +1,76 @@
+"""What a spectrum and groups do: the weight of each rank, and each group's loss."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._problems.base import Problem
+from .._ranking.weights import RankWeights
+from .._solver.result import Result
+from .._support import checks
+from .._support.types import Array
+from ._style import BLUE, COLOURS, RED, axes_or_new
+
+_MOST_LABELS = 50  # groups, whose names still fit under the axis
+
+
+def ranked_units(problem: Problem, result: Result) -> tuple[RankWeights, Array, Array, Array]:
+    """The ranking of the rows or groups, their losses, a mask of those set aside, and their order from the worst."""
+    checks.in_memory("X", getattr(problem, "X", None))
+    point = problem.function.point(problem.function.given("result", result))
+    units, losses = point.ranking.units, point.ranking.unit_losses(point.losses)
+    aside = units.wholly(point.ranking.unit_trimmed(point.trimmed))
+    order = np.lexsort((-losses, ~aside))  # with an m for each class, those set aside are not the worst
+    return units, losses, aside, order if units.weights is None else order[units.weights[order] > 0]
+
+
+def rank_weights(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
+    """The losses from the largest down, and on a second scale the weight that F gives each. Their mean weight is 1.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), m=1, spectrum=rr.Spectrum.extremile(2))
+    >>> ax = rr.plot.rank_weights(problem, rr.solve(problem, "newton", init="average"))
+    """
+    units, losses, _, order = ranked_units(problem, result)
+    sizes = np.ones(len(order)) if units.weights is None else units.weights[order]
+    edges, weights = np.append(0, sizes.cumsum()), units.shares(losses[None])[0][order] * units.size / sizes
+    ax = axes_or_new(ax)
+    second = ax.twinx()
+    curve = ax.stairs(losses[order], edges, baseline=None, color="black", linewidth=1.5, label="loss")
+    area = second.stairs(weights, edges, fill=True, color=BLUE, alpha=0.25, label="weight")
+    ax.set(xlabel="rank", ylabel="loss")
+    second.set(ylabel="weight in F (1 in a flat range)")
+    second.legend(handles=[curve, area])
+    return ax
+
+
+def group_losses(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
+    """Each group's mean loss from the worst down, marked by whether it is set aside, in the range or past it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=4, m=1, groups=np.arange(200) % 8)
+    >>> ax = rr.plot.group_losses(problem, rr.solve(problem, "newton", init="average"))
+    """
+    if problem.groups is None:
+        raise ValueError("This problem has no groups: give it groups=..., or use rr.plot.sorted_losses.")
+    units, losses, aside, order = ranked_units(problem, result)
+    ax, counts = axes_or_new(ax), units.shares(losses[None])[0] > 0
+    kinds = (
+        ("set aside", aside, RED, "//"),
+        ("in the range", counts & ~aside, BLUE, ""),
+        ("past rank k", ~counts & ~aside, COLOURS[-1], ".."),
+    )
+    for name, mask, colour, hatch in kinds:
+        if len(places := np.flatnonzero(mask[order])):
+            ax.bar(places + 1, losses[order[places]], color=colour, hatch=hatch, label=name)
+    if len(order) <= _MOST_LABELS:
+        ax.set_xticks(
+            np.arange(len(order)) + 1, list(map(str, np.unique(problem.groups)[order])), rotation=90
+        )
+    ax.set(xlabel="group, from the worst", ylabel="mean loss")
+    ax.legend()
+    return ax
