@@ -10,6 +10,7 @@ import minima
 import quality
 import shapes
 import small
+import spectra
 import speed
 import tags
 
@@ -18,6 +19,7 @@ CASES = {
     **small.CASES,
     **shapes.CASES,
     **backends.CASES,
+    **spectra.CASES,
     **quality.CASES,
     **minima.CASES,
     **tags.CASES,
