@@ -42,17 +42,17 @@ class Rows(NamedTuple):
 class GroupedRows(Rows):
     """It still unpacks as (X, y, weights)."""
 
-    _groups: Array
+    labels: Array
 
     @classmethod
     def of(cls, rows: Rows, groups: Array) -> "GroupedRows":
         grouped = cls(*rows)
-        grouped._groups = groups
+        grouped.labels = groups
         return grouped
 
     @property
     def groups(self) -> Array:
-        return self._groups
+        return self.labels
 
     def reweighted(self, classes: Array, factors: Array) -> Rows:
         return self.of(super().reweighted(classes, factors), self.groups)

@@ -366,9 +366,9 @@ class LinearSubproblem(Subproblem):
 
     def with_shares(self, shares: Array) -> "LinearSubproblem":
         """With the ranking held at these shares. If it allows them, that lies below this subproblem."""
-        held = copy.copy(self)
-        held._majorant, held._lowest = Majorant(fixed_sum(shares), self.linearized), None
-        return held
+        part = copy.copy(self)
+        part._majorant, part._lowest = Majorant(fixed_sum(shares), self.linearized), None
+        return part
 
     def rescored(self, at: Evaluation) -> Evaluation:
         """At a point whose scores another subproblem has found."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,17 +32,20 @@ def _prospect(t: Array, gamma: float) -> Array:
     return t**gamma / (t**gamma + (1 - t) ** gamma) ** (1 / gamma)
 
 
-def _from_weights(t: Array, *weights: float) -> Array:
+def _from_weights(t: Array, weights: tuple[float, ...]) -> Array:
     sums = np.cumsum([0.0, *weights])
     return np.interp(t, np.linspace(0, 1, len(sums)), sums / sums[-1])
 
 
-_FAMILIES: dict[str, Callable[..., Array]] = {
-    "extremile": _extremile,
-    "exponential": _exponential,
-    "prospect": _prospect,
-    "from_weights": _from_weights,
-}
+class _Family(NamedTuple):
+    """A G that a constructor has made."""
+
+    name: str  # the constructor's
+    formula: Callable[..., Array]
+    parameter: float | tuple[float, ...]
+
+    def __call__(self, t: Array) -> Array:
+        return self.formula(t, self.parameter)
 
 
 class Spectrum:
@@ -65,10 +68,6 @@ class Spectrum:
     3.0
     """
 
-    # A family is kept by its name, so that a pickle names no private function.
-    _function: Callable[..., ArrayLike] | str
-    _parameters: tuple[float, ...] = ()
-
     def __init__(self, G: Callable[..., ArrayLike]) -> None:
         if not callable(G):
             raise ValueError(f"G={G!r} is not a function. For a list of weights use Spectrum.from_weights.")
@@ -76,28 +75,21 @@ class Spectrum:
         self.table(_PROBE)
 
     @classmethod
-    def _of_family(cls, name: str, *parameters: float) -> Self:
-        spectrum = cls.__new__(cls)
-        spectrum._function, spectrum._parameters = name, parameters
-        spectrum.table(_PROBE)
-        return spectrum
-
-    @classmethod
     def extremile(cls, r: float) -> Self:
         """G(t) = 1 - (1 - t)^r. For a whole r, the mean of the largest of r random losses. r = 1 is flat."""
-        return cls._of_family("extremile", checks.number("r", r, positive=True))
+        return cls(_Family("extremile", _extremile, checks.number("r", r, positive=True)))
 
     @classmethod
     def exponential(cls, rho: float) -> Self:
         """G(t) = (1 - e^(-rho t)) / (1 - e^(-rho)). rho > 0 stresses the largest losses, and rho < 0 fades them out."""
         if isinstance(rho, bool) or not isinstance(rho, Real) or not math.isfinite(rho):
             raise ValueError(f"rho={rho!r} is not allowed: it must be a finite number.")
-        return cls._of_family("exponential", float(rho))
+        return cls(_Family("exponential", _exponential, float(rho)))
 
     @classmethod
     def prospect(cls, gamma: float) -> Self:
         """G(t) = t^gamma / (t^gamma + (1 - t)^gamma)^(1 / gamma). From 0.28 to 1, it stresses both ends."""
-        return cls._of_family("prospect", checks.number("gamma", gamma, positive=True))
+        return cls(_Family("prospect", _prospect, checks.number("gamma", gamma, positive=True)))
 
     @classmethod
     def from_weights(cls, weights: ArrayLike) -> Self:
@@ -109,13 +101,11 @@ class Spectrum:
             raise ValueError(f"weights holds {given.min():g}: no weight may be negative.")
         if not given.any():
             raise ValueError("weights holds nothing above 0: at least one rank must count.")
-        return cls._of_family("from_weights", *given.tolist())
+        return cls(_Family("from_weights", _from_weights, tuple(given.tolist())))
 
     def __call__(self, t: ArrayLike) -> Array:
         """G at these shares."""
         shares = np.asarray(t, dtype=float)
-        if isinstance(self._function, str):
-            return _FAMILIES[self._function](shares, *self._parameters)
         try:
             return np.asarray(self._function(shares.copy()), dtype=float)
         except (TypeError, ValueError):  # a function of one number
@@ -128,7 +118,8 @@ class Spectrum:
     def table(self, cells: int | None = None) -> Array:
         """G at the ends of equal `cells`, checked. By default they are so many that lines between them will do."""
         if cells is None:
-            steps = max(len(self._parameters), 1)  # each step of `from_weights` ends where a cell does
+            # Each step of `from_weights` ends where a cell does.
+            steps = np.size(self._function.parameter) if isinstance(self._function, _Family) else 1
             cells = steps * math.ceil(_CELLS / steps)
         t = np.arange(cells + 1) / cells
         with np.errstate(all="ignore"):
@@ -143,15 +134,21 @@ class Spectrum:
         return isinstance(other, Spectrum) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return hash((self._function, self._parameters))
+        return hash(self._function)
+
+    def __reduce__(self) -> tuple[Callable[..., "Spectrum"], tuple[object]]:
+        """As a call of its constructor, so that a pickle names no private function."""
+        if isinstance(G := self._function, _Family):
+            return getattr(type(self), G.name), (G.parameter,)
+        return type(self), (G,)
 
     def __repr__(self) -> str:
-        if not isinstance(self._function, str):
-            return f"Spectrum({getattr(self._function, '__name__', self._function)})"
-        shown = ", ".join(
-            [*(f"{value:g}" for value in self._parameters[:6]), *["..."] * (len(self._parameters) > 6)]
+        if not isinstance(G := self._function, _Family):
+            return f"Spectrum({getattr(G, '__name__', G)})"
+        shown = np.array2string(
+            np.array(G.parameter), separator=", ", threshold=6, formatter={"float": "{:g}".format}
         )
-        return f"Spectrum.{self._function}({f'[{shown}]' if self._function == 'from_weights' else shown})"
+        return f"Spectrum.{G.name}({shown})"
 
 
 def _fault(t: Array, values: Array) -> str | None:
