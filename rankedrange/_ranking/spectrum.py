@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,7 +38,8 @@ def _from_weights(t: Array, weights: tuple[float, ...]) -> Array:
     return np.interp(t, np.linspace(0, 1, len(sums)), sums / sums[-1])
 
 
-class _Family(NamedTuple):
+@dataclass(frozen=True)
+class _Family:
     """A G that a constructor has made."""
 
     name: str  # the constructor's

@@ -126,7 +126,7 @@ class Recorder:
             coefs, intercepts, packed = map(np.array, zip(*self._iterates, strict=True))
             report["iterates"] = Iterates(coefs, intercepts, packed, len(point.losses))
         figures = point.objective, lam, lam_hat, point.losses, point.aside
-        report["groups_set_aside"] = point.ranking.groups_aside(point.aside)
+        report["groups_set_aside"] = self._objective.ranking.groups_aside(point.aside)
         if (spectrum := getattr(self._objective.problem, "spectrum", None)) is not None:
             report["spectrum"] = repr(spectrum)
         return Result(coef, intercept, *figures, history=history, trace=trace, **report)
