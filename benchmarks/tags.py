@@ -172,16 +172,15 @@ def tag_fits(options: Namespace) -> None:
 
 def many_labels(options: Namespace) -> None:
     """Each fit in a process of its own, whose peak memory includes Python and the data."""
-    for estimator in ("TKMLClassifier()", "TKMLClassifier(loss='smooth')", "TopKClassifier()"):
-        for labels in (500, 5000):
-            code = (
-                f"import resource, time, data, rankedrange as rr; X, Y = data.tags(50_000, 2000, {labels}); "
-                f"began = time.perf_counter(); model = rr.{estimator}.set_params(random_state={SEED}).fit(X, Y); "
-                "print(f'{time.perf_counter() - began:.0f} s, training accuracy {model.score(X, Y):.1%},', "
-                "f'{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB')"
-            )
-            print(f"{estimator}, {labels} labels: ", end="", flush=True)
-            subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+    for estimator in ("TKMLClassifier()", "TKMLClassifier(loss='smooth')"):
+        code = (
+            "import resource, time, data, rankedrange as rr; X, Y = data.tags(4000, 2000, 5000); "
+            f"began = time.process_time(); model = rr.{estimator}.set_params(random_state={SEED}).fit(X, Y); "
+            "print(f'{time.process_time() - began:.0f} CPU s, gap {model.result_.gap:.3%},', "
+            "f'{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB')"
+        )
+        print(f"{estimator}: ", end="", flush=True)
+        subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
 
 
 def look_alikes(options: Namespace) -> None:
