@@ -33,7 +33,9 @@ def _dotsort(X, y, spectrum):
         w, b = cp.Variable(X.shape[1]), cp.Variable()
         losses = cp.logistic(-cp.multiply(2.0 * y - 1, X @ w + b))
         total = cp.dotsort(losses, spectrum.weights(len(y))) + ALPHA / 2 * cp.sum_squares(w)
-        return cp.Problem(cp.Minimize(total)).solve("CLARABEL")
+        return cp.Problem(cp.Minimize(total)).solve(
+            "CLARABEL", max_step_fraction=0.8
+        )  # it fails at its default
 
     return run
 

@@ -41,7 +41,7 @@ def rank_weights(problem: Problem, result: Result, ax: Axes | None = None) -> Ax
     area = second.stairs(weights, edges, fill=True, color=BLUE, alpha=0.25, label="weight")
     ax.set(xlabel="rank", ylabel="loss")
     second.set(ylabel="weight in F (1 in a flat range)")
-    second.legend(handles=[curve, area])
+    second.legend(handles=[curve, area], loc="upper center")
     return ax
 
 
