@@ -52,7 +52,6 @@ nav:
       - global.md
       - studies.md
       - extending.md
-      - plots.md
   - The method:
       - method.md
       - backends.md
