@@ -33,8 +33,8 @@ from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
 from .zeros import sparsified
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
-_ROUNDING, _ROUNDING_ROWS = 4 * np.finfo(float).eps, 500
-_ROUNDING_SCORES = 50_000
+_ROUNDING = 4 * np.finfo(float).eps  # of the terms that a score sums
+_ROUNDING_WORK = 2e5  # multiplications spent on estimating it
 _FAR = 100  # whitened units, along a direction that is said to lose nothing
 _MANY_ROWS = 10_000  # from which a pass costs more than the Python that avoids it
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
@@ -150,9 +150,21 @@ class LinearObjective(Objective):
             return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
 
     def rounding(self, theta: Array, scores: Array) -> float:
+        """The end of a solve asks several times about one point, so the last answer is kept."""
+        known = self._last_rounding
+        if not (known and np.array_equal(known[0][0], theta)):
+            known[:] = [(theta, self._rounding(theta, scores))]
+        return known[0][1]
+
+    @cached_property
+    def _last_rounding(self) -> list[tuple[Array, float]]:
+        return []
+
+    def _rounding(self, theta: Array, scores: Array) -> float:
         """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
+        size = np.clip(_ROUNDING_WORK / (self.design.row_size * self.loss.width), 10, 500)
         rows = np.flatnonzero(self.counted)
-        rows = rows[:: len(rows) // min(_ROUNDING_ROWS, _ROUNDING_SCORES // self.loss.width + 1) + 1].copy()
+        rows = rows[:: int(len(rows) / size) + 1].copy()
         terms = abs(self.design.take(rows)) @ np.abs(theta[:, :-1].T) + np.abs(theta[:, -1])
         loss, f, error = self.loss.subset(rows), scores[rows], _ROUNDING * terms
         values = loss.values(f)
