@@ -1,4 +1,4 @@
-"""SGD's passes over the rows, bounded so that a slowdown shows without timing anything.
+"""The passes over X of a whole SGD solve, start and proof included, so that a slowdown shows without timing.
 
 Each budget is about 1.5 times the passes needed, and the value to reach keeps stopping early from passing.
 """
@@ -23,22 +23,29 @@ def correlated():
     return X @ (np.logspace(0, -2, 20)[:, None] * rotation) * np.logspace(0, 3, 20), y
 
 
-# name: the problem, its number of scores, the most passes, and the F to reach
+# name: the problem, the most passes, and the F to reach
 CASES = {
-    "logistic": (lambda: rr.AoRRProblem(*binary(20_000, 20), 0.5, 0.1), 1, 13, 0.1809),
-    "hinge": (lambda: rr.AoRRProblem(*binary(20_000, 20), 0.5, 0.1, "hinge"), 1, 9, 0.1970),
-    "correlated": (lambda: rr.AoRRProblem(*correlated(), 0.7), 1, 8, 0.4969),
-    "sparse": (lambda: rr.AoRRProblem(*sparse(), 1.0, 0.05, "hinge", 1e-3), 1, 2200, 0.2950),
-    "softmax": (lambda: rr.AoRRProblem(*multiclass(5000, 10, 5), 0.8, 0.05), 5, 25, 0.5365),
-    "tkml": (lambda: rr.TKMLProblem(*multilabel(3000, 10, 6), 3, 1e-2), 6, 48, 0.3757),
-    "squared": (lambda: rr.AoRRProblem(*regression(10_000, 10), 0.8, 0.1, "squared"), 1, 14, 1.2692),
+    "logistic": (lambda: rr.AoRRProblem(*binary(20_000, 20), 0.5, 0.1), 70, 0.1809),
+    "hinge": (lambda: rr.AoRRProblem(*binary(20_000, 20), 0.5, 0.1, "hinge"), 90, 0.1970),
+    "correlated": (lambda: rr.AoRRProblem(*correlated(), 0.7), 37, 0.4969),
+    "sparse": (lambda: rr.AoRRProblem(*sparse(), 1.0, 0.05, "hinge", 1e-3), 320, 0.2950),
+    "softmax": (lambda: rr.AoRRProblem(*multiclass(5000, 10, 5), 0.8, 0.05), 210, 0.5365),
+    "tkml": (lambda: rr.TKMLProblem(*multilabel(3000, 10, 6), 3, 1e-2), 116, 0.3757),
+    "squared": (lambda: rr.AoRRProblem(*regression(10_000, 10), 0.8, 0.1, "squared"), 100, 1.2692),
 }
 
 
-@pytest.mark.parametrize(("make", "scores", "budget", "goal"), CASES.values(), ids=CASES)
-def test_sgd_stays_within_its_budget(make, scores, budget, goal):
-    problem = make()
-    start = np.full(problem.d, 0.01) if scores == 1 else 0.1 * np.eye(scores, problem.d)
-    results = [rr.solve(problem, "sgd", init=(start, 0), tol=1e-4, random_state=seed) for seed in range(3)]
-    assert np.mean([result.history.inner_work.sum() for result in results]) <= budget
+@pytest.mark.parametrize(("make", "budget", "goal"), CASES.values(), ids=CASES)
+def test_sgd_stays_within_its_budget(make, budget, goal):
+    results = [rr.solve(make(), "sgd", tol=1e-4, random_state=seed) for seed in range(3)]
+    assert np.mean([result.history.passes.sum() for result in results]) <= budget
     assert np.mean([result.objective for result in results]) <= goal
+
+
+@pytest.mark.parametrize(("loss", "budget"), [("logistic", 7), ("hinge", 7)])
+def test_a_default_fit_of_tall_data_takes_few_passes_and_its_proof_at_most_two(loss, budget):
+    problem = rr.AoRRProblem(*binary(400_000, 20), 0.5, 0.1, loss)
+    result = rr.solve(problem, "sgd", random_state=0)
+    assert result.gap <= 0.01 and result.history.passes.sum() <= budget
+    proof = rr.solve(problem, "sgd", init=rr.solve(problem, "sgd", init=result, tol=1e-3), tol=1e-2)
+    assert proof.gap <= 0.01 and proof.history.passes[1:].sum() <= 2
