@@ -20,7 +20,6 @@ _FINE, _COARSE, _QUICK = (
     1e-5,
     2e8,
 )  # the default tol, and the cost up to which it is the first: 0.1 s or so
-_LEAST_SCALE = 1e-4  # of F: with less smoothing, one row that changes sides costs many steps
 
 
 @dataclass
@@ -106,5 +105,5 @@ class Newton(BuiltIn):
         tol = tolerance.gain
         start, last = subproblem.evaluate(subproblem.first), subproblem.descent.state(_LastGain, _LastGain)
         found = self.solve_from(subproblem, start, tol, min(last.gain, start.value))
-        last.gain = max(start.value - found.value, _LEAST_SCALE * found.value)
+        last.gain = max(start.value - found.value, tol * found.value)
         return found

@@ -19,11 +19,9 @@ from ..._support.threads import serial_blas
 from ..._support.types import Array
 
 _PROBES = 4  # random directions that estimate a row's leverage, to within about a half
-_SAMPLE = 2000, 4000  # the fewest and the most rows that estimate the covariance
-_ROWS_PER_COLUMN = 20  # between those limits
+_SAMPLE = 4000  # rows that estimate the covariance; all rows take as many passes
 _BLOCK = 100_000  # rows whose probes are held at once
-_LEAST_BATCH = 8
-_LEAST_DIAGONAL_BATCH = 32  # enough dense rows to hide the cost of a step
+_LEAST_BATCH = 16  # enough dense rows to hide the cost of a step
 _UNSEEN = 4  # times the sample's size: no row in it can have a leverage above that size, and probes are noisy
 _EXTREME = 4  # times the usual confidence, beyond which a row's loss counts as straight
 
@@ -37,7 +35,6 @@ class Preconditioner:
     root: Array
     signs: Array  # random, for estimating leverages
     batch: int
-    cost: float  # of making it, in rows' worth of work
 
     def __post_init__(self) -> None:
         self._known = np.full(self.design.n, np.nan, dtype=np.float32)
@@ -64,7 +61,7 @@ def _signs(c: int, rng: np.random.Generator) -> Array:
 def identity(design: Design, rng: np.random.Generator) -> Preconditioner:
     c = design.d
     return Preconditioner(
-        design, np.zeros(c), np.ones((1, c)), _signs(c, rng), max(int(c / design.row_size), 1), np.inf
+        design, np.zeros(c), np.ones((1, c)), _signs(c, rng), max(int(c / design.row_size), 1)
     )
 
 
@@ -104,16 +101,15 @@ def fit(
     batch = max(int(c * c / design.row_size), _LEAST_BATCH)
     if diagonal or c > MOST_COLUMNS or (design.sparse and batch > max(len(rows) / 4, 4 * c)):
         centre, scale = standardise(design, rows, weights(rows), ridge, centred)
-        batch = max(int(c / design.row_size), min(int(design.row_size), _LEAST_DIAGONAL_BATCH))
-        return Preconditioner(design, centre, scale[None], signs, batch, 6 * len(rows))
+        batch = max(int(c / design.row_size), min(int(design.row_size), _LEAST_BATCH))
+        return Preconditioner(design, centre, scale[None], signs, batch)
 
     def on(chosen: Array, shares: Array) -> tuple[Preconditioner, bool]:
         centre, root = decorrelate(design.subset(rows[chosen]), shares, ridge, centred)
-        cost = 4 * len(rows) + (len(chosen) + c) * c * c / design.row_size / 8
         full_rank = root.matrix.shape[1] == c
-        return Preconditioner(design, centre, _triangular(root), signs, batch, cost), full_rank
+        return Preconditioner(design, centre, _triangular(root), signs, batch), full_rank
 
-    size = int(np.clip(_ROWS_PER_COLUMN * c, *_SAMPLE))
+    size = _SAMPLE
     if size < len(rows):
         sample = np.sort(rng.choice(len(rows), size, replace=False))
         fitted, full_rank = on(sample, weights(rows[sample]))

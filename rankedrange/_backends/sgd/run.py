@@ -13,7 +13,8 @@ from .preconditioner import Preconditioner
 from .steps import Stage
 from .tracing import Tracer
 
-_SAMPLE = 2000  # rows that set the first step and the usual confidence
+DIVERGED = 2  # times the best value, above which a stage is thrown away
+_SAMPLE = 2000  # rows that set the step, and the usual confidence
 
 
 class Settings(NamedTuple):
@@ -22,7 +23,7 @@ class Settings(NamedTuple):
     variance_reduction: bool = True
 
 
-def _few(rows: Array) -> Array:
+def few(rows: Array) -> Array:
     return rows[:: len(rows) // _SAMPLE + 1]
 
 
@@ -39,7 +40,7 @@ class Run:
             self.cuts.begin(subproblem)
 
     def first_step(self, at: Evaluation, rows: Array) -> float:
-        rows = _few(rows)
+        rows = few(rows)
         return self.subproblem.loss.subset(rows).first_step(at.scores[rows])
 
     def preconditioner(self, at: Evaluation, rows: Array, step: float) -> Preconditioner:
@@ -50,7 +51,7 @@ class Run:
         amounts = self.subproblem.top.weights
         total = len(rows) if amounts is None else amounts[rows].sum()
         ridge = min(step, 1e100) * objective.penalty.curvature * self.subproblem.divisor / total
-        usual = preconditioner.usual_confidence(objective.loss.confidence(at.scores[_few(rows)]))
+        usual = preconditioner.usual_confidence(objective.loss.confidence(at.scores[few(rows)]))
 
         def weights(chosen: Array) -> Array:
             extremeness = preconditioner.extremeness(objective.loss.confidence(at.scores[chosen]), usual)

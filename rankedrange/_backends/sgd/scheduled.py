@@ -7,8 +7,7 @@ import numpy as np
 from ..._problems.linear import LinearSubproblem
 from ..base import Solution, solution_at
 from ..bound import SOURCE
-from .control import DIVERGED
-from .run import Run
+from .run import DIVERGED, Run
 
 
 def scheduled(
