@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-MODULES = [rr, rr.theory, rr.plot, rr.datasets]
+MODULES = [rr, rr.theory, rr.plot, rr.datasets, rr.updates]
 if importlib.util.find_spec("torch"):
     MODULES.append(importlib.import_module("rankedrange.torch"))
 PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in MODULES for name in module.__all__}

@@ -163,6 +163,3 @@ def solve_with_class_weights(
             break
         limits, options = moved, options | {"init": result}
     return Fitted(plain, result, notes)
-
-
-Census = ClassTotals
