@@ -47,7 +47,7 @@ class Polisher(ABC):
     def locate(self, theta: Array) -> Array: ...
 
     @abstractmethod
-    def plain_fits(self, masks: Array) -> Array:
+    def plain_fits(self, masks: Array, trials: int = PLAIN_TRIALS) -> Array:
         """The average-loss model of each of these sets of rows."""
 
     @abstractmethod
@@ -75,12 +75,12 @@ class Together(Polisher, Function):
     def locate(self, theta: Array) -> Array:
         return self.features.whitening.locate(theta - self.origin).ravel()
 
-    def plain_fits(self, masks: Array) -> Array:
+    def plain_fits(self, masks: Array, trials: int = PLAIN_TRIALS) -> Array:
         plain = replace(
             self, objective=self.objective.averaged(), shares=self.objective.ranking.normalised(masks)
         )
         zeros = np.zeros((len(masks), len(self.origin) * self.features.whitening.size))
-        return plain.polished(zeros, ROUGH, PLAIN_TRIALS).x
+        return plain.polished(zeros, ROUGH, trials).x
 
     def subset_fits(self, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
         """By least squares, which serves every loss, since a start only has to rank the rows.

@@ -21,7 +21,7 @@ from ..._support.threads import serial_blas
 from ..._support.types import Array
 from . import centrality, concentration, draws, guard
 from .base import Plan, Start
-from .polish import ROUGH, SMALL, Polisher, Together
+from .polish import PLAIN_TRIALS, ROUGH, SMALL, Polisher, Together
 from .tagging import OneAtATime
 
 _COSTLY = 10 * SMALL  # the work of a pass from which fewer plain fits are tried, and less finely
@@ -146,7 +146,9 @@ class Search:
         polisher = self._polisher(distances)
         names += [start.name for start in plan.known]
         known = (polisher.locate(start.theta) for start in plan.known)
-        plain = np.vstack([polisher.plain_fits(np.array(masks)), *known])
+        # A plain fit that is cut short ranks the rows badly, and outliers capture it on its way down.
+        trials = PLAIN_TRIALS if costly or objective.loss.in_blocks else _TRIALS
+        plain = np.vstack([polisher.plain_fits(np.array(masks), trials), *known])
 
         wide = objective.variables > objective.ranking.size  # DCA then swaps only a row or so a step
         tol = ROUGH if self._samples else _CLOSE if not costly else _CLOSER if wide else _COARSE

@@ -72,10 +72,8 @@ class OneAtATime(Polisher):
     def locate(self, theta: Array) -> Array:
         return theta.ravel("F")
 
-    def plain_fits(self, masks: Array) -> Array:
-        fits = (
-            plain_fit(self.objective, mask=mask).advance(ROUGH, PLAIN_TRIALS, self.observe) for mask in masks
-        )
+    def plain_fits(self, masks: Array, trials: int = PLAIN_TRIALS) -> Array:
+        fits = (plain_fit(self.objective, mask=mask).advance(ROUGH, trials, self.observe) for mask in masks)
         return np.array([self.locate(theta) for theta in fits])
 
     def subset_fits(self, count: int, rng: np.random.Generator, leader: Array | None) -> Array:
