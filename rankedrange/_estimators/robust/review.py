@@ -93,10 +93,12 @@ def review_labels(
     >>> import rankedrange as rr
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn.model_selection import cross_val_predict
-    >>> X, y = rr.datasets.make_outlier(random_state=0)  # the last row is the outlier
-    >>> probabilities = cross_val_predict(LogisticRegression(), X, y, method="predict_proba")
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> y[7] = 2  # a wrong label
+    >>> probabilities = cross_val_predict(LogisticRegression(max_iter=1000), X, y, method="predict_proba")
     >>> rr.review_labels(y, probabilities, n=1).row.item()
-    199
+    7
     """
     targets, table = checks.vector("y", y), checks.finite("probabilities", probabilities)
     names = _column_classes(targets, probabilities, classes)
