@@ -1,4 +1,5 @@
 import csv
+import re
 import subprocess
 import sys
 from importlib import resources
@@ -19,7 +20,8 @@ def test_the_demo(tmp_path):
         [sys.executable, "-m", "rankedrange", "demo"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count("Verification: ok") == 2 and done.stdout.count("converged") == 8
+    assert len(re.findall("Verification: (proved|no check fails)", done.stdout)) == 2
+    assert done.stdout.count("converged") == 8
 
 
 def rows(text):

@@ -58,7 +58,8 @@ def test_it_runs_with_nowhere_to_write_a_cache():
     # With no locator, Numba raises just as it does when every cache folder is read-only.
     setup = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []\n"
     check = "print(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), rr._data.kernels.score_rows.stats.cache_path)"
-    assert python(setup + "import rankedrange as rr\n" + check).split() == [str(np.log(2)), "None"]
+    value, folder = python(setup + "import rankedrange as rr\n" + check).split()
+    assert float(value) == pytest.approx(np.log(2), rel=1e-15) and folder == "None"
 
 
 def test_the_core_imports_no_optional_package():
