@@ -11,6 +11,7 @@ import rankedrange as rr
 
 Contestant = Callable[[int], Any]  # given the turn's number, from which it takes its seed
 SEED = 100  # of the first turn; the solver was developed on lower ones
+_LONG_RUN = 40  # outer steps; on a million rows, the later ones each lower F by under a millionth
 
 
 def race(contestants: dict[str, Contestant], repeats: int) -> tuple[dict[str, Any], dict[str, list[Any]]]:
@@ -37,7 +38,8 @@ def solver(kind: Any, X: Any, y: Any, *arguments: Any, backend: str = "sgd") -> 
 
 def excess(problem: Any, results: list[rr.Result]) -> str:
     """How far F ends above a long run, which goes on from the best of them."""
-    long = rr.solve(problem, "sgd", init=min(results, key=lambda r: r.objective), tol=1e-5, random_state=0)
+    best = min(results, key=lambda result: result.objective)
+    long = rr.solve(problem, "sgd", init=best, tol=1e-5, max_iter=_LONG_RUN, random_state=0)
     above = [result.objective / long.objective - 1 for result in results]
     return f"F above a long run's {long.objective:.5f}: median {np.median(above):.2%}, worst {max(above):.2%}"
 
