@@ -89,6 +89,7 @@ def test_workers_change_nothing(workers):
     np.testing.assert_array_equal(model.coef_, rr.AoRRClassifierCV(**SMALL).fit(X, y).coef_)
 
 
+@pytest.mark.slow
 def test_on_a_local_dask_cluster():
     distributed = pytest.importorskip("distributed")
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -49,6 +49,7 @@ def test_newton_proves_the_convex_optima(shared, name, standardised, loss, k, op
     assert result.gap < 1e-7 and result.lower_bound == pytest.approx(optimum, abs=1e-7)
 
 
+@pytest.mark.slow
 def test_fifty_starts_reach_the_best_known_values(shared):
     excess = []
     for name, loss, k, m, best in BEST_KNOWN:
@@ -80,6 +81,7 @@ def test_aorr_beats_the_average_loss_on_monk(backend):
     assert ours <= 0.14 and average > 0.18
 
 
+@pytest.mark.slow
 def test_cross_validation_on_monk():
     scores = [
         rr.AoRRClassifierCV(random_state=0).fit(X, y).score(X_test, y_test)
@@ -119,6 +121,7 @@ def test_tkml_collapses_on_yeast_at_k_1(shared):
 
 
 @pytest.mark.usefixtures("shared")
+@pytest.mark.slow
 def test_tkml_on_noisy_mnist():
     X, y = rr.datasets.load("mnist")
     X = X.astype(np.float32) / 255
