@@ -32,7 +32,8 @@ def ratio(seconds: dict[str, Any], ours: str, peer: str) -> str:
 
 def solver(kind: Any, X: Any, y: Any, *arguments: Any, backend: str = "sgd") -> Contestant:
     """Builds the problem and solves it at default settings. Compiles first, on a few rows."""
-    rr.solve(kind(X[:1000], y[:1000], *arguments), backend, tol=0.1, random_state=0)
+    few = slice(None, None, max(len(y) // 1000, 1))
+    rr.solve(kind(X[few], y[few], *arguments), backend, tol=0.1, random_state=0)
     return lambda seed: rr.solve(kind(X, y, *arguments), backend, random_state=seed)
 
 
