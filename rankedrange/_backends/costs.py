@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+from .._data.whitening import MOST_COLUMNS
 from .._problems.linear import LinearObjective
 
 _SCORE_WORK = 50  # one score's loss, its derivatives and the vectors that hold them
@@ -12,6 +13,7 @@ _BLAS_SPEED = 10  # products of matrices, against a pass that waits for memory
 _PRODUCTS = 40  # passes in which conjugate gradients solve one system, on text
 _SMOOTH_STEPS, _KINKED_STEPS = 6, 30  # of Newton's method on one subproblem
 _TALL_PASSES, _PASSES, _STAGES = 20, 300, 100  # of SGD on one subproblem
+_TEXT_STAGES = 20  # of its coordinate steps, where rows share few columns
 _TALL = 100  # rows in the range for each variable
 _WORKING_SET = 64  # columns, as a guess
 _CONIC_WORK = 3e4  # for each unit of `conic_size`
@@ -94,7 +96,12 @@ def proof(objective: LinearObjective) -> float:
 
 def sgd(objective: LinearObjective) -> float:
     """Of one subproblem, unless the columns' correlation defeats its preconditioner."""
-    return (_TALL_PASSES if is_tall(objective) else _PASSES) * one_pass(objective) + _STAGES * CALL_WORK
+    is_like_text = objective.design.sparse and objective.design.d > MOST_COLUMNS and not objective.makes_zeros
+    passes, stages = (
+        _TALL_PASSES if is_tall(objective) else _PASSES,
+        _TEXT_STAGES if is_like_text else _STAGES,
+    )
+    return passes * one_pass(objective) + stages * CALL_WORK
 
 
 def is_tall(objective: LinearObjective) -> bool:
