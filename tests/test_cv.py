@@ -83,6 +83,7 @@ def test_groups_are_routed_and_share_a_fold(cv):
 
 
 @pytest.mark.parametrize("workers", ["threading", "loky", "multiprocessing"])
+@pytest.mark.slow
 def test_workers_change_nothing(workers):
     with joblib.parallel_config(backend=workers):
         model = rr.AoRRClassifierCV(**SMALL, n_jobs=2).fit(X, y)

@@ -38,6 +38,7 @@ BEST_KNOWN = [
 
 
 @pytest.mark.parametrize(("name", "standardised", "loss", "k", "optimum"), OPTIMA)
+@pytest.mark.slow
 def test_convex_optima(shared, name, standardised, loss, k, optimum, backend):
     result = rr.solve(rr.AoRRProblem(*shared(name, standardised), k, 0, loss, 1e-3), backend, random_state=0)
     assert result.objective == pytest.approx(optimum, rel=1e-6 if backend == "exact" else 1e-3)
@@ -70,6 +71,7 @@ def monk_splits():
     return [train_test_split(scale(X), y, test_size=0.5, stratify=y, random_state=seed) for seed in range(10)]
 
 
+@pytest.mark.slow
 def test_aorr_beats_the_average_loss_on_monk(backend):
     errors = []
     for X, X_test, y, y_test in monk_splits():
@@ -110,6 +112,7 @@ def test_australian_collapses_and_validation_rescues_it(shared, loss, backend):
     assert error(rescued, X[test], y[test]) < 0.2 and rr.verify(problem, rescued).ok
 
 
+@pytest.mark.slow
 def test_tkml_on_emotions(shared, backend):
     X, Y = shared("emotions", True)
     assert rr.solve(rr.TKMLProblem(X[:300], Y[:300], 2, 0.01), backend, random_state=0).objective < 0.40

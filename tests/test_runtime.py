@@ -38,6 +38,7 @@ def fit(X, y):
     return rr.solve(rr.AoRRProblem(X, y, 0.8, 0.1), "sgd", tol=1e-2, random_state=0).coef
 
 
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_the_number_of_threads():
     names = ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
     assert len({python(FIT, **dict.fromkeys(names, count)) for count in "13"}) == 1
@@ -68,6 +69,7 @@ def test_the_core_imports_no_optional_package():
 
 
 @pytest.mark.parametrize("workers", ["threading", "loky", "multiprocessing"])
+@pytest.mark.slow
 def test_parallel_fits_after_a_fit_in_the_parent(workers):
     X, y = binary(50_000, 100)
     expected = fit(X, y)

@@ -170,6 +170,7 @@ def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
 
 
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
+@pytest.mark.slow
 def test_memory_is_that_of_the_coefficients_and_not_of_the_scores(loss, monkeypatch):
     monkeypatch.setattr(blockwise, "_BLOCK", 100_000)
     X, Y = tags(4000, 30, 1500)
