@@ -129,6 +129,7 @@ def test_self_tuning_sgd_that_stalls_is_relieved():
 
 @strict
 def test_a_solver_of_quadratic_programs_gives_no_false_collapse():
+    pytest.importorskip("highspy", reason="cvxpy 1.6 does not install it")
     problem = rr.AoRRProblem(*rr.datasets.load("monk"), 0.6, 0.1, "hinge")
     other, usual = (rr.solve(problem, rr.Exact(solvers=(s,)), init="average") for s in ("HIGHS", "CLARABEL"))
     assert other.objective == pytest.approx(usual.objective, rel=1e-4)
