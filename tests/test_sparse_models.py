@@ -36,9 +36,10 @@ def test_least_squares_matches_the_elastic_net(shape, l1_ratio, convert, any_bac
 @pytest.mark.parametrize("classes", [2, 3])
 def test_logistic_regression_matches_scikit_learn(classes, any_backend):
     X, y = multiclass(200, 12, classes)
-    peer = LogisticRegression(C=1 / (200 * 0.03), l1_ratio=1, solver="saga", tol=1e-10, max_iter=10_000).fit(
-        X, y
-    )
+    peer = LogisticRegression(C=1 / (200 * 0.03), l1_ratio=1, solver="saga", tol=1e-10, max_iter=10_000)
+    if peer.get_params().get("penalty") == "l2":  # scikit-learn before 1.8, which would ignore l1_ratio
+        peer.set_params(penalty="elasticnet")
+    peer.fit(X, y)
     model = rr.AoRRClassifier(m=0, alpha=0.03, l1_ratio=1, backend=any_backend, random_state=0).fit(X, y)
     best = rr.AoRRProblem(X, y, alpha=0.03, l1_ratio=1).objective(peer.coef_, peer.intercept_)
     assert model.result_.objective == pytest.approx(best, rel=TOLERANCE[any_backend])
