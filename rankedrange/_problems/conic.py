@@ -41,9 +41,9 @@ def linear_model(
             constraints.append(cp.sum(V[-1]) == 0)
     total, offset = top.expression(loss.expression(scores)), 0.0
     if tangents is not None:
-        total -= cp.sum(
-            cp.multiply(tangents.slopes * (unit / size), scores[np.searchsorted(top.rows, tangents.rows)])
-        )
+        if len(tangents.rows):  # cvxpy 1.6 has no empty expressions
+            places = np.searchsorted(top.rows, tangents.rows)
+            total -= cp.sum(cp.multiply(tangents.slopes * (unit / size), scores[places]))
         offset = tangents.offset + relative * (tangents.slopes * anchor.scores[tangents.rows]).sum()
     if pull is not None:
         total -= cp.sum(cp.multiply(whitening.gradient(pull).T * (unit / size), V))
