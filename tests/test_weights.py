@@ -169,8 +169,10 @@ def rare(seed, flipped=0.03):
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 0.3, 2: 4}])
 def test_class_weights_match_scikit_learn_without_trimming(class_weight):
     (X, y), w = multiclass(), np.random.default_rng(0).random(120)
-    total = w.sum() if class_weight == "balanced" else w @ np.array([0.3, 1, 4])[y]
-    peer = LogisticRegression(C=100 / total, class_weight=class_weight, tol=1e-10).fit(X, y, w)
+    # Written out, since scikit-learn 1.6 balances the classes' rows and not their weights.
+    factors = w.sum() / 3 / np.bincount(y, w) if class_weight == "balanced" else np.array([0.3, 1, 4])
+    peer = LogisticRegression(C=100 / (w @ factors[y]), class_weight=dict(enumerate(factors)), tol=1e-10)
+    peer.fit(X, y, w)
     ours = rr.AoRRClassifier(m=0, alpha=1e-2, class_weight=class_weight).fit(X, y, w)
     np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-4)
 
