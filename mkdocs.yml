@@ -52,7 +52,7 @@ nav:
       - global.md
       - studies.md
       - extending.md
-  - The method:
+  - How it works:
       - method.md
       - backends.md
   - Figures:
