@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from ..._support import checks
 from ..._support.types import Array, MatrixLike
+from .calibration import calibrated
 from .labels import Folds, Labels, largest_of_each_class
 from .noise import Evidence, Scores, fit_noise, log_scores
 
@@ -94,6 +95,14 @@ def _fit_fold(
     return model, class_scores(model, _safe_indexing(X, test), classes) if len(test) else np.zeros(
         (0, len(classes))
     )
+
+
+class Blend(NamedTuple):
+    """Its scores are the sum of the fits' times their slopes, plus the shift."""
+
+    fits: list[BaseEstimator]
+    slopes: Array
+    shift: Array
 
 
 class _Member(NamedTuple):
@@ -174,18 +183,19 @@ class BlendScorer:
         self.members += members
         return _as_scores(members)
 
-    def latest(self) -> Scores:
-        return _as_scores(self.members)
+    def calibrated_model(self, targets: Array) -> Blend:
+        """Every fit so far, with the slopes and shift that suit these held-out targets."""
+        slopes, shift = calibrated(_as_scores(self.members), targets)
+        counts = [len(member.fits) for member in self.members]
+        fits = [fit for member in self.members for fit in member.fits]
+        return Blend(fits, np.repeat(slopes / counts, counts), shift)
 
-    def fit_all_rows(self) -> list[BaseEstimator]:
-        """For too few rows to hold any out."""
-        rows, y, weights = (
-            np.flatnonzero(self._labels.weights),
-            self._classes[self._labels.corrected],
-            self._labels.weights,
-        )
-        self.rounds = 1
-        return [
-            _fit_fold(_seeded(model, self._rng), self._X, y, weights, rows, rows[:0], self._classes)[0]
+    def of_all_rows(self) -> Blend:
+        """The mean of one fit of each model, for too few rows to hold any out."""
+        labels, self.rounds = self._labels, 1
+        rows, y = np.flatnonzero(labels.weights), self._classes[labels.corrected]
+        fits = [
+            _fit_fold(_seeded(model, self._rng), self._X, y, labels.weights, rows, rows[:0], self._classes)[0]
             for model in self._models(len(rows))
         ]
+        return Blend(fits, np.full(len(fits), 1 / len(fits)), np.zeros(labels.classes))

@@ -10,20 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
 
-from ..._problems.aorr import AoRRProblem
 from ..._support import checks
-from ..._support.threads import serial_blas
-from ..._support.types import Array, Coefficients, Limit, MatrixLike, Seed
-from ..._support.warnings import ClassSetAsideWarning, ConvergenceWarning, RankedRangeWarning
+from ..._support.types import Array, MatrixLike, Seed
+from ..._support.warnings import ClassSetAsideWarning, RankedRangeWarning
 from ..folds import Folding, row_keys
 from ..inputs import Rows
-from ..weights import ClassTotals, ClassWeight, class_factors, solve_with_class_weights
+from ..weights import ClassWeight, class_factors
+from .aorr_fit import LinearFit
 from .auto import auto_models
 from .base import MOSTLY_SPOILT, too_few_rows
-from .blend import BlendScorer, both_classes, listed_models
-from .calibration import calibrated, temperature
-from .fitted import FittedClassifier, shares
-from .judgement import LEAST_ROWS, Judgement, final_say, judged, unjudged
+from .blend import BlendScorer, listed_models
+from .fitted import shares
+from .judgement import LEAST_ROWS, Judgement, judged, unjudged
 from .labels import (
     FIRST_SOURCE,
     TINY_CLASS,
@@ -35,27 +33,16 @@ from .labels import (
     numbered,
     relative,
 )
-from .linear import LinearScorer, sampled
-from .noise import softmax
+from .linear import sampled
 from .review import remembered
 
 _OPTIONAL = ("_corrections", "_cutoffs", "_temperature", "_hedge")  # attributes that only some fits set
 _FOLDS = 5
-_PLAIN_PENALTY = 1.0  # scikit-learn's default, for too few rows to choose one
 _SPOILT = 0.45  # beyond this share, estimates lean low, since the wrong labels begin to lead the fit
 _UNRESOLVED = 2.0  # standard errors of the share of wrong labels; a smaller probability cannot be told from 0
-_UNLIKELY = 0.05  # in a class that looked clean, a new label is suspect below this probability
 
 
-def _cutoff(losses: Array, aside: Array) -> float:
-    """The loss from which a row of this class is suspect."""
-    highest = losses[~aside].max(initial=0)
-    if aside.any():
-        return (highest + losses[aside].min()) / 2 * (1 - 1e-9)  # a row that ties with one set aside is in
-    return max(highest * (1 + 1e-4), -np.log(_UNLIKELY))  # clear of float32's rounding
-
-
-class RobustClassifier(FittedClassifier):
+class RobustClassifier(LinearFit):
     """A classifier that finds out which labels are wrong, and sets them aside.
 
     It scores each row with models that have not seen it, turns the scores into the probability that the
@@ -117,9 +104,6 @@ class RobustClassifier(FittedClassifier):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
-
-    # Each row's class and say, in a fit that sets rows aside by their doubt and not by their loss.
-    _corrections: tuple[Array, Array] | None = None
 
     def __init__(
         self,
@@ -229,130 +213,17 @@ class RobustClassifier(FittedClassifier):
             self.n_jobs,
             checks.flag("verbose", self.verbose),
         )
-        if draw_folds is None:
-            judgement, self.estimators_ = unjudged(labels), scorer.fit_all_rows()
-            self._slopes, self._shift = (
-                np.full(len(self.estimators_), 1 / len(self.estimators_)),
-                np.zeros(labels.classes),
-            )
-        else:
-            judgement = judged(scorer, labels)
-            slopes, self._shift = calibrated(scorer.latest(), judgement.targets)
-            counts = [len(member.fits) for member in scorer.members]
-            self.estimators_ = [fit for member in scorer.members for fit in member.fits]
-            self._slopes = np.repeat(slopes / counts, counts)
-        self.outlier_mask_, self.n_iter_, self._factors = (
-            judgement.aside,
-            scorer.rounds,
-            np.ones(labels.classes),
-        )
+        judgement = unjudged(labels) if draw_folds is None else judged(scorer, labels)
+        blend = scorer.of_all_rows() if draw_folds is None else scorer.calibrated_model(judgement.targets)
+        self.estimators_, self._slopes, self._shift = blend
+        self.outlier_mask_, self.n_iter_ = judgement.aside, scorer.rounds
+        self._factors = np.ones(labels.classes)
         if self.class_weight is not None:
             kept = np.bincount(labels.corrected, labels.weights * ~judgement.aside, labels.classes)
             self._factors = class_factors(self.class_weight, self.classes_, kept)
             self._shift = self._shift + np.log(self._factors.clip(1e-300))  # by Bayes' rule
         self.m_ = self._amounts(judgement.aside, rows, labels)
         return judgement, []
-
-    def _fit_linear(
-        self,
-        rows: Rows,
-        labels: Labels,
-        used: Labels,
-        draw_folds: Callable[[], Folds] | None,
-        rng: np.random.Generator,
-    ) -> tuple[Judgement, list[RankedRangeWarning]]:
-        """`used` gives weight only to the sample that the held-out models see."""
-        sample = np.flatnonzero(used.weights)
-        gross = self._choose_units(rows.X[sample])
-        rows = rows._replace(X=self._standardised(rows.X))
-        if draw_folds is None:
-            judgement = unjudged(labels)
-            return judgement, self._fit_aorr(rows, labels, judgement.aside, _PLAIN_PENALTY, "average", rng)
-
-        with serial_blas():
-            scorer = LinearScorer(rows.X, used, draw_folds(), gross, rng)
-            judgement = judged(scorer, labels)
-            coef, intercept = scorer.calibrated_model(judgement.targets)
-        start = (coef[1] - coef[0], intercept[1] - intercept[0]) if labels.classes == 2 else (coef, intercept)
-        notes = self._fit_aorr(rows, labels, judgement.aside, scorer.penalty, start, rng)
-
-        # Trimming sharpens the scores, so they are tempered to match those of the calibrated model.
-        X = rows.X[sample]
-        targets = (
-            softmax((X @ coef.T + intercept).T)
-            * self._factors[:, None]
-            * judgement.targets[:, sample].sum(axis=0)
-        )
-        self._temperature = temperature(
-            both_classes(X @ self.result_.coef.T + self.result_.intercept).T, targets
-        )
-        if scorer.misfit:
-            notes.append(
-                RankedRangeWarning(
-                    "A linear model seems to misfit these data: neighbouring rows predict labels that it gets wrong. "
-                    'Try estimator="auto", or a classifier of your own.'
-                )
-            )
-        return judgement, notes
-
-    def _fit_aorr(
-        self,
-        rows: Rows,
-        labels: Labels,
-        aside: Array,
-        penalty: float,
-        init: Coefficients | str,
-        rng: np.random.Generator,
-    ) -> list[RankedRangeWarning]:
-        """Each class sets aside as much as is `aside` of it, and the losses say which rows.
-
-        Checks and sources know more of a row than its loss does. With them, the rows `aside` get weight 0.
-        """
-        self.m_, n = self._amounts(aside, rows, labels), len(aside)
-        say = final_say(labels, aside)
-        self.alpha_ = penalty / (labels.weights @ say)
-        if by_doubt := labels.is_checked.any() or (labels.sources >= FIRST_SOURCE).any():
-            self._corrections = labels.corrected, say
-        rows, totals = self._corrected(rows), ClassTotals.of(rows.y, rows.weights, True)
-        index = checks.class_indices("y", rows.y, self.classes_)
-        sizes = np.bincount(index, rows.weights)
-
-        def make(weighted: Rows, k: float, m: Limit) -> AoRRProblem:
-            self._range = k, m  # the last problem made is the one solved
-            self._factors = np.where(sizes > 0, shares(np.bincount(index, weighted.weights), sizes), 1)
-            return AoRRProblem(rows.X, rows.y, k, m, alpha=self.alpha_, sample_weight=weighted.weights)
-
-        m = {
-            c: totals.of_class(c).argument(amount) for c, amount in self.m_.items() if amount and not by_doubt
-        }
-        options = {"backend": "fastest", "init": init, "random_state": rng, "verbose": self.verbose}
-        fitted = solve_with_class_weights(make, rows, 1.0, m or 0, self.class_weight, options)
-        self._store(fitted.result)
-        if by_doubt:
-            self.losses_, self.outlier_mask_ = self.losses_[:n], aside
-        else:
-            members = ((index == c) & (labels.weights > 0) for c in range(labels.classes))
-            self._cutoffs = np.array([_cutoff(self.losses_[own], self.outlier_mask_[own]) for own in members])
-        # The solver's other warnings name settings that this estimator lacks, and have counterparts here.
-        return [note for note in fitted.notes if isinstance(note, ConvergenceWarning)]
-
-    def _corrected(self, rows: Rows) -> Rows:
-        """The rows of the AoRR fit. A class that the checks have emptied keeps its place, by a row of weight 0."""
-        if self._corrections is None:
-            return rows
-        corrected, say = self._corrections
-        checks.same_rows("The fit", len(say), len(rows.y))
-        weights = say * (1.0 if rows.weights is None else rows.weights)
-        emptied = np.setdiff1d(np.arange(len(self.classes_)), corrected)
-        X = rows.X[np.append(np.arange(len(say)), 0 * emptied)] if len(emptied) else rows.X
-        return Rows(X, self.classes_[np.append(corrected, emptied)], np.append(weights, 0 * emptied))
-
-    def _amounts(self, aside: Array, rows: Rows, labels: Labels) -> dict[Hashable, float]:
-        amounts = np.bincount(labels.given, aside * (1 if rows.weights is None else rows.weights))
-        whole = rows.weights is None or checks.are_whole(rows.weights)
-        return dict(
-            zip(self.classes_.tolist(), amounts.astype(int if whole else float).tolist(), strict=True)
-        )
 
     def _describe(self, posterior: Array, rows: Rows, labels: Labels, sources: list[Hashable]) -> None:
         weights = np.ones(len(labels.given)) if rows.weights is None else rows.weights
@@ -379,19 +250,6 @@ class RobustClassifier(FittedClassifier):
             for (c, amount), size in zip(self.m_.items(), self.flips_.sum(axis=0), strict=True)
             if amount > size / 2 * (1 + 1e-9)
         ]
-
-    def problem(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> AoRRProblem:
-        """The problem that `result_` solves, rebuilt from these arguments of `fit`; for `rr.verify`."""
-        if hasattr(self, "estimators_"):
-            raise ValueError(
-                "Only the linear model solves a problem, and this one was fitted with an estimator."
-            )
-        rows = self._corrected(self._later_rows(X, y, sample_weight))
-        rows = rows.reweighted(self.classes_, self._factors) if (self._factors != 1).any() else rows
-        k, m = self._range
-        return AoRRProblem(
-            self._standardised(rows.X), rows.y, k, m, alpha=self.alpha_, sample_weight=rows.weights
-        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

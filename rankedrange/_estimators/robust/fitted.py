@@ -1,5 +1,6 @@
 """What a fitted `RobustClassifier` answers: its predictions, and the rows to review."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..._support.types import Array, MatrixLike
 from .. import inputs
 from ..base import Classifier
 from ..folds import row_keys
+from ..inputs import Rows
 from .base import RobustEstimator
 from .blend import both_classes, class_scores
 from .labels import Labels
@@ -41,6 +43,13 @@ class FittedClassifier(Classifier, RobustEstimator):
         checks.in_memory("X", X)
         has_columns = len(getattr(X, "shape", ())) == 2
         return indexable(validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=has_columns))[0]
+
+    def _amounts(self, aside: Array, rows: Rows, labels: Labels) -> dict[Hashable, float]:
+        amounts = np.bincount(labels.given, aside * (1 if rows.weights is None else rows.weights))
+        whole = rows.weights is None or checks.are_whole(rows.weights)
+        return dict(
+            zip(self.classes_.tolist(), amounts.astype(int if whole else float).tolist(), strict=True)
+        )
 
     def _later_features(self, X: MatrixLike) -> MatrixLike:
         check_is_fitted(self)
