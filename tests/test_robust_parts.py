@@ -22,7 +22,13 @@ def test_the_noise_model_and_its_gradient():
     scores = noise.Scores.of_any_scale(rng.normal(size=(2, 3, 150)))
     fit = noise.NoiseFit(scores, labels, 3, 1.5)
     point = rng.normal(size=len(fit.units))
-    np.testing.assert_allclose(fit(point)[1], approx_fprime(point, lambda z: fit(z)[0], 1e-6), atol=1e-4)
+
+    def value(z):
+        deviations = z * fit.units / fit.sds
+        return deviations @ deviations / 2 - fit.noise(z).log_likelihoods(scores.values, labels).sum()
+
+    assert fit(point)[0] == pytest.approx(value(point), rel=1e-6)
+    np.testing.assert_allclose(fit(point)[1], approx_fprime(point, value, 1e-6), atol=1e-4)
 
     model = fit.noise(point)
     odds = np.eye(3) + model.pair_odds * model.source_odds[:, None]
@@ -46,7 +52,7 @@ def test_without_flips_each_fold_is_scikit_learns_fit(classes, width):
     ):
         peer = LogisticRegression(C=0.5, tol=1e-9).fit(X[rows], labels.given[rows], labels.weights[rows])
         np.testing.assert_allclose(noise.softmax(scores).T, peer.predict_proba(X), atol=0.01)
-        np.testing.assert_allclose(padded @ coef.T + intercept, scores.T, atol=1e-9)
+        np.testing.assert_allclose(padded @ coef.T + intercept, scores.T, atol=1e-5)  # float32
 
 
 def test_units_ignore_gross_rows_and_storage():

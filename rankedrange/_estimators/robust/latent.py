@@ -3,10 +3,12 @@
     minimise  -sum_i weight_i log sum_j softmax(scores_i)_j chances[j, i]  +  (penalty / 2) |W|^2
 
 `solve` cannot do this: the loss is not convex, and it differs from row to row. It is bounded, so a wrong
-label cannot pull far. All folds share each pass over X, and one run of L-BFGS.
+label cannot pull far. All folds share each pass over X, and one run of L-BFGS. Its tolerance is
+loose, so the passes are in float32.
 """
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import minimize
 
 from ..._support.types import Array, Matrix
@@ -35,14 +37,18 @@ class LatentModel:
         else:  # centring would fill a sparse X
             self._X, self._uncentred = X, self._means
             self._variances = (column_means(X * X) - self._means**2).clip(0)
+        self._X = self._X.astype(np.float32)
         self.zero = np.zeros((len(train), classes, X.shape[1] + 1))
         self.total_variance = float(self._variances.sum())
 
-    def scores(self, theta: Array) -> Array:
+    def scores(self, theta: Array, out: Array | None = None) -> Array:
         """(folds, L, n), on the rows that the model was made with."""
         flat = theta.reshape(-1, theta.shape[2])
-        scores = flat[:, :-1] @ self._X.T + (flat[:, -1] - flat[:, :-1] @ self._uncentred)[:, None]
-        return np.ascontiguousarray(scores).reshape(*theta.shape[:2], -1)
+        coef, offsets = flat[:, :-1].astype(np.float32), flat[:, -1] - flat[:, :-1] @ self._uncentred
+        scores = None if out is None else out.reshape(len(flat), -1)
+        product = coef @ self._X.T if sp.issparse(self._X) else np.matmul(coef, self._X.T, out=scores)
+        scores = np.add(product, offsets.astype(np.float32)[:, None], out=scores, order="C")
+        return scores.reshape(*theta.shape[:2], -1)
 
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         """(folds, L, d) and (folds, L), on the features as they were given."""
@@ -55,13 +61,15 @@ class LatentModel:
         penalties = np.full(start.shape[2], 2 * penalty if classes == 2 else penalty)
         penalties[-1] = _INTERCEPT_PENALTY
         curvatures = _CURVATURE / classes * weights.sum(axis=2).max() * np.append(self._variances, 1)
+        chances, weights = chances.astype(np.float32), weights.astype(np.float32)
         units = (curvatures + penalties) ** -0.5
+        scores, shares = np.empty((2, *start.shape[:2], chances.shape[1]), np.float32)
 
         def objective(point: Array) -> tuple[float, Array]:
             theta = point.reshape(start.shape) * units
-            probabilities = softmax(self.scores(theta))
-            joint = probabilities * chances
-            likelihoods = joint.sum(axis=1, keepdims=True) + 1e-200
+            probabilities = softmax(self.scores(theta, out=scores), out=scores)
+            joint = np.multiply(probabilities, chances, out=shares)
+            likelihoods = joint.sum(axis=1, keepdims=True) + 1e-30
             joint /= likelihoods
             probabilities -= joint
             probabilities *= weights
@@ -70,7 +78,7 @@ class LatentModel:
             gradient = np.hstack([residuals @ self._X - totals * self._uncentred, totals]).reshape(
                 start.shape
             )
-            value = np.vdot(penalties * theta, theta) / 2 - np.vdot(weights, np.log(likelihoods))
+            value = np.vdot(penalties * theta, theta) / 2 - np.sum(weights * np.log(likelihoods), dtype=float)
             return value, ((gradient + penalties * theta) * units).ravel()
 
         found = minimize(objective, (start / units).ravel(), jac=True, method="L-BFGS-B", options=_SEARCH)

@@ -85,48 +85,61 @@ class LinearScorer:
         self._theta, self.penalty, self.misfit = self._model.zero, self._first_penalty, False
 
     def _sample_scores(self, theta: Array) -> Scores:
-        return _as_scores(self._model.scores(theta)[self._held, :, np.arange(len(self._held))].T.copy())
+        return _as_scores(
+            self._model.scores(theta)[self._held, :, np.arange(len(self._held))].T.astype(float, "C")
+        )
 
     def _round(
-        self, start: Array, chances: Array, say: Array | float, penalty: float, labels: Labels
+        self, last: _Round | None, chances: Array, say: Array | float, penalty: float, labels: Labels
     ) -> _Round:
         """Fit with each row's weight times its `say`, and estimate the flips from the held-out scores."""
+        start, near = (self._model.zero, None) if last is None else (last.theta, last.noise)
         theta = self._model.fit(start, chances, labels.weights * self._trust * say, penalty)
         scores = self._sample_scores(theta)
-        noise = fit_noise(scores, labels, self._sources)
+        noise = fit_noise(scores, labels, self._sources, near)
         return _Round(theta, penalty, scores, noise, noise.log_likelihoods(scores.values, labels))
 
-    def _estimate(self, labels: Labels, say: Array | float) -> _Round:
-        """Rows count by their `say` until there is a table of flips to judge them by."""
+    def _first_round(self, labels: Labels, say: Array | float) -> _Round:
+        return self._round(None, _usual_chances(labels), say, self._first_penalty, labels)
+
+    def _refined(self, best: _Round, labels: Labels, say: Array | float) -> _Round:
+        """Choose the penalty. Rows count by their `say` until there is a table of flips to judge them by."""
         usual = _usual_chances(labels)
-        best = self._round(self._model.zero, usual, say, self._first_penalty, labels)
         timid = best.noise.slopes[0] > 1
         step = 1 / _PENALTY_STEP if timid else _PENALTY_STEP
         for _ in range(_MOST_STEPS):
-            trial = self._round(best.theta, usual, say, best.penalty * step, labels)
+            trial = self._round(best, usual, say, best.penalty * step, labels)
             if trial.log_likelihoods.sum() < best.log_likelihoods.sum() + _WORTHWHILE:
                 break
             best = trial
         for _ in range(_REFITS):
-            best = self._round(best.theta, best.noise.chances(labels), 1.0, best.penalty, labels)
+            best = self._round(best, best.noise.chances(labels), 1.0, best.penalty, labels)
         return best
 
     def _estimate_beside_far_rows(self, distance: Distance) -> tuple[_Round, bool]:
         """The estimate, and whether far rows mislead. If so they count as a source of their own, as gross ones do."""
         labels = self._labels.take(self._rows)
-        trusting = self._estimate(_with_far(labels, self._gross.exceeded(self._sample)), 1.0)
+        trusting = _with_far(labels, self._gross.exceeded(self._sample))
+        first = self._first_round(trusting, 1.0)
+        best = self._refined(first, trusting, 1.0)
         distances = distance.of(self._sample)
         far = distances > distance.threshold
         if far.mean() < _FEW_ROWS:
-            return trusting, False
+            return best, False
         core = np.zeros(len(far), dtype=bool)
         for label in np.unique(labels.given):
             own = labels.given == label
             core[own] = distances[own] <= np.quantile(distances[own], _CORE) * (1 + 1e-9)  # with every tie
-        central = self._estimate(_with_far(labels, far), core)
-        gains = central.log_likelihoods - trusting.log_likelihoods
-        misled = np.mean(gains * ~far) > _MISLED
-        return central if misled else trusting, bool(misled)
+
+        def gain(central: _Round, other: _Round) -> float:
+            return float(np.mean((central.log_likelihoods - other.log_likelihoods) * ~far))
+
+        labels = _with_far(labels, far)
+        central = self._first_round(labels, core)
+        if gain(central, first) <= 0:
+            return best, False
+        central = self._refined(central, labels, core)
+        return (central, True) if gain(central, best) > _MISLED else (best, False)
 
     def _held_out(self, theta: Array) -> Scores:
         """Of every row. One that no fold has seen gets the folds' mean."""
@@ -149,7 +162,7 @@ class LinearScorer:
             return vouched
         # A cluster of bad rows vouches for itself. Unlike a curve, it ruins the line for the other rows.
         kept = labels.weights * self._trust * (doubt * (1 - vouched) < 0.5)
-        theta = self._model.fit(best.theta, one_hot(labels.given, labels.classes), kept, best.penalty)
+        theta = self._model.fit(self._model.zero, one_hot(labels.given, labels.classes), kept, best.penalty)
         before, after = (
             np.mean(labels.weights * (scores.values[0].argmax(axis=0) == labels.given))
             for scores in (best.scores, self._sample_scores(theta))

@@ -33,12 +33,14 @@ _FLOOR = 1e-9  # on a row's likelihood, so that one row cannot decide the fit
 _MOST_LOG_ODDS = 10.0  # it only keeps a trial step from overflowing
 _INFORMATION = 0.05  # a row's usual Fisher information on a parameter; it only scales the search
 _SEARCH = {"maxiter": 50, "gtol": 0.05, "ftol": 1e-7}  # to a twentieth of a standard error
+_LEAST_EXPONENT = -50.0  # smaller powers would lead to subnormal numbers in float32, which are slow
 _LEAST_PROBABILITY = 1e-4  # a model's smaller ones, and a forest's zeros, say no more than this
 
 
-def softmax(scores: Array) -> Array:
-    """Over the classes. It is called thousands of times on small arrays, where SciPy's is slower."""
-    powers = np.exp(scores - scores.max(axis=-2, keepdims=True))
+def softmax(scores: Array, out: Array | None = None) -> Array:
+    """Over the classes. It is called thousands of times, and SciPy's is slower and cannot work in place."""
+    powers = np.subtract(scores, scores.max(axis=-2, keepdims=True), out=out)
+    np.exp(powers.clip(_LEAST_EXPONENT, 0, out=powers), out=powers)
     powers /= powers.sum(axis=-2, keepdims=True)
     return powers
 
@@ -73,6 +75,7 @@ class Noise(NamedTuple):
     shift: Array  # (L,)
     pair_odds: Array  # (L, L)
     source_odds: Array  # (sources, L)
+    modes: tuple[Array, ...] = ()  # of the search under each prior, for a like search to start from
 
     def totals(self) -> Array:
         """(sources, L): the odds of every label for a true class, its own included."""
@@ -127,19 +130,28 @@ class NoiseFit:
     """The negative log posterior of a `Noise`.
 
     Its argument holds the slopes, shift, rate, pairs, sources and favours, each as a distance from the
-    prior's mean in units of about a standard error.
+    prior's mean in units of about a standard error. The rows with one source and label form a *cell*, and
+    share their chances. What must be done for each row is done in float32, which takes half the time.
     """
 
     def __init__(self, scores: Scores, labels: Labels, sources: int, pair_sd: float) -> None:
-        self._scores, self._labels, self._flips = scores, labels, labels.possible_flips()
-        self._pair_sd, classes, n = pair_sd, labels.classes, labels.weights.sum()
-        self._by_label, self._by_source = (
-            _indicator(labels.given, classes),
-            _indicator(labels.sources, sources),
+        self._flips, self._pair_sd, self._slope_means = labels.possible_flips(), pair_sd, scores.slope_means
+        classes, n, cells = (
+            labels.classes,
+            labels.weights.sum(),
+            labels.sources * labels.classes + labels.given,
         )
+        order = np.argsort(cells, kind="stable")
+        _, self._firsts, self._sizes = np.unique(cells[order], return_index=True, return_counts=True)
+        self._cells, self._weights = labels.take(order[self._firsts]), labels.weights[order]
+        values = scores.values - scores.values.max(axis=1, keepdims=True)
+        self._values = values.take(order, axis=2).astype(np.float32)
+        self._work = np.empty((2, *values.shape[1:]), np.float32)
+        self._by_label = _indicator(self._cells.given, classes)
+        self._by_source = _indicator(self._cells.sources, sources)
         self._usual_log_odds = np.log(USUAL_RATE / max(self._flips.sum(axis=1).max(), 1))
         self._deviates = np.arange(sources) != NO_SOURCE
-        source_rows = self._by_source @ labels.weights
+        source_rows = np.bincount(labels.sources, labels.weights, sources)
         blocks: list[tuple[Array, Array]] = [  # each prior's spread, and the rows that bear on the parameter
             (scores.slope_sds, n * scores.values.var(axis=1).mean(axis=1)),
             (np.full(classes, SHIFT_SD), np.full(classes, 2 * n / classes)),
@@ -149,60 +161,69 @@ class NoiseFit:
             (np.full(sources * classes, _FAVOUR_SD), np.repeat(source_rows / classes, classes)),
         ]
         self._ends = np.cumsum([len(sds) for sds, _ in blocks[:-1]])
-        self._sds, rows = (np.concatenate(column) for column in zip(*blocks, strict=True))
-        self.units = (_INFORMATION * rows + self._sds**-2) ** -0.5
+        self.sds, rows = (np.concatenate(column) for column in zip(*blocks, strict=True))
+        self.units = (_INFORMATION * rows + self.sds**-2) ** -0.5
 
     def noise(self, point: Array) -> Noise:
-        classes = self._labels.classes
+        classes = self._cells.classes
         slopes, shift, rate, pairs, sources, favours = np.split(point * self.units, self._ends)
         pairs = self._usual_log_odds + rate + pairs.reshape(classes, classes)
         sources = (sources[:, None] + favours.reshape(-1, classes)) * self._deviates[:, None]
         pair_odds, source_odds = (np.exp(np.minimum(logs, _MOST_LOG_ODDS)) for logs in (pairs, sources))
-        return Noise(self._scores.slope_means + slopes, shift, pair_odds * self._flips, source_odds)
+        return Noise(self._slope_means + slopes, shift, pair_odds * self._flips, source_odds)
+
+    def _row_sums(self, noise: Noise) -> tuple[float, Array, Array, Array]:
+        """The negative log likelihood, its gradients in the slopes and shift, and each cell's true classes."""
+        logits, counts = self._work
+        np.einsum("i,ijk->jk", noise.slopes.astype(np.float32), self._values, out=logits)
+        logits += noise.shift.astype(np.float32)[:, None]
+        probabilities = softmax(logits, out=logits)
+        chances = noise.chances(self._cells).astype(np.float32)
+        np.multiply(chances.repeat(self._sizes, axis=1), probabilities, out=counts)
+        likelihoods = counts.sum(axis=0).astype(np.float64) + _FLOOR
+        counts *= (self._weights / likelihoods).astype(np.float32)
+        probabilities *= counts.sum(axis=0)
+        residuals = np.subtract(probabilities, counts, out=probabilities)
+        return (
+            -self._weights @ np.log(likelihoods),
+            self._values.reshape(len(self._values), -1) @ residuals.ravel(),
+            residuals.sum(axis=1),
+            np.add.reduceat(counts, self._firsts, axis=1).astype(np.float64),
+        )
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        noise, labels, scores = self.noise(point), self._labels, self._scores.values
-        probabilities = noise.probabilities(scores)
-        counts = probabilities * noise.chances(labels)
-        likelihoods = counts.sum(axis=0) + _FLOOR
-        counts *= labels.weights / likelihoods  # how much of each row belongs to each true class
-        residuals = probabilities * counts.sum(axis=0) - counts
+        noise, cells = self.noise(point), self._cells
+        loss, slopes, shift, counts = self._row_sums(noise)
 
         # For the odds, the gradient is the flips that the table expects less those that the posterior holds.
         exposure = (self._by_source @ counts.T) / noise.totals()
-        counts[labels.given, np.arange(len(labels.given))] = 0
+        counts[cells.given, np.arange(len(cells.given))] = 0
         pairs = noise.pair_odds * (exposure.T @ noise.source_odds) - (self._by_label @ counts.T).T
         favours = noise.source_odds * (exposure @ noise.pair_odds)
-        cells = labels.sources * labels.classes + labels.given
-        favours -= np.bincount(cells, counts.sum(axis=0), favours.size).reshape(favours.shape)
+        favours[cells.sources, cells.given] -= counts.sum(axis=0)
         favours *= self._deviates[:, None]
 
-        slopes, shift = np.tensordot(scores, residuals, 2), residuals.sum(axis=1)
         gradient = np.concatenate(
             [slopes, shift, [pairs.sum()], pairs.ravel(), favours.sum(axis=1), favours.ravel()]
         )
-        deviations = point * self.units / self._sds
-        value = deviations @ deviations / 2 - labels.weights @ np.log(likelihoods)
-        return value, (gradient + deviations / self._sds) * self.units
+        deviations = point * self.units / self.sds
+        return loss + deviations @ deviations / 2, (gradient + deviations / self.sds) * self.units
 
-    def best(self) -> tuple[float, Noise]:
-        """The mode, after the log evidence for this prior on the pairs by Laplace's approximation."""
-        lowest = -self._scores.slope_means / self.units[: self._ends[0]]  # no slope is negative
+    def best(self, start: Array) -> tuple[float, Array]:
+        """The log evidence for this prior on the pairs, by Laplace's approximation, and the mode."""
+        lowest = -self._slope_means / self.units[: self._ends[0]]  # no slope is negative
         bounds = [(low, None) for low in lowest] + [(None, None)] * (len(self.units) - len(lowest))
-        start = np.zeros(len(self.units))
         found = minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_SEARCH)
-        noise = self.noise(found.x)
-        flipped = (
-            self._by_label @ (noise.posterior(self._scores.values, self._labels) * self._labels.weights).T
-        ).T
-        return -found.fun - np.log1p(
-            _FLIP_INFORMATION * flipped[self._flips] * self._pair_sd**2
-        ).sum() / 2, noise
+        flipped = (self._by_label @ self._row_sums(self.noise(found.x))[-1].T).T[self._flips]
+        return -found.fun - np.log1p(_FLIP_INFORMATION * flipped * self._pair_sd**2).sum() / 2, found.x
 
 
-def fit_noise(scores: Scores, labels: Labels, sources: int = 0) -> Noise:
-    """From the rows that have weight, for at least so many sources."""
+def fit_noise(scores: Scores, labels: Labels, sources: int = 0, near: Noise | None = None) -> Noise:
+    """From the rows that have weight, for at least so many sources. A fit to like scores saves steps as `near`."""
     rows, sources = np.flatnonzero(labels.weights), max(labels.sources.max() + 1, FAR + 1, sources)
     scores, labels = scores._replace(values=scores.values.take(rows, axis=2)), labels.take(rows)
-    fits = [NoiseFit(scores, labels, sources, pair_sd).best() for pair_sd in _PAIR_SDS]
-    return max(fits, key=lambda fit: fit[0])[1]
+    fits = [NoiseFit(scores, labels, sources, pair_sd) for pair_sd in _PAIR_SDS]
+    starts = [np.zeros(len(fit.units)) for fit in fits] if near is None else near.modes
+    evidence, modes = zip(*map(NoiseFit.best, fits, starts), strict=True)
+    best = np.argmax(evidence)
+    return fits[best].noise(modes[best])._replace(modes=modes)
