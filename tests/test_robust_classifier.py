@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from scipy.special import softmax
+from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -111,11 +112,28 @@ def test_a_curved_boundary_is_not_label_noise(shared):
         assert fit(X[::3], y[::3]).outlier_mask_.mean() <= 0.02
 
 
-def test_a_second_region_of_a_class_gets_a_warning():
-    X = np.random.default_rng(0).normal(size=(1000, 3))
+@pytest.mark.parametrize("features", [3, 12])
+def test_a_second_region_of_a_class_is_not_accused(features):
+    X = np.random.default_rng(0).normal(size=(1000, features))
     y = (X[:, 0] > 0.8) | (X[:, 0] < -1.7)
     with pytest.warns(rr.RankedRangeWarning, match="misfit"):
-        fit(X, y)
+        model = fit(X, y)
+    assert np.sum(model.doubt_ > 0.5) <= 10
+    assert model.score(X, y) > 0.93  # no line can fit the region, so the fit still leaves it out
+
+
+def test_flipped_rows_are_listed_before_a_second_region():
+    X = np.random.default_rng(0).normal(size=(1500, 12))
+    y = ((X[:, 0] > 0.8) | ((X[:, 1] > 0.8) & (X[:, 2] < -0.5))) * 1
+    given = flipped(y, 0.05)
+    with pytest.warns(rr.RankedRangeWarning, match="misfit"):
+        assert np.mean((given != y)[fit(X, given).review(X, given, 50).row]) > 0.8
+
+
+def test_noisy_moons_get_a_warning():
+    X, y = make_moons(600, noise=0.35, random_state=0)
+    with pytest.warns(rr.RankedRangeWarning, match="misfit"):
+        assert np.sum(fit(X, y).doubt_ > 0.9) == 0
 
 
 def test_copies_of_rows_hide_no_wrong_labels_and_add_no_confidence():

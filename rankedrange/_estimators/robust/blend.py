@@ -175,7 +175,8 @@ class BlendScorer:
         ]
         scores = _as_scores(self.members)
         noise = fit_noise(scores, labels)
-        return Evidence(scores, noise, labels, noise.posterior(scores.values, labels))
+        posterior = noise.posterior(scores.values, labels)
+        return Evidence(scores, noise, labels, posterior, posterior)
 
     def fit(self, given: Array, say: Array) -> Scores:
         """Held-out scores from fits to these labels, in which each row counts by its `say`. They join the blend."""

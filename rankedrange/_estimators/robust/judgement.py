@@ -25,7 +25,7 @@ class Scorer(Protocol):
 
 class Judgement(NamedTuple):
     posterior: Array  # (L, n): the probabilities of each row's true class
-    aside: Array  # the unchecked rows whose label is more likely wrong than right
+    aside: Array  # the unchecked rows that the fit leaves out
     targets: Array  # the posterior times a weight for each row, to calibrate on
     informative: bool  # whether the scores predict the labels better than their frequencies do
 
@@ -42,18 +42,19 @@ def unjudged(labels: Labels) -> Judgement:
 
 
 def judged(scorer: Scorer, labels: Labels) -> Judgement:
-    scores, noise, used, posterior = scorer.evidence()
+    scores, noise, used, posterior, trimming = scorer.evidence()
     checked = labels.is_checked
     if checked.any():
         enough = np.count_nonzero(checked * labels.weights) >= LEAST_ROWS
         further = scorer.fit(labels.corrected, checked * 1) if enough else None
         posterior = checked_posterior(noise, scores, further, used._replace(weights=labels.weights))
         posterior[:, checked] = one_hot(labels.checked[checked], labels.classes)
-    doubt = labels.doubt(posterior)
+        trimming = posterior
+    doubt = labels.doubt(trimming)
     aside = largest_of_each_class(doubt, (doubt > 0.5) & ~checked, labels, _MOST_ASIDE)
     if checked.any():  # the models have not yet seen what the checks taught
         scorer.fit(labels.corrected, final_say(labels, aside))
-    targets = posterior * (used.weights * (used.sources != FAR))
+    targets = trimming * (used.weights * (used.sources != FAR))
     return Judgement(posterior, aside, targets, _informative(scores, noise, used))
 
 

@@ -35,6 +35,9 @@ _FARTHEST = (
 _GROSS_TRUST = 0.1  # a gross row pulls this share as hard as an ordinary row on the threshold
 _FEW_ROWS = 0.02  # so small a share of the rows cannot turn the line
 _RUINOUS = 0.03  # of accuracy; rows that cost the line so much are best set aside, whoever vouches for them
+# Such rows are a second region of their class, or a cluster of bad rows that vouch for each other. Nothing in
+# the data tells which, so they stay high on a list to check, but are not accused.
+_SECOND_REGION = 0.6
 _MOST_FAR = 0.25  # of the rows; with dummy columns, any rare category would count as far
 _CORE = 0.6  # of each class, nearest the centre: a far cluster can be the rest of it
 _MISLED = 0.02  # nats a row; near rows gain this much without the far ones only if those mislead
@@ -152,22 +155,25 @@ class LinearScorer:
 
     def _vouched(self, best: _Round, labels: Labels, doubt: Array, near: Array) -> Array:
         """The probability that each row is doubted only because the line misfits. It sets `misfit`."""
-        expected, folds = (
+        expected, near = (
             best.noise.label_probabilities(best.scores.values, labels),
-            Folds(self._train, self._held),
+            near & (labels.sources != FAR),
         )
-        near = near & (labels.sources != FAR)
+        folds = Folds(self._train, self._held)
         vouched, self.misfit = second_opinion(self._drawn_in, folds, labels, expected, doubt, near, self._rng)
+        return vouched
+
+    def _ruinous(self, best: _Round, labels: Labels, doubt: Array, vouched: Array) -> bool:
+        """Whether keeping the rows that are vouched for would ruin the line for the others."""
         if np.mean(doubt * vouched) < _FEW_ROWS:
-            return vouched
-        # A cluster of bad rows vouches for itself. Unlike a curve, it ruins the line for the other rows.
+            return False
         kept = labels.weights * self._trust * (doubt * (1 - vouched) < 0.5)
         theta = self._model.fit(self._model.zero, one_hot(labels.given, labels.classes), kept, best.penalty)
         before, after = (
             np.mean(labels.weights * (scores.values[0].argmax(axis=0) == labels.given))
             for scores in (best.scores, self._sample_scores(theta))
         )
-        return vouched * (before - after < _RUINOUS)
+        return bool(before - after >= _RUINOUS)
 
     def evidence(self) -> Evidence:
         distance = leverage(self._sample, self._gross, self._rng)
@@ -184,9 +190,10 @@ class LinearScorer:
         sample, doubt = labels.take(self._rows), labels.doubt(posterior)[self._rows]
         vouched[self._rows] = self._vouched(best, sample, doubt, ~distance.exceeded(self._sample))
         vouched[labels.weights == 0] = doubt @ vouched[self._rows] / max(doubt.sum(), 1)  # outside the sample
-        posterior *= 1 - vouched
-        posterior[labels.given, np.arange(len(vouched))] += vouched
-        return Evidence(scores, best.noise, labels, posterior)
+        ruinous = self._ruinous(best, sample, doubt, vouched[self._rows])
+        spared = vouched * (_SECOND_REGION if ruinous else 1)
+        revised = posterior * (1 - spared) + one_hot(labels.given, labels.classes) * spared
+        return Evidence(scores, best.noise, labels, revised, posterior if ruinous else revised)
 
     def fit(self, given: Array, say: Array) -> Scores:
         """Held-out scores from ordinary fits to these labels, in which each row counts by its `say`."""

@@ -113,6 +113,9 @@ class Evidence(NamedTuple):
     noise: Noise
     labels: Labels  # with the weights and sources that the noise was fitted to
     posterior: Array
+    trimming: (
+        Array  # the posterior that the fit goes by; it also doubts honest rows that would ruin the model
+    )
 
 
 def bayes(probabilities: Array, chances: Array, given: Array) -> Array:
