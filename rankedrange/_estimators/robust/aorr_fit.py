@@ -65,7 +65,10 @@ class LinearFit(FittedClassifier):
             scorer = LinearScorer(rows.X, used, draw_folds(), gross, rng)
             judgement = judged(scorer, labels)
             coef, intercept = scorer.calibrated_model(judgement.targets)
-        start = (coef[1] - coef[0], intercept[1] - intercept[0]) if labels.classes == 2 else (coef, intercept)
+            # A model that has seen a wrong label may fit it, and DCA would keep that row. So the start has not.
+            start = scorer.model_without(judgement.aside)
+        if labels.classes == 2:
+            start = start[0][1] - start[0][0], start[1][1] - start[1][0]
         notes = self._fit_aorr(rows, labels, judgement.aside, scorer.penalty, start, rng)
 
         # Trimming sharpens the scores, so they are tempered to match those of the calibrated model.
@@ -118,6 +121,9 @@ class LinearFit(FittedClassifier):
             c: totals.of_class(c).argument(amount) for c, amount in self.m_.items() if amount and not by_doubt
         }
         options = {"backend": "fastest", "init": init, "random_state": rng, "verbose": self.verbose}
+        options["extrapolate"] = (
+            False  # from so near a start, the search along each step costs more than it saves
+        )
         fitted = solve_with_class_weights(make, rows, 1.0, m or 0, self.class_weight, options)
         self._store(fitted.result)
         if by_doubt:

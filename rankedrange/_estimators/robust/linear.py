@@ -195,12 +195,21 @@ class LinearScorer:
         revised = posterior * (1 - spared) + one_hot(labels.given, labels.classes) * spared
         return Evidence(scores, best.noise, labels, revised, posterior if ruinous else revised)
 
+    def _plain_fit(self, start: Array, given: Array, say: Array) -> Array:
+        """Ordinary fits to the sample's labels, in which each row counts by its `say`."""
+        weights = self._labels.weights[self._rows] * say * self._trust
+        return self._model.fit(start, one_hot(given, self._labels.classes), weights, self.penalty)
+
     def fit(self, given: Array, say: Array) -> Scores:
         """Held-out scores from ordinary fits to these labels, in which each row counts by its `say`."""
-        weights = (self._labels.weights * say)[self._rows] * self._trust
-        chances = one_hot(given[self._rows], self._labels.classes)
-        self._theta = self._model.fit(self._model.zero, chances, weights, self.penalty)
+        self._theta = self._plain_fit(self._model.zero, given[self._rows], say[self._rows])
         return self._held_out(self._theta)
+
+    def model_without(self, aside: Array) -> tuple[Array, Array]:
+        """The mean of the folds' (L, d) weights and (L,) intercepts, after fits that leave these rows out."""
+        theta = self._plain_fit(self._theta, self._labels.corrected[self._rows], ~aside[self._rows])
+        coef, intercept = self._model.coefficients(theta)
+        return coef.mean(axis=0), intercept.mean(axis=0)
 
     def calibrated_model(self, targets: Array) -> tuple[Array, Array]:
         """The mean of the latest folds' (L, d) weights and (L,) intercepts, scaled to suit these held-out targets."""
