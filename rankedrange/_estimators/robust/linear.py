@@ -26,19 +26,15 @@ _FIRST_PENALTY = 4.0  # for up to 30 features, and more in proportion; the searc
 _USUAL_FEATURES = 30
 _PENALTY_STEP, _MOST_STEPS = 4.0, 5  # so from a thousandth to a thousand times the first
 _WORTHWHILE = 0.5  # nats of held-out likelihood, for a further step of the penalty
-_REFITS = 2  # through the estimated table; further ones let overlap pass for flips
 _SLOPE_SD = 0.6  # about a mean of 1: the scores come from a fit of the same model, but a penalty shrinks them
 
-_FARTHEST = (
-    30.0  # times the threshold for gross rows; one beyond is drawn in, or its rounding would drown the rest
-)
-_GROSS_TRUST = 0.1  # a gross row pulls this share as hard as an ordinary row on the threshold
+# Times the threshold for gross rows. One beyond is drawn in, or its rounding would drown the rest.
+_FARTHEST = 30.0
 _FEW_ROWS = 0.02  # so small a share of the rows cannot turn the line
 _RUINOUS = 0.03  # of accuracy; rows that cost the line so much are best set aside, whoever vouches for them
 # Such rows are a second region of their class, or a cluster of bad rows that vouch for each other. Nothing in
 # the data tells which, so they stay high on a list to check, but are not accused.
 _SECOND_REGION = 0.6
-_MOST_FAR = 0.25  # of the rows; with dummy columns, any rare category would count as far
 _CORE = 0.6  # of each class, nearest the centre: a far cluster can be the rest of it
 _MISLED = 0.02  # nats a row; near rows gain this much without the far ones only if those mislead
 
@@ -81,7 +77,7 @@ class LinearScorer:
         self._held, self._train = folds.held[self._rows], folds.train[:, self._rows]
         self._sample = X[self._rows].astype(np.float64, copy=False)
         excess = gross.of(self._sample) / gross.threshold
-        self._trust = np.where(excess > 1, _GROSS_TRUST / excess.clip(1, _FARTHEST) ** 2, 1)
+        self._trust = excess.clip(1, _FARTHEST) ** -2.0  # so the farther a gross row, the less it pulls
         self._drawn_in = weighted(self._sample, 1 / (excess / _FARTHEST).clip(1))
         self._model = LatentModel(self._drawn_in, self._train, labels.classes)
         self._first_penalty = _FIRST_PENALTY * max(1, self._model.total_variance / _USUAL_FEATURES)
@@ -115,9 +111,8 @@ class LinearScorer:
             if trial.log_likelihoods.sum() < best.log_likelihoods.sum() + _WORTHWHILE:
                 break
             best = trial
-        for _ in range(_REFITS):
-            best = self._round(best, best.noise.chances(labels), 1.0, best.penalty, labels)
-        return best
+        # Once through the estimated table. Further refits let overlap pass for flips.
+        return self._round(best, best.noise.chances(labels), 1.0, best.penalty, labels)
 
     def _estimate_beside_far_rows(self, distance: Distance) -> tuple[_Round, bool]:
         """The estimate, and whether far rows mislead. If so they count as a source of their own, as gross ones do."""
@@ -167,8 +162,7 @@ class LinearScorer:
         """Whether keeping the rows that are vouched for would ruin the line for the others."""
         if np.mean(doubt * vouched) < _FEW_ROWS:
             return False
-        kept = labels.weights * self._trust * (doubt * (1 - vouched) < 0.5)
-        theta = self._model.fit(self._model.zero, one_hot(labels.given, labels.classes), kept, best.penalty)
+        theta = self._plain_fit(self._model.zero, labels.given, doubt * (1 - vouched) < 0.5)
         before, after = (
             np.mean(labels.weights * (scores.values[0].argmax(axis=0) == labels.given))
             for scores in (best.scores, self._sample_scores(theta))
@@ -177,8 +171,6 @@ class LinearScorer:
 
     def evidence(self) -> Evidence:
         distance = leverage(self._sample, self._gross, self._rng)
-        nearest = float(np.quantile(distance.of(self._sample), 1 - _MOST_FAR)) * (1 + 1e-9)  # with every tie
-        distance = distance._replace(threshold=max(distance.threshold, nearest))
         best, misled = self._estimate_beside_far_rows(distance)
         self._theta = best.theta
         self.penalty = best.penalty / max(best.noise.slopes[0], 1)  # later fits have no slope to sharpen them
