@@ -20,7 +20,7 @@ def labelled(classes, n=150):
 def test_the_noise_model_and_its_gradient():
     rng, (_, labels) = np.random.default_rng(1), labelled(3)
     scores = noise.Scores.of_any_scale(rng.normal(size=(2, 3, 150)))
-    fit = noise.NoiseFit(scores, labels, 3, 1.5)
+    fit = noise.NoiseFit(scores, labels, 3)
     point = rng.normal(size=len(fit.units))
 
     def value(z):

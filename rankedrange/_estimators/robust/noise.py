@@ -24,11 +24,10 @@ USUAL_RATE = 0.05  # the prior's centre for the share of wrong labels
 SHIFT_SD = 1.5
 SOURCE_SD = 1.5  # one source may be wrong 20 times as often as is usual
 _RATE_SD = 1.5  # rates from 0.3% to 50% are plausible
-_PAIR_SDS = (0.3, 1.5)  # either all pairs of classes are confused about alike, or some 20 times as often
+_PAIR_SD = 1.0  # some pairs are confused 7 times as often; with more, two classes that overlap pass for flips
 _FAVOUR_SD = 1.0  # a source's liking for one label
 _FREE_SLOPE_SD = 3.0  # on scores of unit spread; a sharp model needs a slope of about 6
 
-_FLIP_INFORMATION = 0.1  # of one flipped row on its log odds; it would be 1 if overlap hid none of them
 _FLOOR = 1e-9  # on a row's likelihood, so that one row cannot decide the fit
 _MOST_LOG_ODDS = 10.0  # it only keeps a trial step from overflowing
 _INFORMATION = 0.05  # a row's usual Fisher information on a parameter; it only scales the search
@@ -75,7 +74,7 @@ class Noise(NamedTuple):
     shift: Array  # (L,)
     pair_odds: Array  # (L, L)
     source_odds: Array  # (sources, L)
-    modes: tuple[Array, ...] = ()  # of the search under each prior, for a like search to start from
+    mode: Array  # where the search for it ended, and a like one may start
 
     def totals(self) -> Array:
         """(sources, L): the odds of every label for a true class, its own included."""
@@ -137,13 +136,10 @@ class NoiseFit:
     share their chances. What must be done for each row is done in float32, which takes half the time.
     """
 
-    def __init__(self, scores: Scores, labels: Labels, sources: int, pair_sd: float) -> None:
-        self._flips, self._pair_sd, self._slope_means = labels.possible_flips(), pair_sd, scores.slope_means
-        classes, n, cells = (
-            labels.classes,
-            labels.weights.sum(),
-            labels.sources * labels.classes + labels.given,
-        )
+    def __init__(self, scores: Scores, labels: Labels, sources: int) -> None:
+        self._flips, self._slope_means = labels.possible_flips(), scores.slope_means
+        classes, n = labels.classes, labels.weights.sum()
+        cells = labels.sources * classes + labels.given
         order = np.argsort(cells, kind="stable")
         _, self._firsts, self._sizes = np.unique(cells[order], return_index=True, return_counts=True)
         self._cells, self._weights = labels.take(order[self._firsts]), labels.weights[order]
@@ -159,7 +155,7 @@ class NoiseFit:
             (scores.slope_sds, n * scores.values.var(axis=1).mean(axis=1)),
             (np.full(classes, SHIFT_SD), np.full(classes, 2 * n / classes)),
             (np.full(1, _RATE_SD), np.full(1, n)),
-            (np.full(classes**2, pair_sd), np.full(classes**2, n / classes**2)),
+            (np.full(classes**2, _PAIR_SD), np.full(classes**2, n / classes**2)),
             (np.full(sources, SOURCE_SD), source_rows),
             (np.full(sources * classes, _FAVOUR_SD), np.repeat(source_rows / classes, classes)),
         ]
@@ -173,7 +169,7 @@ class NoiseFit:
         pairs = self._usual_log_odds + rate + pairs.reshape(classes, classes)
         sources = (sources[:, None] + favours.reshape(-1, classes)) * self._deviates[:, None]
         pair_odds, source_odds = (np.exp(np.minimum(logs, _MOST_LOG_ODDS)) for logs in (pairs, sources))
-        return Noise(self._slope_means + slopes, shift, pair_odds * self._flips, source_odds)
+        return Noise(self._slope_means + slopes, shift, pair_odds * self._flips, source_odds, point)
 
     def _row_sums(self, noise: Noise) -> tuple[float, Array, Array, Array]:
         """The negative log likelihood, its gradients in the slopes and shift, and each cell's true classes."""
@@ -212,21 +208,17 @@ class NoiseFit:
         deviations = point * self.units / self.sds
         return loss + deviations @ deviations / 2, (gradient + deviations / self.sds) * self.units
 
-    def best(self, start: Array) -> tuple[float, Array]:
-        """The log evidence for this prior on the pairs, by Laplace's approximation, and the mode."""
+    def best(self, near: Noise | None) -> Noise:
         lowest = -self._slope_means / self.units[: self._ends[0]]  # no slope is negative
         bounds = [(low, None) for low in lowest] + [(None, None)] * (len(self.units) - len(lowest))
-        found = minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_SEARCH)
-        flipped = (self._by_label @ self._row_sums(self.noise(found.x))[-1].T).T[self._flips]
-        return -found.fun - np.log1p(_FLIP_INFORMATION * flipped * self._pair_sd**2).sum() / 2, found.x
+        start = np.zeros(len(self.units)) if near is None else near.mode
+        return self.noise(
+            minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=_SEARCH).x
+        )
 
 
 def fit_noise(scores: Scores, labels: Labels, sources: int = 0, near: Noise | None = None) -> Noise:
     """From the rows that have weight, for at least so many sources. A fit to like scores saves steps as `near`."""
     rows, sources = np.flatnonzero(labels.weights), max(labels.sources.max() + 1, FAR + 1, sources)
     scores, labels = scores._replace(values=scores.values.take(rows, axis=2)), labels.take(rows)
-    fits = [NoiseFit(scores, labels, sources, pair_sd) for pair_sd in _PAIR_SDS]
-    starts = [np.zeros(len(fit.units)) for fit in fits] if near is None else near.modes
-    evidence, modes = zip(*map(NoiseFit.best, fits, starts), strict=True)
-    best = np.argmax(evidence)
-    return fits[best].noise(modes[best])._replace(modes=modes)
+    return NoiseFit(scores, labels, sources).best(near)
