@@ -12,6 +12,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
+from rankedrange._estimators.robust import aorr_fit
 
 pytestmark = pytest.mark.filterwarnings("error::rankedrange.RankedRangeWarning")
 REASON = "only the ratios of the weights matter, and a repeated row vouches for its own label"
@@ -181,6 +182,18 @@ def test_large_data_are_sampled_but_every_row_is_judged():
     given = flipped(y, 0.1)
     model = fit(X, given)
     assert f1_score(given != y, model.outlier_mask_) > 0.93 and verified(model, X, given)
+
+
+def test_large_standard_data_are_not_copied(monkeypatch):
+    X, y, _ = draw(2000)
+    given = flipped(y, 0.1)
+    copied = fit(X, given)
+    monkeypatch.setattr(aorr_fit, "_LARGE", X.size)
+    model = fit(X, given)
+    assert np.shares_memory(model.problem(X, given).X, X) and verified(model, X, given)
+    assert np.sum(model.outlier_mask_ != copied.outlier_mask_) <= 4
+    for other in (2 * X, X + 5):
+        np.testing.assert_allclose(fit(other, given).predict_proba(other), copied.predict_proba(X), atol=0.01)
 
 
 def test_a_tiny_class_is_kept_and_does_not_stop_the_trimming():

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 from ..._problems.aorr import AoRRProblem
 from ..._support import checks
 from ..._support.threads import serial_blas
-from ..._support.types import Array, Coefficients, Limit, MatrixLike
+from ..._support.types import Array, Coefficients, Limit, Matrix, MatrixLike
 from ..._support.warnings import ConvergenceWarning, RankedRangeWarning
 from ..inputs import Rows
 from ..weights import ClassTotals, ClassWeight, solve_with_class_weights
 from .blend import both_classes
 from .calibration import temperature
 from .fitted import FittedClassifier, shares
+from .geometry import Distance
 from .judgement import Judgement, final_say, judged, unjudged
 from .labels import (
     FIRST_SOURCE,
@@ -25,6 +26,10 @@ from .linear import LinearScorer
 from .noise import softmax
 
 _PLAIN_PENALTY = 1.0  # scikit-learn's default, for too few rows to choose one
+_LARGE = 10**7  # entries of X, from which a copy takes a good part of the time
+_NEARLY_ONE = (
+    0.1  # for a standard deviation; so small an error changes the penalty less than its search can tell
+)
 _UNLIKELY = 0.05  # in a class that looked clean, a new label is suspect below this probability
 
 
@@ -45,6 +50,19 @@ class LinearFit(FittedClassifier):
     # Each row's class and say, in a fit that sets rows aside by their doubt and not by their loss.
     _corrections: tuple[Array, Array] | None = None
 
+    def _choose_linear_units(self, X: Matrix, sample: Array) -> Distance:
+        """Large data that are all but standard already keep their own units, which saves a copy of them."""
+        gross = self._choose_units(X[sample])
+        standard = np.allclose(self.unit_, 1, atol=_NEARLY_ONE) and (np.abs(self.offset_) < self.unit_).all()
+        if X.size < _LARGE or not standard:
+            return gross
+        gross = Distance(self.offset_ + gross.centre * self.unit_, 1 / self.unit_, gross.threshold)
+        self.offset_, self.unit_ = np.zeros_like(self.offset_), np.ones_like(self.unit_)
+        return gross
+
+    def _standardised(self, X: Matrix) -> Matrix:
+        return super()._standardised(X) if self.offset_.any() or (self.unit_ != 1).any() else X
+
     def _fit_linear(
         self,
         rows: Rows,
@@ -55,7 +73,7 @@ class LinearFit(FittedClassifier):
     ) -> tuple[Judgement, list[RankedRangeWarning]]:
         """`used` gives weight only to the sample that the held-out models see."""
         sample = np.flatnonzero(used.weights)
-        gross = self._choose_units(rows.X[sample])
+        gross = self._choose_linear_units(rows.X, sample)
         rows = rows._replace(X=self._standardised(rows.X))
         if draw_folds is None:
             judgement = unjudged(labels)
