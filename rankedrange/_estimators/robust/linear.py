@@ -77,7 +77,7 @@ class LinearScorer:
         self._held, self._train = folds.held[self._rows], folds.train[:, self._rows]
         self._sample = X[self._rows].astype(np.float64, copy=False)
         excess = gross.of(self._sample) / gross.threshold
-        self._trust = excess.clip(1, _FARTHEST) ** -2.0  # so the farther a gross row, the less it pulls
+        self._trust = 1 / excess.clip(1, _FARTHEST)  # so a gross row pulls like one on the threshold
         self._drawn_in = weighted(self._sample, 1 / (excess / _FARTHEST).clip(1))
         self._model = LatentModel(self._drawn_in, self._train, labels.classes)
         self._first_penalty = _FIRST_PENALTY * max(1, self._model.total_variance / _USUAL_FEATURES)
