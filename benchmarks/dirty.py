@@ -14,7 +14,7 @@ import noisy
 import numpy as np
 import spoil
 from data import Array
-from noisy import row
+from noisy import SEEDS, row
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -25,7 +25,6 @@ from spoil import Split
 
 import rankedrange as rr
 
-SEEDS = (101, 102, 103)  # the method was developed on seeds below 10
 OURS = "`RobustClassifier()`"
 DEFAULT = "logistic regression, C = 1"
 PLAIN = "tuned logistic regression"
@@ -81,39 +80,40 @@ def _list_measures(model: Any, split: Split) -> dict[str, float]:
     return {"found": split.bad[np.argsort(own)[: noisy.LISTED]].sum()}
 
 
+def _measures(name: str, method: Method, split: Split) -> dict[str, float]:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        began = time.process_time()
+        model, flagged = method(split)
+        seconds = time.process_time() - began
+    predicted, genuine = model.predict(split.X_test), (split.y == 1) & ~split.bad
+    probabilities = np.zeros((len(predicted), split.y_test.max() + 1))  # a peer may have lost a class
+    probabilities[:, getattr(model, "clf", model).classes_] = model.predict_proba(split.X_test)
+    return {
+        "error": 100 * np.mean(predicted != split.y_test),
+        "balanced": 100 * balanced_accuracy_score(split.y_test, predicted),
+        "log loss": log_loss(split.y_test, probabilities),
+        "flagged": 100 * flagged.mean(),
+        "lost": 100 * flagged[genuine].mean(),
+        "F1": f1_score(split.bad, flagged, zero_division=0),
+        "ms": 1000 * seconds,
+        "unconverged": any(issubclass(note.category, ConvergenceWarning) for note in caught),
+        "warned": any(issubclass(note.category, rr.RankedRangeWarning) for note in caught),
+    } | (_list_measures(model, split) if name in (PLAIN, OURS) else {})
+
+
 def _run(methods: dict[str, Method], splits: Iterable[tuple[str, Split]]) -> dict[Any, Any]:
     """Lists of figures, by method, group of splits and measure. The methods take turns."""
-    figures, warned, warm = defaultdict(list), defaultdict(int), False
-    for group, split in splits:
-        for name, method in methods.items():
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                if not warm:
-                    method(split)  # imports and compilation
-                began = time.perf_counter()
-                model, flagged = method(split)
-                seconds = time.perf_counter() - began
-            for category in {note.category for note in caught}:
-                warned[name, category] += 1
-            predicted, genuine = model.predict(split.X_test), (split.y == 1) & ~split.bad
-            probabilities = np.zeros((len(predicted), split.y_test.max() + 1))  # a peer may have lost a class
-            probabilities[:, getattr(model, "clf", model).classes_] = model.predict_proba(split.X_test)
-            measures = {
-                "error": 100 * np.mean(predicted != split.y_test),
-                "balanced": 100 * balanced_accuracy_score(split.y_test, predicted),
-                "log loss": log_loss(split.y_test, probabilities),
-                "flagged": 100 * flagged.mean(),
-                "lost": 100 * flagged[genuine].mean(),
-                "F1": f1_score(split.bad, flagged, zero_division=0),
-                "ms": 1000 * seconds,
-            }
-            if name in (DEFAULT, PLAIN, OURS):
-                measures |= _list_measures(model, split)
-            for measure, value in measures.items():
-                figures[name, group, measure].append(value)
-        warm = True
-    for (name, category), count in warned.items():
-        if issubclass(category, ConvergenceWarning | rr.RankedRangeWarning):
-            print(f"{name}: {category.__name__} in {count} fits")
+    figures, warned = defaultdict(list), defaultdict(int)
+    for (group, split), (name, method) in itertools.product(splits, methods.items()):
+        if (name, "warned") not in warned:
+            _measures(name, method, split)  # imports and compilation
+        for measure, value in _measures(name, method, split).items():
+            figures[name, group, measure].append(value)
+        for measure in ("unconverged", "warned"):
+            warned[name, measure] += figures[name, group, measure][-1]
+    for (name, measure), count in warned.items():
+        if count:
+            print(f"{name}: {measure} in {count} fits")
     return figures
 
 
@@ -122,7 +122,7 @@ def _spoilt(names: str, seeds: Iterable[int], kinds: Iterable[str]) -> Iterable[
         yield kind, spoil.spoilt(spoil.split(name, seed), kind, seed)
 
 
-def _compare(names: str) -> None:
+def _compare(names: str, seeds: Iterable[int]) -> None:
     methods: dict[str, Method] = {
         DEFAULT: lambda split: (_untuned(split).fit(split.X, split.y), np.zeros_like(split.bad)),
         **{f"{name} around it": method for name, method in _with_cleanlab(_untuned).items()},
@@ -133,7 +133,7 @@ def _compare(names: str) -> None:
         OURS: lambda split: _flagging(rr.RobustClassifier(random_state=0), split),
         LIMIT: lambda split: _without(split, split.bad),
     }
-    figures = _run(methods, _spoilt(names, SEEDS, spoil.KINDS))
+    figures = _run(methods, _spoilt(names, seeds, spoil.KINDS))
 
     def mean(name: str, measure: str, kinds: Iterable[str] = spoil.KINDS) -> float:
         return np.mean([figures[name, kind, measure] for kind in kinds])
@@ -145,28 +145,33 @@ def _compare(names: str) -> None:
             *(f"{mean(name, 'error', [kind]):.1f}" for kind in spoil.KINDS),
             f"{mean(name, 'error'):.1f}",
         )
-    row("", "log loss, clean", "log loss, spoilt", "clean rows flagged, %", "F1 of the flags", "ms")
+    row("", "log loss, clean", "log loss, spoilt", "clean rows flagged, %", "F1 of the flags")
     for name in methods:
         losses = (f"{mean(name, 'log loss', kinds):.3f}" for kinds in (["clean"], spoil.KINDS[1:]))
         flags = f"{mean(name, 'flagged', ['clean']):.1f}", f"{mean(name, 'F1', spoil.LABELS_ONLY):.3f}"
-        row(name, *losses, *flags, f"{mean(name, 'ms'):.0f}")
-    row("first 200 listed", "sorting finds, C = 1", "tuned", "we find", "our scores' sum")
+        row(name, *losses, *flags)
+    tables = names.split()
+    row(
+        "first 200 listed", "sorting finds", "we find", "our scores' sum", "our share of the sort's, by table"
+    )
     for kind in spoil.LABELS_ONLY:
-        counts = [
-            *(mean(name, "found", [kind]) for name in (DEFAULT, PLAIN, OURS)),
-            mean(OURS, "promised", [kind]),
-        ]
-        row(kind, *(f"{count:.0f}" for count in counts))
+        theirs, ours = (
+            np.reshape(figures[name, kind, "found"], (len(tables), -1)).mean(axis=1) for name in (PLAIN, OURS)
+        )
+        worst = ", ".join(f"{tables[i]} {ours[i] / theirs[i]:.3f}" for i in np.argsort(ours / theirs)[:3])
+        row(
+            kind, f"{theirs.mean():.0f}", f"{ours.mean():.0f}", f"{mean(OURS, 'promised', [kind]):.0f}", worst
+        )
 
 
 def dirty(options: Namespace) -> None:
     """Eleven tables, spoilt in six ways."""
-    _compare(spoil.TABLES)
+    _compare(spoil.TABLES, SEEDS)
 
 
 def dirty_others(options: Namespace) -> None:
-    """The same on scikit-learn's sets and the paper's."""
-    _compare(spoil.OTHERS)
+    """The same on scikit-learn's sets and the paper's, with one split of each."""
+    _compare(spoil.OTHERS, SEEDS[:1])
 
 
 def _flipped(name: str, seed: int, share: float) -> Split:
@@ -190,8 +195,8 @@ def rare(options: Namespace) -> None:
             row(method, *(f"{value:.1f}" for value in [*means, np.mean(means)]))
 
 
-def any_model(options: Namespace, names: str = spoil.TABLES, seeds: Iterable[int] = SEEDS) -> None:
-    """The four kinds that leave X alone, around boosted trees and with "auto"."""
+def any_model(options: Namespace) -> None:
+    """The four kinds that leave X alone, around boosted trees and with "auto". One split of each table."""
     boosted, kinds = HistGradientBoostingClassifier(random_state=0), spoil.KINDS[:4]
     methods: dict[str, Method] = {
         "boosted trees": lambda split: (clone(boosted).fit(split.X, split.y), np.zeros_like(split.bad)),
@@ -199,8 +204,8 @@ def any_model(options: Namespace, names: str = spoil.TABLES, seeds: Iterable[int
         "ours around them": lambda split: _flagging(rr.RobustClassifier(boosted, random_state=0), split),
         '"auto"': lambda split: _flagging(rr.RobustClassifier("auto", random_state=0), split),
     }
-    figures = _run(methods, _spoilt(names, seeds, kinds))
-    row("test error, %", *kinds, "mean", "ms")
+    figures = _run(methods, _spoilt(spoil.TABLES, SEEDS[:1], kinds))
+    row("test error, %", *kinds, "mean", "CPU ms")
     for name in methods:
         errors = [np.mean(figures[name, kind, "error"]) for kind in kinds]
         ms = np.mean([figures[name, kind, "ms"] for kind in kinds])
@@ -211,7 +216,11 @@ def many_classes(options: Namespace) -> None:
     """Seconds and test error on letter, with 20% of 12,000 labels flipped, and on music."""
     letter, music = _flipped("letter", SEEDS[0], 0.2), noisy.load("music")
     sets = {"music": (music.X, music.given, music.X_test, music.y_test), "letter": (*letter[:2], *letter[3:])}
-    models = {"`LogisticRegressionCV()`": LogisticRegressionCV(), OURS: rr.RobustClassifier(random_state=0)}
+    models = {
+        "`LogisticRegressionCV()`": LogisticRegressionCV(),
+        "the same, run to convergence": LogisticRegressionCV(max_iter=5000),
+        OURS: rr.RobustClassifier(random_state=0),
+    }
     models[OURS].fit(music.X, music.given)  # compilation
     for (title, (X, y, X_test, y_test)), (name, model) in itertools.product(sets.items(), models.items()):
         began = time.perf_counter()
@@ -228,15 +237,17 @@ def robust_speed(options: Namespace) -> None:
     """Seconds on 1,000,000 x 100 synthetic rows with 10% of the labels flipped; medians of the turns."""
     X, y = data.dense(1_000_000)
     models = {"`LogisticRegression()`": LogisticRegression(), OURS: rr.RobustClassifier(random_state=0)}
-    seconds = defaultdict(list)
     models[OURS].fit(X[:100_000], y[:100_000])  # compilation
-    for _, (name, model) in itertools.product(range(options.repeats), models.items()):
-        began = time.perf_counter()
-        model.fit(X, y)
-        seconds[name].append(time.perf_counter() - began)
-    for name in models:
-        row(name, f"{np.median(seconds[name]):.2f} s")
-    print(f"set aside: {models[OURS].outlier_mask_.mean():.2%}")
+    for title, factor in (("standardised", 1), ("in other units, so we copy X", 2)):
+        X *= factor
+        seconds = defaultdict(list)
+        for _, (name, model) in itertools.product(range(options.repeats), models.items()):
+            began = time.perf_counter()
+            model.fit(X, y)
+            seconds[name].append(time.perf_counter() - began)
+        for name in models:
+            row(title, name, f"{np.median(seconds[name]):.2f} s")
+        print(f"set aside: {models[OURS].outlier_mask_.mean():.2%}")
 
 
 CASES = noisy.CASES | {

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from data import Array
+from scipy.stats import sem
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 
 import rankedrange as rr
 
 SETS = ("music", "hausa", "trec", "trec_embedded")
-SEED = 101  # the method was developed on seeds below 10
+SEEDS = (101, 102, 103)  # the method was developed on seeds below 10
+SEED = SEEDS[0]
 CHECKS, LISTED = 150, 200
-_DRAWS = 3
+_ANSWER_DRAWS = 10
 
 
 class Noisy(NamedTuple):
@@ -58,6 +60,12 @@ def tuned(X: Any, y: Array, **settings: Any) -> LogisticRegression:
     return LogisticRegression(C=float(np.ravel(search.fit(X, y).C_)[0]), **options)
 
 
+def _tuned_on_few(X: Any, y: Array) -> LogisticRegression:
+    """Fitted. The search leaves out classes that are too small for its folds."""
+    common = np.flatnonzero(np.bincount(y)[y] >= 5)
+    return tuned(X[common], y[common]).fit(X, y)
+
+
 def row(*cells: Any) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -65,26 +73,29 @@ def row(*cells: Any) -> None:
 def _figures(data: Noisy) -> dict[str, list[float]]:
     X, given, true = data[:3]
     figures, wrong, n = defaultdict(list), given != true, len(given)
-    peer, ours = tuned(X, given), rr.RobustClassifier(random_state=SEED).fit(X, given)
-    cv = StratifiedKFold(5, shuffle=True, random_state=SEED)
+    peer, cv = tuned(X, given), StratifiedKFold(5, shuffle=True, random_state=SEED)
     own = cross_val_predict(peer, X, given, cv=cv, method="predict_proba")[np.arange(n), given]
     figures["wrong labels, %"].append(100 * wrong.mean())
     figures["no checks: tuned logistic regression"].append(data.error(peer.fit(X, given)))
-    figures["no checks: ours"].append(data.error(ours))
     figures["found: sorting by held-out probability"].append(wrong[np.argsort(own)[:LISTED]].sum())
-    figures["found: ours"].append(wrong[ours.review(X, given, LISTED).row].sum())
-    rng = np.random.default_rng(SEED)
-    picks = [("random", rng.choice(n, CHECKS, replace=False)) for _ in range(_DRAWS)]
-    for kind, rows in [*picks, ("most doubted", ours.review(X, given, CHECKS).row.to_numpy())]:
-        looked = np.isin(np.arange(n), rows)
-        corrected = np.where(looked, true, given)
-        ours.fit(X, given, checked=np.where(looked, true, np.nan))
-        figures[f"{kind}: corrected in place"].append(data.error(peer.fit(X, corrected)))
-        figures[f"{kind}: corrected, with weight 5"].append(
-            data.error(peer.fit(X, corrected, 1 + 4 * looked))
-        )
-        figures[f"{kind}: ours"].append(data.error(ours))
-        figures[f"{kind}: our error in the wrong share"].append(100 * abs(ours.doubt_.mean() - wrong.mean()))
+    for seed in SEEDS:
+        ours = rr.RobustClassifier(random_state=seed).fit(X, given)
+        listed = ours.review(X, given, LISTED).row.to_numpy()
+        figures["no checks: ours"].append(data.error(ours))
+        figures["found: ours"].append(wrong[listed].sum())
+        drawn = np.random.default_rng(seed).choice(n, CHECKS, replace=False)
+        for kind, rows in (("random", drawn), ("most doubted", listed[:CHECKS])):
+            looked = np.isin(np.arange(n), rows)
+            corrected = np.where(looked, true, given)
+            ours.fit(X, given, checked=np.where(looked, true, np.nan))
+            for name, error in {
+                "corrected in place": data.error(peer.fit(X, corrected)),
+                "corrected, with weight 5": data.error(peer.fit(X, corrected, 1 + 4 * looked)),
+                "the checked rows alone": data.error(_tuned_on_few(X[rows], true[rows])),
+                "ours": data.error(ours),
+                "our error in the wrong share": 100 * abs(ours.doubt_.mean() - wrong.mean()),
+            }.items():
+                figures[f"{kind}: {name}"].append(error)
     return figures
 
 
@@ -97,18 +108,53 @@ def real_noise(options: Namespace) -> None:
         row(measure, *(f"{value:.1f}" for value in [*means, np.mean(means)]))
 
 
+def _answers() -> tuple[Array, ...]:
+    with _open("music_answers") as file:
+        return tuple(file[key].astype(int) for key in ("row", "given", "annotator"))
+
+
+def music_again(options: Namespace) -> None:
+    """Two more measures of music without checks, since it has only 300 test rows."""
+    data, (rows, answers, _) = load("music"), _answers()
+    folds = KFold(5, shuffle=True, random_state=SEED).split(data.X)
+    orders = (np.random.default_rng(SEED + draw).permutation(len(rows)) for draw in range(_ANSWER_DRAWS))
+    cases = {
+        "five folds of the training rows": [
+            Noisy(data.X[train], data.given[train], data.true[train], data.X[test], data.true[test])
+            for train, test in folds
+        ],
+        "other draws of one answer a song": [
+            data._replace(given=answers[order[np.unique(rows[order], return_index=True)[1]]])
+            for order in orders
+        ],
+    }
+    row("error, %", "tuned logistic regression", "ours", "standard error of the difference")
+    for name, parts in cases.items():
+        errors = np.array(
+            [
+                [
+                    part.error(model.fit(*part[:2]))
+                    for model in (tuned(*part[:2]), rr.RobustClassifier(random_state=SEED))
+                ]
+                for part in parts
+            ]
+        )
+        row(name, *(f"{value:.1f}" for value in [*errors.mean(axis=0), sem(errors[:, 0] - errors[:, 1])]))
+
+
 def annotators(options: Namespace) -> None:
     """Every crowd worker's answers on music, with and without their names."""
-    data = load("music")
-    with _open("music_answers") as file:
-        rows, given, who = (file[key].astype(int) for key in ("row", "given", "annotator"))
+    data, (rows, given, who) = load("music"), _answers()
     for name, sources in (("without sources", None), ("with sources", who)):
-        model = rr.RobustClassifier(random_state=SEED).fit(data.X[rows], given, sources=sources)
-        row(name, f"{data.error(model):.1f}")
+        models = [
+            rr.RobustClassifier(random_state=seed).fit(data.X[rows], given, sources=sources) for seed in SEEDS
+        ]
+        row(name, f"{np.mean([data.error(model) for model in models]):.1f}")
+    model = models[0]
     row("annotator", "answers", "estimated wrong, %", "wrong, %")
     for name in sorted(model.source_error_, key=model.source_error_.get, reverse=True)[:5]:
         wrong = (given != data.true[rows])[who == name]
         row(name, len(wrong), f"{100 * model.source_error_[name]:.0f}", f"{100 * wrong.mean():.0f}")
 
 
-CASES = {case.__name__: case for case in (real_noise, annotators)}
+CASES = {case.__name__: case for case in (real_noise, music_again, annotators)}
