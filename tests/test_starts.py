@@ -108,7 +108,7 @@ def test_the_compiled_screening_sees_what_numpy_does(make):
     )
     x[0] = 0  # where all losses of a classifier tie
     state, (values, gradients) = together.polished(x, 0.0, 0).batch.state, together.evaluate(x, np.arange(3))
-    np.testing.assert_allclose(state.value, values, rtol=1e-10)
+    np.testing.assert_allclose(state.progress["value"], values, rtol=1e-10)
     np.testing.assert_allclose(state.gradient, gradients, atol=1e-10)
 
 

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types, uint64
 from numba.extending import intrinsic, overload
 
-from .._support.compiling import INLINED, compiled, inner
+from .._support.compiling import INLINED, borrowed, compiled, inner
 from .._support.types import Array
 
 # A loss's code. The order matters: functions of the margin, then of the residual, then of a row's labels.
@@ -88,7 +88,7 @@ def _decay(x: float) -> float:
 
 
 @inner
-def _logistic(margin: float) -> tuple[float, float]:
+def logistic(margin: float) -> tuple[float, float]:
     """log(1 + exp(-margin)) and its slope. The logarithm is 2 artanh(t), by its series, which is vectorised too."""
     small = _decay(-abs(margin))
     t, series = small / (2 + small), 0.0
@@ -103,7 +103,7 @@ def scalar_loss(loss: KernelLoss, z: float) -> tuple[float, float]:
     if loss.code == HINGE:
         return 1 - z, -1.0
     if loss.code == LOGISTIC:
-        return _logistic(z)
+        return logistic(z)
     if loss.code == SQUARED_HINGE:
         shortfall = max(1 - z, 0.0)
         return shortfall * shortfall, -2 * shortfall
@@ -298,14 +298,15 @@ def row_losses(
     loss: KernelLoss, first: int, scores: Array, values: Array, slopes: Array, slope: Array
 ) -> None:
     """The unclipped losses of the rows from `first` on, and their slopes unless `slopes` is empty."""
+    loss, scores, slope = borrowed((loss, scores, slope))
     if (
         loss.code == LOGISTIC and len(slope) == 1
     ):  # the commonest loss, in loops simple enough to be vectorised
         signs = loss.y[first:]
         for r in range(uint64(len(values))):
-            values[r] = _logistic(signs[r, 0] * scores[r, 0])[0]
+            values[r] = logistic(signs[r, 0] * scores[r, 0])[0]
         for r in range(uint64(len(slopes))):
-            slopes[r, 0] = signs[r, 0] * _logistic(signs[r, 0] * scores[r, 0])[1]
+            slopes[r, 0] = signs[r, 0] * logistic(signs[r, 0] * scores[r, 0])[1]
         return
     for r in range(len(values)):
         values[r] = row_loss(loss, loss.marks, first + r, scores, r, slope)
@@ -317,6 +318,7 @@ def row_losses(
 @compiled
 def many_losses(loss: KernelLoss, first: int, stop: int, scores: Array, values: Array, slope: Array) -> None:
     """For (n, models, L) scores, which become their slopes: the (models, n) losses of these rows."""
+    loss, scores, slope = borrowed((loss, scores, slope))
     for i in range(first, stop):
         for model in range(scores.shape[1]):
             value = row_loss(loss, loss.marks, i, scores[i], model, slope)

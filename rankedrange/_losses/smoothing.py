@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from .._ranking.smoothing import SmoothedLosses, rounded
-from .._support.compiling import compiled, inner
+from .._support.compiling import borrowed, compiled, inner
 from .._support.types import Array
 from .kernels import (
     HUBER,
@@ -91,6 +91,7 @@ def smoothed_rows(
     slope: Array,
 ) -> None:
     """Fill `losses` and `out` for these rows."""
+    loss, scores, out, slope = borrowed((loss, scores, out, slope))
     for i in range(first, stop):
         losses.values[i], losses.added[i], losses.gaps[i] = _smoothed_row(
             loss, loss.marks, i, scores, mu, out, slope
@@ -137,6 +138,7 @@ def lines_below(
     loss: KernelLoss, first: int, scores: Array, slopes: Array, accuracy: float, heights: Array
 ) -> None:
     """`_line_below` for the rows from `first` on. `slopes` are those wanted, and become those got."""
+    loss = borrowed(loss)
     for r in range(len(heights)):
         heights[r] = 0.0
         for j in range(scores.shape[1]):

@@ -8,7 +8,6 @@ but NaN and infinity propagate. A kernel writes into arrays that it is given, an
 import inspect
 import zlib
 from collections.abc import Callable
-from functools import update_wrapper
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,11 @@ def inner(function: Kernel) -> Kernel:
     return njit(no_cpython_wrapper=True, **INLINED)(function)
 
 
+def shared(function: Kernel) -> Kernel:
+    """`inner`, for functions that do too much to gain from inlining. Each copy of a loop takes time to compile."""
+    return njit(no_cpython_wrapper=True, **OPTIONS)(function)
+
+
 def _without_owners(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
     if isinstance(kind, types.Array):
         owner = context.data_model_manager[kind].get_field_position("meminfo")
@@ -38,23 +42,13 @@ def _without_owners(context: Any, builder: ir.IRBuilder, kind: types.Type, value
     return value
 
 
-@intrinsic
-def _borrowed(_: object, kind: types.Type) -> tuple[object, Kernel]:
-    """The same arrays, also within tuples, with no reference count: like those that `numba.carray` makes."""
+def _borrow(_: object, kind: types.Type) -> tuple[object, Kernel]:
     return kind(kind), lambda context, builder, _, values: _without_owners(context, builder, kind, values[0])
 
 
-def _on_borrowed_arrays(function: Kernel) -> Kernel:
-    """The caller keeps the arrays alive. Counting references in the loop, atomically, can double a row's cost.
-
-    The arguments are written out, since Numba is slow to find the types of `*arguments`.
-    """
-    names = ", ".join(inspect.signature(function).parameters)
-    source = f"def kernel({names}): return body(*borrowed(({names},)))"
-    namespace: dict[str, Any] = {"body": inner(function), "borrowed": _borrowed}
-    exec(compile(source, inspect.getfile(function), "exec"), namespace)  # the file says where to cache it
-    namespace["kernel"].__defaults__ = function.__defaults__
-    return update_wrapper(namespace["kernel"], function)
+# The same arrays, also within tuples, with no reference count, as `numba.carray` makes them. The caller keeps them
+# alive. A kernel that hands its arrays to a function for each row needs this: counting can double that row's cost.
+borrowed: Kernel = (lambda values: values) if config.DISABLE_JIT else intrinsic(_borrow)
 
 
 def _modules_called(function: Kernel) -> dict[str, dict[str, Any]]:
@@ -73,9 +67,8 @@ def compiled(function: Kernel) -> Kernel:
         return np.errstate(all="ignore")(function)
     modules = _modules_called(function) | {__file__: globals()}
     sources = (module["__loader__"].get_data(file) for file, module in modules.items())
-    kernel = _on_borrowed_arrays(function)
-    kernel.__qualname__ += f"_{zlib.crc32(b''.join(sources)):08x}"
+    function.__qualname__ += f"_{zlib.crc32(b''.join(sources)):08x}"
     try:
-        return njit(cache=True, nogil=True, **OPTIONS)(kernel)
+        return njit(cache=True, nogil=True, **OPTIONS)(function)
     except RuntimeError:  # nowhere to write a cache
-        return njit(nogil=True, **OPTIONS)(kernel)
+        return njit(nogil=True, **OPTIONS)(function)

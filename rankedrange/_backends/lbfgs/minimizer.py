@@ -7,10 +7,9 @@ import numpy as np
 from ..._problems.linear import LinearObjective
 from ..._problems.objective import Observer
 from ..._support.types import Array
-from .quasi_newton import State, step_each
+from .quasi_newton import MOST_PAIRS, PROGRESS, State, step_each
 
-_PATIENCE = 3  # trials over which the gain is judged, since one may be cut short by a kink
-_MEMORY = 4, 10  # pairs of a step and its change in the gradient; ten is the usual choice
+_LEAST_PAIRS = 4  # of a step and its change in the gradient
 _MEMORY_SIZE = 20_000_000  # numbers in all the steps of one start, beyond which it keeps fewer
 
 
@@ -44,23 +43,10 @@ class Batch:
     def at(cls, x: Array, longest: float = np.inf) -> "Batch":
         """The first step is at most `longest` times the gradient."""
         starts, size = x.shape
-        memory = int(np.clip(_MEMORY_SIZE // max(size, 1), *_MEMORY))
-        return cls(
-            State(
-                x.copy(),
-                np.full(starts, np.inf),
-                np.zeros(x.shape),
-                np.empty(x.shape),
-                np.ones(starts),
-                np.zeros(starts, dtype=np.int64),
-                np.empty((starts, _PATIENCE)),
-                np.empty(starts),
-                np.full(starts, longest),
-                np.zeros(starts, dtype=np.int64),
-                *np.zeros((2, starts, memory, size), dtype=np.float32),
-                *np.zeros((3, starts, memory)),
-            )
-        )
+        memory = int(np.clip(_MEMORY_SIZE // max(size, 1), _LEAST_PAIRS, MOST_PAIRS))
+        pairs, progress = np.zeros((starts, memory, 2, size), dtype=np.float32), np.zeros(starts, PROGRESS)
+        progress["value"], progress["longest"] = np.inf, longest
+        return cls(State(x.copy(), np.zeros(x.shape), np.empty(x.shape), pairs, progress))
 
     @property
     def x(self) -> Array:
@@ -68,15 +54,16 @@ class Batch:
 
     @property
     def values(self) -> Array:
-        return self.state.value
+        return self.state.progress["value"].copy()
 
     def select(self, which: Array) -> "Batch":
         return Batch(State(*(array[which] for array in self.state)))
 
     def restart(self) -> None:
         """The next trials are the points themselves, as the function may be a new one."""
-        state = self.state
-        state.trial[:], state.length[:], state.value[:], state.past[:] = state.x, 1, np.inf, np.inf
+        progress = self.state.progress
+        self.state.trial[:] = self.x
+        progress["length"], progress["value"], progress["past"] = 1, np.inf, np.inf
 
     def descend(
         self, function: Function, tol: float, trials: int, observe: Observer | None = None
@@ -89,6 +76,7 @@ class Batch:
             if observe is not None:
                 for start in active:
                     observe(function.theta(state.x[start]))
-            going = (state.gain > tol * state.value) & (state.value > function.objective.floor)
+            values = state.progress["value"]
+            going = (state.progress["gain"] > tol * values) & (values > function.objective.floor)
             active = active[going[active]]
         return self

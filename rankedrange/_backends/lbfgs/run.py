@@ -38,6 +38,8 @@ class Run:
     def minimize(self, subproblem: LinearSubproblem, tolerance: Tolerance, max_passes: int) -> Solution:
         objective, descent, state = subproblem.objective, subproblem.descent, self._batch.state
         start = subproblem.evaluate(subproblem.first)
+        if start.value <= max(objective.floor, objective.rounding(start.theta, start.scores)):
+            return solution_at(subproblem, start, settled=True, lower_bound=0.0, bound_source=SOURCE)
         # Rounding a ranking over a width mu costs about mu^2.
         surrogate = SmoothSurrogate(subproblem, min(self._mu, np.sqrt(tolerance.gain) * start.value / _FINER))
         function = Blockwise(objective, self._metric, start.theta, surrogate)
@@ -58,9 +60,9 @@ class Run:
             passes += function.advance(state, np.arange(1), tolerance.gain, 1)
             if descent.observe is not None:
                 descent.observe(function.theta(state.x[0]))
-            value = state.value[0]
+            value = state.progress[0].value
             enough, wanted = tolerance.gain * value, tolerance.gap * value
-            is_slow = not state.gain[0] > enough
+            is_slow = not state.progress[0].gain > enough
             # A gain too small to rank again for may be given up, so the proof must hold for the start.
             gained = max(start.value - value, 0) if descent.partial else 0
 
@@ -69,7 +71,7 @@ class Run:
                 return solution(True, prove=False)
             if gained > enough and (is_slow or passes >= _PARTIAL):
                 return solution(False, prove=False)
-            if state.length[0] < _SHORTEST:
+            if state.progress[0].length < _SHORTEST:
                 return solution(None)
             if not is_slow:
                 continue

@@ -19,7 +19,7 @@ from ..._data.whitening import MOST_COLUMNS
 from ..._losses.kernels import KernelLoss, row_loss
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation
-from ..._support.compiling import compiled, inner
+from ..._support.compiling import borrowed, compiled, inner
 from ..._support.types import Array, Indices
 from ..base import Tolerance
 from .cuts import RowCuts
@@ -102,6 +102,7 @@ def _sweep(
 
     A row whose cut stands still is left out of later epochs, if it lies further from lam than any whose cut moved.
     """
+    loss, steps = borrowed((loss, steps))
     active, visits, band, slope = len(rows), 0, math.inf, steps.slope
     while visits < budget and active:
         shuffle(rows, active, seed)

@@ -6,8 +6,9 @@ from numba import uint64
 
 from ..._data.kernels import add_row, fetch_row, prefetch, score_row
 from ..._losses.kernels import KernelLoss, row_loss
-from ..._support.compiling import compiled, inner
+from ..._support.compiling import borrowed, compiled, inner, shared
 from ..._support.types import Array, Indices
+from ..._support.vectors import add, assign, dot
 
 
 class Preconditioner(NamedTuple):
@@ -104,65 +105,40 @@ def move_cuts(
     slope: Array,
 ) -> None:
     """`move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
+    loss, scores, slope = borrowed((loss, scores, slope))
     for r in range(len(rows)):
         value = row_loss(loss, loss.marks, rows[r], scores, rows[r], slope)
         move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])
 
 
-@inner
-def _descend(preconditioner: Preconditioner, state: SGDState, settings: SGDSettings, size: int) -> None:
-    """One preconditioned step along the batch's change in slope plus the total of all cuts."""
-    centre = preconditioner.centre
-    root = preconditioner.root
-    theta = state.theta
-    average = state.average
-    total, change, gradient, step = state.total_slope, state.batch_slope, state.gradient, settings.step
-    d, keep = theta.shape[1] - 1, 1.0 if settings.variance_reduction else 0.0
-    weight = 4 / (state.steps_taken[0] + 4)  # step t counts about t^3 in the average
-    features = uint64(d)
-    per_batch, per_row = 1 / settings.batch_size, 1 / size
-    labels = uint64(theta.shape[0])
-    for label in range(labels):
-        level = change[label, d] * per_batch + total[label, d] * per_row
-        for c in range(features):
-            slope = change[label, c] * per_batch + total[label, c] * per_row
-            gradient[label, c] = slope - centre[c] * level + settings.alpha * theta[label, c]
-            total[label, c] += keep * change[label, c]
-            change[label, c] = 0.0
-        total[label, d] += keep * change[label, d]
-        change[label, d] = 0.0
-        theta[label, d] -= step * preconditioner.intercept_rate * level
-    if root.shape[0] > 1:
-        for label in range(labels):
-            for c in range(features):
-                state.whitened[label, c] = 0.0
-        for c in range(features):  # labels inside, so that the matrix is read once each way
-            for label in range(labels):
-                slope = gradient[label, c]
-                for other in range(c, features):
-                    state.whitened[label, other] += root[c, other] * slope
-        for c in range(features):
-            for label in range(labels):
-                move = 0.0
-                for other in range(c, features):
-                    move += root[c, other] * state.whitened[label, other]
-                gradient[label, c] = move
-    for label in range(labels):
-        shift = 0.0
-        for c in range(features):
-            move = gradient[label, c] if root.shape[0] > 1 else root[0, c] * root[0, c] * gradient[label, c]
-            if settings.l1 > 0:  # the proximal step
-                target, pull = theta[label, c] - step * move, step * settings.l1 * root[0, c] * root[0, c]
-                move += min(max(target, -pull), pull) / step
-                if abs(target) <= pull:
-                    shift += centre[c] * move
-                    theta[label, c], move = 0.0, 0.0
-            shift += centre[c] * move
-            theta[label, c] -= step * move
-            average[label, c] += weight * (theta[label, c] - average[label, c])
-        theta[label, d] += step * shift
-        average[label, d] += weight * (theta[label, d] - average[label, d])
-    state.steps_taken[0] += 1
+@shared
+def _precondition(root: Array, gradient: Array, whitened: Array) -> None:
+    """Multiply the gradient by root @ root.T, in place."""
+    for c in range(uint64(len(gradient))):
+        whitened[c] = 0.0
+    for c in range(len(gradient)):
+        add(whitened[c:], gradient[c], root[c, c:])
+    for c in range(len(gradient)):
+        gradient[c] = dot(root[c, c:], whitened[c:])
+
+
+@shared
+def _descend(
+    preconditioner: Preconditioner, theta: Array, gradient: Array, whitened: Array, step: float, l1: float
+) -> None:
+    """One preconditioned step for one score, whose weights and intercept are `theta`."""
+    centre, root, d, shift = preconditioner.centre, preconditioner.root, len(theta) - 1, 0.0
+    moves, level = gradient[:d], gradient[d]
+    add(moves, -level, centre)
+    if len(root) > 1:
+        _precondition(root, moves, whitened)
+    for c in range(uint64(d)):
+        rate = step if len(root) > 1 else step * root[0, c] * root[0, c]
+        target = theta[c] - rate * moves[c]
+        target -= min(max(target, -rate * l1), rate * l1)  # the proximal step
+        shift += centre[c] * (theta[c] - target)
+        theta[c] = target
+    theta[d] += shift - step * preconditioner.intercept_rate * level
 
 
 @compiled
@@ -181,6 +157,7 @@ def sgd(
 
     `order` holds positions in the working set.
     """
+    loss, state = borrowed((loss, state))
     rows, places, cuts, slope, step = working.rows, working.places, state.cuts, state.slope, settings.step
     size, labels = len(rows), state.theta.shape[0]
     mass, seen = 0.0, 0
@@ -209,7 +186,18 @@ def sgd(
                 cuts[slot, j] = 0.0
         seen += 1
         if seen == settings.batch_size:
-            _descend(preconditioner, state, settings, size)
+            state.steps_taken[0] += 1
+            newest = 4 / (state.steps_taken[0] + 3)  # step t counts about t^3 in the average
+            for label in range(labels):  # along the batch's change in slope, plus the total of all cuts
+                theta, change, total = state.theta[label], state.batch_slope[label], state.total_slope[label]
+                assign(state.gradient, 1 / seen, change)
+                add(state.gradient, 1 / size, total)
+                add(state.gradient[:-1], settings.alpha, theta)
+                _descend(preconditioner, theta, state.gradient, state.whitened, step, settings.l1)
+                add(total, 1.0 * settings.variance_reduction, change)
+                assign(change, 0.0, change)
+                assign(state.average[label], 1 - newest, state.average[label])
+                add(state.average[label], newest, theta)
             excess = mass / seen + (state.total_mass[0] - settings.top_count) / size
             state.lam[0] = max(state.lam[0] + step * settings.lam_scale * excess, 0.0)
             if settings.variance_reduction:

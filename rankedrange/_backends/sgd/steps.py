@@ -89,8 +89,8 @@ class Stage:
             total_slope=-subproblem.linear_term / unit,
             total_mass=np.zeros(1),
             batch_slope=np.zeros_like(theta),
-            gradient=np.empty((labels, len(preconditioner.centre))),
-            whitened=np.empty((labels, len(preconditioner.centre))),
+            gradient=np.empty(theta.shape[1]),
+            whitened=np.empty(theta.shape[1]),
             scores=np.empty((1, labels)),
             slope=np.empty(labels),
         )

@@ -13,7 +13,7 @@ from numba import uint64
 
 from ..._data.kernels import fetch_row
 from ..._losses.kernels import SKIPPED, TRUE
-from ..._support.compiling import compiled, inner
+from ..._support.compiling import borrowed, compiled, inner
 from ..._support.types import Array
 
 _BRACKET_STEPS = 60  # enough for halving alone to reach the rounding
@@ -130,6 +130,7 @@ def sweep_labels(
     steps: Steps,
 ) -> None:
     """A step on each of `rows` in turn. It reads and writes only the weights of the row's active labels."""
+    active, steps = borrowed((active, steps))
     d, free, moves = len(steps.centre), steps.free, steps.moves
     for r in range(len(rows)):
         if r + 2 < len(rows):

@@ -128,9 +128,9 @@ class Together(Polisher, Function):
             super().advance(state, which, tol, 1)
             self._stop_at_zeros(state)
             return 1
-        (objective, scratch), before = self._small, state.turns.sum()
+        (objective, scratch), before = self._small, state.progress["turns"].sum()
         descend_each(objective, self.objective.loss.kernel(), state, which, tol, trials, scratch)
-        passes.read(self.objective.design.n * int(state.turns.sum() - before))
+        passes.read(self.objective.design.n * int(state.progress["turns"].sum() - before))
         return trials
 
     def evaluate(self, x: Array, which: Array) -> tuple[Array, Array]:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from numba import uint64
 
-from ..._backends.lbfgs.quasi_newton import State, dot, step
-from ..._losses.kernels import LOGISTIC, KernelLoss, _decay, row_loss
+from ..._backends.lbfgs.quasi_newton import State, step
+from ..._losses.kernels import LOGISTIC, KernelLoss, logistic, row_loss
 from ..._ranking.compiled import Ranks, range_shares
-from ..._support.compiling import compiled, inner
+from ..._support.compiling import borrowed, compiled, shared
 from ..._support.types import Array
+from ..._support.vectors import add, dot
 
 
 class SmallObjective(NamedTuple):
@@ -29,21 +30,14 @@ class Scratch(NamedTuple):
     gradient: Array
 
 
-@inner
-def _logistic(signs: Array, scores: Array, losses: Array) -> None:
-    """The default loss, to 13 digits, in a form that is vectorised. The scores become their slopes."""
-    for i in range(uint64(len(losses))):
-        margin = signs[i, 0] * scores[i]
-        small = _decay(-abs(margin))
-        s, series = small / (2 + small), 0.0  # log(1 + small) is 2 atanh(s)
-        for power in range(25, 0, -2):
-            series = series * s * s + 2 / power
-        losses[i] = s * series + (0.0 if margin > 0 else -margin)
-        scores[i] = -signs[i, 0] * (small if margin > 0 else 1.0) / (1 + small)
-
-
-@inner
-def _any_loss(loss: KernelLoss, scores: Array, losses: Array, row: Array) -> None:
+@shared
+def _losses(loss: KernelLoss, scores: Array, losses: Array, row: Array) -> None:
+    """The scores become their slopes."""
+    if loss.code == LOGISTIC and len(scores) == 1:  # the default loss, in a loop that is vectorised
+        for i in range(uint64(len(losses))):
+            losses[i], slope = logistic(loss.y[i, 0] * scores[0, i])
+            scores[0, i] = loss.y[i, 0] * slope
+        return
     slopes, only = row[1], len(row) & 0  # a literal 0 would compile row_loss a second time
     for i in range(len(losses)):
         for label in range(uint64(len(slopes))):
@@ -54,45 +48,37 @@ def _any_loss(loss: KernelLoss, scores: Array, losses: Array, row: Array) -> Non
             scores[label, i] = slopes[label] if unclipped > 0 else 0.0
 
 
-@inner
-def _evaluate(F: SmallObjective, loss: KernelLoss, x: Array, start: int, scratch: Scratch) -> float:
-    """It leaves the gradient in `scratch`."""
-    (size, n), labels, scores, value = F.columns.shape, len(F.offsets), scratch.scores, 0.0
-    for label in range(labels):
-        for i in range(uint64(n)):
-            scores[label, i] = F.offsets[label]
-        for j in range(size):
-            weight = x[label * size + j]
-            for i in range(uint64(n)):
-                scores[label, i] += weight * F.columns[j, i]
-
-    losses = scratch.vectors[0]
-    if loss.code == LOGISTIC and labels == 1:
-        _logistic(loss.y, scores[0], losses)
-    else:
-        _any_loss(loss, scores, losses, scratch.row)
-
-    shares = F.shares[start] if len(F.shares) else scratch.vectors[1]
-    if not len(F.shares):
-        range_shares(losses, F.ranks, shares, scratch.vectors[2:])
-    for label in range(labels):
-        weights = x[label * size : (label + 1) * size]
-        for i in range(uint64(n)):
-            scores[label, i] *= shares[i]
-        for j in range(size):
-            pull = dot(F.ridge[j], weights)
-            scratch.gradient[label * size + j] = dot(F.columns[j], scores[label]) + pull
-            value += pull * weights[j] / 2
-    return value + dot(shares, losses)
-
-
 @compiled
 def descend_each(
     F: SmallObjective, loss: KernelLoss, state: State, which: Array, tol: float, trials: int, scratch: Scratch
 ) -> None:
     """Up to so many `trials` for each start in `which`, for as long as it gains."""
+    F, loss, state, scratch = borrowed((F, loss, state, scratch))
+    (columns, offsets, ridge, ranks, fixed, floor), (scores, row, vectors, gradient) = F, scratch
+    size, losses = len(columns), vectors[0]
     for start in which:
+        x, progress = state.trial[start], state.progress[start]
+        shares = fixed[start] if len(fixed) else vectors[1]
         for _ in range(trials):
-            step(state, start, _evaluate(F, loss, state.trial[start], start, scratch), scratch.gradient)
-            if not (state.gain[start] > tol * state.value[start] and state.value[start] > F.floor):
+            for label in range(len(offsets)):
+                for i in range(uint64(len(losses))):
+                    scores[label, i] = offsets[label]
+                for j in range(size):
+                    add(scores[label], x[label * size + j], columns[j])
+            _losses(loss, scores, losses, row)
+            if not len(fixed):
+                range_shares(losses, ranks, shares, vectors[2:])
+
+            value = dot(shares, losses)
+            for label in range(len(offsets)):
+                weights = x[label * size : (label + 1) * size]
+                for i in range(uint64(len(losses))):
+                    scores[label, i] *= shares[i]
+                for j in range(size):
+                    pull = dot(ridge[j], weights)
+                    gradient[label * size + j] = dot(columns[j], scores[label]) + pull
+                    value += pull * weights[j] / 2
+
+            step(state, start, value, gradient)
+            if not (progress.gain > tol * progress.value and progress.value > floor):
                 break
