@@ -4,6 +4,7 @@ python tests/awkward.py FIRST LAST     runs those seeds, and counts the faults
 """
 
 import collections
+import signal
 import sys
 import time
 import warnings
@@ -177,11 +178,17 @@ def faults(problem, found):
                 yield f"{backend}: a false bound"
 
 
+def _give_up(*_):
+    raise TimeoutError("a minute of processor time")
+
+
 def main(first, last):
     counts = collections.Counter()
+    signal.signal(signal.SIGVTALRM, _give_up)
     for seed in range(first, last):
         problem = generate(seed)
         try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 60)
             found = fits(problem, seed)
         except Exception as error:
             print(seed, problem, repr(error), flush=True)

@@ -16,7 +16,7 @@ strict = pytest.mark.filterwarnings("error")
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(1000, 1024), *(pytest.param(s, marks=pytest.mark.slow) for s in range(150))]
+    "seed", [222, *range(1000, 1024), *(pytest.param(s, marks=pytest.mark.slow) for s in range(150))]
 )
 def test_generated_problems(seed):
     problem = awkward.generate(seed)
