@@ -299,14 +299,13 @@ def row_losses(
 ) -> None:
     """The unclipped losses of the rows from `first` on, and their slopes unless `slopes` is empty."""
     loss, scores, slope = borrowed((loss, scores, slope))
-    if (
-        loss.code == LOGISTIC and len(slope) == 1
-    ):  # the commonest loss, in loops simple enough to be vectorised
-        signs = loss.y[first:]
+    if loss.code in (LOGISTIC, HINGE) and len(slope) == 1:  # the commonest, in loops that are vectorised
+        signs, is_hinge = loss.y[first:], loss.code == HINGE
         for r in range(uint64(len(values))):
-            values[r] = logistic(signs[r, 0] * scores[r, 0])[0]
+            margin = signs[r, 0] * scores[r, 0]
+            values[r] = 1 - margin if is_hinge else logistic(margin)[0]
         for r in range(uint64(len(slopes))):
-            slopes[r, 0] = signs[r, 0] * logistic(signs[r, 0] * scores[r, 0])[1]
+            slopes[r, 0] = signs[r, 0] * (-1.0 if is_hinge else logistic(signs[r, 0] * scores[r, 0])[1])
         return
     for r in range(len(values)):
         values[r] = row_loss(loss, loss.marks, first + r, scores, r, slope)

@@ -3,16 +3,20 @@
 import math
 from typing import NamedTuple
 
+from numba import uint64
+
 from .._ranking.smoothing import SmoothedLosses, rounded
 from .._support.compiling import borrowed, compiled, inner
 from .._support.types import Array
 from .kernels import (
     HUBER,
+    LOGISTIC,
     PAIRS,
     TRUE,
     KernelLoss,
     argument,
     clipped_loss,
+    logistic,
     pairs_loss,
     scalar_curvature,
     scalar_loss,
@@ -92,6 +96,12 @@ def smoothed_rows(
 ) -> None:
     """Fill `losses` and `out` for these rows."""
     loss, scores, out, slope = borrowed((loss, scores, out, slope))
+    if loss.code == LOGISTIC and len(slope) == 1:  # the commonest loss, in a loop that is vectorised
+        for i in range(uint64(first), uint64(stop)):
+            value, rate = logistic(loss.y[i, 0] * scores[i, 0])
+            losses.values[i], losses.added[i], losses.gaps[i] = value, 0.0, 0.0
+            out.slope[i, 0], out.curvature[i, 0] = loss.y[i, 0] * rate, -rate * (1 + rate)
+        return
     for i in range(first, stop):
         losses.values[i], losses.added[i], losses.gaps[i] = _smoothed_row(
             loss, loss.marks, i, scores, mu, out, slope
@@ -105,6 +115,8 @@ def _line_below(loss: KernelLoss, z: float, wanted: float, accuracy: float) -> t
     It mixes two tangents whose slopes bracket that one, so it needs no conjugate. They close in until
     the line could be raised by at most `accuracy`. If the loss has no such slope, it is the tangent nearest to it.
     """
+    if loss.code == LOGISTIC and -1 < wanted < 0:  # its conjugate is an entropy, which spares the search
+        return wanted * (z + math.log(-wanted)) - (1 + wanted) * math.log1p(wanted), wanted
     near, near_slope = clipped_loss(loss, z)
     if wanted == near_slope:
         return near, near_slope
