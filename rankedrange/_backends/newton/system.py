@@ -19,6 +19,9 @@ _JITTERS = 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 1e1  # added to a unit diagonal in tu
 _FLAT = 1e-20  # of the largest curvature: the least that a direction is given
 ROUGH, FINE = 0.1, 0.01  # relative residuals, for a step and for a dual point
 _MOST_PRODUCTS = 300  # in one solve; an unfinished one still gives a way down
+# Of the rows' curvature in the diagonal preconditioner. All of it would scatter the many directions that have only the
+# penalty's, as Hsia, Chiang and Lin found for LIBLINEAR (2018).
+_OWN = 0.03
 Inverse = Callable[[Array], Array]
 
 
@@ -77,7 +80,7 @@ def _factored(state: State) -> Solver:
 def _diagonal(state: State) -> Inverse:
     f, by_score = state.function, np.ascontiguousarray(own_curvature(state).T)
     V = np.array([f.features.squares(weights) for weights in by_score]) / f.divisor
-
+    V *= _OWN
     V[:, : f.whitening.rank] += f.whitening.hessian_diagonal(state.penalty.curvature)
     diagonal = np.maximum(f.join(V, 1.0), _FLAT * V.max() or 1)
     return lambda residual: residual / diagonal
