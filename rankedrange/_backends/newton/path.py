@@ -92,11 +92,11 @@ def follow(
         solve = system.solver(state)
         step = solve(-state.gradient, system.ROUGH)
         decrement = -float(state.gradient @ step.x)
-        if state.smoothing + decrement <= allowed or idle:
+        moved = line_search(state, step)
+        if state.smoothing + _left_after(state, moved, decrement) <= allowed or idle:
             step = solve(-state.gradient, system.FINE, step)
             proof = max(proof, proof_from(state, step, allowed / 20), key=lambda each: each.bound)
-
-        moved = line_search(state, step)
+            moved = moved if moved.sharp - proof.bound <= allowed else line_search(state, step)
         progressed = state.value - moved.value > min(allowed / 2, _FINEST * state.value + goal.noise) / 100
         idle = 0 if progressed else idle + 1
         is_near_the_path = idle or decrement <= _NEAR * state.smoothing
@@ -111,6 +111,14 @@ def follow(
         if lowest.sharp - proof.bound <= allowed or (goal.partial and has_most_of_the_gain):
             break
     return Path(lowest, proof if proof.bound > -np.inf else Proof(-np.inf, state.slopes), steps)
+
+
+def _left_after(state: State, moved: State, decrement: float) -> float:
+    """What a step leaves to gain, at a guess. If it gained what its model said, the next would gain next to nothing."""
+    if state.function.has_kinks or not decrement > 0:
+        return decrement
+    error = (state.value - moved.value) / decrement - 1 / 2
+    return decrement * min(error**2 + (state.function.plan.way == "products") * system.FINE**2, 1)
 
 
 def _sharpened(state: State, solve: system.Solver) -> State:
