@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-from .._data.whitening import MOST_COLUMNS
+from .._data.whitening import MOST_COLUMNS, is_diagonal
 from .._problems.linear import LinearObjective
 
 _SCORE_WORK = 50  # one score's loss, its derivatives and the vectors that hold them
@@ -44,7 +44,9 @@ def systems(objective: LinearObjective, variables: int, pass_cost: float) -> Sys
         return (order**3 / 6 + forming) / _BLAS_SPEED if order <= MOST_FACTORED else inf
 
     n, is_ridge = objective.design.n, objective.penalty.curvature > 0 and not objective.makes_zeros
-    by_rows = factoring(n * objective.loss.width, 0) if is_ridge else inf
+    # The rows' factor needs the penalty's Hessian to be diagonal, which it is not in whitened variables.
+    has_row_space = is_ridge and is_diagonal(objective.design, objective.penalty)
+    by_rows = factoring(n * objective.loss.width, 0) if has_row_space else inf
     return Systems(factoring(variables, n * variables**2 / 2), by_rows, _PRODUCTS * pass_cost)
 
 
