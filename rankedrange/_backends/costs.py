@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
+
 from .._data.whitening import MOST_COLUMNS, is_diagonal
 from .._problems.linear import LinearObjective
 
@@ -12,9 +14,9 @@ CALL_WORK = 1e6  # the Python around one step or stage
 _BLAS_SPEED = 10  # products of matrices, against a pass that waits for memory
 _PRODUCTS = 40  # passes in which conjugate gradients solve one system, on text
 _SMOOTH_STEPS, _KINKED_STEPS = 6, 30  # of Newton's method on one subproblem
-_TALL_PASSES, _PASSES, _STAGES = 20, 300, 100  # of SGD on one subproblem
+_PASSES, _STAGES = (20, 300), 100  # of SGD on one subproblem: on the tallest data, and on square
 _TEXT_STAGES = 20  # of its coordinate steps, where rows share few columns
-_TALL = 100  # rows in the range for each variable
+_SQUARE = 10  # rows in the range for each variable, below which SGD takes its most passes
 _WORKING_SET = 64  # columns, as a guess
 _CONIC_WORK = 3e4  # for each unit of `conic_size`
 LONG = 2e10  # ten seconds or so
@@ -99,13 +101,10 @@ def proof(objective: LinearObjective) -> float:
 def sgd(objective: LinearObjective) -> float:
     """Of one subproblem, unless the columns' correlation defeats its preconditioner."""
     is_like_text = objective.design.sparse and objective.design.d > MOST_COLUMNS and not objective.makes_zeros
-    passes, stages = (
-        _TALL_PASSES if is_tall(objective) else _PASSES,
-        _TEXT_STAGES if is_like_text else _STAGES,
-    )
-    return passes * one_pass(objective) + stages * CALL_WORK
+    passes = np.interp(_SQUARE / rows_per_variable(objective), (0, 1), _PASSES)
+    return float(passes) * one_pass(objective) + (_TEXT_STAGES if is_like_text else _STAGES) * CALL_WORK
 
 
-def is_tall(objective: LinearObjective) -> bool:
-    """Whether a small part of the rows already fixes the weights roughly."""
-    return objective.ranking.range_share * objective.design.n >= _TALL * objective.variables
+def rows_per_variable(objective: LinearObjective) -> float:
+    """In the range. Where they are many, a small part of the rows already fixes the weights roughly."""
+    return objective.ranking.range_share * objective.design.n / objective.variables

@@ -19,7 +19,9 @@ from .stages import Method
 from .tracing import Tracer
 
 _MOST_VARIABLES = 500  # beyond that, a sample's Hessian costs more than the passes that it saves
-_LEAST_ROWS = 10_000  # below that, a step costs no more than the Python around it
+# From where these steps are quicker than mini-batches: in rows, and in rows of the range for each variable. A proof
+# at a loss's kink takes more rows and more steps.
+_LEAST_ROWS, _TALL, _TALL_AT_KINKS = 30_000, 400, 1200
 _SAMPLE_STEPS, _TRIALS = 10, 4  # at most: on one sample, and lengths of one step
 _GROWTH_NOISE = 16  # times the noise of all rows: about what the largest sample leaves to gain
 _PROOF_ROWS = 40  # for each variable, at least
@@ -30,7 +32,8 @@ _PROOF_SHARE = (
 
 def suit(objective: LinearObjective) -> bool:
     has_steps = objective.has_hessian and objective.loss.convex and not objective.makes_zeros
-    is_large = objective.design.n >= _LEAST_ROWS and costs.is_tall(objective)
+    tall = _TALL_AT_KINKS if objective.loss.has_kinks else _TALL
+    is_large = objective.design.n >= _LEAST_ROWS and costs.rows_per_variable(objective) >= tall
     return has_steps and is_large and objective.variables <= _MOST_VARIABLES
 
 
