@@ -74,7 +74,7 @@ def _stepped(subproblem: LinearSubproblem, at: Evaluation, step: Array, slope: f
 
 
 class GrowingBatches(Method):
-    ranks_after_any_gain = True
+    worth_ranking = 0.1  # fresh ranks cost little beside a step, and extrapolation then gains far more
 
     def __init__(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> None:
         super().__init__(objective, rng, tracer)

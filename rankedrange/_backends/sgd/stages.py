@@ -24,7 +24,7 @@ _MOST_PASSES = 3000  # where no other backend is affordable
 class Method(ABC):
     """What SGD does in a stage. It lasts from one subproblem of a descent to the next."""
 
-    ranks_after_any_gain = False  # if not, only after one that exceeds the tolerance
+    worth_ranking = 1.0  # the gain after which the rows are ranked again, as a share of the tolerance
 
     def __init__(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> None:
         self.objective, self.rng, self.tracer = objective, rng, tracer
@@ -79,8 +79,7 @@ class Stages:
                 at = method.stage(at, best)
                 gain, enough = best.value - at.value, tolerance.gain * best.value
                 best = at if gain > 0 else best
-                worth_ranking = 0 if method.ranks_after_any_gain else enough
-                rank_again = subproblem.descent.partial and start - best.value > worth_ranking
+                rank_again = subproblem.descent.partial and start - best.value > method.worth_ranking * enough
                 if not rank_again:
                     bound = max(bound, method.lower_bound(at))
             cost = costs.one_pass(objective) * meter.rows / objective.design.n + costs.CALL_WORK
