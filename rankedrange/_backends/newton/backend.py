@@ -83,10 +83,9 @@ class Newton(BuiltIn):
         """From a point that is thought to lie about `scale` above the minimum."""
         objective = subproblem.objective
 
-        def descend(part: LinearSubproblem, at: Evaluation, tol: float) -> path.Descended:
-            found = path.minimize(
-                part, at, min(scale, at.value), tol / (1 + objective.makes_zeros), self.max_steps
-            )
+        def descend(part: LinearSubproblem, at: Evaluation, gap: float) -> path.Descended:
+            share = gap / (1 + objective.makes_zeros)  # the rest may be spent on zeros
+            found = path.minimize(part, at, min(scale, at.value), share, self.max_steps)
             return found._replace(end=part.sparsified(found.end, tol / 2 * found.end.value))
 
         with serial_blas(), np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened

@@ -26,24 +26,34 @@ def _steepest_outside(gradient: Array, l1: float, inside: Array) -> Array:
     return steep[np.argsort(-steepness[steep], kind="stable")[: max(len(inside), _FEWEST)]]
 
 
+def _pruned(subproblem: LinearSubproblem, start: Evaluation) -> Evaluation:
+    """A lasso needs no more weights than there are scores. A rough start can have far more, and keeps its largest."""
+    objective, most, W = subproblem.objective, max(start.scores.size, _FEWEST), start.theta[:, :-1]
+    if objective.penalty.curvature or np.count_nonzero(W.any(axis=0)) <= 2 * most:
+        return start
+    theta = start.theta.copy()
+    theta[:, np.argsort(-np.abs(W).max(axis=0), kind="stable")[most:]] = 0
+    return subproblem.evaluate(theta)
+
+
 def on_working_set(
     subproblem: LinearSubproblem,
     start: Evaluation,
     tol: float,
     descend: Callable[[LinearSubproblem, Evaluation, float], Descended],
 ) -> Descended:
-    objective, best, steps = subproblem.objective, start, 0
-    design, l1 = objective.design, objective.penalty.l1
+    design, l1 = subproblem.objective.design, subproblem.objective.penalty.l1
     if design.d <= 2 * _FEWEST:
         return descend(subproblem, start, tol)
-    support = np.flatnonzero(start.theta[:, :-1].any(axis=0))
-    joining = _steepest_outside(subproblem.subgradient(start.theta), l1, support)
-    columns, is_last = np.union1d(support, joining if len(joining) else [0]), len(joining) < _FEWEST
+    best, steps = _pruned(subproblem, start), 0
+    support = np.flatnonzero(best.theta[:, :-1].any(axis=0))
+    joining = _steepest_outside(subproblem.subgradient(best.theta), l1, support)
+    columns = np.union1d(support, joining if len(joining) else [0])
+    is_last = len(joining) < _FEWEST and best is start
     while True:
         part, entries = subproblem.on_columns(columns), np.append(columns, design.d)
-        found = descend(
-            part, best._replace(theta=best.theta[:, entries]), tol if is_last else max(tol, _LOOSE)
-        )
+        gap = tol if is_last else max(tol, _LOOSE)
+        found = descend(part, best._replace(theta=best.theta[:, entries]), gap)
         theta = np.zeros_like(best.theta)
         theta[:, entries] = found.end.theta
         best, steps = found.end._replace(theta=theta), steps + found.steps
@@ -52,7 +62,8 @@ def on_working_set(
         gradient = design.combine(subproblem.top.rows, found.proof.slopes) - subproblem.linear_term
         joining = _steepest_outside(gradient / subproblem.divisor, l1, columns)
         if len(joining) == 0 and is_last:
-            return found._replace(end=best, steps=steps)
-        if subproblem.descent.partial and start.value - best.value > max(tol, _LOOSE) * start.value:
+            is_higher = best.value > (1 + tol / 2) * start.value  # than its zeros can account for
+            return found._replace(end=start if is_higher else best, steps=steps)
+        if subproblem.descent.partial and start.value - best.value > gap * start.value:
             return Descended(best, Proof(0.0, None), steps, False)
-        columns, is_last = np.union1d(columns, joining), len(joining) == 0
+        columns, is_last = np.union1d(columns, joining), len(joining) < _FEWEST
