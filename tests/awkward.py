@@ -169,6 +169,8 @@ def faults(problem, found):
             yield f"{backend}: a false history"
         if problem.function.convex and not warned and result.objective > 1.01 * best + noise:
             yield f"{backend}: too high, in silence"
+        if "returned a worse point" in result.message:
+            yield f"{backend}: a step up"
         if result.status == "converged" and not warned and not result.gap <= 0.01:
             yield f"{backend}: unproved, in silence"
         if not np.isnan(result.gap):

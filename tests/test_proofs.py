@@ -15,9 +15,10 @@ import rankedrange as rr
 strict = pytest.mark.filterwarnings("error")
 
 
-@pytest.mark.parametrize(
-    "seed", [222, *range(1000, 1024), *(pytest.param(s, marks=pytest.mark.slow) for s in range(150))]
-)
+QUICK, SLOW = (222, 364, *range(1000, 1024)), (*range(150), 234, 314, 349)
+
+
+@pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in SLOW)])
 def test_generated_problems(seed):
     problem = awkward.generate(seed)
     assert list(awkward.faults(problem, awkward.fits(problem, seed))) == []

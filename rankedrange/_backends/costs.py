@@ -45,10 +45,11 @@ def systems(objective: LinearObjective, variables: int, pass_cost: float) -> Sys
     def factoring(order: int, forming: float) -> float:
         return (order**3 / 6 + forming) / _BLAS_SPEED if order <= MOST_FACTORED else inf
 
-    n, is_ridge = objective.design.n, objective.penalty.curvature > 0 and not objective.makes_zeros
-    # The rows' factor needs the penalty's Hessian to be diagonal, which it is not in whitened variables.
-    has_row_space = is_ridge and is_diagonal(objective.design, objective.penalty)
-    by_rows = factoring(n * objective.loss.width, 0) if has_row_space else inf
+    design, penalty, labels = objective.design, objective.penalty, objective.loss.width
+    n, by_rows = design.n, inf
+    # The rows' factor needs the penalty's Hessian to be invertible, diagonal and the same for every score.
+    if penalty.curvature > 0 and is_diagonal(design, penalty) and not (penalty.l1 and labels > 1):
+        by_rows = factoring(n * labels, n * n * design.row_size / 2 if penalty.l1 else 0)
     return Systems(factoring(variables, n * variables**2 / 2), by_rows, _PRODUCTS * pass_cost)
 
 

@@ -99,33 +99,32 @@ class Whitened:
         sizes = sizes * whitening.root if whitening.is_diagonal else sizes @ np.abs(whitening.root)
         return np.append(sizes, [total] * whitening.fit_intercept)
 
-    def row_products(self, curvature: float) -> tuple[Array, Array]:
-        """The inverse Q of the diagonal of an L2 penalty's Hessian, 0 for the intercept, and Z Q Z'.
+    def row_products(self, curvature: Array | float) -> tuple[Array, Array]:
+        """The inverse Q of the diagonal of the penalty's Hessian, 0 for the intercept, and Z Q Z'.
 
-        One column in far larger units than the others would drown them, so its Q is capped.
+        They are kept if the `curvature` is one number, as an L2 penalty's is. An L1 penalty's changes at every step.
         """
+        if isinstance(curvature, np.ndarray):
+            return self._products(curvature)
         if self._row_products is None and self._whole is not None:
             whole, rows = self._whole
             Q, products = whole.row_products(curvature)
             self._row_products = Q, products[np.ix_(rows, rows)]
-        if self._row_products is None:
-            whitening, design = self.whitening, self.design
-            stiffness = whitening.hessian_diagonal(curvature)
-            Q = np.append(
-                1 / np.maximum(stiffness, np.median(stiffness) / _LOPSIDED), [0] * whitening.fit_intercept
-            )
-            if design.sparse and whitening.is_diagonal:
-                scale = np.sqrt(Q[: design.d]) * whitening.root
-                X, centre = design.take(slice(None)) * scale, whitening.centre * scale
-                shifts = X @ centre - centre @ centre / 2
-                products = (X @ X.T).toarray() - shifts - shifts[:, None]
-            else:
-                Z = (whitening.features(design, slice(None)) if self._copy is None else self._copy) * np.sqrt(
-                    Q
-                )
-                products = Z @ Z.T
-            self._row_products = Q, products
+        self._row_products = self._row_products or self._products(curvature)
         return self._row_products
+
+    def _products(self, curvature: Array | float) -> tuple[Array, Array]:
+        """One column in far larger units than the others would drown them, so its Q is capped."""
+        whitening, design = self.whitening, self.design
+        least = np.median(whitening.hessian_diagonal(np.min(curvature))) / _LOPSIDED
+        Q = np.append(1 / whitening.hessian_diagonal(curvature).clip(least), [0] * whitening.fit_intercept)
+        if design.sparse:
+            scale = np.sqrt(Q[: design.d]) * whitening.root
+            X, centre = design.take(slice(None)) * scale, whitening.centre * scale
+            shifts = X @ centre - centre @ centre / 2
+            return Q, (X @ X.T).toarray() - shifts - shifts[:, None]
+        Z = (whitening.features(design, slice(None)) if self._copy is None else self._copy) * np.sqrt(Q)
+        return Q, Z @ Z.T
 
     def gram(self, form: Callable[[Array, slice], Array], scores: int) -> Array:
         """The sum over blocks of `form(block of Z, its rows)`, which has a block for each pair of scores."""

@@ -74,8 +74,9 @@ class Newton(BuiltIn):
         if objective.newton_tol:
             return objective.newton_tol
         linear = self.require_linear(objective)
-        is_quick = costs.newton(linear) <= _QUICK and costs.Plan.cheapest(linear).way != "products"
-        return _FINE if is_quick else _COARSE
+        way = costs.Plan.cheapest(linear).way
+        is_exact = way == "variables" or (way == "rows" and not linear.makes_zeros)
+        return _FINE if is_exact and costs.newton(linear) <= _QUICK else _COARSE
 
     def solve_from(
         self, subproblem: LinearSubproblem, start: Evaluation, tol: float, scale: float

@@ -89,10 +89,12 @@ def _diagonal(state: State) -> Inverse:
 def _in_row_space(state: State) -> Inverse:
     """Woodbury's identity for the weights' Hessian, P + Z' R R' Z, where P is the penalty's and R R' the rows'.
 
-    Its inverse is Q - Q Z' R (I + R' Z Q Z' R)^-1 R' Z Q, with Q the inverse of P. Z Q Z' is formed only once.
+    Its inverse is Q - Q Z' R (I + R' Z Q Z' R)^-1 R' Z Q, with Q the inverse of P.
     """
     f, (n, labels) = state.function, state.scores.shape
-    Q, kernel = f.features.row_products(f.penalty.curvature)
+    Q, kernel = f.features.row_products(
+        np.ravel(state.penalty.curvature) if f.penalty.l1 else f.penalty.curvature
+    )
     units = (Step(np.zeros(f.size), np.tile(unit, (n, 1))) for unit in np.eye(labels))
     blocks = np.stack([state.response(unit)[1] for unit in units], axis=2) / f.divisor
     values, vectors = np.linalg.eigh(blocks) if labels > 1 else (blocks[:, 0], np.ones_like(blocks))
