@@ -4,9 +4,15 @@ Each begins as the exact fit to a few random rows, some sets of which miss every
 concentration step refits it to the rows that it fits best, which lowers their sum of squares.
 """
 
-import numpy as np
+import math
 
+import numpy as np
+from numba import uint64
+
+from ..._ranking.compiled import range_shares
+from ..._support.compiling import borrowed, compiled, shared
 from ..._support.types import Array
+from ..._support.vectors import add, assign, dot
 
 MOST_VARIABLES = 60  # beyond that no random set is clean, unless outliers are few
 _CLEAN = 30  # sets without an outlier that there should be among the first fits
@@ -17,35 +23,68 @@ _FIRST_STEPS, _SURVIVORS, _MOST_STEPS = 2, 24, 50
 _RIDGE = 1e-12  # of the trace, for sets of rows that do not fix a fit
 
 
-def _solve(grams: Array, moments: Array) -> Array:
-    diagonals = np.einsum("sii->si", grams)
-    diagonals += _RIDGE * diagonals.mean(axis=1, keepdims=True) + 1e-300
-    return np.linalg.solve(grams, moments[:, :, None])[:, :, 0]
+@shared
+def _least_squares(table: Array, shares: Array, gram: Array, weighted: Array, out: Array) -> None:
+    """Of the table's last row on its others, by a Cholesky factor of their Gram matrix. The rest is scratch."""
+    size, ridge = len(out), 1e-300
+    for a in range(size):
+        for i in range(uint64(len(shares))):
+            weighted[i] = shares[i] * table[a, i]
+        for b in range(a, size + 1):
+            gram[b, a] = dot(weighted, table[b])
+        ridge += _RIDGE / size * gram[a, a]
+    for a in range(size):
+        gram[a, a] = math.sqrt(max(gram[a, a] - dot(gram[a, :a], gram[a, :a]), 0.0) + ridge)
+        for b in range(a + 1, size + 1):
+            gram[b, a] = (gram[b, a] - dot(gram[b, :a], gram[a, :a])) / gram[a, a]
+    for a in range(size - 1, -1, -1):
+        out[a] = gram[size, a] / gram[a, a]
+        add(gram[size, :a], -out[a], gram[a, :a])
 
 
-def _concentrated(Z: Array, y: Array, V: Array, kept: int, steps: int) -> tuple[Array, Array]:
-    """The fits after at most `steps` steps, and their trimmed sums of squares."""
-    size, sums = Z.shape[1], np.full(len(V), np.inf)
-    products = np.hstack([(Z[:, :, None] * Z[:, None, :]).reshape(len(Z), -1), Z * y[:, None]])
-    for step in range(steps + 1):
-        squares = np.square(V @ Z.T - y)
-        best = np.partition(squares, kept - 1, axis=1)[:, :kept]
-        sums, before = best.sum(axis=1), sums
-        if step == steps or not (sums < before).any():
-            break
-        totals = (squares <= best[:, -1:]) @ products
-        V = _solve(totals[:, :-size].reshape(-1, size, size), totals[:, -size:])
-    return V, sums
+@compiled
+def _concentrate(
+    table: Array, sets: Array, kept: int, steps: int, V: Array, sums: Array, gram: Array, vectors: Array
+) -> None:
+    """Up to so many `steps` for each fit in V, which is first made from its set of rows, if there are `sets`.
+
+    `sums` become their trimmed mean squares.
+    """
+    table, gram, vectors = borrowed((table, gram, vectors))
+    n, shares, squares = table.shape[1], vectors[0], vectors[1]
+    for s in range(len(V)):
+        if len(sets):
+            for i in range(n):
+                shares[i] = 0.0
+            for i in sets[s]:
+                shares[i] = 1.0
+        sums[s] = math.inf
+        for step in range(steps + 1):
+            if step or len(sets):
+                _least_squares(table, shares, gram, squares, V[s])
+            assign(squares, 1.0, table[-1])
+            for a in range(V.shape[1]):
+                add(squares, -V[s, a], table[a])
+            for i in range(uint64(n)):
+                squares[i] *= squares[i]
+            range_shares(squares, (n, n - kept), shares, vectors[2:])
+            before, sums[s] = sums[s], dot(shares, squares)
+            if not sums[s] < before:
+                break
 
 
 def _from_random_sets(
-    Z: Array, y: Array, pool: Array, kept: int, fits: int, rng: np.random.Generator
+    table: Array, pool: Array, kept: int, fits: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    size = min(Z.shape[1], len(pool))
-    sets = pool[rng.random((fits, len(pool))).argpartition(size - 1, axis=1)[:, :size]]
-    few = Z[sets].transpose(0, 2, 1)
-    V, sums = _concentrated(Z, y, _solve(few @ Z[sets], (few @ y[sets, None])[:, :, 0]), kept, _FIRST_STEPS)
-    return _concentrated(Z, y, V[np.unique(sums, return_index=True)[1][:_SURVIVORS]], kept, _MOST_STEPS)
+    """The best few of so many fits, each from a set of rows in the `pool`, and their trimmed mean squares."""
+    size = len(table) - 1
+    count, scratch = min(size, len(pool)), (np.empty((size + 1, size)), np.empty((4, table.shape[1])))
+    sets = pool[rng.random((fits, len(pool))).argpartition(count - 1, axis=1)[:, :count]]
+    V, sums = np.empty((fits, size)), np.empty(fits)
+    _concentrate(table, np.ascontiguousarray(sets), kept, _FIRST_STEPS, V, sums, *scratch)
+    V = V[np.unique(sums, return_index=True)[1][:_SURVIVORS]]
+    _concentrate(table, np.empty((0, 0), dtype=sets.dtype), kept, _MOST_STEPS, V, sums, *scratch)
+    return V, sums[: len(V)]
 
 
 def _fits_needed(size: int, kept_share: float) -> float:
@@ -65,7 +104,8 @@ def trimmed_fits(Z: Array, y: Array, kept_share: float, count: int, rng: np.rand
         Z, y = Z[rows], y[rows]
     kept = max(round(kept_share * len(Z)), 1)
     fits = int(np.clip(min(_fits_needed(size, kept_share), _WORK / (len(Z) * size**2)), *_FITS))
-    V, sums = _from_random_sets(Z, y, np.arange(len(Z)), kept, fits, rng)
+    table = np.ascontiguousarray(np.vstack([Z.T, y]))
+    V, sums = _from_random_sets(table, np.arange(len(Z)), kept, fits, rng)
     pool = np.argsort(np.abs(Z @ V[sums.argmin()] - y))[: kept + (len(Z) - kept) // 4]
-    more, more_sums = _from_random_sets(Z, y, pool, kept, min(fits, _REDRAWN), rng)
+    more, more_sums = _from_random_sets(table, pool, kept, min(fits, _REDRAWN), rng)
     return np.vstack([V, more])[np.unique(np.append(sums, more_sums), return_index=True)[1][:count]]
