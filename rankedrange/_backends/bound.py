@@ -52,7 +52,8 @@ def least_value(plane: Plane, W: Array, penalty: Penalty, whitening: Whitening, 
     rank, (height, gradient, sizes) = whitening.rank, plane
     wanted = -whitening.unwhiten(gradient[:, :rank]) if penalty.l1 else W
     if scalable and penalty.l1 and not penalty.curvature:  # no slope may be steeper than the L1 penalty's
-        scale = penalty.l1 / np.abs(wanted).max(initial=penalty.l1)
+        beyond_rounding = (np.abs(gradient) - _ROUNDING * sizes)[:, :rank]
+        scale = penalty.l1 / whitening.unwhiten(beyond_rounding).max(initial=penalty.l1)
         height, gradient, wanted = scale * height, scale * gradient, scale * wanted
 
     # Under the penalty put a quadratic, which cancels as much of the gradient as it can.
