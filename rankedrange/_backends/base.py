@@ -14,6 +14,7 @@ from .._support.columns import Columnar
 from .._support.types import Array, Intercept, Seed
 
 DEFAULT_GAP = 1e-2  # what is proved unless the user sets a tol
+MARGIN = 4  # a subproblem that has to decide on a gap is solved this much more finely
 
 
 class Tolerance(NamedTuple):

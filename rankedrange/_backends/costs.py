@@ -8,8 +8,8 @@ import numpy as np
 
 from .._data.whitening import MOST_COLUMNS, is_diagonal
 from .._problems.linear import LinearObjective
+from .._support.sizes import SCORE_WORK
 
-_SCORE_WORK = 50  # one score's loss, its derivatives and the vectors that hold them
 CALL_WORK = 1e6  # the Python around one step or stage
 _BLAS_SPEED = 10  # products of matrices, against a pass that waits for memory
 _PRODUCTS = 40  # passes in which conjugate gradients solve one system, on text
@@ -32,7 +32,7 @@ class Systems(NamedTuple):
 
 
 def one_pass(objective: LinearObjective) -> float:
-    return objective.pass_work + _SCORE_WORK * objective.design.n * objective.loss.width
+    return objective.pass_work + SCORE_WORK * objective.design.n * objective.loss.width
 
 
 def _newton_pass(objective: LinearObjective) -> tuple[int, float]:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from .._support import checks, memory
+from .._support.sizes import BLOCK_ENTRIES
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array, Matrix, MatrixLike
 from . import kernels, passes
@@ -21,7 +22,6 @@ _CHECKED_AT_ONCE = (
     1e7  # entries, if `lazily`: the first pass that scores the rest checks them, which saves one
 )
 _LARGE_SCORE = 1e100  # from which a row is searched for such an entry
-_CACHED = 100_000  # entries
 
 
 def read_only(array: Array) -> Array:
@@ -157,7 +157,7 @@ class Design:
 
     def _cached(self, block: slice, n: int) -> Iterator[slice]:
         """Parts of a block that stay in cache once copied."""
-        step, stop = max(_CACHED // self.d, 16), min(block.stop, n)
+        step, stop = max(BLOCK_ENTRIES // self.d, 16), min(block.stop, n)
         return (slice(first, min(first + step, stop)) for first in range(block.start, stop, step))
 
     def scores(self, theta: Array) -> Array:
@@ -275,7 +275,7 @@ class Design:
         """The share of the rows in which each column is not 0."""
         if self.sparse and self._places is None:
             return np.bincount(self.matrix.indices, self.matrix.data != 0, self.d) / self.n
-        parts = np.array_split(np.arange(self.n), int(self.n * self.row_size / (10 * _CACHED)) + 1)
+        parts = np.array_split(np.arange(self.n), int(self.n * self.row_size / BLOCK_ENTRIES) + 1)
         return sum((self.take(part) != 0).sum(axis=0) for part in parts) / self.n
 
     def used_columns(self) -> Array | None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from .._support.sizes import BLOCK_ENTRIES
 from .._support.threads import map_blocks
 from .._support.types import Array
 from . import passes
@@ -14,7 +15,6 @@ from .whitening import Whitening
 
 _COPIED = 1_000_000  # entries of Z
 _LOPSIDED = 1e6  # times the median column's variance
-_BLOCK = 200_000  # entries of a block that stays in cache while its Gram matrix is formed
 
 
 class Whitened:
@@ -141,7 +141,9 @@ class Whitened:
             np.subtract(X, whitening.centre, out=centred[:, : whitening.rank])
             return form(centred, rows)
 
-        parts = map_blocks(task, design.n, size=max(_BLOCK // (whitening.size * scores), 4 * whitening.size))
+        parts = map_blocks(
+            task, design.n, size=max(BLOCK_ENTRIES // (whitening.size * scores), 4 * whitening.size)
+        )
         total = sum(parts, start=next(parts))
         if not whitening.stable:
             return total

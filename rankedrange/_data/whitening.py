@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from .._losses.penalty import Penalty
+from .._support.sizes import BLOCK_ENTRIES
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array
 from .design import Design
@@ -22,7 +23,6 @@ MOST_COLUMNS = 1024  # for a full whitening; wider data are only centred and sca
 _FEW_COLUMNS = 200  # whose whitening takes a few milliseconds
 _FILLING = 5000  # passes over sparse rows: a whitening that costs more than a whole fit cannot repay itself
 _MOST_WORK = 3e10  # n d^2: a second or so
-_BLOCK = 400_000  # entries of X copied at a time
 _STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
 # A fit to less variation than this share of a column's size loses all but two digits in its scores.
 _ROUNDING = 2e-14
@@ -63,7 +63,7 @@ def _qr_root(blocks: Iterator[Array], centre: Array, ridge: float) -> Root:
 
 
 def _in_blocks(design: Design, task: Callable[[slice], Array], width: int) -> Iterator[Array]:
-    return map_blocks(task, design.n, size=max(_BLOCK // max(width, 1), 1))
+    return map_blocks(task, design.n, size=max(BLOCK_ENTRIES // max(width, 1), width, 1))
 
 
 def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> tuple[Array, Root]:
@@ -84,7 +84,7 @@ def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> 
                 _in_blocks(design, lambda rows: np.sqrt(shares[rows]) @ block(rows), len(centre))
             )
         root = cholesky_root(reduce(np.add, _in_blocks(design, gram, len(centre))), centre, ridge)
-        step = max(_BLOCK // len(centre), 2 * len(centre))
+        step = max(BLOCK_ENTRIES // len(centre), 2 * len(centre))
         blocks = (block(slice(first, first + step)) for first in range(0, design.n, step))
         return centre, root or _qr_root(blocks, centre, ridge)
 

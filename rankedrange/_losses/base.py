@@ -13,12 +13,11 @@ import numpy as np
 from .._data.scores import spread
 from .._ranking.smoothing import SmoothedLosses
 from .._ranking.weights import RankWeights
+from .._support.sizes import SCORE_WORK
 from .._support.threads import map_blocks
 from .._support.types import Array, Expression
 from . import kernels
 from .smoothing import RowTerms, lines_below, smoothed_rows
-
-_WORK = 60  # multiplications that take as long as one score's loss
 
 
 class Tangents(NamedTuple):
@@ -85,7 +84,7 @@ class Loss(ABC):
                 loss, rows.start, scores[rows], values[rows], slopes[rows], np.empty(self.width)
             )
 
-        list(map_blocks(task, len(scores), _WORK * self.width))
+        list(map_blocks(task, len(scores), SCORE_WORK * self.width))
         return values
 
     def unclipped(self, scores: Array) -> Array:
@@ -100,7 +99,7 @@ class Loss(ABC):
         def task(rows: slice) -> None:
             kernels.many_losses(loss, rows.start, min(rows.stop, n), scores, values, np.empty(labels))
 
-        list(map_blocks(task, n, _WORK * models * labels))
+        list(map_blocks(task, n, SCORE_WORK * models * labels))
         return values
 
     def values(self, scores: Array) -> Array:
@@ -197,7 +196,7 @@ class ConvexLoss(Loss):
         def task(rows: slice) -> None:
             smoothed_rows(loss, rows.start, min(rows.stop, n), scores, mu, losses, terms, np.empty(width))
 
-        list(map_blocks(task, n, _WORK * width))
+        list(map_blocks(task, n, SCORE_WORK * width))
         return losses, terms
 
     def low_rank(self, rows: RowTerms) -> list[tuple[int, Array]]:
@@ -218,7 +217,7 @@ class ConvexLoss(Loss):
         def task(rows: slice) -> None:
             lines_below(loss, rows.start, scores[rows], slopes[rows], accuracy, heights[rows])
 
-        list(map_blocks(task, len(scores), 4 * _WORK * self.width))
+        list(map_blocks(task, len(scores), 4 * SCORE_WORK * self.width))
         return heights, slopes
 
     def majorize(

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._support.sizes import BLOCK_ROWS
 from .._support.types import Array
 
 _LONG = 5000  # values, from which bracketing beats a partition
-_BLOCK = 50_000
 _SORTED = 2000  # rows, below which sorting is faster than halving
 SLIVER = 1e-13  # of the total: what is left of a sum of weights by rounding
 
@@ -38,7 +38,7 @@ def kth_largest(values: Array, k: int) -> float:
 
 def _clipped_sum(values: Array, low: float, high: float, inside: Array) -> float:
     """Of the values that are `inside`, a block at a time so that no copy of all is made."""
-    blocks = (slice(first, first + _BLOCK) for first in range(0, len(values), _BLOCK))
+    blocks = (slice(first, first + BLOCK_ROWS) for first in range(0, len(values), BLOCK_ROWS))
     return sum(np.einsum("i,i->", values[block].clip(low, high), inside[block]) for block in blocks)
 
 

@@ -13,10 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._support.compiling import compiled, inner
+from .._support.sizes import SCORE_WORK
 from .._support.threads import map_blocks
 from .._support.types import Array
-
-_ROW_WORK = 40  # multiplications that take as long as one row's terms
 
 
 class SmoothedLosses(NamedTuple):
@@ -109,7 +108,7 @@ class TopSumSmoothing(Smoothing):
                 )
             )
 
-        smooth, sharp, gap = sum(map_blocks(task, len(shares), _ROW_WORK), np.zeros(3))
+        smooth, sharp, gap = sum(map_blocks(task, len(shares), SCORE_WORK), np.zeros(3))
         return SmoothedSum(smooth + self.count * lam, sharp + self.count * lam, gap, shares, rates)
 
     def nearest_shares(self, guess: Array) -> Array:

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._support import checks
+from .._support.sizes import LONGEST_RUN
 from .._support.types import Array, Limit
 from .convex import ConvexRanking
 
-_LONGEST_RUN, _LEAST_RUNS = 16, 10_000  # neighbouring rows are read twice as fast, but may be alike
+_LEAST_RUNS = 10_000  # of neighbouring rows in a sample, so that sorted data still mix
 
 
 class Ranking(NamedTuple):
@@ -198,7 +199,7 @@ class RankWeights:
 
     def sample(self, rng: np.random.Generator, size: int) -> Array:
         """About `size` random rows, in order, on which `subset` resembles the whole."""
-        run = int(np.clip(size // _LEAST_RUNS, 1, _LONGEST_RUN))
+        run = int(np.clip(size // _LEAST_RUNS, 1, LONGEST_RUN))
         runs = np.sort(rng.choice(self.n // run, size // run, replace=False))
         return (runs[:, None] * run + np.arange(run)).ravel()
 

@@ -8,12 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._backends.base import Backend
+from .._backends.base import MARGIN, Backend
 from .._backends.choice import prover_for
 from .._problems.objective import Objective, Point
 from .loop import Ending, Rules
 
-_FINER = 4  # the prover's tolerance is this much below the gap that it must decide on
 Resume = Callable[
     [Point, Backend], Ending | None
 ]  # takes the remaining steps with another backend, if any are left
@@ -36,7 +35,7 @@ def certified(
     if objective.gap(point, bound) <= aim or (prover := prover_for(objective, backend)) is None:
         return ending, ""
 
-    found = prover.solve(objective.subproblem(point, rules.surrogate), aim / _FINER, rng)
+    found = prover.solve(objective.subproblem(point, rules.surrogate), aim / MARGIN, rng)
     gain = point.objective - found.value - objective.rounding(point.theta, point.scores)
     values = f"at {point.objective:.4g}, where the surrogate can reach {found.value:.4g}"
     if not backend.self_tuning:

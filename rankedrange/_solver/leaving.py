@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backends.base import Backend
+from .._backends.base import MARGIN, Backend
 from .._backends.choice import prover_for
 from .._data import passes
 from .._problems.linear import LinearObjective
@@ -12,7 +12,6 @@ from .._problems.objective import Objective, Point
 from . import ties
 from .loop import Move, Rules, passes_read
 
-_MARGIN = 4  # a gain counts from this much below the gap aimed for, so that `verify` finds none left
 _COSTLY = 1e6  # multiplications in a pass, from which the six that tell tied rows apart would show
 
 
@@ -36,7 +35,7 @@ def way_down(
     """The first step that gains, among the subproblems at a point of rows in memory."""
     if objective.convex or getattr(objective, "sample", objective) is not objective:
         return None
-    F, tol = point.objective, rules.aim(backend) / _MARGIN
+    F, tol = point.objective, rules.aim(backend) / MARGIN
     spread = point.lam_hat - point.lam if np.isfinite(point.lam_hat) else 0.0
     window = ties.window_for(abs(F) + abs(spread), objective.ranking.n)
     if objective.floor >= F or _only_copies_tie(objective, point, window):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import updates
-from .._backends.base import Backend, Solution
+from .._backends.base import MARGIN, Backend, Solution
 from .._backends.exact import Exact
 from .._data import passes
 from .._problems.objective import Objective, Observer, Point
@@ -18,8 +18,6 @@ from .answers import rounding_slack
 from .inner import InnerSolver, Solved
 from .inner import Rules as Rules
 from .state import OuterStep, State
-
-_MARGIN = 4  # an update must get this much nearer to its subproblem's minimum than the gap aimed for
 
 
 class Move(NamedTuple):
@@ -86,10 +84,10 @@ def _after_no_gain(step: OuterStep, point: Point) -> Ending:
     solver, start, own = step.solver, step.start, step.own
     aim, size = solver.rules.aim(solver.backend), abs(start.objective)
     if own is None or not _has_caught_up(point, own):
-        own = step.solve(start, tol=aim / _MARGIN)
+        own = step.solve(start, tol=aim / MARGIN)
         shortfall = point.objective - own.answer.value - solver.objective.rounding(start.theta, start.scores)
-        if shortfall > aim / _MARGIN * size and point is not start:
-            solver.tol *= aim / _MARGIN * size / shortfall / 2  # a slow update, whose small gains add up
+        if shortfall > aim / MARGIN * size and point is not start:
+            solver.tol *= aim / MARGIN * size / shortfall / 2  # a slow update, whose small gains add up
             return Ending(point, _GOING_ON)
         if shortfall > solver.rules.resolution(solver.backend) * size:
             values = f"{start.objective:.6g}, where one subproblem can reach {own.answer.value:.6g}"

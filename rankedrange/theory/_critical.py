@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.base import Backend
+from .._backends.base import MARGIN, Backend
 from .._backends.choice import fastest
 from .._backends.exact import Exact
 from .._backends.newton import Newton
@@ -24,7 +24,6 @@ from ._report import Check, judged, skipped
 
 _CHEAP = 1e6  # the work of a pass, up to which the gap is found closely and not just to the tolerance
 _NEWTON_SIZE = 1e7  # variables times labels: Newton's proof holds a column of the Hessian for each intercept
-_MARGIN = 4  # a search must resolve this much finer than the tolerance, for its answer to decide
 
 
 def tolerance_for(objective: Objective) -> float:
@@ -70,7 +69,7 @@ class Examiner:
     def _inner_tol(self, backend: Backend) -> float:
         """Backends take theirs as a share of F, which can be far from its size."""
         F, objective = abs(self.value.objective), self.objective
-        wanted = self.tolerance / _MARGIN / max(self.value.share(F, self.tolerance), 1)
+        wanted = self.tolerance / MARGIN / max(self.value.share(F, self.tolerance), 1)
         is_cheap = not isinstance(objective, LinearObjective) or objective.pass_work <= _CHEAP
         return min(wanted, backend.default_tol(objective)) if is_cheap else wanted
 

@@ -16,6 +16,7 @@ from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._ranking.selection import kth_largest
 from ..._ranking.smoothing import Smoothing
+from ..._support.sizes import BLOCK_ROWS
 from ..._support.types import Array
 from ..newton import path
 from ..newton.hessian import hessian
@@ -27,7 +28,6 @@ _HESSIAN_ROWS = 40  # for each variable; the Hessian is then right to about a fi
 _NEAR_KINK = 0.1  # of the pool's rows in the range: so many lie within the smoothing of a kink
 _NEAR_PER_VARIABLE = 3  # and at least so many
 _UNSEEN = 0.1  # of a usual column's curvature: the least for one that the sample hardly has
-_BLOCK = 100_000  # rows whose curvatures are found at once
 _PROOF_SMOOTHING = 40  # times the gap to prove: near a minimum, few rows feel the smoothing
 _MOST_STEPS = 30  # of Newton's method in one proof
 
@@ -124,7 +124,7 @@ class LocalModel:
         unit = self._pool_curvatures.sum() * self._stride / size
         bars = self._rng.random(len(self._shares), dtype=np.float32)
         rows = np.flatnonzero((bars < self._pool_curvatures.max() / unit) & self._subproblem.top.kept)
-        blocks = np.array_split(rows, len(rows) // _BLOCK + 1)
+        blocks = np.array_split(rows, len(rows) // BLOCK_ROWS + 1)
         return np.concatenate([block[bars[block] * unit < self._curvatures(block)] for block in blocks])
 
     def proof(self, size: float, tol: float) -> Proved:

@@ -15,12 +15,12 @@ from scipy.linalg import rq
 
 from ..._data.design import Design
 from ..._data.whitening import MOST_COLUMNS, Root, decorrelate, standardise
+from ..._support.sizes import BLOCK_ROWS
 from ..._support.threads import serial_blas
 from ..._support.types import Array
 
 _PROBES = 4  # random directions that estimate a row's leverage, to within about a half
 _SAMPLE = 4000  # rows that estimate the covariance; all rows take as many passes
-_BLOCK = 100_000  # rows whose probes are held at once
 _LEAST_BATCH = 16  # enough dense rows to hide the cost of a step
 _UNSEEN = 4  # times the sample's size: no row in it can have a leverage above that size, and probes are noisy
 _EXTREME = 4  # times the usual confidence, beyond which a row's loss counts as straight
@@ -47,7 +47,7 @@ class Preconditioner:
             with serial_blas():
                 directions = self.signs * self.root if len(self.root) == 1 else self.signs @ self.root.T
             theta = np.column_stack([directions, -(directions * self.centre).sum(axis=1)])
-            for part in np.array_split(new, len(new) // _BLOCK + 1):
+            for part in np.array_split(new, len(new) // BLOCK_ROWS + 1):
                 scores = self.design.subset(rows[part]).scores(theta)
                 known[part] = np.minimum(np.einsum("ij,ij->i", scores, scores) / _PROBES, 1e30)
             self._known[rows] = known

@@ -13,15 +13,14 @@ from ..._data import passes
 from ..._problems.linear import LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._support.compiling import compiled, inner
+from ..._support.sizes import LONGEST_RUN, SCORE_WORK
 from ..._support.threads import map_blocks
 from ..._support.types import Array
 from . import kernel
 from .preconditioner import Preconditioner
 
 CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
-_ROW_WORK = 100  # multiplications that take as long as one row's loss and cut
 _CACHED = 4_000_000  # entries of X up to which memory order does not matter
-_LONGEST_RUN = 16  # neighbouring rows visited together on larger data, since they share pages
 _RUNS_PER_BATCH = 8  # at least, so that sorted data still mix
 
 
@@ -101,7 +100,7 @@ class Stage:
             np.empty(0) if weights is None else weights[rows] / unit,
         )
         cached = design.n * design.row_size <= _CACHED
-        self._run = 1 if cached else int(np.clip(batch // _RUNS_PER_BATCH, 1, _LONGEST_RUN))
+        self._run = 1 if cached else int(np.clip(batch // _RUNS_PER_BATCH, 1, LONGEST_RUN))
         self._run_starts = np.arange(0, len(rows), self._run)
         self._seed = rng.integers(2**63, size=1).astype(np.uint64)
         self._order = np.empty(0, dtype=np.int64)
@@ -129,7 +128,7 @@ class Stage:
             slopes[part] = own[:, :labels]
             return own[:, labels].sum()
 
-        self._state.total_mass[0] = sum(map_blocks(task, len(rows), _ROW_WORK * labels))
+        self._state.total_mass[0] = sum(map_blocks(task, len(rows), SCORE_WORK * labels))
         self._state.total_slope[:] += self._design.combine(rows, slopes)
         self._state = self._state._replace(cuts=cuts)
         self._settings = self._settings._replace(variance_reduction=True)
@@ -156,7 +155,7 @@ class Stage:
         return -(-self.size // self.batch)
 
     def advance(self, batches: int, step: float) -> None:
-        row_work = self._design.row_size + _ROW_WORK
+        row_work = self._design.row_size + SCORE_WORK
         batch_work = (self.batch * row_work + self._preconditioner.root.size) * len(self._state.theta)
         per_call = max(int(CALL_WORK / batch_work), 1)
         for done in range(0, batches, per_call):

@@ -8,10 +8,10 @@ from ..._data.whitened import Whitened
 from ..._data.whitening import Whitening, is_diagonal
 from ..._problems.linear import LinearObjective
 from ..._ranking.weights import RankWeights
+from ..._support.sizes import BLOCK_ENTRIES
 from ..._support.threads import serial_blas
 from ..._support.types import Array
 
-_BLOCK = 500_000  # entries of X copied at a time
 _WHITENING_ROWS = 3000  # at least; they fix a covariance well enough to precondition
 _BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
 
@@ -24,7 +24,7 @@ def _squared_distances(design: Design, ranking: RankWeights, rng: np.random.Gene
         else ranking.representatives(size)
     )
     distance = robust_distance(design.take(sample))
-    step = max(int(_BLOCK / (design.d if distance.scale.ndim == 2 else design.row_size)), 1)
+    step = max(int(BLOCK_ENTRIES / (design.d if distance.scale.ndim == 2 else design.row_size)), 1)
     with serial_blas():
         blocks = (design.take(slice(start, start + step)) for start in range(0, design.n, step))
         return np.concatenate([distance.squares(block) for block in blocks])
