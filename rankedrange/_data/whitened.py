@@ -118,7 +118,7 @@ class Whitened:
         whitening, design = self.whitening, self.design
         least = np.median(whitening.hessian_diagonal(np.min(curvature))) / _LOPSIDED
         Q = np.append(1 / whitening.hessian_diagonal(curvature).clip(least), [0] * whitening.fit_intercept)
-        if design.sparse:
+        if design.sparse and whitening.is_diagonal:
             scale = np.sqrt(Q[: design.d]) * whitening.root
             X, centre = design.take(slice(None)) * scale, whitening.centre * scale
             shifts = X @ centre - centre @ centre / 2

@@ -77,7 +77,11 @@ class MiniBatches(Method):
 
     def _current_metric(self, at: Evaluation, rows: Array) -> Preconditioner:
         """A preconditioner holds the penalty's curvature times a step, and is stable up to twice that step."""
-        if self._metric is None or self._step > _GROW * self._metric_step:
+        if self._metric is None or (self._step > _GROW * self._metric_step and not self._is_stable(rows)):
             self._metric_step = _GROW * self._step
             self._metric = self._run.preconditioner(at, rows, self._metric_step)
         return self._metric
+
+    def _is_stable(self, rows: Array) -> bool:
+        """Whether the penalty is so weak beside the rows' covariance that the step needs no new preconditioner."""
+        return self._metric is not None and self._run.ridge(rows, self._step) * self._metric.longest < 1

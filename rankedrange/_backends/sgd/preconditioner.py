@@ -9,6 +9,7 @@ columns. Either way a row costs, on average, a small multiple of its non-zeros.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import rq
@@ -23,7 +24,6 @@ _PROBES = 4  # random directions that estimate a row's leverage, to within about
 _SAMPLE = 4000  # rows that estimate the covariance; all rows take as many passes
 _LEAST_BATCH = 16  # enough dense rows to hide the cost of a step
 _UNSEEN = 4  # times the sample's size: no row in it can have a leverage above that size, and probes are noisy
-_EXTREME = 4  # times the usual confidence, beyond which a row's loss counts as straight
 
 
 @dataclass
@@ -38,6 +38,17 @@ class Preconditioner:
 
     def __post_init__(self) -> None:
         self._known = np.full(self.design.n, np.nan, dtype=np.float32)
+
+    @cached_property
+    def longest(self) -> float:
+        """The most that it stretches any direction, to within about a half, by power iteration."""
+        if len(self.root) == 1:
+            return float(np.square(self.root).max())
+        direction = self.signs[0]
+        with serial_blas():
+            for _ in range(_PROBES):
+                direction = self.root @ (direction / np.linalg.norm(direction) @ self.root)
+        return float(np.linalg.norm(direction))
 
     def leverage(self, rows: Array) -> Array:
         """An estimate of |root' x|^2 for each of these rows: their mean square along random directions."""
@@ -84,7 +95,7 @@ def extremeness(confidence: Array, usual: float) -> Array:
 
     Where a classifier's score is extreme its loss is straight, so the row should not shorten them.
     """
-    return np.clip(confidence / (_EXTREME * usual), 1, 1e100)
+    return np.clip(confidence / usual, 1, 1e100)
 
 
 def fit(

@@ -43,14 +43,18 @@ class Run:
         rows = few(rows)
         return self.subproblem.loss.subset(rows).first_step(at.scores[rows])
 
+    def ridge(self, rows: Array, step: float) -> float:
+        """The penalty's curvature for each of these rows, times the step."""
+        amounts = self.subproblem.top.weights
+        total = len(rows) if amounts is None else amounts[rows].sum()
+        return min(step, 1e100) * self.objective.penalty.curvature * self.subproblem.divisor / total
+
     def preconditioner(self, at: Evaluation, rows: Array, step: float) -> Preconditioner:
         """The penalty's part in it is stable for steps up to twice `step`."""
         objective = self.objective
         if not self._settings.precondition:
             return preconditioner.identity(objective.design, self.rng)
         amounts = self.subproblem.top.weights
-        total = len(rows) if amounts is None else amounts[rows].sum()
-        ridge = min(step, 1e100) * objective.penalty.curvature * self.subproblem.divisor / total
         usual = preconditioner.usual_confidence(objective.loss.confidence(at.scores[few(rows)]))
 
         def weights(chosen: Array) -> Array:
@@ -58,7 +62,7 @@ class Run:
             return (1 if amounts is None else amounts[chosen]) / np.square(extremeness)
 
         options = objective.fit_intercept, objective.makes_zeros
-        return preconditioner.fit(objective.design, rows, weights, ridge, *options, self.rng)
+        return preconditioner.fit(objective.design, rows, weights, self.ridge(rows, step), *options, self.rng)
 
     def stage(self, at: Evaluation, rows: Array, metric: Preconditioner, step: float) -> Stage:
         batch = int(self._settings.batch_size or min(metric.batch, len(rows)))
