@@ -6,7 +6,7 @@ import numpy as np
 
 from .smoothed import State, Step
 
-_ARMIJO, _FLATTENED = 1e-4, 0.5  # Wolfe's usual conditions on a step's gain and its final slope
+_FLATTENED = 0.5  # of the first slope: Wolfe's condition on the last
 _TRIALS = 40  # enough to shorten a step to the rounding of its start
 
 
@@ -29,7 +29,7 @@ def line_search(state: State, step: Step) -> State:
             state.value
         ):  # too small to measure, so Newton's own length is as good as any
             return moved if best is state else best
-        if gain >= -_ARMIJO * length * first.slope and abs(trial.slope) <= -_FLATTENED * first.slope:
+        if gain > 0 and abs(trial.slope) <= -_FLATTENED * first.slope:
             return moved
         best = moved if moved.value < best.value else best
         if trial.slope < 0 and gain > 0:

@@ -9,7 +9,7 @@ from . import concentration
 from .polish import Together
 
 _REPRESENTATIVES = 200  # at least, for weights to show in how often a row appears
-_NOISE = 0.15, 0.6  # of the weights' root mean square: enough to change which rows are set aside, and no more
+_NOISE = 0.35  # of the weights' root mean square: enough to change which rows are set aside, and no more
 
 
 def random_point(objective: LinearObjective, rng: np.random.Generator) -> Array:
@@ -40,6 +40,4 @@ def exact_fits(polisher: Together, count: int, rng: np.random.Generator) -> Arra
 
 def restarts(x: Array, count: int, rng: np.random.Generator) -> Array:
     """Points near x."""
-    return x + rng.normal(size=(count, len(x))) * np.linspace(*_NOISE, count)[:, None] * np.sqrt(
-        np.square(x).mean()
-    )
+    return x + _NOISE * np.sqrt(np.square(x).mean()) * rng.normal(size=(count, len(x)))

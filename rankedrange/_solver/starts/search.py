@@ -37,8 +37,6 @@ _COARSE, _CLOSE, _CLOSER = (
     1e-3,
     1e-4,
 )  # tolerances: where passes are costly, at first, and in later rounds
-_FINEST = 1e-8  # Newton's own default
-_REMOTE = 3  # times the median squared distance
 
 
 class _Entry(NamedTuple):
@@ -73,13 +71,7 @@ class Search:
             return [self._finished(entry) for entry in self._leaders(None, n_starts)]
 
     def _finished(self, entry: _Entry) -> Start:
-        """On small data, a smooth loss gets its last digits from L-BFGS for less than from DCA."""
-        objective = self._objective
-        if self._samples or not self._has_rounds or objective.loss.has_kinks:
-            return Start(entry.name, self._carried(entry.theta, self._samples[1:]))
-        x, values, _ = self._for_rounds.polished(self._for_rounds.locate(entry.theta)[None], _FINEST, _TRIALS)
-        found = self._best([entry.name], self._for_rounds, x, values)
-        return Start(entry.name, (found if found and found.sort_key < entry.sort_key else entry).theta)
+        return Start(entry.name, self._carried(entry.theta, self._samples[1:]))
 
     @property
     def _has_rounds(self) -> bool:
@@ -163,8 +155,7 @@ class Search:
             far = centrality.farthest(objective, distances)
             self._gross = guard.gross_rows(objective, central(x), far)
             if len(self._gross) == 0:  # a start can be captured on its way down, so ask it from before, too
-                remote = far[distances[far] > _REMOTE * np.median(distances)]
-                self._gross = guard.gross_rows(objective, central(plain), remote)
+                self._gross = guard.gross_rows(objective, central(plain), far)
         found = self._best(names, polisher, x, values) or self._best(names, polisher, plain, np.zeros(len(x)))
         return found or _Entry(names[0], polisher.theta(plain[0]), (True, np.inf))
 
