@@ -23,20 +23,18 @@ from .._data.whitening import Whitening, grossness, is_diagonal
 from .._losses.base import Loss
 from .._losses.penalty import Penalty
 from .._ranking.convex import fixed_sum
-from .._ranking.weighted import same_shares
 from .._ranking.weights import Majorant, RankWeights
 from .._support import checks, memory
 from .._support.threads import serial_blas
 from .._support.types import Array, Coefficients
 from . import conic, separation
+from .constants import least_by_class
 from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
+from .rounding import ROUNDING, score_rounding
 from .zeros import sparsified
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
-_ROUNDING = 4 * np.finfo(float).eps  # of the terms that a score sums
-_ROUNDING_WORK = 2e5  # multiplications spent on estimating it
 _FAR = 100  # whitened units, along a direction that is said to lose nothing
-_MANY_ROWS = 10_000  # from which a pass costs more than the Python that avoids it
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
 
 
@@ -153,24 +151,12 @@ class LinearObjective(Objective):
         """The end of a solve asks several times about one point, so the last answer is kept."""
         known = self._last_rounding
         if not (known and np.array_equal(known[0][0], theta)):
-            known[:] = [(theta, self._rounding(theta, scores))]
+            known[:] = [(theta, score_rounding(self.design, self.loss, self.ranking, theta, scores))]
         return known[0][1]
 
     @cached_property
     def _last_rounding(self) -> list[tuple[Array, float]]:
         return []
-
-    def _rounding(self, theta: Array, scores: Array) -> float:
-        """A score's error is in proportion to the terms that it sums, however they cancel. Judged on a sample."""
-        size = np.clip(_ROUNDING_WORK / (self.design.row_size * self.loss.width), 10, 500)
-        rows = np.flatnonzero(self.counted)
-        rows = rows[:: int(len(rows) / size) + 1].copy()
-        terms = abs(self.design.take(rows)) @ np.abs(theta[:, :-1].T) + np.abs(theta[:, -1])
-        loss, f, error = self.loss.subset(rows), scores[rows], _ROUNDING * terms
-        values = loss.values(f)
-        error[:, 1::2] *= -1  # a common shift may change nothing
-        change = np.maximum(np.abs(loss.values(f + error) - values), np.abs(loss.values(f - error) - values))
-        return float(np.nan_to_num(change) @ self.ranking.subset(rows).shares(values[None])[0])
 
     def zeros(self) -> Array:
         return np.zeros((self.loss.width, self.design.d + 1), order="F" if self.loss.in_blocks else "C")
@@ -208,7 +194,7 @@ class LinearObjective(Objective):
     def canonical(self, theta: Array) -> Array:
         """Where a common shift of the intercepts changes no loss, they sum to 0."""
         shift = theta[:, -1].mean() if self.loss.shift_invariant else 0
-        if not abs(shift) > len(theta) * _ROUNDING * np.abs(theta[:, -1]).max():
+        if not abs(shift) > len(theta) * ROUNDING * np.abs(theta[:, -1]).max():
             return theta
         centred = theta.copy()
         centred[:, -1] -= shift
@@ -300,26 +286,9 @@ class LinearObjective(Objective):
         candidates = self.loss.constants(self.ranking, near.objective) if self.fit_intercept else []
         if self.loss.convex or not candidates:  # a top-k loss's own is never worse, and orders the labels
             candidates = [np.zeros(self.loss.width), *candidates]
-        if self._least_by_class(candidates) * (1 - _FLAT) > near.objective + self.floor:
+        if least_by_class(self.loss, self.ranking, candidates) * (1 - _FLAT) > near.objective + self.floor:
             return
         yield min(map(self.flat, candidates), key=self.sort_key)
-
-    def _least_by_class(self, intercepts: list[Array]) -> float:
-        """The least F of these constants, from one row of each class; 0 where that shortcut does not apply."""
-        classes = self.loss.classes()
-        if (
-            classes is None
-            or self.ranking.weights is not None
-            or self.ranking.units is not self.ranking
-            or self.design.n < _MANY_ROWS
-            or self.loss.in_blocks
-        ):
-            return 0.0
-        sizes = np.bincount(classes)
-        present = np.flatnonzero(sizes)
-        one_each = self.loss.subset(np.array([(classes == c).argmax() for c in present]))
-        rows = self.ranking.shaping(same_shares(self.ranking, sizes[present] * 1.0))
-        return min(rows.rank(one_each.values(np.tile(b, (len(present), 1)))).mean for b in intercepts)
 
     def is_separated(self, point: Point) -> bool:
         if self.penalty or self.loss.numeric_targets() is not None:

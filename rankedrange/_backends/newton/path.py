@@ -24,6 +24,7 @@ _NEAR = 0.3  # it is near when the decrement is only this share of the smoothing
 _NUDGE = 1e-3  # the relative change in mu from which the path's direction is estimated
 _PARTIAL = 0.1  # of the gain so far: what may be left when the rows are about to be ranked again
 _REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
+_FINEST = 1e-8  # of the value: however loose tol is, a proof can need steps that gain only this much
 _MOST_IDLE = 8  # steps in a row that get nowhere, before giving up on a proof
 
 
@@ -96,7 +97,7 @@ def follow(
             step = solve(-state.gradient, system.FINE, step)
             proof = max(proof, proof_from(state, step, allowed / 20), key=lambda each: each.bound)
             moved = moved if moved.sharp - proof.bound <= allowed else line_search(state, step)
-        progressed = state.value - moved.value > allowed / 200
+        progressed = state.value - moved.value > min(allowed / 2, _FINEST * state.value + goal.noise) / 100
         idle = 0 if progressed else idle + 1
         is_near_the_path = idle or decrement <= _NEAR * state.smoothing
         if is_near_the_path and moved.smoothing > allowed / 4:
