@@ -21,7 +21,7 @@ from .tracing import Tracer
 _MOST_VARIABLES = 500  # beyond that, a sample's Hessian costs more than the passes that it saves
 # From where these steps are quicker than mini-batches: in rows, and in rows of the range for each variable. A proof
 # at a loss's kink takes more rows and more steps.
-_LEAST_ROWS, _TALL, _TALL_AT_KINKS = 30_000, 400, 1200
+_LEAST_ROWS, _TALL, _TALL_AT_KINKS = 10_000, 100, 1200
 _SAMPLE_STEPS, _TRIALS = 10, 4  # at most: on one sample, and lengths of one step
 _GROWTH_NOISE = 16  # times the noise of all rows: about what the largest sample leaves to gain
 _PROOF_ROWS = 40  # for each variable, at least
@@ -109,11 +109,15 @@ class GrowingBatches(Method):
         if self._is_gaining and (expected > gain or size > _PROOF_SHARE * objective.design.n):
             del model  # its vectors, before a pass makes more
             return _stepped(subproblem, at, step, slope)
-        bound, theta = model.proof(max(size, self._caution * _PROOF_ROWS * objective.variables), gap / 2)
-        self._bound = max(self._bound, bound)
-        if at.value - self._bound <= gap * at.value:
-            return at
-        self._caution *= 2
+        size = max(size, self._caution * _PROOF_ROWS * objective.variables)
+        while True:  # more rows, for as long as they cost less than a step
+            bound, theta = model.proof(size, gap / 2)
+            self._bound = max(self._bound, bound)
+            if at.value - self._bound <= gap * at.value:
+                return at
+            self._caution, size = 2 * self._caution, 2 * size
+            if size > _PROOF_SHARE * objective.design.n:
+                break
         del model
         return min(
             _stepped(subproblem, at, step, slope), subproblem.evaluate(theta), key=lambda end: end.value
