@@ -37,7 +37,8 @@ class Split:
         self, k: float, m: float, alpha: float, rows: Array | slice = slice(None), **options: Any
     ) -> Result:
         problem = AoRRProblem(self.train.X[rows], self.train.y[rows], k, m, self.loss, alpha)
-        return quiet_solve(problem, "sgd", tol=1e-3, random_state=self.rng, **options)[0]
+        # The paper stops at any critical point. Trying to leave each collapse would take ten times as long.
+        return quiet_solve(problem, "sgd", tol=1e-3, leave_ties=False, random_state=self.rng, **options)[0]
 
     def fit(self, k: float, m: float, alpha: float, fallback: Result, **options: Any) -> Result:
         """The minimiser; or, if that collapses, the best iterate on the way there from `fallback`."""
