@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import PROBLEMS, binary, convex_optimum, multiclass, random_point, regression
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import ElasticNet, LogisticRegression
 
 import rankedrange as rr
 from rankedrange._backends.costs import Plan
@@ -79,6 +79,25 @@ def test_in_place_with_a_factor_or_with_products(data, loss, way, convert, alpha
     assert best * (1 - 2e-6) <= found.lower_bound <= found.value <= best * (1 + 2e-6)
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def test_a_wide_elastic_net_in_the_rows_space_matches_scikit_learn(convert, monkeypatch):
+    monkeypatch.setattr(Plan, "cheapest", lambda objective: Plan("rows"))
+    X, y = regression(30, 60)
+    problem = rr.AoRRProblem(convert(X), y, loss="squared", alpha=0.1, l1_ratio=0.5)
+    peer = ElasticNet(alpha=0.05, tol=1e-12, max_iter=100_000).fit(X, y)
+    found, best = rr.solve(problem, "newton", tol=1e-7), problem.objective(peer.coef_, peer.intercept_)
+    assert best * (1 - 2e-7) <= found.lower_bound <= best and found.objective <= best * (1 + 2e-7)
+
+
+@pytest.mark.parametrize("slope", [-1 + 1e-9, -0.7, -0.5, -1e-3, -1e-30])
+def test_the_line_below_the_logistic_loss_touches_it(slope):
+    loss = rr.AoRRProblem(np.eye(2), [0, 1]).function.loss.subset(np.array([1]))
+    heights, slopes = loss.minorant(np.array([[0.3]]), np.array([[slope]]), 1e-12)
+    z = np.append(np.linspace(-80, 80, 1001), np.log((1 + slope) / -slope))
+    room = np.logaddexp(0, -z) - (heights[0] + slopes[0, 0] * (z - 0.3))
+    assert slopes[0, 0] == slope and room.min() >= -1e-13 and room[-1] <= 1e-13
+
+
 def test_wide_sparse_data_match_logistic_regression():
     rng = np.random.default_rng(0)
     X = sp.random_array((2000, 50_000), density=4e-4, random_state=rng, format="csr")
@@ -95,6 +114,7 @@ def test_a_squared_loss_takes_one_step_and_a_warm_start_few():
     assert rr.Newton(max_steps=1).solve(subproblem).value == pytest.approx(
         rr.Newton().solve(subproblem).value
     )
+    assert rr.Newton(max_steps=1).solve(subproblem).settled
     problem = rr.AoRRProblem(*binary())
     cold = rr.Newton().solve(problem.subproblem((np.zeros(4), 0)))
     assert rr.Newton().solve(problem.subproblem(cold)).work == 1 < cold.work

@@ -5,7 +5,7 @@ import pytest
 from helpers import binary, multiclass, multilabel, regression
 
 import rankedrange as rr
-from rankedrange._solver.starts import guard
+from rankedrange._solver.starts import concentration, guard
 from rankedrange._solver.starts.polish import Together
 
 HONEST, CAPTURED = (np.array([4.0, 0]), 0), (np.array([0, 4.0]), 0)
@@ -121,3 +121,14 @@ def test_watching_the_starts_changes_none():
     )
     np.testing.assert_array_equal(plain, watched)
     assert len(seen) > 12 and not np.array_equal(plain, x)
+
+
+def test_each_concentrated_fit_is_least_squares_on_the_rows_that_it_fits_best():
+    X, y = regression(60, 3)
+    Z, y = np.column_stack([X, np.ones(60)]), np.append(y[:45], y[45:] + 50)
+    fits = concentration.trimmed_fits(Z, y, 0.6, 3, np.random.default_rng(0))
+    assert len(fits) == 3
+    for fit in fits:
+        kept = np.argsort(np.abs(Z @ fit - y))[:36]
+        assert kept.max() < 45
+        np.testing.assert_allclose(fit, np.linalg.lstsq(Z[kept], y[kept])[0], atol=1e-8)
