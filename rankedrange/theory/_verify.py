@@ -171,8 +171,8 @@ def verify(
     """Check a model against its problem and the theory, trusting nothing in it but its coefficients.
 
     The checks are `lemma1`, `thresholds`, `objective`, `critical`, `stationary` and, for two-class
-    AoRR without a spectrum or groups, `calibration`. What else a `Result` says is checked as `descent`, `gap`
-    and `history`.
+    AoRR without a spectrum, groups or an m for each class, `calibration`. What else a `Result` says is checked
+    as `descent`, `gap` and `history`.
 
     Parameters
     ----------
