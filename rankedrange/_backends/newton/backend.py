@@ -15,11 +15,8 @@ from ..bound import SOURCE
 from . import path
 from .columns import on_working_set
 
-_FINE, _COARSE, _QUICK = (
-    1e-8,
-    1e-5,
-    2e8,
-)  # the default tol, and the cost up to which it is the first: 0.1 s or so
+_FINE, _COARSE = 1e-8, 1e-5  # the default tol
+_QUICK = 2e8  # the cost up to which it is the fine one: 0.1 s or so
 
 
 @dataclass

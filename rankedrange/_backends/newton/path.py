@@ -24,7 +24,7 @@ _NEAR = 0.3  # it is near when the decrement is only this share of the smoothing
 _NUDGE = 1e-3  # the relative change in mu from which the path's direction is estimated
 _PARTIAL = 0.1  # of the gain so far: what may be left when the rows are about to be ranked again
 _REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
-_FINEST = 1e-8  # of the value: however loose tol is, a proof can need steps that gain only this much
+_FINEST = 1e-8  # of the value: however loose tol is, a proof without a penalty can need such small gains
 _MOST_IDLE = 8  # steps in a row that get nowhere, before giving up on a proof
 
 

@@ -28,15 +28,11 @@ _COSTLY = 10 * SMALL  # the work of a pass from which fewer plain fits are tried
 _ROUND = 8  # subset starts in a round, and as many restarts for each round so far
 _SURVIVORS = 2  # of each kind in the first round. Each later one seeks rarer minima, and has as many more
 _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
-_GLANCE, _TRIALS = (
-    6,
-    60,
-)  # for each start of the first round, and up to thrice that later; for a survivor
-_COARSE, _CLOSE, _CLOSER = (
-    3e-3,
-    1e-3,
-    1e-4,
-)  # tolerances: where passes are costly, at first, and in later rounds
+_GLANCE = 6  # trials for each start of the first round, and up to thrice that later
+_TRIALS = 60  # for a survivor
+# Tolerances: where passes are costly, in the first round, and in later ones.
+_COARSE, _CLOSE, _CLOSER = 3e-3, 1e-3, 1e-4
+_REMOTE = 3  # times the median squared distance. A plain fit can be confidently wrong on nearer, honest rows
 
 
 class _Entry(NamedTuple):
@@ -155,7 +151,8 @@ class Search:
             far = centrality.farthest(objective, distances)
             self._gross = guard.gross_rows(objective, central(x), far)
             if len(self._gross) == 0:  # a start can be captured on its way down, so ask it from before, too
-                self._gross = guard.gross_rows(objective, central(plain), far)
+                remote = far[distances[far] > _REMOTE * np.median(distances)]
+                self._gross = guard.gross_rows(objective, central(plain), remote)
         found = self._best(names, polisher, x, values) or self._best(names, polisher, plain, np.zeros(len(x)))
         return found or _Entry(names[0], polisher.theta(plain[0]), (True, np.inf))
 
