@@ -350,3 +350,14 @@ def test_rows_and_classes_without_weight_do_not_upset_a_split():
     search = rr.AoRRClassifierCV([1.0], [{0: 0.1, 2: 0.1}], [1e-2], cv=2).fit(X, y, sample_weight=y < 2)
     assert search.score(X, y) > 0.75 and search.m_[2] == 0
     assert rr.AoRRClassifier(m=0, class_weight={0: 1, 1: 2, 2: 5}).fit(X[1:], y[1:]).score(X, y) > 0.75
+
+
+@pytest.mark.parametrize("share", [1e-4, 0.1, 0.5, 0.97])
+@pytest.mark.parametrize("levels", [7, 10**9])
+def test_many_uneven_weights_are_ranked_as_sorting_ranks_them(share, levels):
+    rng = np.random.default_rng(0)
+    y, weights = rng.integers(levels, size=30_000) / levels, rng.pareto(1, 30_000)
+    problem = rr.AoRRProblem(np.zeros((len(y), 1)), y, share, 0, "absolute", sample_weight=weights)
+    order, k = np.argsort(-y), share * weights.sum()
+    taken = np.diff(np.minimum(weights[order].cumsum(), k), prepend=0)
+    assert problem.objective(np.zeros(1), 0) == pytest.approx(taken @ y[order] / k, rel=1e-9)

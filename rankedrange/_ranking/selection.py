@@ -8,7 +8,7 @@ from .._support.sizes import BLOCK_ROWS
 from .._support.types import Array
 
 _LONG = 5000  # values, from which bracketing beats a partition
-_SORTED = 2000  # rows, below which sorting is faster than halving
+_SORTED = 2000  # rows, below which sorting is faster than narrowing
 SLIVER = 1e-13  # of the total: what is left of a sum of weights by rounding
 
 
@@ -106,29 +106,43 @@ def top_shares(values: Array, k: int) -> Array:
     return shares
 
 
-def _threshold(values: Array, weights: Array, amount: float) -> float:
-    """The value at which the weight from the top reaches `amount`. Halving at the median takes linear time."""
-    while len(values) > _SORTED:
-        pivot = np.partition(values, len(values) // 2)[len(values) // 2]
-        upper, lower = values > pivot, values < pivot
-        through = weights.sum(where=~lower)
-        if weights.sum(where=upper) >= amount and upper.any():
-            values, weights = values[upper], weights[upper]
-        elif through >= amount or not lower.any():
-            return float(pivot)
-        else:
-            values, weights, amount = values[lower], weights[lower], amount - through
+def _sorted_place(values: Array, weights: Array, amount: float) -> tuple[Array, int]:
+    """The values in falling order, and the place at which their weight reaches `amount`."""
     order = np.argsort(-values)
-    return float(values[order[min(int(np.searchsorted(weights[order].cumsum(), amount)), len(order) - 1)]])
+    return values[order], min(int(np.searchsorted(weights[order].cumsum(), amount)), len(order) - 1)
+
+
+def _threshold(values: Array, weights: Array, amount: float) -> float:
+    """The value at which the weight from the top reaches `amount`.
+
+    Each pivot lies just beyond where a sample puts that value, so that the longer side is the one to go.
+    """
+    while len(values) > _SORTED:
+        stride = int(2 * len(values) ** (1 / 3)) | 1
+        sample, place = _sorted_place(values[::stride], stride * weights[::stride], amount)
+        margin = len(sample) // 20
+        pivot = sample[place + margin if 2 * place < len(sample) else place - margin]
+        upper = np.flatnonzero(values > pivot)
+        above = weights[upper].sum()
+        if above >= amount and len(upper):
+            values, weights = values[upper], weights[upper]
+            continue
+        through, lower = above + weights[values == pivot].sum(), np.flatnonzero(values < pivot)
+        if through >= amount or not len(lower):
+            return float(pivot)
+        values, weights, amount = values[lower], weights[lower], amount - through
+    ordered, place = _sorted_place(values, weights, amount)
+    return float(ordered[place])
 
 
 def top_amounts(values: Array, weights: Array, amount: float) -> Array:
     """How much of each row's weight is within the top `amount`. Ties go to the lower index."""
-    sliver = SLIVER * weights.sum()
-    if amount <= sliver or amount >= weights.sum() - sliver:
+    total = weights.sum()
+    sliver = SLIVER * total
+    if amount <= sliver or amount >= total - sliver:
         return weights * (amount > sliver)
     edge = _threshold(values, weights, amount - sliver)
-    return taken_at(values, weights, edge, amount - (weights * (values > edge)).sum())
+    return taken_at(values, weights, edge, amount - np.einsum("i,i->", weights, values > edge))
 
 
 def taken_at(values: Array, weights: Array, edge: float, room: float) -> Array:
