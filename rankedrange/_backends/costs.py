@@ -15,6 +15,7 @@ _BLAS_SPEED = 10  # products of matrices, against a pass that waits for memory
 _PRODUCTS = 40  # passes in which conjugate gradients solve one system, on text
 _SMOOTH_STEPS, _KINKED_STEPS = 6, 30  # of Newton's method on one subproblem
 _PASSES, _STAGES = (20, 300), 100  # of SGD on one subproblem: on the tallest data, and on square
+_PRECONDITIONERS = 10  # that its mini-batches need
 _TEXT_STAGES = 20  # of its coordinate steps, where rows share few columns
 _SQUARE = 10  # rows in the range for each variable, below which SGD takes its most passes
 _WORKING_SET = 64  # columns, as a guess
@@ -101,9 +102,13 @@ def proof(objective: LinearObjective) -> float:
 
 def sgd(objective: LinearObjective) -> float:
     """Of one subproblem, unless the columns' correlation defeats its preconditioner."""
-    is_like_text = objective.design.sparse and objective.design.d > MOST_COLUMNS and not objective.makes_zeros
-    passes = np.interp(_SQUARE / rows_per_variable(objective), (0, 1), _PASSES)
-    return float(passes) * one_pass(objective) + (_TEXT_STAGES if is_like_text else _STAGES) * CALL_WORK
+    design, penalty = objective.design, objective.penalty
+    is_like_text = design.sparse and design.d > MOST_COLUMNS and not objective.makes_zeros
+    passes = float(np.interp(_SQUARE / rows_per_variable(objective), (0, 1), _PASSES))
+    stages = _TEXT_STAGES if is_like_text else _STAGES
+    rows = 0 if is_diagonal(design, penalty) else min(design.n, _SQUARE * design.d)
+    preconditioners = _PRECONDITIONERS * rows * design.d**2 / _BLAS_SPEED
+    return passes * one_pass(objective) + stages * CALL_WORK + preconditioners
 
 
 def rows_per_variable(objective: LinearObjective) -> float:
