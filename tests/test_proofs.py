@@ -175,3 +175,12 @@ def test_a_random_start_respects_how_a_variable_was_declared(kind):
     result = rr.solve(problem, init="random", keep_iterates=True, random_state=0)
     for matrix in result.iterates.coef.reshape(-1, 3, 3):
         np.testing.assert_allclose(matrix, matrix.T if kind == "symmetric" else np.diag(matrix.diagonal()))
+
+
+@strict
+def test_a_last_gain_just_within_tol_is_taken_so_that_the_gap_is_too():
+    problem = rr.AoRRProblem(*binary(), 0.5, 0.2, alpha=1e-2)
+    best = rr.solve(problem, "newton", random_state=0)
+    for factor in np.linspace(1.01, 1.2, 40):
+        start = factor * best.coef, factor * best.intercept
+        assert rr.solve(problem, "newton", init=start, tol=1e-3).gap <= 1e-3

@@ -96,6 +96,8 @@ def _after_no_gain(step: OuterStep, point: Point) -> Ending:
     # So small a move is not worth the loss of a proof, or a change in the rows set aside.
     has_bound = own.answer.lower_bound > -np.inf
     if not own.subproblem.is_same_at(point) and (has_bound or solver.objective.entered(start, point)):
+        if own.answer.value <= own.answer.lower_bound + solver.rules.gap * size < start.objective:
+            return Ending(point, _GOING_ON)  # the bound is close enough only with this gain
         point = start
     return Ending(point, "converged", _proof_at(point, own))
 
