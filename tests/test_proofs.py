@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from helpers import PROBLEMS, binary, convex_optimum, multiclass, regression
 from sklearn.datasets import load_iris
+from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.preprocessing import scale
 
 import rankedrange as rr
 
@@ -179,8 +181,9 @@ def test_a_random_start_respects_how_a_variable_was_declared(kind):
 
 @strict
 def test_a_last_gain_just_within_tol_is_taken_so_that_the_gap_is_too():
-    problem = rr.AoRRProblem(*binary(), 0.5, 0.2, alpha=1e-2)
-    best = rr.solve(problem, "newton", random_state=0)
-    for factor in np.linspace(1.01, 1.2, 40):
-        start = factor * best.coef, factor * best.intercept
-        assert rr.solve(problem, "newton", init=start, tol=1e-3).gap <= 1e-3
+    """Here the first subproblem gains less than tol, and its bound lies a little further down."""
+    X, y = rr.datasets.load("monk")
+    X, _, y, _ = train_test_split(scale(X), y, test_size=0.5, stratify=y, random_state=0)
+    rows, _ = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))[2]
+    problem = rr.AoRRProblem(X[rows], y[rows], 0.5, 0.2, alpha=1e-2)
+    assert rr.solve(problem, "newton", tol=1e-3, n_starts=8, random_state=100).gap <= 1e-3
