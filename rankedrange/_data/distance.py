@@ -13,10 +13,8 @@ from .._support.types import Array, Matrix
 from .whitening import robust_units
 
 _SAMPLE, _LEAST_SAMPLE = 3000, 300  # rows; the first fixes a median to about 2% of the spread
-_CHEAP, _DEAR = (
-    250_000,
-    1_000_000,
-)  # entries of a sample: it grows up to the first, and shrinks beyond the second
+# Entries of a sample: it grows up to the first, and shrinks beyond the second.
+_CHEAP, _DEAR = 250_000, 1_000_000
 _MOST_DECORRELATED = 256  # features; beyond that, a covariance costs more than the fit
 _ROWS_EACH = 4  # for each feature, so that half of the rows fix a covariance
 _STEPS = 2  # of concentration; later ones change few rows

@@ -24,9 +24,8 @@ _PROBES = 4  # random directions that estimate a row's leverage, to within about
 _SAMPLE = 4000  # rows that estimate the covariance; all rows take as many passes
 _LEAST_BATCH = 16  # enough dense rows to hide the cost of a step
 _UNSEEN = 4  # times the sample's size: no row in it can have a leverage above that size, and probes are noisy
-_EXTREME = (
-    4  # times the usual confidence, beyond which a row's loss counts as straight. At 1, fine proofs stall
-)
+# Times the usual confidence, beyond which a row's loss counts as straight. At 1, fine proofs stall.
+_EXTREME = 4
 
 
 @dataclass

@@ -112,9 +112,8 @@ class Evidence(NamedTuple):
     noise: Noise
     labels: Labels  # with the weights and sources that the noise was fitted to
     posterior: Array
-    trimming: (
-        Array  # the posterior that the fit goes by; it also doubts honest rows that would ruin the model
-    )
+    # The posterior that the fit goes by. It also doubts honest rows that would ruin the model.
+    trimming: Array
 
 
 def bayes(probabilities: Array, chances: Array, given: Array) -> Array:
