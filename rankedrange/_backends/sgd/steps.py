@@ -89,7 +89,7 @@ class Stage:
             total_mass=np.zeros(1),
             batch_slope=np.zeros_like(theta),
             gradient=np.empty(theta.shape[1]),
-            whitened=np.empty(theta.shape[1]),
+            whitened=np.empty(len(preconditioner.centre)),
             scores=np.empty((1, labels)),
             slope=np.empty(labels),
         )
