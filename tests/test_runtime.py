@@ -193,6 +193,14 @@ show()
     assert (during, after) == ("1", before)
 
 
+@pytest.mark.parametrize("rows", [0, 1, 4000, 4001, 5000, 12_345, 100_000])
+def test_blocks_cover_the_rows_and_share_out_evenly(rows):
+    blocks = [np.arange(rows)[block] for block in threads.map_blocks(lambda block: block, rows, 1000)]
+    np.testing.assert_array_equal(np.concatenate(blocks), np.arange(rows))
+    sizes = [len(block) for block in blocks]
+    assert len(sizes) in (1, 2, 4, 32) and max(sizes) <= 4000 and max(sizes) - min(sizes) < len(sizes)
+
+
 def test_passes_use_no_more_threads_than_the_process_may(monkeypatch):
     def workers():
         return set(threads.map_blocks(lambda _: time.sleep(0.02) or threading.get_ident(), 6, size=1))

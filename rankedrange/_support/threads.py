@@ -6,6 +6,7 @@ are avoided because some abort after a fork, or when called from several threads
 """
 
 import contextvars
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -39,11 +40,17 @@ def thread_count() -> int:
     return numba.config.NUMBA_NUM_THREADS if "NUMBA_NUM_THREADS" in os.environ else joblib.cpu_count()
 
 
+def _even_size(rows: int, most: int) -> int:
+    """Of equal blocks whose number is a power of two, so that the usual numbers of threads finish together."""
+    count = 1 << (max(rows - 1, 0) // most).bit_length()
+    return max(math.ceil(rows / count), 1)
+
+
 def map_blocks(
     task: Callable[[slice], T], rows: int, row_work: float = 1, least_work: float = 0, size: int = 0
 ) -> Iterator[T]:
     """`task` on consecutive slices of the rows, in order. Their `size` follows from the work, unless it is given."""
-    size = size or max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1)))
+    size = size or _even_size(rows, max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1))))
     blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
     workers = 1 if _alone.get() or len(blocks) == 1 else min(thread_count(), len(blocks))
     if workers == 1:
