@@ -8,6 +8,7 @@ from helpers import PROBLEMS, binary, error, multiclass, multilabel, regression
 from scipy.optimize import minimize
 
 import rankedrange as rr
+from rankedrange._solver.validation import BestIterate
 
 
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
@@ -260,6 +261,19 @@ def test_tracing_changes_no_result(settings):
     )
     np.testing.assert_array_equal(plain.coef, traced.coef)
     assert plain.trace is None and traced.trace.iteration.max() == traced.n_iter
+
+
+def test_validation_sees_few_of_many_short_epochs_and_the_same_ones_under_a_trace(monkeypatch):
+    problem, held, seen = rr.AoRRProblem(*binary(noise=1.5), 1, 0), binary(noise=1.5, seed=1), []
+    consider = BestIterate._consider
+    monkeypatch.setattr(
+        BestIterate, "_consider", lambda self, theta: (seen[-1].append(theta), consider(self, theta))
+    )
+    for trace in (False, True):
+        seen.append([])
+        result = rr.solve(problem, rr.SGD(trace=trace), init="random", validation=held, random_state=0)
+    np.testing.assert_array_equal(*seen)
+    assert 16 < len(seen[0]) < len(result.trace.epoch) / 2
 
 
 def test_the_backend_is_chosen_and_limited_by_size():

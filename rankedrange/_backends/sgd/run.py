@@ -15,6 +15,7 @@ from .tracing import Tracer
 
 DIVERGED = 2  # times the best value, above which a stage is thrown away
 _SAMPLE = 2000  # rows that set the step, and the usual confidence
+_THINNING = 16  # epochs so far, for each that validation may skip
 
 
 class Settings(NamedTuple):
@@ -32,6 +33,7 @@ class Run:
         self, objective: LinearObjective, rng: np.random.Generator, settings: Settings, tracer: Tracer
     ) -> None:
         self.objective, self.rng, self.tracer, self._settings = objective, rng, tracer, settings
+        self._epochs = 0
         self.cuts = RowCuts(objective) if settings.variance_reduction else None
 
     def begin(self, subproblem: LinearSubproblem) -> None:
@@ -72,12 +74,18 @@ class Run:
         return stage
 
     def advance(self, stage: Stage, batches: int, step: float) -> None:
-        watched = self.tracer.records or self.subproblem.descent.observe is not None
-        piece = stage.batches_per_epoch if watched else batches
-        for done in range(0, batches, piece):
-            stage.advance(min(piece, batches - done), step)
-            if watched:
-                self.tracer.epoch(self.subproblem, step, stage.average, stage.last, stage.lam)
+        """Validation costs more than an epoch of few rows. It sees each of the first, and ever fewer of the rest."""
+        epoch, is_observed = stage.batches_per_epoch, self.subproblem.descent.observe is not None
+        while batches:
+            unseen = min(batches, epoch * (1 + self._epochs // _THINNING)) if is_observed else batches
+            piece = epoch if self.tracer.records else unseen
+            for left in range(unseen, 0, -piece):
+                stage.advance(min(piece, left), step)
+                if is_observed or self.tracer.records:
+                    self.tracer.epoch(
+                        self.subproblem, step, stage.average, stage.last, stage.lam, left <= piece
+                    )
+            batches, self._epochs = batches - unseen, self._epochs + unseen // epoch
 
     def lower_bound(self, at: Evaluation) -> float:
         return -np.inf if self.cuts is None else self.cuts.lower_bound(at)

@@ -21,11 +21,17 @@ class Tracer:
         self._epochs: list[tuple[float, ...]] = []
 
     def epoch(
-        self, subproblem: LinearSubproblem, step: float, average: Array, last: Array, lam: float
+        self,
+        subproblem: LinearSubproblem,
+        step: float,
+        average: Array,
+        last: Array,
+        lam: float,
+        shown: bool = True,
     ) -> None:
         paused = time.perf_counter()
         with passes.unmetered():
-            if subproblem.descent.observe is not None and np.isfinite(average).all():
+            if shown and subproblem.descent.observe is not None and np.isfinite(average).all():
                 subproblem.descent.observe(average)
             if self.records:
                 values = (subproblem.peek(theta).value for theta in (average, last))
