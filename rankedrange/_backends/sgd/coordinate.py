@@ -23,7 +23,7 @@ from ..._support.compiling import borrowed, compiled, inner
 from ..._support.types import Array, Indices
 from ..base import Tolerance
 from .cuts import RowCuts
-from .kernel import move_cut
+from .kernel import move_cut, swap_slopes
 from .stages import Method
 from .steps import CALL_WORK, lam_scale_at, shuffle
 from .tracing import Tracer
@@ -120,6 +120,7 @@ def _sweep(
             steps.lam[0] += lam_step * move_cut(
                 value, slope, steps.scores, only, lam, lam_step / reach, reach, cuts, i
             )
+            swap_slopes(loss, loss.marks, i, steps.scores[0], reach, cuts[i], slope)
             moved = False
             for label in range(len(slope)):
                 if slope[label] != 0:

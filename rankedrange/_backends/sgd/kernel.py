@@ -1,11 +1,12 @@
 """The compiled SGD loop, for dense and sparse rows and every loss. docs/backends.md derives its step."""
 
+import math
 from typing import NamedTuple
 
 from numba import uint64
 
 from ..._data.kernels import add_row, fetch_row, prefetch, score_row
-from ..._losses.kernels import KernelLoss, row_loss
+from ..._losses.kernels import SKIPPED, TOP_MEAN, TOP_SUM, TRUE, KernelLoss, row_loss
 from ..._support.compiling import borrowed, compiled, inner, shared
 from ..._support.types import Array, Indices
 from ..._support.vectors import add, assign, dot
@@ -93,6 +94,39 @@ def move_cut(
     return share * change
 
 
+@shared
+def _swap(
+    marks: Array, kind: int, low: float, high: float, f: Array, reach: float, cut: Array, change: Array
+) -> None:
+    """Among the labels of one `kind`, whose slopes lie from `low` to `high`."""
+    donor, taker, least, most = -1, -1, math.inf, -math.inf
+    for label in range(len(change)):
+        score = f[label] - reach * change[label]
+        if marks[label] == kind and cut[label] > low and score < least:
+            donor, least = label, score
+        if marks[label] == kind and cut[label] < high and score > most:
+            taker, most = label, score
+    if most > least:
+        amount = min((most - least) / (2 * reach), cut[donor] - low, high - cut[taker])
+        cut[donor], change[donor] = cut[donor] - amount, change[donor] - amount
+        cut[taker], change[taker] = cut[taker] + amount, change[taker] + amount
+
+
+@inner
+def swap_slopes(
+    loss: KernelLoss, marks: Array | None, i: int, f: Array, reach: float, cut: Array, change: Array
+) -> None:
+    """After `move_cut` on a hinge over several scores: hand slope from a low-scoring label to a high-scoring one.
+
+    Moves towards the tangent only dilute a label that no longer matters, so alone they would zigzag without end.
+    """
+    if marks is not None:  # noqa: SIM102  (on its own, so that Numba drops the branch)
+        if loss.code in (TOP_MEAN, TOP_SUM):
+            most = cut[len(change)] / (loss.parameter if loss.code == TOP_MEAN else 1.0)
+            _swap(marks[i], i & 0, 0.0, most, f, reach, cut, change)
+            _swap(marks[i], i & 0 | TRUE | SKIPPED, -math.inf, 0.0, f, reach, cut, change)
+
+
 @compiled
 def move_cuts(
     loss: KernelLoss,
@@ -178,6 +212,7 @@ def sgd(
         mass += weight * move_cut(
             value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
         )
+        swap_slopes(loss, loss.marks, rows[r], state.scores[0], reach, cuts[slot], slope)
         for label in range(labels):
             if slope[label] != 0:
                 add_row(data, indices, indptr, places[r], weight * slope[label], state.batch_slope, label)
