@@ -17,6 +17,9 @@ _SPARE, _RESERVE = 0.25, 100
 _STAGE_ROWS, _STAGE_SHARE = 10_000, 1 / 16
 # Limits on one stage's change in the step, which is estimated from noisy movements.
 _SHRINK, _GROW = 0.25, 2.0
+_DAMPED = (
+    1.5  # the cuts' movement counts so many times, as their reach holds them back. At 1 the step can run away
+)
 
 
 class MiniBatches(Method):
@@ -70,7 +73,7 @@ class MiniBatches(Method):
 
     def _balance(self, score_change: Array, slope_change: Array, updates: float) -> None:
         """The step trades movement of the scores against that of the cuts. Go halfway to making them equal."""
-        moved, turned = np.square(score_change).sum(), np.square(slope_change).sum() * updates
+        moved, turned = np.square(score_change).sum(), np.square(slope_change).sum() * updates * _DAMPED
         if moved or turned:
             balanced = np.sqrt(moved / turned) if turned else np.inf
             self._step *= float(np.clip(np.sqrt(balanced / self._step), _SHRINK, _GROW))

@@ -26,13 +26,13 @@ class RowCuts:
             self.in_use &= np.all(marks == self._marks, axis=1)
         self._subproblem, self._marks = subproblem, marks
 
-    def keep_only(self, rows: Array) -> Array:
-        """From now on only these rows' cuts are in use. It returns a mask of those among them that were not."""
+    def keep_only(self, rows: Array) -> bool:
+        """From now on only these rows' cuts are in use. It returns whether any of them already was."""
         stale = ~self.in_use[rows]
         self.table[rows[stale]] = 0
         self.in_use[:] = False
         self.in_use[rows] = True
-        return stale
+        return not stale.all()
 
     def tighten(self, at: Evaluation) -> None:
         """Raise each cut until it touches the loss. A mixture of a curved loss's tangents lies below it."""

@@ -70,7 +70,8 @@ class Run:
         batch = int(self._settings.batch_size or min(metric.batch, len(rows)))
         stage = Stage(self.subproblem, at, rows, metric, batch, self.rng)
         if self.cuts is not None:
-            stage.use_cuts(self.cuts.table, self.cuts.keep_only(rows), step)
+            has_cuts = self.cuts.keep_only(rows)
+            stage.use_cuts(self.cuts.table, step if has_cuts else 0.0)
         return stage
 
     def advance(self, stage: Stage, batches: int, step: float) -> None:

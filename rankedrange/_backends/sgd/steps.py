@@ -22,6 +22,9 @@ from .preconditioner import Preconditioner
 CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
 _CACHED = 4_000_000  # entries of X up to which memory order does not matter
 _RUNS_PER_BATCH = 8  # at least, so that sorted data still mix
+# A batch's cuts move together, so a row's score moves by more than its own cut explains. At 1, many rows at a kink
+# swing for ever, and the bound stays far below a point that is already right.
+_TOGETHER = 2
 
 
 @inner
@@ -105,23 +108,20 @@ class Stage:
         self._seed = rng.integers(2**63, size=1).astype(np.uint64)
         self._order = np.empty(0, dtype=np.int64)
 
-    def use_cuts(self, cuts: Array, stale: Array, step: float) -> None:
-        """Reduce variance with these (n, L + 2) cuts, updated in place. `stale` rows get new ones."""
+    def use_cuts(self, cuts: Array, step: float) -> None:
+        """Reduce variance with these (n, L + 2) cuts, updated in place. With a `step` of 0 they start as tangents."""
         rows, labels, start = self._working.rows, cuts.shape[1] - 2, self._start
         leverage, reach, weights = self._leverage(rows), self._working.reach, self._working.weights
         np.maximum(leverage, min(leverage.mean(), self.batch), out=reach)
         reach += 2  # the intercept and lam add 1 each
-        reach *= weights / self.batch if len(weights) else 1 / self.batch
+        reach *= _TOGETHER / self.batch * (weights if len(weights) else 1)
         slopes = np.empty((len(rows), labels))
         lam_scale = self._settings.lam_scale
         scores = np.asarray(start.scores)
 
         def task(part: slice) -> float:
-            # All cuts now move at once, with no answer from theta in between, so only half as far.
-            far = np.where(stale[part], 0, 2 * step * reach[part])
-            kernel.move_cuts(
-                self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, np.empty(labels)
-            )
+            far, scratch = step * reach[part], np.empty(labels)
+            kernel.move_cuts(self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, scratch)
             own = cuts.take(rows[part], axis=0)
             if len(weights):
                 own *= weights[part, None]
