@@ -26,6 +26,13 @@ def test_generated_problems(seed):
     assert list(awkward.faults(problem, awkward.fits(problem, seed))) == []
 
 
+@strict
+@pytest.mark.parametrize("seed", [578, 636, 640, 860])
+def test_an_l1_penalty_on_nearly_collinear_columns_is_proved(seed):
+    problem = awkward.generate(seed)
+    assert problem.l1_ratio > 0 and rr.solve(problem, "newton").gap < 1e-3
+
+
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize(
     ("data", "loss"), [(binary, "logistic"), (regression, "absolute"), (multiclass, "hinge")]

@@ -16,6 +16,8 @@ from .hessian import hessian, own_curvature
 from .smoothed import State, Step
 
 _JITTERS = 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 1e1  # added to a unit diagonal in turn, until it can be factored
+_BLURRED = 1e3  # times that jitter: a direction with less curvature is out of the factor's reach
+_FAINT = 1e-3  # a factor on the residual allowed, so that such a direction shows in it
 _FLAT = 1e-20  # of the largest curvature: the least that a direction is given
 ROUGH, FINE = 0.1, 0.01  # relative residuals, for a step and for a dual point
 _MOST_PRODUCTS = 300  # in one solve; an unfinished one still gives a way down
@@ -52,23 +54,32 @@ def solver(state: State) -> Solver:
     return solve
 
 
-def inverse_of(H: Array, ranked: bool) -> Callable[[Array], Array]:
-    """Scaled to a unit diagonal first, so that gross rows cannot hurt."""
-    diagonal = H.diagonal().copy()
-    for part in np.split(diagonal, [len(H) - ranked]):  # lam has units of its own
-        np.maximum(part, _FLAT * part.max(initial=0) or 1, out=part)
-    scale = 1 / np.sqrt(diagonal)
-    H = H * scale * scale[:, None]
-    for jitter in _JITTERS:
-        np.fill_diagonal(H, 1 + jitter)
-        factor, failed = lapack.dpotrf(H, clean=False)
-        if not failed:
-            break
-    return lambda b: scale * lapack.dpotrs(factor, scale * b)[0]
+class Factor:
+    """Of a matrix H, scaled to a unit diagonal first so that gross rows cannot hurt. Calling it applies H's inverse."""
+
+    def __init__(self, H: Array, ranked: bool) -> None:
+        diagonal = H.diagonal().copy()
+        for part in np.split(diagonal, [len(H) - ranked]):  # lam has units of its own
+            np.maximum(part, _FLAT * part.max(initial=0) or 1, out=part)
+        self._scale = 1 / np.sqrt(diagonal)
+        H = H * self._scale * self._scale[:, None]
+        for jitter in _JITTERS:
+            np.fill_diagonal(H, 1 + jitter)
+            self._factor, failed = lapack.dpotrf(H, clean=False)
+            if not failed:
+                break
+        self.blurred = np.count_nonzero(np.square(self._factor.diagonal()) < _BLURRED * jitter)  # directions
+
+    def __call__(self, b: Array) -> Array:
+        return self._scale * lapack.dpotrs(self._factor, self._scale * b)[0]
 
 
 def _factored(state: State) -> Solver:
-    f, inverse = state.function, inverse_of(hessian(state), state.function.ranked)
+    f, inverse = state.function, Factor(hessian(state), state.function.ranked)
+    # Columns that are only scaled can be nearly collinear. Products with the Hessian keep what forming it then loses.
+    if f.whitening.is_diagonal and inverse.blurred > f.loss.shift_invariant:
+        products = _ConjugateGradients(state, inverse, min(f.size, _MOST_PRODUCTS))
+        return lambda b, accuracy, guess=None: products(b, _FAINT * accuracy, guess)
 
     def solve(b: Array, accuracy: float, guess: Step | None = None) -> Step:
         step = guess or f.step(inverse(b))
@@ -104,7 +115,7 @@ def _in_row_space(state: State) -> Inverse:
         n * labels, -1
     )
     matrix[np.diag_indices(n * labels)] += 1
-    inverse = inverse_of(matrix, False)
+    inverse = Factor(matrix, False)
 
     def precondition(residual: Array) -> Array:
         V = f.split(residual)[0] * Q
@@ -127,7 +138,7 @@ class _ConjugateGradients:
         for column, index in zip(self._columns, free, strict=True):
             column[index] = 1
             column[:] = state.hessian_times(f.step(column))
-        self._inverse = inverse_of(self._columns[:, free], f.ranked) if len(free) else lambda b: b
+        self._inverse = Factor(self._columns[:, free], f.ranked) if len(free) else lambda b: b
 
     def __call__(self, b: Array, accuracy: float, guess: Step | None = None) -> Step:
         state, f, free, columns = self._state, self._state.function, self._free, self._columns

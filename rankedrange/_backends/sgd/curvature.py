@@ -21,7 +21,7 @@ from ..._support.types import Array
 from ..newton import path
 from ..newton.hessian import hessian
 from ..newton.smoothed import Smoothed
-from ..newton.system import inverse_of
+from ..newton.system import Factor
 
 _POOL = 30_000  # rows, at least, whose curvature is looked at
 _HESSIAN_ROWS = 40  # for each variable; the Hessian is then right to about a fifth
@@ -108,7 +108,7 @@ class LocalModel:
         np.maximum(diagonal, _UNSEEN * np.median(diagonal), out=diagonal)
         pull = function.in_variables(function.penalty.gradient(function.base_weights))
         gradient = function.join(whitening.gradient(self._gradient) / function.divisor + pull, 0.0)
-        step = -inverse_of(matrix, function.ranked)(gradient)
+        step = -Factor(matrix, function.ranked)(gradient)
         return whitening.theta(function.split(step)[0]), float(gradient @ step)
 
     def rows_for(self, share: float) -> float:
