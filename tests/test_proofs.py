@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from helpers import PROBLEMS, binary, convex_optimum, multiclass, regression
 from sklearn.datasets import load_iris
+from sklearn.linear_model import QuantileRegressor
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.preprocessing import scale
 
 import rankedrange as rr
+from rankedrange._problems.linear import LinearSubproblem
 
 strict = pytest.mark.filterwarnings("error")
 
@@ -31,6 +33,21 @@ def test_generated_problems(seed):
 def test_an_l1_penalty_on_nearly_collinear_columns_is_proved(seed):
     problem = awkward.generate(seed)
     assert problem.l1_ratio > 0 and rr.solve(problem, "newton").gap < 1e-3
+
+
+@strict
+def test_a_lasso_on_few_rows_keeps_its_working_set_small(monkeypatch):
+    rng, widths, on_columns = np.random.default_rng(0), [], LinearSubproblem.on_columns
+    X, y = rng.normal(size=(20, 30)) @ rng.normal(size=(30, 3000)).cumsum(axis=1), rng.normal(size=20)
+    monkeypatch.setattr(
+        LinearSubproblem,
+        "on_columns",
+        lambda self, columns: widths.append(len(columns)) or on_columns(self, columns),
+    )
+    result = rr.solve(rr.AoRRProblem(X, y, loss="absolute", alpha=1e-4, l1_ratio=1), "newton")
+    least = QuantileRegressor(alpha=1e-4 / 2).fit(X, y)
+    least = np.abs(y - least.predict(X)).mean() + 1e-4 * np.abs(least.coef_).sum()
+    assert result.objective == pytest.approx(least, rel=1e-3) and max(widths) < 200
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")

@@ -18,21 +18,24 @@ _FEWEST = 32  # columns that join at once. Fewer make a Newton step no cheaper
 _LOOSE = 1e-2  # the tolerance while columns are still joining
 
 
-def _steepest_outside(gradient: Array, l1: float, inside: Array) -> Array:
-    """As many again as are inside, of the columns that the penalty cannot hold at 0."""
+def _steepest_outside(gradient: Array, l1: float, inside: Array, most: int) -> Array:
+    """As many again as are inside, up to `most`, of the columns that the penalty cannot hold at 0."""
     steepness = np.abs(gradient[:, :-1]).max(axis=0)
     steepness[inside] = 0
     steep = np.flatnonzero(steepness > l1)
-    return steep[np.argsort(-steepness[steep], kind="stable")[: max(len(inside), _FEWEST)]]
+    return steep[np.argsort(-steepness[steep], kind="stable")[: min(max(len(inside), _FEWEST), most)]]
 
 
-def _pruned(subproblem: LinearSubproblem, start: Evaluation) -> Evaluation:
-    """A lasso needs no more weights than there are scores. A rough start can have far more, and keeps its largest."""
-    objective, most, W = subproblem.objective, max(start.scores.size, _FEWEST), start.theta[:, :-1]
-    if objective.penalty.curvature or np.count_nonzero(W.any(axis=0)) <= 2 * most:
-        return start
-    theta = start.theta.copy()
-    theta[:, np.argsort(-np.abs(W).max(axis=0), kind="stable")[most:]] = 0
+def _support(theta: Array) -> Array:
+    return np.flatnonzero(theta[:, :-1].any(axis=0))
+
+
+def _pruned(subproblem: LinearSubproblem, at: Evaluation, needed: int) -> Evaluation:
+    """A rough point can have far more weights than are `needed`. It keeps its largest."""
+    if len(_support(at.theta)) <= 2 * needed:
+        return at
+    theta = at.theta.copy()
+    theta[:, np.argsort(-np.abs(theta[:, :-1]).max(axis=0), kind="stable")[needed:]] = 0
     return subproblem.evaluate(theta)
 
 
@@ -45,9 +48,11 @@ def on_working_set(
     design, l1 = subproblem.objective.design, subproblem.objective.penalty.l1
     if design.d <= 2 * _FEWEST:
         return descend(subproblem, start, tol)
-    best, steps = _pruned(subproblem, start), 0
-    support = np.flatnonzero(best.theta[:, :-1].any(axis=0))
-    joining = _steepest_outside(subproblem.subgradient(best.theta), l1, support)
+    # A lasso needs no more weights than there are scores.
+    needed = design.d if subproblem.objective.penalty.curvature else max(start.scores.size, _FEWEST)
+    best, steps, lowest = _pruned(subproblem, start, needed), 0, np.inf
+    support = _support(best.theta)
+    joining = _steepest_outside(subproblem.subgradient(best.theta), l1, support, needed)
     columns = np.union1d(support, joining if len(joining) else [0])
     is_last = len(joining) < _FEWEST and best is start
     while True:
@@ -60,10 +65,15 @@ def on_working_set(
         if found.proof.slopes is None:  # F is 0
             return found._replace(end=best, steps=steps)
         gradient = design.combine(subproblem.top.rows, found.proof.slopes) - subproblem.linear_term
-        joining = _steepest_outside(gradient / subproblem.divisor, l1, columns)
+        joining = _steepest_outside(gradient / subproblem.divisor, l1, columns, needed)
         if len(joining) == 0 and is_last:
             is_higher = best.value > (1 + tol / 2) * start.value  # than its zeros can account for
             return found._replace(end=start if is_higher else best, steps=steps)
         if subproblem.descent.partial and start.value - best.value > gap * start.value:
             return Descended(best, Proof(0.0, None), steps, False)
+        if (
+            len(joining) and best.value < (1 - gap) * lowest
+        ):  # only after a gain, so that no column comes and goes for ever
+            lowest, pruned = best.value, _pruned(subproblem, best, needed)
+            best, columns = (best, columns) if pruned is best else (pruned, _support(pruned.theta))
         columns, is_last = np.union1d(columns, joining), len(joining) < _FEWEST
