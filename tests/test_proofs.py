@@ -50,6 +50,16 @@ def test_a_lasso_on_few_rows_keeps_its_working_set_small(monkeypatch):
     assert result.objective == pytest.approx(least, rel=1e-3) and max(widths) < 200
 
 
+@strict
+def test_the_exact_backend_proves_a_tiny_crammer_singer_objective():
+    X, y = multiclass(12, 20)
+    result = rr.solve(rr.AoRRProblem(X, y, loss="hinge", alpha=1e-7), "exact")
+    larger = rr.solve(
+        rr.AoRRProblem(X, y, loss="hinge", alpha=1e-3), "exact"
+    )  # the margin is as hard at both
+    assert result.gap < 1e-5 and result.objective == pytest.approx(1e-4 * larger.objective, rel=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize(
     ("data", "loss"), [(binary, "logistic"), (regression, "absolute"), (multiclass, "hinge")]

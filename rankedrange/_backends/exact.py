@@ -22,6 +22,9 @@ _OPTIONS: dict[str, list[dict[str, float]]] = {
 UNBOUNDED = "The problem is unbounded: its objective has no minimum. Add a penalty or constraints."
 _NEAR = 1e-2  # of F: the smoothing that Newton steps begin with, from an answer that is probably right
 _TRUSTED = 1e-6  # how far the value that a solver claims may lie from the recomputed one
+_COARSE = (
+    1e-3  # of the model's unit: so low a value has lost digits, which the next model, made there, will keep
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,8 @@ class Exact(BuiltIn):
             claimed, bound = (value * model.unit + model.offset for value in (claimed, bound))
             if excess <= slack and abs(found.value - claimed) <= slack and bound <= best.value + slack:
                 proof = {"lower_bound": min(bound, best.value), "bound_source": f"{solver}'s dual value"}
-                return solution_at(subproblem, best, work=work, settled=True, **proof)
+                is_coarse = 0 < best.value < _COARSE * min(subproblem.anchor.objective, model.unit)
+                return solution_at(subproblem, best, work=work, settled=None if is_coarse else True, **proof)
             answered |= excess <= {cp.OPTIMAL: 100 * slack, cp.OPTIMAL_INACCURATE: slack}.get(status, -np.inf)
         return solution_at(
             subproblem, best, work=work, failure=None if answered else ", and ".join(reports.values())

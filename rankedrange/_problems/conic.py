@@ -53,7 +53,9 @@ def linear_model(
         change = cp.multiply(root[:, None], V[:rank]) if whitening.is_diagonal else root @ V[:rank]
         total += divisor * penalty.expression(base[:, :-1].T / unit + change)
 
+    # The solvers' tolerances are absolute. So the unit is a usual row's weight, or the whole sum if that is less.
     typical = 1.0 if top.weights is None else top.weights[top.rows].mean()
+    typical = min(typical, divisor * (anchor.objective + loss.negligible) / size or typical)
 
     def theta() -> Array:
         with serial_blas():
