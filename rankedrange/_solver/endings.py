@@ -125,8 +125,12 @@ def _unproved_warning(
         )
     else:
         cause = "Raise tol or the penalty, or try another backend."
-    found = "no gap is proven" if np.isnan(gap) else f"the gap is proven only to be below {gap:.1e}"
-    return ConvergenceWarning(f"The answer is unproved and may be too high: {found}, not {wanted:g}. {cause}")
+    found = (
+        "no gap is proven"
+        if np.isnan(gap)
+        else f"the gap is proven only to be below {gap:.1e}, not {wanted:g}"
+    )
+    return ConvergenceWarning(f"The answer is unproved and may be too high: {found}. {cause}")
 
 
 def judge(
