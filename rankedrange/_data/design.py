@@ -260,13 +260,13 @@ class Design:
         """The weighted column sums of `rows`, and those of their squares."""
         return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
 
-    def squared_lengths(self, centre: Array) -> Array:
-        """Of each row less `centre`. A sparse row's zeros are left out."""
+    def squared_lengths(self, centre: Array, scale: Array | None = None) -> Array:
+        """Of each row less `centre`, times `scale`. A sparse row's zeros are left out."""
         passes.read(self.n)
-        out, arrays = np.empty(self.n), self.arrays
+        out, arrays, factors = np.empty(self.n), self.arrays, np.ones(self.d) if scale is None else scale
 
         def task(block: slice) -> None:
-            kernels.row_lengths(*arrays, self.places(block), centre, out[block])
+            kernels.row_lengths(*arrays, self.places(block), centre, factors, out[block])
 
         list(map_blocks(task, self.n, self.row_size))
         return out

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array, Matrix
+from .design import Design
 from .whitening import robust_units
 
 _SAMPLE, _LEAST_SAMPLE = 3000, 300  # rows; the first fixes a median to about 2% of the spread
@@ -39,13 +40,17 @@ class Distance(NamedTuple):
             block.sum_duplicates()
             block.data *= (block.data - 2 * self.centre[block.indices]) * np.square(self.scale)[block.indices]
             return (block.sum(axis=1) + np.square(self.centre * self.scale).sum()).clip(0)
-        block = dense(X) - self.centre
-        block = block @ self.scale if self.scale.ndim == 2 else np.multiply(block, self.scale, out=block)
+        if self.scale.ndim == 1:
+            return Design(X, checked=True).squared_lengths(self.centre, self.scale)
+        block = (dense(X) - self.centre) @ self.scale
         return np.einsum("ij,ij->i", block, block)
 
     def of(self, X: Matrix) -> Array:
         entries = X.size / X.shape[0] if self.scale.ndim == 1 else X.shape[1]  # `size` counts stored values
-        blocks = map_blocks(lambda rows: self.squares(X[rows]), X.shape[0], 40 * entries)
+        is_copied = sp.issparse(X) or self.scale.ndim == 2  # and so cut small enough to stay in cache
+        blocks = map_blocks(
+            lambda rows: self.squares(X[rows]), X.shape[0], (40 if is_copied else 1) * entries
+        )
         return np.sqrt(np.concatenate(list(blocks)))
 
     def exceeded(self, X: Matrix) -> Array:

@@ -153,9 +153,9 @@ def add_moments(
 
 @compiled
 def row_lengths(
-    data: Array, indices: Indices, indptr: Indices, rows: Array, centre: Array, out: Array
+    data: Array, indices: Indices, indptr: Indices, rows: Array, centre: Array, scale: Array, out: Array
 ) -> None:
-    """out[r] = the sum over the entries that row rows[r] stores of (entry - centre)^2."""
+    """out[r] = the sum over the entries that row rows[r] stores of ((entry - centre) scale)^2."""
     d = len(centre)
     for r in range(len(rows)):
         if indptr is None:
@@ -165,5 +165,5 @@ def row_lengths(
         total = 0.0
         for p in range(uint64(start), uint64(stop)):
             j = p - uint64(start) if indices is None else uint64(indices[p])
-            total += (data[p] - centre[j]) ** 2
+            total += ((data[p] - centre[j]) * scale[j]) ** 2
         out[r] = total
