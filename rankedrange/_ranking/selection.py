@@ -154,5 +154,6 @@ def taken_at(values: Array, weights: Array, edge: float, room: float) -> Array:
 
 
 def sum_and_least(values: Array, amounts: Array) -> tuple[float, float]:
-    rows = np.flatnonzero(amounts)
-    return float((amounts[rows] * values[rows]).sum()), float(values[rows].min(initial=np.inf))
+    rows = np.flatnonzero(amounts > 0)  # far quicker on a mask
+    values = values.take(rows)
+    return float(np.einsum("i,i->", amounts.take(rows), values)), float(values.min(initial=np.inf))
