@@ -38,14 +38,20 @@ def _logits(terms: list[Term], coefficients: list[Array]) -> Array:
     )
 
 
+def _sums_by_cell(values: Array, cells: Array | int, size: int) -> Array:
+    shared = tuple(axis for axis, length in enumerate(np.shape(cells)) if length == 1)
+    return np.bincount(np.ravel(cells), values.sum(axis=shared).ravel(), size)
+
+
 def _fitted(terms: list[Term], targets: Array) -> list[Array]:
     """The coefficients of each term. A column of `targets` is a row's class probabilities times its weight."""
     rows, sizes = np.flatnonzero(targets.any(axis=0)), [np.max(term.cells) + 1 for term in terms]
 
     def of_rows(array: Array | float) -> Array:
-        return np.broadcast_to(array, shape).take(rows, axis=1)
+        array = np.atleast_2d(array)
+        return array if array.shape[1] == 1 else array.take(rows, axis=1)
 
-    shape, targets = targets.shape, targets.take(rows, axis=1)
+    targets = targets.take(rows, axis=1)
     terms = [term._replace(values=of_rows(term.values), cells=of_rows(term.cells)) for term in terms]
 
     def coefficients(point: Array) -> list[Array]:
@@ -56,7 +62,7 @@ def _fitted(terms: list[Term], targets: Array) -> list[Array]:
         probabilities = softmax(_logits(terms, coefficients(point)))
         residuals = probabilities * targets.sum(axis=0) - targets
         gradient = [
-            term.sd * np.bincount(np.ravel(term.cells), (residuals * term.values).ravel(), size)
+            term.sd * _sums_by_cell(residuals * term.values, term.cells, size)
             for term, size in zip(terms, sizes, strict=True)
         ]
         loss = -float(np.vdot(targets, np.log(probabilities + 1e-300)))

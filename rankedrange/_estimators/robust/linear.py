@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.design import Design
 from ..._support.types import Array, Matrix
 from .calibration import calibrated
 from .geometry import Distance, leverage, weighted
@@ -142,7 +143,8 @@ class LinearScorer:
     def _held_out(self, theta: Array) -> Scores:
         """Of every row. One that no fold has seen gets the folds' mean."""
         coef, intercept = self._model.coefficients(theta)
-        scores = (self._X @ coef.mean(axis=0).T.astype(self._X.dtype) + intercept.mean(axis=0)).T.copy()
+        mean = np.column_stack([coef.mean(axis=0), intercept.mean(axis=0)])
+        scores = Design(self._X, checked=True).scores(mean).T.copy()
         for fold in range(len(coef)):
             rows = self._folds.held_out(fold)
             scores[:, rows] = (self._X[rows] @ coef[fold].T + intercept[fold]).T
