@@ -52,3 +52,11 @@ def test_a_default_fit_of_tall_data_takes_few_passes_and_its_proof_at_most_two(l
     assert (
         proof.gap <= 0.01 and proof.history.passes[-1] <= 2
     )  # the last subproblem is the one that is proved
+
+
+def test_coordinate_steps_prove_a_good_start_sooner_than_they_solve_from_zero():
+    X, y = sparse()
+    problem = rr.AoRRProblem(X, y, loss="logistic", alpha=1e-5)
+    near = rr.solve(problem, "newton")
+    cold, warm = (rr.SGD().solve(problem.subproblem(at), 1e-4, 0) for at in ((np.zeros(2000), 0), near))
+    assert cold.settled and warm.settled and warm.work <= 3 < cold.work / 3

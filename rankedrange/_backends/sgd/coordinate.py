@@ -29,7 +29,7 @@ from .steps import CALL_WORK, lam_scale_at, shuffle
 from .tracing import Tracer
 
 _UNPENALISED = 0.1  # how far the intercept and lam move a row's score, beside how far its weights do
-_SWEEPS, _EPOCHS = 2, 3  # in a stage, and a sweep's visits in epochs. Judging a stage takes two passes
+_SWEEPS, _EPOCHS = 2, 3  # in a stage, and a sweep's most visits in epochs. Judging a stage takes two passes
 # The epochs needed grow with a row's reach, unless there are about as many columns as rows to fit.
 _SHORT_REACH, _ROWS_PER_COLUMN = 10, 3
 
@@ -150,8 +150,10 @@ class DualCoordinates(Method):
     def begin(self, subproblem: LinearSubproblem, tolerance: Tolerance) -> None:
         super().begin(subproblem, tolerance)
         self._cuts.begin(subproblem)
-        self._cuts.keep_only(subproblem.top.rows)
+        if not self._cuts.keep_only(subproblem.top.rows):
+            self._cuts.seed(subproblem.evaluate(subproblem.first))
         self._steps: DualSteps | None = None
+        self._epochs = 0
 
     def lower_bound(self, at: Evaluation) -> float:
         return self._cuts.lower_bound(at)
@@ -162,6 +164,7 @@ class DualCoordinates(Method):
         rows, loss, places = subproblem.top.rows.copy(), subproblem.loss.kernel(), design.places(slice(None))
         # A call lasts under a second, so that Python sees Ctrl-C.
         pieces = np.array_split(rows, int(len(rows) * design.row_size * len(steps.theta) / CALL_WORK) + 1)
+        self._epochs = min(self._epochs + 1, _EPOCHS)  # after new ranks, one is often enough
         for _ in range(_SWEEPS):
             self._recentre(steps)
             if len(pieces) > 1:
@@ -174,7 +177,7 @@ class DualCoordinates(Method):
                     self._cuts.table,
                     steps,
                     piece,
-                    _EPOCHS * len(piece),
+                    self._epochs * len(piece),
                     self._seed,
                 )
                 passes.read(visits)

@@ -6,6 +6,7 @@ from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._support.types import Array
 from ..bound import Cuts, lower_bound
+from .kernel import move_cuts
 
 _TOUCHING = 1e-6  # of F: how near a cut must come to the loss
 
@@ -33,6 +34,23 @@ class RowCuts:
         self.in_use[:] = False
         self.in_use[rows] = True
         return not stale.all()
+
+    def seed(self, at: Evaluation) -> None:
+        """Start from the tangents at this point, if they prove more than no cuts do, as they will near the minimum."""
+        subproblem, scratch = self._subproblem, np.empty(self.slopes.shape[1])
+        rows = subproblem.top.rows
+        move_cuts(
+            subproblem.loss.kernel(),
+            rows,
+            np.asarray(at.scores),
+            at.lam,
+            0.0,
+            np.zeros(len(rows)),
+            self.table,
+            scratch,
+        )
+        if not self.lower_bound(at) > 0:
+            self.table[:] = 0
 
     def tighten(self, at: Evaluation) -> None:
         """Raise each cut until it touches the loss. A mixture of a curved loss's tangents lies below it."""
