@@ -261,15 +261,21 @@ class Design:
         return self._accumulate(kernels.add_moments, rows, weights, (2, self.d))
 
     def squared_lengths(self, centre: Array, scale: Array | None = None) -> Array:
-        """Of each row less `centre`, times `scale`. A sparse row's zeros are left out."""
+        """Of each row less `centre`, times `scale`."""
         passes.read(self.n)
-        out, arrays, factors = np.empty(self.n), self.arrays, np.ones(self.d) if scale is None else scale
+        out, factors = np.empty(self.n), np.ones(self.d) if scale is None else scale
+        may_repeat = self.sparse and not self.matrix.has_canonical_format  # a column, within one row
 
         def task(block: slice) -> None:
-            kernels.row_lengths(*arrays, self.places(block), centre, factors, out[block])
+            part = self.subset(block)
+            if may_repeat:
+                rows = sp.csr_array(self.take(block), copy=True)
+                rows.sum_duplicates()
+                part = Design(rows, checked=True)
+            kernels.row_lengths(*part.arrays, part.places(slice(None)), centre, factors, out[block])
 
         list(map_blocks(task, self.n, self.row_size))
-        return out
+        return (out + np.square(centre * factors).sum()).clip(0) if self.sparse else out
 
     def densities(self) -> Array:
         """The share of the rows in which each column is not 0."""

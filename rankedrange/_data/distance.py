@@ -6,8 +6,8 @@ The starts order rows by this distance, and the robust estimators call it levera
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
+from .._support.sizes import BLOCK_ENTRIES
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array, Matrix
 from .design import Design
@@ -33,25 +33,19 @@ class Distance(NamedTuple):
     scale: Array  # (d, d), or (d,) for its diagonal
     threshold: float = np.inf
 
-    def squares(self, X: Matrix) -> Array:
-        """Of a block of rows, which may be copied."""
-        if sp.issparse(X) and self.scale.ndim == 1:  # zeros stay unstored
-            block = sp.csr_array(X, dtype=np.float64, copy=True)
-            block.sum_duplicates()
-            block.data *= (block.data - 2 * self.centre[block.indices]) * np.square(self.scale)[block.indices]
-            return (block.sum(axis=1) + np.square(self.centre * self.scale).sum()).clip(0)
+    def squares(self, design: Design) -> Array:
         if self.scale.ndim == 1:
-            return Design(X, checked=True).squared_lengths(self.centre, self.scale)
-        block = (dense(X) - self.centre) @ self.scale
-        return np.einsum("ij,ij->i", block, block)
+            return design.squared_lengths(self.centre, self.scale)
+
+        def task(rows: slice) -> Array:
+            block = (design.dense(rows) - self.centre) @ self.scale
+            return np.einsum("ij,ij->i", block, block)
+
+        with serial_blas():
+            return np.concatenate(list(map_blocks(task, design.n, size=BLOCK_ENTRIES // design.d + 1)))
 
     def of(self, X: Matrix) -> Array:
-        entries = X.size / X.shape[0] if self.scale.ndim == 1 else X.shape[1]  # `size` counts stored values
-        is_copied = sp.issparse(X) or self.scale.ndim == 2  # and so cut small enough to stay in cache
-        blocks = map_blocks(
-            lambda rows: self.squares(X[rows]), X.shape[0], (40 if is_copied else 1) * entries
-        )
-        return np.sqrt(np.concatenate(list(blocks)))
+        return np.sqrt(self.squares(Design(X, checked=True)))
 
     def exceeded(self, X: Matrix) -> Array:
         return self.of(X) > self.threshold

@@ -155,7 +155,7 @@ def add_moments(
 def row_lengths(
     data: Array, indices: Indices, indptr: Indices, rows: Array, centre: Array, scale: Array, out: Array
 ) -> None:
-    """out[r] = the sum over the entries that row rows[r] stores of ((entry - centre) scale)^2."""
+    """out[r] = |(row rows[r] - centre) scale|^2. For a sparse row, it is what that adds to a row of zeros."""
     d = len(centre)
     for r in range(len(rows)):
         if indptr is None:
@@ -166,4 +166,6 @@ def row_lengths(
         for p in range(uint64(start), uint64(stop)):
             j = p - uint64(start) if indices is None else uint64(indices[p])
             total += ((data[p] - centre[j]) * scale[j]) ** 2
+            if indices is not None:
+                total -= (centre[j] * scale[j]) ** 2
         out[r] = total

@@ -8,8 +8,6 @@ from ..._data.whitened import Whitened
 from ..._data.whitening import Whitening, is_diagonal
 from ..._problems.linear import LinearObjective
 from ..._ranking.weights import RankWeights
-from ..._support.sizes import BLOCK_ENTRIES
-from ..._support.threads import serial_blas
 from ..._support.types import Array
 
 _WHITENING_ROWS = 3000  # at least; they fix a covariance well enough to precondition
@@ -23,11 +21,7 @@ def _squared_distances(design: Design, ranking: RankWeights, rng: np.random.Gene
         if ranking.weights is None
         else ranking.representatives(size)
     )
-    distance = robust_distance(design.take(sample))
-    step = max(int(BLOCK_ENTRIES / (design.d if distance.scale.ndim == 2 else design.row_size)), 1)
-    with serial_blas():
-        blocks = (design.take(slice(start, start + step)) for start in range(0, design.n, step))
-        return np.concatenate([distance.squares(block) for block in blocks])
+    return robust_distance(design.take(sample)).squares(design)
 
 
 def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> Array:
