@@ -22,9 +22,8 @@ __all__ = ["AoRRLoss", "TKMLLoss"]
 
 _Vector: TypeAlias = torch.Tensor | ArrayLike | None
 _INFINITY = float("inf")
-_UNIT = (
-    2.0**62
-)  # of a spectrum's table. As integers it follows a module to its device, but not into half precision
+# The unit of a spectrum's table. As integers it follows a module to its device, but not into half precision.
+_UNIT = 2.0**62
 
 
 def _widened(values: torch.Tensor) -> tuple[torch.Tensor, torch.dtype]:

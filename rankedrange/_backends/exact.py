@@ -22,9 +22,8 @@ _OPTIONS: dict[str, list[dict[str, float]]] = {
 UNBOUNDED = "The problem is unbounded: its objective has no minimum. Add a penalty or constraints."
 _NEAR = 1e-2  # of F: the smoothing that Newton steps begin with, from an answer that is probably right
 _TRUSTED = 1e-6  # how far the value that a solver claims may lie from the recomputed one
-_COARSE = (
-    1e-3  # of the model's unit: so low a value has lost digits, which the next model, made there, will keep
-)
+# A value below this share of the model's unit has lost digits, which the next model, made there, will keep.
+_COARSE = 1e-3
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,8 @@ from .sources import Source, feature_names
 from .table import checked_weights
 
 Finish = Callable[[Array], Array]  # from (rows, L) scores to predictions
-Errors = Callable[
-    [Array, Array], tuple[Array, Array]
-]  # from y and predictions to y, checked, and each row's error
+# From y and predictions to y, checked, and each row's error.
+Errors = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def _check_features(X: Collection, theta: Array) -> None:

@@ -18,9 +18,8 @@ from . import kernels, passes
 _BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
 _MANY_SCORES = 16  # from which a sparse row's scores are made together
 _LARGEST = 1e150  # entry, so that sums of squares stay finite
-_CHECKED_AT_ONCE = (
-    1e7  # entries, if `lazily`: the first pass that scores the rest checks them, which saves one
-)
+# Entries, if `lazily`. The first pass that scores the rest checks them, which saves a pass.
+_CHECKED_AT_ONCE = 1e7
 _LARGE_SCORE = 1e100  # from which a row is searched for such an entry
 
 

@@ -21,9 +21,8 @@ from .inputs import Rows
 # m="auto", as documented: this share of the rows, but at most that share of the rarest class.
 _AUTO_SHARE, _AUTO_SHARE_OF_RAREST = 0.05, 0.25
 _NEAR_ZERO = 0.1  # a rare class that cuts m="auto" to less than this part of its share is warned of
-_ROUNDS = (
-    4  # of sharing m out under the weighted model, which need not settle. Most of the gain is in the second
-)
+# Of sharing m out under the weighted model, which need not settle. Most of the gain is in the second.
+_ROUNDS = 4
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 Maker: TypeAlias = Callable[[Rows, float, Limit], LinearProblem]  # from rows, k and m

@@ -80,9 +80,8 @@ class Groups(NamedTuple):
 def checked_groups(name: str, groups: ArrayLike, n: int) -> Groups:
     given = checks.vector(name, groups)
     checks.same_rows(name, len(given), n)
-    if given.dtype.kind == "U" and not isinstance(
-        groups, np.ndarray
-    ):  # NumPy has spelt out any NaN in a list
+    # NumPy has spelt out any NaN in a list.
+    if given.dtype.kind == "U" and not isinstance(groups, np.ndarray):
         given = np.asarray(groups, dtype=object).ravel()
     try:
         labels = checks.present_labels(name, given)

@@ -137,9 +137,8 @@ class Curve:
             values / width - sharp / weights, weights=weights, increasing=False
         ).blocks
         starts, sizes = edges[:-1], np.diff(edges)
-        below = values - np.repeat(
-            values[starts], sizes
-        )  # small, so that no digits are lost to a small width
+        # Small, so that no digits are lost to a small width.
+        below = values - np.repeat(values[starts], sizes)
         level = np.add.reduceat(sharp - weights * below / width, starts) / np.add.reduceat(weights, starts)
         shares = np.maximum(weights * (np.repeat(level, sizes) + below / width), 0)
         return Projection(order, shares, edges, max(float((sharp - shares) @ below), 0.0))

@@ -139,9 +139,8 @@ class SpectralRanks(RankWeights):
             rest[np.abs(rest) < _NO_SHARE * np.abs(rest).max()] = 0
             fixed, linearized = np.maximum(rest, 0), np.maximum(-rest, 0)
         kept, left = self._kept(trimmed)
-        if (
-            surrogate == "linearize"
-        ):  # a class's outliers can lie below kept rows, and are then dropped either way
+        # A class's outliers can lie below kept rows, and are then dropped either way.
+        if surrogate == "linearize":
             leading = trimmed & ~kept if left is None else trimmed * (losses >= losses[kept].max())
             kept, left = self._kept(trimmed ^ leading if left is None else trimmed - leading)
             curve, linearized = curve.after(leading.sum()), linearized + curve.slopes[0] * leading

@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 from .._support import checks
 from .._support.types import Array
 
-_CELLS = (
-    2**16
-)  # of the table that stands for G where the ranks are not known: a smooth G is then right to about 1e-10
+# Of the table that stands for G where the ranks are not known. A smooth G is then right to about 1e-10.
+_CELLS = 2**16
 _PROBE = 1024  # cells on which G is checked at once. A problem checks it again, at its own ranks
 _ENDS = 1e-9  # how far rounding may leave G from 0 and 1, or let it fall
 

@@ -13,9 +13,8 @@ from .._backends.choice import prover_for
 from .._problems.objective import Objective, Point
 from .loop import Ending, Rules
 
-Resume = Callable[
-    [Point, Backend], Ending | None
-]  # takes the remaining steps with another backend, if any are left
+# It takes the remaining steps with another backend, if any are left.
+Resume = Callable[[Point, Backend], Ending | None]
 
 
 def certified(

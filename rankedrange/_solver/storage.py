@@ -26,9 +26,8 @@ def _arrays(record: "DataclassInstance", prefix: str = "") -> dict[str, Any]:
         if is_dataclass(value) and not isinstance(value, type):
             arrays |= _arrays(value, f"{field.name}.")
         elif value is not None:
-            is_objects = (
-                isinstance(value, np.ndarray) and value.dtype.kind == "O"
-            )  # which would need a pickle
+            # Objects would need a pickle.
+            is_objects = isinstance(value, np.ndarray) and value.dtype.kind == "O"
             arrays[prefix + field.name] = value.astype(str) if is_objects else value
     return arrays
 

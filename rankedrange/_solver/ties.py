@@ -235,9 +235,8 @@ def choices(objective: Objective, point: Point, window: float, thorough: bool = 
         _of_units(objective.point(theta))
         for theta in itertools.islice(nudges(objective, point.theta, window), 4)
     ]
-    if any(
-        (np.ptp(probe.losses[rising], axis=1) > narrow).any() for probe in probes
-    ):  # they are not equal rows
+    # Tied rows that a probe pulls apart are not equal rows.
+    if any((np.ptp(probe.losses[rising], axis=1) > narrow).any() for probe in probes):
         return search(objective, point, window, thorough)
     ties = [_row_tie(units, rows, probes) for rows in tied]
     if ranks_labels and isinstance(loss, TopK):

@@ -71,9 +71,8 @@ def on_working_set(
             return found._replace(end=start if is_higher else best, steps=steps)
         if subproblem.descent.partial and start.value - best.value > gap * start.value:
             return Descended(best, Proof(0.0, None), steps, False)
-        if (
-            len(joining) and best.value < (1 - gap) * lowest
-        ):  # only after a gain, so that no column comes and goes for ever
+        # Only after a gain, so that no column comes and goes for ever.
+        if len(joining) and best.value < (1 - gap) * lowest:
             lowest, pruned = best.value, _pruned(subproblem, best, needed)
             best, columns = (best, columns) if pruned is best else (pruned, _support(pruned.theta))
         columns, is_last = np.union1d(columns, joining), len(joining) < _FEWEST

@@ -25,9 +25,8 @@ def line_search(state: State, step: Step) -> State:
     for _ in range(_TRIALS):
         moved = state.moved(step, length)
         trial, gain = _Trial(length, moved.value, moved.slope_along(step)), state.value - moved.value
-        if abs(gain) <= 1e-14 * abs(
-            state.value
-        ):  # too small to measure, so Newton's own length is as good as any
+        # A gain too small to measure: Newton's own length is then as good as any.
+        if abs(gain) <= 1e-14 * abs(state.value):
             return moved if best is state else best
         if gain > 0 and abs(trial.slope) <= -_FLATTENED * first.slope:
             return moved

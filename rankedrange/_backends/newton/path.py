@@ -54,11 +54,8 @@ def minimize(
 ) -> Descended:
     """From a point that is thought to lie about `scale` above the minimum."""
     objective, descent = subproblem.objective, subproblem.descent
-    noise, steps, proof = (
-        objective.rounding(best.theta, best.scores),
-        0,
-        Proof(0.0, None),
-    )  # no loss is negative
+    noise, steps = objective.rounding(best.theta, best.scores), 0
+    proof = Proof(0.0, None)  # no loss is negative
     while best.value > max(objective.floor, noise) and steps < max_steps:
         function, start = smoothed(subproblem, best), best.value
         if function.size == 0:
@@ -66,12 +63,8 @@ def minimize(
         goal = Goal(tol, noise, max(objective.floor, _REBASE * start) / 2, max_steps - steps, descent.partial)
         path = follow(function, scale, goal, descent.observe)
         end = subproblem.evaluate(function.theta(path.lowest.x))
-        best, proof, steps, scale = (
-            min(best, end, key=lambda at: at.value),
-            path.proof,
-            steps + path.steps,
-            end.value,
-        )
+        best, proof = min(best, end, key=lambda at: at.value), path.proof
+        steps, scale = steps + path.steps, end.value
         if best.value - proof.bound > tol * best.value:
             noise = objective.rounding(best.theta, best.scores)
         if not end.value < _REBASE * start:

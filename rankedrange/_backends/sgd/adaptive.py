@@ -17,9 +17,8 @@ _SPARE, _RESERVE = 0.25, 100
 _STAGE_ROWS, _STAGE_SHARE = 10_000, 1 / 16
 # Limits on one stage's change in the step, which is estimated from noisy movements.
 _SHRINK, _GROW = 0.25, 2.0
-_DAMPED = (
-    1.5  # the cuts' movement counts so many times, as their reach holds them back. At 1 the step can run away
-)
+# The cuts' movement counts so many times, since their reach holds them back. At 1 the step can run away.
+_DAMPED = 1.5
 
 
 class MiniBatches(Method):

@@ -25,9 +25,8 @@ _LEAST_ROWS, _TALL, _TALL_AT_KINKS = 10_000, 100, 1200
 _SAMPLE_STEPS, _TRIALS = 10, 4  # at most: on one sample, and lengths of one step
 _GROWTH_NOISE = 16  # times the noise of all rows: about what the largest sample leaves to gain
 _PROOF_ROWS = 40  # for each variable, at least
-_PROOF_SHARE = (
-    0.04  # of the rows: a proof that needs more costs more than a step, which makes the next one easy
-)
+# A proof that needs more than this share of the rows costs more than a step, which makes the next one easy.
+_PROOF_SHARE = 0.04
 
 
 def suit(objective: LinearObjective) -> bool:
@@ -140,6 +139,5 @@ class GrowingBatches(Method):
             theta = on_samples(samples, at.theta, self.rng)
         self.visits += meter.rows
         end = subproblem.evaluate(theta)
-        return end._replace(
-            value=objective.point(end.theta, end.scores).objective
-        )  # that of the next subproblem
+        # Its value is that of the next subproblem.
+        return end._replace(value=objective.point(end.theta, end.scores).objective)

@@ -73,9 +73,8 @@ class LabelSweeps(Method):
 
         A row with a true label among its rivals has a hinge of at least 1, so its cut is that high with any slopes.
         """
-        if (
-            self._upset
-        ):  # by new ranks or too long a reach, so its lack of gain says nothing and must not end the run
+        # A stage upset by new ranks or too long a reach gains nothing, which must not end the run.
+        if self._upset:
             return -np.inf
         objective, slopes, shares = (
             self.objective,

@@ -57,9 +57,8 @@ class Stages:
         method.begin(subproblem, tolerance)
         best = at = subproblem.evaluate(subproblem.first)
         start, bound = best.value, -np.inf
-        self._spent *= (
-            subproblem.descent.partial
-        )  # subproblems that are solved in full each have their own budget
+        # Subproblems that are solved in full each have their own budget.
+        self._spent *= subproblem.descent.partial
         without_gain = 0.0
 
         def solution(settled: bool | None, failure: str | None = None) -> Solution:

@@ -147,9 +147,8 @@ def sweep_labels(
             length += moves[p] * steps.features[p]
 
         i = rows[r]
-        reach = max(
-            length * steps.weights[i], 1e-100
-        )  # how far a unit change in a slope moves the row's score
+        # How far a unit change in a slope moves the row's score.
+        reach = max(length * steps.weights[i], 1e-100)
         own = slice(active.indptr[i], active.indptr[i + 1])
         labels, marks, slopes = active.labels[own], active.marks[own], active.slopes[own]
         for q in range(len(labels)):

@@ -27,9 +27,8 @@ from .noise import softmax
 
 _PLAIN_PENALTY = 1.0  # scikit-learn's default, for too few rows to choose one
 _LARGE = 10**7  # entries of X, from which a copy takes a good part of the time
-_NEARLY_ONE = (
-    0.1  # for a standard deviation; so small an error changes the penalty less than its search can tell
-)
+# A standard deviation this near 1 changes the penalty less than its search can tell.
+_NEARLY_ONE = 0.1
 _UNLIKELY = 0.05  # in a class that looked clean, a new label is suspect below this probability
 
 

@@ -62,9 +62,8 @@ def relative(weights: Array) -> Array:
 
 
 def checked_classes(checked: ArrayLike, classes: Array, n: int) -> Array:
-    values = checks.vector(
-        "checked", np.asarray(checked, dtype=object)
-    )  # NumPy would spell NaN out among strings
+    # As objects, or NumPy would spell NaN out among strings.
+    values = checks.vector("checked", np.asarray(checked, dtype=object))
     checks.same_rows("checked", len(values), n)
     looked = ~np.fromiter(map(is_missing, values), dtype=bool)
     index = np.full(n, UNCHECKED)

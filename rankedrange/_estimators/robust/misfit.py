@@ -14,14 +14,8 @@ from .tails import with_tails
 _FALSE_WARNINGS = 0.001  # the chance of each warning when the model is right
 _LEAST_CURVE = 0.04  # of the residuals' variance: a curve that explains less changes their size by under 2%
 _LEAST_SKEWNESS = 0.25  # of the kept rows; with less, the median is within a twentieth of a scale of the mean
-_BINS = (
-    0.05,
-    0.15,
-    0.35,
-    0.65,
-    0.85,
-    0.95,
-)  # quantiles: narrow at the ends, where a curve leaves a line most
+# Quantiles, closer at the ends, where a curve leaves a line most.
+_BINS = (0.05, 0.15, 0.35, 0.65, 0.85, 0.95)
 _POOLED = 20  # rows of the usual variance, added to each bin to steady its own
 _MANY = 3 * FALSE_ALARMS  # of the rows, set aside
 _ADVICE = "so the model, not the rows, may be wrong"

@@ -21,9 +21,8 @@ CUTOFF = -float(ndtri(FALSE_ALARMS / 2))
 _ROUNDS = 30  # the kept rows seldom change after ten
 _SETTLED = 0.001  # of the rows: so few changes move no estimate
 _SHAPE_ROWS = 5000  # fix a curve of the scale to a few percent
-_HINT = (
-    2 * CUTOFF
-)  # scales: the most that a residual counts for while rows set aside help to choose the curves
+# In scales: the most that a residual counts for while rows set aside help to choose the curves.
+_HINT = 2 * CUTOFF
 _IMBALANCE = 3  # rows on one side for each on the other: chance seldom splits ten rows more unevenly
 # A far row's standardised residual in the direction of a pull, and the suspicion that it adds. On average noise
 # lowers the sum whatever its scale, and reaches the least suspicion in a few percent of fits at most.

@@ -150,9 +150,8 @@ def looks_mostly_spoilt(sample: Sample, inliers: Inliers, rng: np.random.Generat
     rows = subsample(len(sample.y), len(inliers.theta), rng, _MINORITY_ROWS)
     sample, inliers = sample.take(rows), inliers.take(rows)
     known = [_through_densest(inliers.theta, sample)]
-    theta = _trimmed_fit(
-        sample, _MINORITY, rng, known=known, screened=0
-    )  # random sets seldom lie in a minority
+    # None is screened, since random sets seldom lie in a minority.
+    theta = _trimmed_fit(sample, _MINORITY, rng, known=known, screened=0)
     scores = sample.residuals(theta) / inliers.relative
     tight = np.abs(scores) <= np.quantile(np.abs(scores), _MINORITY)
     # A floor, a count or a rating does that without being spoilt.

@@ -36,9 +36,8 @@ class DistinctRows:
         merged = np.bincount(copies, np.ones(len(rows)) if weights is None else weights[rows])
         ranking = WeightedRanks(len(merged), merged.sum(), 0, merged)
         self.objective = objective.on_rows(rows[firsts]).replace(ranking=ranking)
-        self._features = np.unique(features[firsts], return_inverse=True)[
-            1
-        ]  # the same number for the same ones
+        # Rows with the same features get the same number.
+        self._features = np.unique(features[firsts], return_inverse=True)[1]
 
     def folds(self, rng: np.random.Generator) -> list[Fold]:
         objective, n = self.objective, self.objective.design.n

@@ -114,10 +114,8 @@ class TopKClassifier(Tagger):
         result, _ = quiet_solve(problem, backend, init=start, extrapolate=False, callback=lambda _: True)
         self.result_ = replace(result, message=_message(recipe), validation_score=self.validation_score_)
         self.n_iter_ = recipe.passes
-        self.coef_, self.intercept_ = (
-            np.asfortranarray(result.coef),
-            np.copy(result.intercept),
-        )  # as predictions read it
+        # In the order in which predictions read it.
+        self.coef_, self.intercept_ = (np.asfortranarray(result.coef), np.copy(result.intercept))
         return []
 
 

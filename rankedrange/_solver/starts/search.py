@@ -141,9 +141,8 @@ class Search:
         wide = objective.variables > objective.ranking.size  # DCA then swaps only a row or so a step
         tol = ROUGH if self._samples else _CLOSE if not costly else _CLOSER if wide else _COARSE
         x, values, _ = polisher.polished(plain, tol, _TRIALS)
-        if (
-            plan.guard and objective.ranking.trims and not objective.loss.in_blocks
-        ):  # the guard holds all scores
+        # The guard holds all scores, so it is not for those made in blocks.
+        if plan.guard and objective.ranking.trims and not objective.loss.in_blocks:
 
             def central(fits: Array) -> Iterator[Point]:
                 return (objective.point(polisher.theta(row)) for row in fits[np.array(names) == "central"])
