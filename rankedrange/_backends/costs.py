@@ -8,10 +8,9 @@ import numpy as np
 
 from .._data.whitening import MOST_COLUMNS, is_diagonal
 from .._problems.linear import LinearObjective
-from .._support.sizes import SCORE_WORK
+from .._support.sizes import BLAS_SPEED, SCORE_WORK
 
 CALL_WORK = 1e6  # the Python around one step or stage
-_BLAS_SPEED = 10  # products of matrices, against a pass that waits for memory
 _PRODUCTS = 40  # passes in which conjugate gradients solve one system, on text
 _SMOOTH_STEPS, _KINKED_STEPS = 6, 30  # of Newton's method on one subproblem
 _PASSES, _STAGES = (20, 300), 100  # of SGD on one subproblem: on the tallest data, and on square
@@ -44,7 +43,7 @@ def _newton_pass(objective: LinearObjective) -> tuple[int, float]:
 
 def systems(objective: LinearObjective, variables: int, pass_cost: float) -> Systems:
     def factoring(order: int, forming: float) -> float:
-        return (order**3 / 6 + forming) / _BLAS_SPEED if order <= MOST_FACTORED else inf
+        return (order**3 / 6 + forming) / BLAS_SPEED if order <= MOST_FACTORED else inf
 
     design, penalty, labels = objective.design, objective.penalty, objective.loss.width
     n, by_rows = design.n, inf
@@ -91,7 +90,7 @@ def exact(objective: LinearObjective) -> float:
     """Of one subproblem. A conic solver factors a Hessian too."""
     return (
         _CONIC_WORK * objective.conic_size
-        + _KINKED_STEPS * objective.variables**2 * objective.design.n / _BLAS_SPEED
+        + _KINKED_STEPS * objective.variables**2 * objective.design.n / BLAS_SPEED
     )
 
 
@@ -107,7 +106,7 @@ def sgd(objective: LinearObjective) -> float:
     passes = float(np.interp(_SQUARE / rows_per_variable(objective), (0, 1), _PASSES))
     stages = _TEXT_STAGES if is_like_text else _STAGES
     rows = 0 if is_diagonal(design, penalty) else min(design.n, _SQUARE * design.d)
-    preconditioners = _PRECONDITIONERS * rows * design.d**2 / _BLAS_SPEED
+    preconditioners = _PRECONDITIONERS * rows * design.d**2 / BLAS_SPEED
     return passes * one_pass(objective) + stages * CALL_WORK + preconditioners
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from .._support.threads import serial_blas
 from .._support.types import Array
 from .design import Design
+from .whitening import MOST_COLUMNS
 
-_MOST_AXES, _MOST_ENTRIES = 1024, 2e7  # for an eigendecomposition, and in the copy of the rows or of the axes
+_MOST_ENTRIES = 2e7  # in the copy of the rows or of the axes
 _PER_WEIGHT = 150  # dense multiplications that take as long as L-BFGS's own work on one weight
 _FLAT = 1e-12  # of the largest variance: any less is rounding
 _SINGLE = 1e60  # for a sum of squares, so that the values stay well within single precision
@@ -40,7 +41,7 @@ class Axes(NamedTuple):
 
 def _pay_off(design: Design) -> bool:
     count = min(design.n, design.d)
-    if count > _MOST_AXES or count * max(design.n, design.d) > _MOST_ENTRIES:
+    if count > MOST_COLUMNS or count * max(design.n, design.d) > _MOST_ENTRIES:
         return False
     return not design.sparse or design.n * count <= _PER_WEIGHT * design.d
 

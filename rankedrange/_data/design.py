@@ -10,12 +10,12 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from .._support import checks, memory
-from .._support.sizes import BLOCK_ENTRIES
+from .._support.sizes import BLAS_SPEED, BLOCK_ENTRIES
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array, Matrix, MatrixLike
 from . import kernels, passes
 
-_BLAS_SCORES, _BLAS_SPEED = 5, 4  # from this many scores a row, BLAS repays the copy, by about this factor
+_BLAS_SCORES = 5  # in a row, from which BLAS repays the copy
 _MANY_SCORES = 16  # from which a sparse row's scores are made together
 _LARGEST = 1e150  # entry, so that sums of squares stay finite
 # Entries, if `lazily`. The first pass that scores the rest checks them, which saves a pass.
@@ -147,7 +147,7 @@ class Design:
         def task(block: slice) -> None:
             kernels.add_product(*self.arrays, self.places(block), dense, out[block])
 
-        list(map_blocks(task, self.n, self.row_size * dense.shape[1] / _BLAS_SPEED))
+        list(map_blocks(task, self.n, self.row_size * dense.shape[1] / BLAS_SPEED))
 
     def _copy(self) -> "Design":
         part = copy.copy(self)
@@ -185,7 +185,7 @@ class Design:
         elif self._suits_blas(len(theta)):
             weights = np.ascontiguousarray(theta[:, :-1].T, dtype=self._precision)
             with serial_blas(), np.errstate(all="ignore"):
-                list(map_blocks(product, self.n, self.row_size * len(theta) / _BLAS_SPEED))
+                list(map_blocks(product, self.n, self.row_size * len(theta) / BLAS_SPEED))
         else:
             list(map_blocks(task, self.n, self.row_size * len(theta)))
         return out
@@ -253,7 +253,7 @@ class Design:
             return total
 
         with serial_blas():
-            return reduce(np.add, map_blocks(task, len(rows), self.row_size * weights.shape[1] / _BLAS_SPEED))
+            return reduce(np.add, map_blocks(task, len(rows), self.row_size * weights.shape[1] / BLAS_SPEED))
 
     def moments(self, rows: Array, weights: Array) -> Array:
         """The weighted column sums of `rows`, and those of their squares."""

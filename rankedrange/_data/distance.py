@@ -15,7 +15,7 @@ from .whitening import robust_units
 
 _SAMPLE, _LEAST_SAMPLE = 3000, 300  # rows; the first fixes a median to about 2% of the spread
 # Entries of a sample: it grows up to the first, and shrinks beyond the second.
-_CHEAP, _DEAR = 250_000, 1_000_000
+_FEW_ENTRIES, _MANY_ENTRIES = 250_000, 1_000_000
 _MOST_DECORRELATED = 256  # features; beyond that, a covariance costs more than the fit
 _ROWS_EACH = 4  # for each feature, so that half of the rows fix a covariance
 _STEPS = 2  # of concentration; later ones change few rows
@@ -53,7 +53,7 @@ class Distance(NamedTuple):
 
 def sample_size(row_size: float) -> int:
     """More rows where they are cheap, and fewer where they are so long that the medians' errors average out."""
-    return int(np.clip(_SAMPLE, _CHEAP / row_size, max(_DEAR / row_size, _LEAST_SAMPLE)))
+    return int(np.clip(_SAMPLE, _FEW_ENTRIES / row_size, max(_MANY_ENTRIES / row_size, _LEAST_SAMPLE)))
 
 
 def robust_distance(sample: Matrix) -> Distance:

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from .._losses.penalty import Penalty
-from .._support.sizes import BLOCK_ENTRIES
+from .._support.sizes import BLOCK_ENTRIES, TYPICAL_ROWS
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array
 from .design import Design
@@ -26,7 +26,6 @@ _MOST_WORK = 3e10  # n d^2: a second or so
 _STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
 # A fit to less variation than this share of a column's size loses all but two digits in its scores.
 _ROUNDING = 2e-14
-_MEDIAN_ROWS = 1000
 _GROSS = 100  # median deviations
 
 
@@ -151,7 +150,7 @@ def robust_units(X: Any) -> tuple[Array, Array]:
 
 def grossness(design: Design) -> Array:
     """How many times too large each row is to shape a whitening, and at least 1."""
-    centre, unit = robust_units(design.dense(slice(None, None, design.n // _MEDIAN_ROWS + 1)))
+    centre, unit = robust_units(design.dense(slice(None, None, design.n // TYPICAL_ROWS + 1)))
     scale = np.divide(1 / _GROSS, unit, out=np.zeros_like(unit), where=unit > 0)
 
     def task(rows: slice) -> Array:

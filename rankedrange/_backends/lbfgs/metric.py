@@ -8,21 +8,19 @@ import numpy as np
 
 from ..._data.whitening import MOST_COLUMNS, Whitening, decorrelate, standardise
 from ..._problems.linear import LinearObjective
+from ..._support.sizes import BLAS_SPEED, COVARIANCE_ROWS
 from ..._support.types import Array
 from .minimizer import Batch
-
-_BLAS_SPEED = 8  # against a pass over the rows, so that rotating a gradient costs no more than finding it
-_SAMPLE = 5000  # rows that estimate a covariance
 
 
 def _whitening(objective: LinearObjective, ridge: float) -> tuple[Whitening, Array]:
     """Of the covariance plus `ridge`. Its axes are orthogonal, and their squared lengths come with it."""
     design, centred, rows = objective.design, objective.fit_intercept, np.flatnonzero(objective.counted)
-    affordable = design.d**2 <= _BLAS_SPEED * design.n * design.row_size
+    affordable = design.d**2 <= BLAS_SPEED * design.n * design.row_size  # no more than finding a gradient
     if design.uncorrelated or design.d > min(MOST_COLUMNS, len(rows)) or not affordable:
         centre, scales = standardise(design, rows, np.ones(len(rows)), ridge, centred)
         return Whitening(centre, scales, centred), np.square(scales)
-    sample = design.subset(rows[:: len(rows) // _SAMPLE + 1])
+    sample = design.subset(rows[:: len(rows) // COVARIANCE_ROWS + 1])
     centre, (root, _) = decorrelate(sample, np.ones(sample.n), ridge, centred)
     root = root @ np.linalg.eigh(root.T @ root)[1]
     return Whitening(centre, root, centred, stable=False), np.square(root).sum(axis=0)

@@ -129,8 +129,6 @@ class SGD(BuiltIn):
         loosest = _LOOSEST_KINKED if linear.loss.has_kinks else _LOOSEST_SMOOTH
         if linear.convex:
             loosest = _LOOSEST_CONVEX
-        elif labels.suit(linear):
-            loosest = labels.LOOSEST
         tightest = _TIGHTEST if linear.loss.convex else _TIGHTEST_TOP_K
         return float(np.clip(linear.pass_work * _TOL_PER_WORK, tightest, loosest))
 

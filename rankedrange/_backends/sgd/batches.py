@@ -14,7 +14,7 @@ from ..._support.threads import serial_blas
 from ..._support.types import Array
 from .. import costs
 from ..base import Tolerance
-from .curvature import LocalModel
+from .curvature import HESSIAN_ROWS, LocalModel
 from .stages import Method
 from .tracing import Tracer
 
@@ -24,7 +24,6 @@ _MOST_VARIABLES = 500  # beyond that, a sample's Hessian costs more than the pas
 _LEAST_ROWS, _TALL, _TALL_AT_KINKS = 10_000, 100, 1200
 _SAMPLE_STEPS, _TRIALS = 10, 4  # at most: on one sample, and lengths of one step
 _GROWTH_NOISE = 16  # times the noise of all rows: about what the largest sample leaves to gain
-_PROOF_ROWS = 40  # for each variable, at least
 # A proof that needs more than this share of the rows costs more than a step, which makes the next one easy.
 _PROOF_SHARE = 0.04
 
@@ -108,7 +107,7 @@ class GrowingBatches(Method):
         if self._is_gaining and (expected > gain or size > _PROOF_SHARE * objective.design.n):
             del model  # its vectors, before a pass makes more
             return _stepped(subproblem, at, step, slope)
-        size = max(size, self._caution * _PROOF_ROWS * objective.variables)
+        size = max(size, self._caution * HESSIAN_ROWS * objective.variables)
         while True:  # more rows, for as long as they cost less than a step
             bound, theta = model.proof(size, gap / 2)
             self._bound = max(self._bound, bound)

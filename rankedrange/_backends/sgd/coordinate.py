@@ -20,15 +20,16 @@ from ..._losses.kernels import KernelLoss, row_loss
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation
 from ..._support.compiling import borrowed, compiled, inner
+from ..._support.sizes import TYPICAL_ROWS
 from ..._support.types import Array, Indices
 from ..base import Tolerance
 from .cuts import RowCuts
 from .kernel import move_cut, swap_slopes
+from .proximal import UNPENALISED
 from .stages import Method
 from .steps import CALL_WORK, lam_scale_at, shuffle
 from .tracing import Tracer
 
-_UNPENALISED = 0.1  # how far the intercept and lam move a row's score, beside how far its weights do
 _SWEEPS, _EPOCHS = 2, 3  # in a stage, and a sweep's most visits in epochs. Judging a stage takes two passes
 # The epochs needed grow with a row's reach, unless there are about as many columns as rows to fit.
 _SHORT_REACH, _ROWS_PER_COLUMN = 10, 3
@@ -45,7 +46,7 @@ def suit(objective: LinearObjective) -> bool:
         return False
     if ranking.range_share * design.n <= _ROWS_PER_COLUMN * design.d:
         return True
-    sample = design.subset(ranking.representatives(min(design.n, 1000)))
+    sample = design.subset(ranking.representatives(min(design.n, TYPICAL_ROWS)))
     reach = sample.squared_lengths(np.zeros(design.d)).mean() / (
         penalty.curvature * ranking.range_share * design.n
     )
@@ -194,7 +195,7 @@ class DualCoordinates(Method):
         subproblem, objective = self.subproblem, self.objective
         rows, weights = subproblem.top.rows, subproblem.weights
         step = 1 / (objective.penalty.curvature * subproblem.divisor)
-        unpenalised = _UNPENALISED * step * (np.median(self._lengths[rows]) or 1)
+        unpenalised = UNPENALISED * step * (np.median(self._lengths[rows]) or 1)
         intercept_step, lam_step = (
             unpenalised * objective.fit_intercept,
             unpenalised * lam_scale_at(subproblem, at, rows),

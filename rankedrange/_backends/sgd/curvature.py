@@ -24,7 +24,7 @@ from ..newton.smoothed import Smoothed
 from ..newton.system import Factor
 
 _POOL = 30_000  # rows, at least, whose curvature is looked at
-_HESSIAN_ROWS = 40  # for each variable; the Hessian is then right to about a fifth
+HESSIAN_ROWS = 40  # for each variable; the Hessian is then right to about a fifth
 _NEAR_KINK = 0.1  # of the pool's rows in the range: so many lie within the smoothing of a kink
 _NEAR_PER_VARIABLE = 3  # and at least so many
 _UNSEEN = 0.1  # of a usual column's curvature: the least for one that the sample hardly has
@@ -47,7 +47,7 @@ class LocalModel:
         self._gradient = subproblem.loss_gradient(at, self._shares) - subproblem.linear_term
 
         wanted, n, in_range = (
-            _HESSIAN_ROWS * objective.variables,
+            HESSIAN_ROWS * objective.variables,
             objective.design.n,
             objective.ranking.range_share,
         )

@@ -25,7 +25,6 @@ from .steps import CALL_WORK
 from .sweep import ActiveLabels, Steps, sweep_labels
 from .tracing import Tracer
 
-LOOSEST = 1e-3  # default tolerance, which leaves F within 1% of a long run
 # In a stage. New ranks upset the first few. They double after a stage that gains little, so that slow progress shows.
 _EPOCHS = 8, 32
 _FIRST_REACH = 5.0  # several margins

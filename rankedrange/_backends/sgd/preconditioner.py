@@ -16,12 +16,11 @@ from scipy.linalg import rq
 
 from ..._data.design import Design
 from ..._data.whitening import MOST_COLUMNS, Root, decorrelate, standardise
-from ..._support.sizes import BLOCK_ROWS
+from ..._support.sizes import BLOCK_ROWS, COVARIANCE_ROWS
 from ..._support.threads import serial_blas
 from ..._support.types import Array
 
 _PROBES = 4  # random directions that estimate a row's leverage, to within about a half
-_SAMPLE = 4000  # rows that estimate the covariance; all rows take as many passes
 _LEAST_BATCH = 16  # enough dense rows to hide the cost of a step
 _UNSEEN = 4  # times the sample's size: no row in it can have a leverage above that size, and probes are noisy
 # Times the usual confidence, beyond which a row's loss counts as straight. At 1, fine proofs stall.
@@ -122,7 +121,7 @@ def fit(
         full_rank = root.matrix.shape[1] == c
         return Preconditioner(design, centre, _triangular(root), signs, batch), full_rank
 
-    size = _SAMPLE
+    size = COVARIANCE_ROWS
     if size < len(rows):
         sample = np.sort(rng.choice(len(rows), size, replace=False))
         fitted, full_rank = on(sample, weights(rows[sample]))

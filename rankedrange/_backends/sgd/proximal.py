@@ -15,7 +15,8 @@ from ..._data.whitening import column_units
 from ..._losses.penalty import Penalty
 from ..._support.types import Array
 
-_INTERCEPT = 0.1  # of how far the weights move a row's score. More makes all scores swing with each row
+# How far the intercept or lam moves a row's score, beside how far its weights do. More makes all scores swing.
+UNPENALISED = 0.1
 _GROWTH, _SHRINKAGE = 1.5, 0.5  # of the reach, after a stage that ends lower and one that ends higher
 _FURTHEST = 1e6  # reach, beyond which the term is as good as absent
 
@@ -48,7 +49,7 @@ class Proximal:
         self._inertia = 1 / (1 + free * penalty.curvature * penalised)
         self.step = free * self._inertia
         self.step[-1] = (
-            _INTERCEPT * (np.sum(self.step[:-1] * self._variances) or self.reach) * self._fit_intercept
+            UNPENALISED * (np.sum(self.step[:-1] * self._variances) or self.reach) * self._fit_intercept
         )
         self.shrinkage = self.step * penalty.l1 * penalised if penalty.l1 else np.empty(0)
         if self.centre.any():

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Evaluation
+from ..._support.sizes import TYPICAL_ROWS
 from ..._support.types import Array
 from . import preconditioner
 from .cuts import RowCuts
@@ -14,7 +15,6 @@ from .steps import Stage
 from .tracing import Tracer
 
 DIVERGED = 2  # times the best value, above which a stage is thrown away
-_SAMPLE = 2000  # rows that set the step, and the usual confidence
 _THINNING = 16  # epochs so far, for each that validation may skip
 
 
@@ -25,7 +25,7 @@ class Settings(NamedTuple):
 
 
 def few(rows: Array) -> Array:
-    return rows[:: len(rows) // _SAMPLE + 1]
+    return rows[:: len(rows) // TYPICAL_ROWS + 1]
 
 
 class Run:

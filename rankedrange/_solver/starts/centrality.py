@@ -8,9 +8,9 @@ from ..._data.whitened import Whitened
 from ..._data.whitening import Whitening, is_diagonal
 from ..._problems.linear import LinearObjective
 from ..._ranking.weights import RankWeights
+from ..._support.sizes import COVARIANCE_ROWS
 from ..._support.types import Array
 
-_WHITENING_ROWS = 3000  # at least; they fix a covariance well enough to precondition
 _BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
 
 
@@ -62,7 +62,7 @@ def whitened_by_bulk(objective: LinearObjective, distances: Array) -> Whitened:
     """With the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
     design, usual = objective.design, np.median(distances[objective.ranking.representatives(len(distances))])
     stride = (
-        1 if is_diagonal(design, objective.penalty) else design.n // max(_WHITENING_ROWS, 5 * design.d) or 1
+        1 if is_diagonal(design, objective.penalty) else design.n // max(COVARIANCE_ROWS, 5 * design.d) or 1
     )
     rows = np.arange(0, design.n, stride)
     weights = 1 / np.maximum(distances / (_BULK * usual or 1), 1)
