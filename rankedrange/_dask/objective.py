@@ -77,6 +77,10 @@ class TableObjective(Objective):
         raise ValueError(f"{user} cannot take Dask data. {advice}")
 
     @property
+    def in_memory(self) -> LinearObjective:
+        return self.sample
+
+    @property
     def table(self) -> Table:
         return self.ranking.table
 

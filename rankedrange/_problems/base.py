@@ -140,7 +140,7 @@ class LinearProblem(Problem):
         k, m, _ = objective.ranking.amounts
         self._freeze(
             objective,
-            d=objective.sample.design.d,
+            d=objective.in_memory.design.d,
             alpha=float(given.alpha),
             l1_ratio=float(given.l1_ratio),
             fit_intercept=given.intercept(),
@@ -171,7 +171,10 @@ class LinearProblem(Problem):
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
         checks.same_rows("validation y", loss.shape[0], design.n)
-        sample, weights = self._function.sample, checks.row_weights("validation weights", weights, design.n)
+        sample, weights = (
+            self._function.in_memory,
+            checks.row_weights("validation weights", weights, design.n),
+        )
         return sample.replace(
             design=design, loss=loss, ranking=for_held_out_rows(sample.ranking, design.n, weights)
         )

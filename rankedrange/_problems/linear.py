@@ -53,11 +53,6 @@ class LinearObjective(Objective):
         return dataclasses.replace(self, problem=None, **parts)
 
     @property
-    def sample(self) -> "LinearObjective":
-        """The objective on rows in memory, which here is all of them."""
-        return self
-
-    @property
     def class_sizes(self) -> Array:
         classes = self.loss.classes()
         return np.empty(0) if classes is None else np.bincount(classes, self.ranking.weights)

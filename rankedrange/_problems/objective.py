@@ -252,6 +252,11 @@ class Objective(ABC):
         """Raise `ValueError`, on behalf of this `user` of the rows, if they cannot be read in memory."""
 
     @property
+    def in_memory(self) -> "Objective":
+        """The same objective on rows that can be read here: all of them, or else a sample."""
+        return self
+
+    @property
     def newton_tol(self) -> float | None:
         """Newton's default tolerance, unless that follows from the design."""
         return None

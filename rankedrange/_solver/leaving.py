@@ -33,7 +33,7 @@ def way_down(
     objective: Objective, point: Point, backend: Backend, rules: Rules, rng: np.random.Generator
 ) -> Move | None:
     """The first step that gains, among the subproblems at a point of rows in memory."""
-    if objective.convex or getattr(objective, "sample", objective) is not objective:
+    if objective.convex or objective.in_memory is not objective:
         return None
     F, tol = point.objective, rules.aim(backend) / MARGIN
     spread = point.lam_hat - point.lam if np.isfinite(point.lam_hat) else 0.0

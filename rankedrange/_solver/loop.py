@@ -13,6 +13,7 @@ from .. import updates
 from .._backends.base import MARGIN, Backend, Solution
 from .._backends.exact import Exact
 from .._data import passes
+from .._problems.linear import LinearObjective
 from .._problems.objective import Objective, Observer, Point
 from .answers import rounding_slack
 from .inner import InnerSolver, Solved
@@ -43,7 +44,7 @@ _GOING_ON = "max_iter"  # the status after a step that does not end the run, unl
 
 def passes_read(meter: passes.Meter, objective: Objective, backend: Backend | None = None) -> float:
     """NaN where the rows are read out of the meter's sight: by cvxpy, or on Dask's workers."""
-    is_seen = getattr(objective, "sample", None) is objective and not isinstance(backend, Exact)
+    is_seen = isinstance(objective, LinearObjective) and not isinstance(backend, Exact)
     return meter.rows / objective.ranking.n if is_seen else np.nan
 
 

@@ -55,9 +55,9 @@ def _starts(
         return custom_starts(
             objective, plan.init, plan.n_starts, backend if isinstance(backend, Exact) else Exact(), rng
         )
-    if isinstance(objective, LinearObjective):
-        return linear_starts(objective, plan, rng, best_iterate)
-    return sampled_starts(objective.sample, plan, rng, best_iterate)  # type: ignore[attr-defined]
+    rows = objective.in_memory
+    assert isinstance(rows, LinearObjective)
+    return (linear_starts if rows is objective else sampled_starts)(rows, plan, rng, best_iterate)
 
 
 def _finished(
@@ -132,7 +132,7 @@ def quiet_solve(
     best_iterate = (
         None
         if options.validation is None
-        else BestIterate(objective.sample, problem.held_out(*options.validation))
+        else BestIterate(objective.in_memory, problem.held_out(*options.validation))
     )
 
     with _progress_bar(options.verbose) as bar, objective.reporting(bar), objective.solving():

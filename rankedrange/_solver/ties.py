@@ -50,13 +50,9 @@ def window_for(size: float, n: int) -> float:
     return _CLOSE * size / n
 
 
-def _in_memory(objective: Objective) -> Objective:
-    return getattr(objective, "sample", objective)
-
-
 def nudges(objective: Objective, theta: Array, window: float) -> Iterator[Array]:
     """Points in opposite pairs around theta, at which a typical loss has moved by `window`. Always the same ones."""
-    rows, rng = _in_memory(objective), np.random.default_rng(0)
+    rows, rng = objective.in_memory, np.random.default_rng(0)
 
     def direction() -> Array:
         if not isinstance(rows, LinearObjective):
@@ -202,7 +198,7 @@ def _subproblem(objective: Objective, point: Point, trimmed: Array, scores: Arra
 
 def _affordable(objective: Objective) -> int:
     """How many subproblems can be solved without anyone's noticing."""
-    rows = _in_memory(objective)
+    rows = objective.in_memory
     per_row = rows.pass_work / rows.ranking.n if isinstance(rows, LinearObjective) else 1
     per_row *= 1 if objective.has_hessian else _WITHOUT_NEWTON
     return min(int(_WORK / (per_row * objective.ranking.n)), _MOST)
