@@ -17,8 +17,6 @@ _SPARE, _RESERVE = 0.25, 100
 _STAGE_ROWS, _STAGE_SHARE = 10_000, 1 / 16
 # Limits on one stage's change in the step, which is estimated from noisy movements.
 _SHRINK, _GROW = 0.25, 2.0
-# The cuts' movement counts so many times, since their reach holds them back. At 1 the step can run away.
-_DAMPED = 1.5
 
 
 class MiniBatches(Method):
@@ -45,7 +43,8 @@ class MiniBatches(Method):
         run.advance(stage, batches, self._step)
         self.visits += batches * stage.batch
 
-        average, updates = stage.average, min(stage.size / stage.batch, batches)
+        # Crowding holds the cuts back. If their movement did not count for more, the step could run away.
+        average, updates = stage.average, min(stage.size / stage.batch, batches) * np.sqrt(stage.crowding)
         del stage  # its vectors, before the pass makes more
         end = self.subproblem.evaluate(average)
         if not end.value <= DIVERGED * best.value:
@@ -72,7 +71,7 @@ class MiniBatches(Method):
 
     def _balance(self, score_change: Array, slope_change: Array, updates: float) -> None:
         """The step trades movement of the scores against that of the cuts. Go halfway to making them equal."""
-        moved, turned = np.square(score_change).sum(), np.square(slope_change).sum() * updates * _DAMPED
+        moved, turned = np.square(score_change).sum(), np.square(slope_change).sum() * updates
         if moved or turned:
             balanced = np.sqrt(moved / turned) if turned else np.inf
             self._step *= float(np.clip(np.sqrt(balanced / self._step), _SHRINK, _GROW))

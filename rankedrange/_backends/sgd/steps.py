@@ -22,9 +22,7 @@ from .preconditioner import Preconditioner
 CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C several times a second
 _CACHED = 4_000_000  # entries of X up to which memory order does not matter
 _RUNS_PER_BATCH = 8  # at least, so that sorted data still mix
-# A batch's cuts move together, so a row's score moves by more than its own cut explains. At 1, many rows at a kink
-# swing for ever, and the bound stays far below a point that is already right.
-_TOGETHER = 2
+_CROWDED = 3  # working rows for each variable, up to which the cuts hinder each other most
 
 
 @inner
@@ -64,6 +62,9 @@ class Stage:
         objective, labels = subproblem.objective, subproblem.loss.width
         design = objective.design
         self.batch, self.size = batch, len(rows)
+        # As many rows can lie at a kink as there are variables. Their cuts move together, and so move a row's score
+        # by more than its own cut explains. Unless its reach allows for that, they swing for ever and prove nothing.
+        self.crowding = 1 + min(_CROWDED * objective.variables / len(rows), 1)
         self._design, self._loss, self._start = design, subproblem.loss.kernel(), start
         self._leverage = preconditioner.leverage
         self._preconditioner = kernel.Preconditioner(
@@ -114,13 +115,14 @@ class Stage:
         leverage, reach, weights = self._leverage(rows), self._working.reach, self._working.weights
         np.maximum(leverage, min(leverage.mean(), self.batch), out=reach)
         reach += 2  # the intercept and lam add 1 each
-        reach *= _TOGETHER / self.batch * (weights if len(weights) else 1)
+        reach *= self.crowding / self.batch * (weights if len(weights) else 1)
         slopes = np.empty((len(rows), labels))
         lam_scale = self._settings.lam_scale
         scores = np.asarray(start.scores)
 
         def task(part: slice) -> float:
-            far, scratch = step * reach[part], np.empty(labels)
+            # All cuts now move at once, with no answer from theta in between: the most crowded case.
+            far, scratch = 2 / self.crowding * step * reach[part], np.empty(labels)
             kernel.move_cuts(self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, scratch)
             own = cuts.take(rows[part], axis=0)
             if len(weights):
