@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
@@ -59,6 +60,13 @@ class GroupedRows(Rows):
 
     def take(self, rows: Array) -> Rows:
         return self.of(super().take(rows), self.groups[rows])
+
+
+def innermost(fitted: BaseEstimator) -> BaseEstimator:
+    """The model inside any nest of pipelines and searches."""
+    if isinstance(fitted, Pipeline):
+        return innermost(fitted[-1])
+    return innermost(fitted.best_estimator_) if hasattr(fitted, "best_estimator_") else fitted
 
 
 def column_names(table: object) -> list[object]:

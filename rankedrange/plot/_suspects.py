@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators import RobustClassifier, RobustRegressor
+from .._estimators.inputs import innermost
 from .._estimators.robust.review import unwrapped
 from .._support import checks
 from .._support.types import Array, MatrixLike
@@ -26,11 +26,7 @@ _MOST_BOLD = 2000  # rows; more are drawn smaller, so that their density shows
 
 
 def _inner(model: BaseEstimator, kind: type[Model]) -> Model:
-    """The estimator at the heart of any pipelines and searches."""
-    if isinstance(model, Pipeline):
-        return _inner(model[-1], kind)
-    if hasattr(model, "best_estimator_"):
-        return _inner(model.best_estimator_, kind)
+    model = innermost(model)
     if not isinstance(model, kind):
         raise ValueError(
             f"model is a {type(model).__name__}: it must be a fitted {kind.__name__}, "

@@ -8,25 +8,20 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import make_scorer
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ..._losses.leaders import are_right, best_labels, looked_up
 from ..._problems.tkml import is_label_matrix
 from ..._support import checks
 from ..._support.types import Array, MatrixLike
-from ..inputs import column_names
+from ..inputs import column_names, innermost
 
 Measure = Callable[[sp.csr_array, Array], Array]  # of the labels and each row's top k: a figure for each row
 
 
 def _fitted_names(fitted: BaseEstimator) -> list[object]:
     """The columns of the frame of tags that a model was fitted to, also through a pipeline or a search."""
-    if isinstance(fitted, Pipeline):
-        return _fitted_names(fitted[-1])
-    if hasattr(fitted, "best_estimator_"):
-        return _fitted_names(fitted.best_estimator_)
-    return list(getattr(fitted, "label_names_in_", ()))
+    return list(getattr(innermost(fitted), "label_names_in_", ()))
 
 
 def _in_fitted_order(truth: sp.csr_array, names: list[object], fitted: list[object]) -> sp.csr_array:
