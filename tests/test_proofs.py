@@ -36,6 +36,13 @@ def test_an_l1_penalty_on_nearly_collinear_columns_is_proved(seed):
 
 
 @strict
+def test_the_exact_backend_accepts_a_start_with_no_loss():
+    X, Y = np.eye(3), np.eye(3, dtype=bool)
+    result = rr.solve(rr.TKMLProblem(X, Y, 1, 1e-30), "exact", init=(5 * np.eye(3), 0))
+    assert (result.status, result.gap, result.history.inner_work.sum()) == ("converged", 0, 0)
+
+
+@strict
 def test_a_lasso_on_few_rows_keeps_its_working_set_small(monkeypatch):
     rng, widths, on_columns = np.random.default_rng(0), [], LinearSubproblem.on_columns
     X, y = rng.normal(size=(20, 30)) @ rng.normal(size=(30, 3000)).cumsum(axis=1), rng.normal(size=20)

@@ -10,6 +10,7 @@ from .._problems.objective import Evaluation, Model, Objective, Subproblem
 from .._support import checks
 from . import conic
 from .base import BuiltIn, Solution, Tolerance, solution_at
+from .bound import SOURCE
 from .newton import Newton
 
 _SHORT = {"max_step_fraction": 0.8}
@@ -94,8 +95,10 @@ class Exact(BuiltIn):
         import cvxpy as cp
 
         tol = tolerance.gain
-        best, model = subproblem.evaluate(subproblem.first), subproblem.model()
-        work, reports, answered = 0, {}, False
+        best = subproblem.evaluate(subproblem.first)
+        if best.value <= subproblem.objective.floor:  # no loss is negative
+            return solution_at(subproblem, best, settled=True, lower_bound=0.0, bound_source=SOURCE)
+        model, work, reports, answered = subproblem.model(), 0, {}, False
         for solver, status, iterations, claimed, bound in self.attempts(model):
             reports[solver], work = f"{solver} ended {status}", work + iterations
             if status == cp.UNBOUNDED and subproblem.objective.floor == -np.inf:
