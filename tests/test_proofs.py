@@ -42,6 +42,14 @@ def test_the_exact_backend_accepts_a_start_with_no_loss():
     assert (result.status, result.gap, result.history.inner_work.sum()) == ("converged", 0, 0)
 
 
+@pytest.mark.filterwarnings("ignore::rankedrange.ConvergenceWarning")
+def test_sgd_that_creeps_on_a_convex_problem_hands_over():
+    problem = awkward.generate(1327)
+    result = rr.solve(problem, "sgd", random_state=1327)
+    assert problem.function.convex and "took the last steps" in result.message
+    assert result.objective == pytest.approx(rr.solve(problem, "exact").objective, rel=1e-2)
+
+
 @strict
 def test_a_lasso_on_few_rows_keeps_its_working_set_small(monkeypatch):
     rng, widths, on_columns = np.random.default_rng(0), [], LinearSubproblem.on_columns

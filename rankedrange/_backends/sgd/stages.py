@@ -57,8 +57,10 @@ class Stages:
         method.begin(subproblem, tolerance)
         best = at = subproblem.evaluate(subproblem.first)
         start, bound = best.value, -np.inf
-        # Subproblems that are solved in full each have their own budget.
-        self._spent *= subproblem.descent.partial
+        if (
+            subproblem.descent.gap is None
+        ):  # subproblems with a tolerance of their own each have their own budget
+            self._spent = 0.0
         without_gain = 0.0
 
         def solution(settled: bool | None, failure: str | None = None) -> Solution:
@@ -87,9 +89,10 @@ class Stages:
 
             # A gain too small to rank again for is given up, so the proof must hold at the start.
             kept = start if subproblem.descent.partial and not rank_again else best.value
-            if tolerance.is_met(kept, bound, gain):
+            is_spent = self._spent > max(_SUBPROBLEMS * self._rival, _LEAST_WORK)
+            if tolerance.is_met(kept, bound, 0.0 if is_spent else gain):
                 return solution(True)
-            if self._spent > max(_SUBPROBLEMS * self._rival, _LEAST_WORK):
+            if is_spent:
                 return solution(False, "SGD crawls, as it does on correlated columns or under a weak penalty")
             if rank_again:
                 return solution(False)
