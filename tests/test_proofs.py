@@ -50,6 +50,13 @@ def test_sgd_that_creeps_on_a_convex_problem_hands_over():
     assert result.objective == pytest.approx(rr.solve(problem, "exact").objective, rel=1e-2)
 
 
+def test_lbfgs_is_not_called_again_once_all_its_passes_gain_nothing():
+    problem = awkward.generate(1825)
+    with pytest.warns(rr.CollapseWarning):
+        result = rr.solve(problem, rr.LBFGS(max_passes=50), max_iter=20)
+    assert result.n_iter <= 2 and result.gap < 1e-2
+
+
 @strict
 def test_a_lasso_on_few_rows_keeps_its_working_set_small(monkeypatch):
     rng, widths, on_columns = np.random.default_rng(0), [], LinearSubproblem.on_columns

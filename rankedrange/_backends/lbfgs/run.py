@@ -83,4 +83,5 @@ class Run:
                 found, trusted = solution(True), forecast / _FINER
                 if not forecast or found.value + gained - bound <= wanted:
                     return found
-        return solution(False)
+        has_gained = start.value - state.progress[0].value > tolerance.gain * start.value
+        return solution(False if has_gained else None)  # or else another call would gain no more
