@@ -19,7 +19,7 @@ from rankedrange._problems.linear import LinearSubproblem
 strict = pytest.mark.filterwarnings("error")
 
 
-QUICK, SLOW = (222, 364, 660, *range(1000, 1024)), (*range(150), 234, 314, 349)
+QUICK, SLOW = (222, 364, 660, 1883, *range(1000, 1024)), (*range(150), 234, 314, 349)
 
 
 @pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in SLOW)])

@@ -23,7 +23,7 @@ class Residual(ConvexLoss):
     code: ClassVar[int]
     kinks = np.empty((0, 2))
     has_hessian = True
-    negligible = 0.0  # the targets have units, so no other loss is small as such
+    negligible = 1e-100  # the targets have units, so a loss is small as such only where its powers underflow
 
     def __init__(self, y: Array, parameter: float = 0.0) -> None:
         self.y, self.parameter = y, parameter
