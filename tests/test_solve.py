@@ -23,6 +23,13 @@ def test_every_problem_descends_to_a_verified_point(name, surrogate, backend):
     assert report.ok and report["critical"].outcome == "holds", report
 
 
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_the_papers_surrogate_goes_on_where_its_tangents_at_kinks_hide_a_way_down(seed):
+    problem = PROBLEMS["tkml"]()
+    result = rr.solve(problem, "sgd", surrogate="linearize", init="average", random_state=seed)
+    assert rr.verify(problem, result).ok
+
+
 def test_the_history_describes_the_iterates(backend):
     problem, steps = PROBLEMS["logistic"](), []
     start = (np.array([1.0, -1, 1, 0]), 0.5)

@@ -1,5 +1,6 @@
 """A run that has converged where losses tie at rank m goes on, if another way of breaking the ties leads down."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +30,12 @@ def _only_copies_tie(objective: Objective, point: Point, window: float) -> bool:
     return bool((scores == scores[0]).all() and (targets == targets[0]).all())
 
 
+def _linearizes_kinks(objective: Objective, rules: Rules) -> bool:
+    """A top-k loss subtracts hinges, which end at their kinks. One tangent there hides ways down that "trim" finds."""
+    is_top_k = isinstance(objective, LinearObjective) and not objective.loss.convex
+    return is_top_k and rules.surrogate == "linearize"
+
+
 def way_down(
     objective: Objective, point: Point, backend: Backend, rules: Rules, rng: np.random.Generator
 ) -> Move | None:
@@ -42,13 +49,14 @@ def way_down(
         return None
     with passes.metered() as meter:
         choices = ties.choices(objective, point, window)
-        if not choices.number:
+        trimmed = [objective.subproblem(point)] if _linearizes_kinks(objective, rules) else []
+        if not (choices.number or trimmed):
             return None
         noise = objective.rounding(point.theta, point.scores)
         if objective.floor + noise >= F:  # an exact fit
             return None
         solver = prover_for(objective, backend) or backend
-        for subproblem in choices.subproblems:
+        for subproblem in itertools.chain(trimmed, choices.subproblems):
             answer = solver.solve(subproblem, tol, rng)
             after = objective.point(objective.pack(answer.coef, answer.intercept))
             if F - after.objective > tol * abs(F) + noise:
