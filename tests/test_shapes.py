@@ -179,6 +179,11 @@ def test_a_loose_inner_tol_is_less_work_and_each_is_proved():
     assert loose.lower_bound >= 0.9 * loose.value and tight.lower_bound >= (1 - 1e-6) * tight.value
 
 
+def test_sgd_on_a_lone_subproblem_finishes_a_fine_proof_itself():
+    subproblem = rr.AoRRProblem(*binary(2000, 10), k=0.7, alpha=1e-2).subproblem((np.ones(10), 0))
+    assert all(rr.SGD().solve(subproblem, 1e-6, seed).settled for seed in range(19, 30))
+
+
 def test_sgd_without_a_penalty_is_proved_by_another_backend():
     X, y = binary()
     assert_brackets(

@@ -151,6 +151,11 @@ class Subproblem(ABC):
         return self._descent or Descent()
 
     @property
+    def is_alone(self) -> bool:
+        """Whether it is part of no descent, so that no other backend will take it over."""
+        return self._descent is None
+
+    @property
     def problem(self) -> Any:
         return self.objective.problem
 

@@ -96,7 +96,8 @@ class Stages:
                 return solution(False, "SGD crawls, as it does on correlated columns or under a weak penalty")
             if rank_again:
                 return solution(False)
-            if without_gain > self._rival:
+            is_own_proof = subproblem.is_alone and bound > 0
+            if without_gain > max(self._rival, is_own_proof * _LEAST_WORK / 4):
                 return solution(None)  # another backend proves it for less
         bound = 0.0  # no loss is negative
         return solution(True)
