@@ -45,6 +45,10 @@ class Whitened:
     def _rows(self) -> Array:
         return np.arange(self.design.n)
 
+    def dense(self) -> Array:
+        """Z itself, which the caller must not change."""
+        return self.whitening.features(self.design, slice(None)) if self._copy is None else self._copy
+
     def scores(self, V: Array) -> Array:
         """Z V'."""
         if self._copy is None:
@@ -123,7 +127,7 @@ class Whitened:
             X, centre = design.take(slice(None)) * scale, whitening.centre * scale
             shifts = X @ centre - centre @ centre / 2
             return Q, (X @ X.T).toarray() - shifts - shifts[:, None]
-        Z = (whitening.features(design, slice(None)) if self._copy is None else self._copy) * np.sqrt(Q)
+        Z = self.dense() * np.sqrt(Q)
         return Q, Z @ Z.T
 
     def gram(self, form: Callable[[Array, slice], Array], scores: int) -> Array:

@@ -29,8 +29,7 @@ def has_exact_fits(objective: LinearObjective) -> bool:
 
 
 def exact_fits(polisher: Together, count: int, rng: np.random.Generator) -> Array:
-    objective, features = polisher.objective, polisher.features
-    Z = features.whitening.features(features.design, slice(None))
+    objective, Z = polisher.objective, polisher.features.dense()
     y = objective.loss.response()[:, 0] - polisher.origin[0, -1]
     rows = objective.ranking.representatives(
         len(y) if objective.ranking.weights is None else max(len(y), _REPRESENTATIVES)

@@ -116,7 +116,7 @@ class Together(Polisher, Function):
             return None
         ridge = np.zeros((size, size))
         ridge[: whitening.rank, : whitening.rank] = whitening.hessian(objective.penalty.curvature)
-        columns = np.ascontiguousarray(whitening.features(objective.design, slice(None)).T)
+        columns = np.ascontiguousarray(self.features.dense().T)
         shares = np.empty((0, n)) if self.shares is None else self.shares
         return (
             SmallObjective(columns, self.origin[:, -1].copy(), ridge, ranks, shares, objective.floor),
