@@ -8,6 +8,7 @@ from helpers import PROBLEMS, binary, error, multiclass, multilabel, regression
 from scipy.optimize import minimize
 
 import rankedrange as rr
+from rankedrange._problems.constants import least_by_class
 from rankedrange._solver.validation import BestIterate
 
 
@@ -174,6 +175,19 @@ def test_useless_features_give_exactly_the_best_constant(kind, backend):
     assert result.status == "collapsed" and not result.coef.any()
     assert result.objective <= least_constant(problem, rng.normal(size=(6, width))) * (1 + 1e-7)
     assert rr.verify(problem, result)["descent"].outcome == "holds"
+
+
+@pytest.mark.parametrize("spectrum", [None, rr.Spectrum.extremile(2)])
+@pytest.mark.parametrize("m", [0.05, {0: 0.02, 2: 0.3}])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_row_of_each_class_gives_a_constants_objective(weighted, m, spectrum):
+    rng, n = np.random.default_rng(0), 12_000
+    y = rng.choice(3, n, p=[0.6, 0.3, 0.1])
+    weights = rng.exponential(size=n) * (y + 1) if weighted else None
+    problem = rr.AoRRProblem(np.ones((n, 1)), y, 0.7, m, sample_weight=weights, spectrum=spectrum)
+    for intercept in rng.normal(size=(4, 3)):
+        found = least_by_class(problem.function.loss, problem.function.ranking, [intercept])
+        assert found == pytest.approx(problem.objective(np.zeros((3, 1)), intercept), rel=1e-9)
 
 
 @pytest.mark.filterwarnings("error")
