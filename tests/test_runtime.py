@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from helpers import binary
 
 import rankedrange as rr
+from rankedrange._data.design import Design
 from rankedrange._support import memory, threads
 
 FIT = """
@@ -106,6 +107,14 @@ rr.solve(rr.AoRRProblem(X, X[:, 0] > 0), rr.SGD(epochs=10**9, schedule=schedule)
             assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("late", [39, 40])
+def test_columns_that_only_the_last_rows_use_are_kept(late):
+    columns = np.append(np.arange(450_000) % 10, 10 + np.arange(late))
+    X = sp.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), 100))
+    used = Design(X).used_columns()
+    assert used is None if late == 40 else used.tolist() == list(range(49))
 
 
 def test_empty_columns_cost_nothing_and_change_nothing(any_backend):

@@ -288,9 +288,11 @@ class Design:
         if not self.sparse:
             return None
         used = np.zeros(self.d, dtype=bool)
-        used[self.matrix.indices] = True
-        used = np.flatnonzero(used)
-        return (used if len(used) else np.arange(1)) if 2 * len(used) < self.d else None
+        for first in range(0, self.matrix.nnz, BLOCK_ENTRIES):
+            used[self.matrix.indices[first : first + BLOCK_ENTRIES]] = True
+            if 2 * np.count_nonzero(used) >= self.d:
+                return None
+        return np.flatnonzero(used) if used.any() else np.arange(1)
 
     def on_columns(self, columns: Array) -> "Design":
         part = self._copy()
