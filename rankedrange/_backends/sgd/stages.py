@@ -92,12 +92,15 @@ class Stages:
             is_spent = self._spent > max(_SUBPROBLEMS * self._rival, _LEAST_WORK)
             if tolerance.is_met(kept, bound, 0.0 if is_spent else gain):
                 return solution(True)
-            if is_spent:
+            is_stalled = without_gain > self._rival
+            if is_stalled and subproblem.is_alone and bound > 0:  # no other backend will finish its proof
+                if is_spent:
+                    return solution(None)
+            elif is_spent:
                 return solution(False, "SGD crawls, as it does on correlated columns or under a weak penalty")
-            if rank_again:
+            elif rank_again:
                 return solution(False)
-            is_own_proof = subproblem.is_alone and bound > 0
-            if without_gain > max(self._rival, is_own_proof * _LEAST_WORK / 4):
+            elif is_stalled:
                 return solution(None)  # another backend proves it for less
         bound = 0.0  # no loss is negative
         return solution(True)
