@@ -43,6 +43,8 @@ def test_sgd_proves_a_subproblem_from_its_own_cuts(name, surrogate):
     assert found.settled and least * (1 - 3e-3) <= found.lower_bound <= least * (1 + 1e-7)
 
 
+# For this loss liblinear leaves n_iter_ unset, so its warning comes at random. The bound shows that it converged.
+@pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 def test_sgd_proves_crammer_singer_with_many_rows_at_kinks():
     X, y = load_digits(return_X_y=True)
     X, y, alpha = X / 16, rr.datasets.flip_digits(y, 0.3, 0), 1e-4
