@@ -15,6 +15,7 @@ from rankedrange._paper import baselines, runner
 from rankedrange._paper import binary as table1
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "rankedrange", "demo"], cwd=tmp_path, capture_output=True, text=True

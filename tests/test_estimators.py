@@ -53,6 +53,7 @@ def test_far_mislabelled_rows_are_found(planted, distance):
 
 
 @pytest.mark.parametrize("name", ["australian_uci", "phoneme", "splice", "breast_cancer", "digits"])
+@pytest.mark.slow
 def test_outliers_planted_in_unscaled_real_data(name, request):
     bundled = getattr(datasets, f"load_{name}", None)
     data = bundled(return_X_y=True) if bundled else request.getfixturevalue("shared")(name)

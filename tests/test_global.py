@@ -106,6 +106,7 @@ def test_no_bound_is_above_f_in_its_box_or_behind_it(loss):
 
 
 @pytest.mark.parametrize("search", ["boxes", "rows"])
+@pytest.mark.slow
 def test_the_bound_holds_whenever_time_runs_out(search, monkeypatch):
     problem = rr.AoRRProblem(*binary(14, 2, noise=1.5), 12, 2, "hinge", 1e-2)
     least, bounds = global_minimum(problem).objective, []

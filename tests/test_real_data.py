@@ -59,6 +59,7 @@ def test_fifty_starts_reach_the_best_known_values(shared):
     assert max(excess) < 0.005 and np.mean(np.array(excess) < 1e-3) > 0.5
 
 
+@pytest.mark.slow
 def test_the_default_start_comes_near_the_best_known_values(shared):
     problems = (
         (rr.AoRRProblem(*shared(name, True), k, m, loss, 1e-3), best) for name, loss, k, m, best in BEST_KNOWN
@@ -101,6 +102,7 @@ def test_one_outlier_is_the_only_training_error(shared, name, init, backend):
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.slow
 def test_australian_collapses_and_validation_rescues_it(shared, loss, backend):
     X, y = shared("australian", True)
     train, held, test = np.split(np.random.RandomState(0).permutation(690), [345, 517])

@@ -56,6 +56,7 @@ print(sum(sum(k.stats.cache_misses.values()) for k in kernels))
     assert python(FIT + count).split()[-1] == "0"
 
 
+@pytest.mark.slow
 def test_it_runs_with_nowhere_to_write_a_cache():
     # With no locator, Numba raises just as it does when every cache folder is read-only.
     setup = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []\n"

@@ -105,6 +105,7 @@ def test_the_central_start_escapes_far_outliers_in_any_units(d, convert):
 
 
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.slow
 def test_large_data_reach_the_answer_through_subsamples(loss):
     X, y = binary(80_000, 10, noise=0)
     flipped = y ^ (np.random.default_rng(1).random(len(y)) < 0.1)

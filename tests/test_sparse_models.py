@@ -83,6 +83,7 @@ def test_the_global_search_bounds_an_l1_penalty():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("n", "backend"), [(40_000, "auto"), (40_000, "sgd"), (2000, "sgd")])
+@pytest.mark.slow
 def test_correlated_columns_are_not_left_to_a_diagonal_preconditioner(n, backend):
     rng = np.random.default_rng(0)
     start, duration = rng.uniform(0, 1e4, n), rng.uniform(0, 100, n)

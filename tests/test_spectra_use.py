@@ -111,6 +111,7 @@ def test_labels_that_are_objects_are_stored_as_text(tmp_path):
     assert rr.load_result(tmp_path / "fit").groups_set_aside.tolist() == ["2020-01-02", "2020-01-04"]
 
 
+@pytest.mark.slow
 def test_paths_and_studies_keep_the_spectrum_and_the_groups():
     def problem(k):
         return rr.AoRRProblem(X, y, k=k, alpha=0.01, groups=GROUPS, spectrum=S.extremile(2))

@@ -160,6 +160,7 @@ def test_a_year_among_sparse_columns_does_not_stall_the_steps(labels):
 
 
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
+@pytest.mark.slow
 def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
     X, Y = tags(200, 40, 20)
     problem = rr.TKMLProblem(X, Y, 3, 1e-2, loss=loss, row_m=10)

@@ -64,6 +64,7 @@ def test_relations_to_multiclass_losses(relation):
 @pytest.mark.parametrize(
     ("loss", "k"), [("hinge", 10), ("hinge", 5), ("logistic", 7), ("squared", 10), ("absolute", 6)]
 )
+@pytest.mark.slow
 def test_the_global_minimum_matches_enumeration(loss, k):
     X, y = binary(10, 2, noise=2, seed=3) if loss in ("hinge", "logistic") else regression(10, 2)
     kept = map(list, itertools.combinations(range(10), 8))
@@ -74,6 +75,7 @@ def test_the_global_minimum_matches_enumeration(loss, k):
     assert rr.verify(problem, result)["critical"].outcome == "holds"
 
 
+@pytest.mark.slow
 def test_dca_can_miss_the_global_minimum():
     problems = [
         rr.AoRRProblem(*binary(16, 2, noise=1.2, seed=seed), 12, 2, "hinge", 1e-2) for seed in range(6)

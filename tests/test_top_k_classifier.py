@@ -30,6 +30,7 @@ def test_the_logistic_start_is_one_regression_for_each_label():
     np.testing.assert_allclose(theta, [np.append(peer.coef_, peer.intercept_) for peer in peers], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_it_ranks_as_well_as_a_regression_for_each_label_in_any_unit():
     X, Y = tags(2500, 150, 30)
     peer = (
@@ -168,6 +169,7 @@ def test_a_column_of_another_size_costs_a_wide_fit_little(extra):
     assert other > plain - 0.05
 
 
+@pytest.mark.slow
 def test_the_choice_does_not_depend_on_the_threads(monkeypatch):
     X, Y = tags(800, 600, 60)
     models = []

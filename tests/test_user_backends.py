@@ -18,6 +18,7 @@ class LBFGS(rr.Backend):
         return rr.Solution(x[:-1], x[-1])
 
 
+@pytest.mark.slow
 def test_lbfgs_follows_the_exact_backend_on_phoneme(shared):
     problem = rr.AoRRProblem(*shared("phoneme", True), 1.0, 0.1)
     own, exact = (

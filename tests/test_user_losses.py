@@ -65,6 +65,7 @@ def test_only_the_exact_backend_needs_an_expression():
         rr.solve(problem, "exact")
 
 
+@pytest.mark.slow
 def test_estimators_clone_pickle_and_run_in_other_processes(insensitive):
     X, y = binary()
     model = rr.AoRRClassifier(loss=rr.MarginLoss(shortfall_squared, its_slope), random_state=0).fit(X, y)
