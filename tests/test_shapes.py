@@ -1,10 +1,13 @@
 """Every backend proves its answer at any shape, and no threshold changes the answer."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from helpers import PROBLEMS, binary, convex_optimum, multiclass, regression
 from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.svm import SVC, LinearSVC
 
@@ -43,8 +46,6 @@ def test_sgd_proves_a_subproblem_from_its_own_cuts(name, surrogate):
     assert found.settled and least * (1 - 3e-3) <= found.lower_bound <= least * (1 + 1e-7)
 
 
-# For this loss liblinear leaves n_iter_ unset, so its warning comes at random. The bound shows that it converged.
-@pytest.mark.filterwarnings("ignore:Liblinear failed to converge")
 def test_sgd_proves_crammer_singer_with_many_rows_at_kinks():
     X, y = load_digits(return_X_y=True)
     X, y, alpha = X / 16, rr.datasets.flip_digits(y, 0.3, 0), 1e-4
@@ -52,7 +53,9 @@ def test_sgd_proves_crammer_singer_with_many_rows_at_kinks():
     subproblem = problem.subproblem((np.zeros((10, 64)), 0))
     settings = {"C": 1 / (alpha * len(y)), "fit_intercept": False, "tol": 0.01, "max_iter": 10**5}
     peer = LinearSVC(multi_class="crammer_singer", random_state=0, **settings)
-    least = subproblem.value(peer.fit(X, y).coef_)
+    # For this loss liblinear leaves n_iter_ unset, so it warns at random. The bound shows that it converged.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        least = subproblem.value(peer.fit(X, y).coef_)
     for found in (rr.SGD().solve(subproblem, 3e-3, seed) for seed in range(2)):
         assert found.settled and least * (1 - 4e-3) <= found.lower_bound <= least
 
