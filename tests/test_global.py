@@ -44,6 +44,7 @@ def assert_certifies(result, least, tol=1e-4):
         ("absolute", 6, 1e-2, True),
     ],
 )
+@pytest.mark.slow
 def test_both_searches_match_enumeration_from_a_bad_point(loss, k, alpha, fit_intercept):
     X, y = data(loss, 8)
     least = enumerated(8, 2, lambda rows: convex_optimum(X[rows], y[rows], k - 2, loss, alpha, fit_intercept))

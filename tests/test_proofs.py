@@ -23,6 +23,7 @@ QUICK, SLOW = (222, 364, 660, 1883, *range(1000, 1024)), (*range(150), 234, 314,
 
 
 @pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in SLOW)])
+@pytest.mark.slow
 def test_generated_problems(seed):
     problem = awkward.generate(seed)
     assert list(awkward.faults(problem, awkward.fits(problem, seed))) == []

@@ -46,6 +46,7 @@ def test_sgd_proves_a_subproblem_from_its_own_cuts(name, surrogate):
     assert found.settled and least * (1 - 3e-3) <= found.lower_bound <= least * (1 + 1e-7)
 
 
+@pytest.mark.slow
 def test_sgd_proves_crammer_singer_with_many_rows_at_kinks():
     X, y = load_digits(return_X_y=True)
     X, y, alpha = X / 16, rr.datasets.flip_digits(y, 0.3, 0), 1e-4
@@ -158,6 +159,7 @@ def tall(kind):
 @pytest.mark.parametrize(
     "kind", ["sorted", "heavy tails", "correlated", "rare column", "sparse", "weights", "classes"]
 )
+@pytest.mark.slow
 def test_growing_batches_prove_tall_data_by_themselves(kind, loss):
     X, y, weights = tall(kind)
     loss = "squared_hinge" if (kind, loss) == ("classes", "hinge") else loss

@@ -158,6 +158,7 @@ def least_constant(problem, starts):
 @pytest.mark.parametrize(
     "kind", ["logistic", "hinge", "softmax", "crammer_singer", "tkml", "squared", "absolute"]
 )
+@pytest.mark.slow
 def test_useless_features_give_exactly_the_best_constant(kind, backend):
     rng, X = np.random.default_rng(0), np.ones((90, 2))
     classes = rng.choice(3, 90, p=[0.7, 0.18, 0.12])

@@ -124,6 +124,7 @@ def test_an_m_by_class_is_set_aside_before_the_spectrum(surrogate):
 @pytest.mark.parametrize(
     ("name", "backend"), list(zip(NOT_CONVEX, itertools.cycle(["newton", "sgd", "exact"])))
 )
+@pytest.mark.slow
 def test_a_descent_never_rises_and_is_verified(name, backend):
     problem = problem_of("numbers", loss="squared", **NOT_CONVEX[name])
     result = rr.solve(problem, backend, init="average", random_state=0, keep_iterates=True)

@@ -64,6 +64,7 @@ def test_the_rate_of_a_known_descent():
     assert np.isnan(linear_rate(np.array([2.0, 1.0, 1.0])))
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_n_jobs(done):
     parallel = study(PROBLEMS["logistic"](), VARIANTS, [4, 1, 2], n_jobs=2, backend="sgd", init="random")
     tables = (found.to_frame().drop(columns="seconds") for found in (done, parallel))

@@ -36,6 +36,7 @@ def insensitive():
 
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
 @pytest.mark.parametrize("data", [binary, multiclass])
+@pytest.mark.slow
 def test_a_user_loss_equals_its_built_in_twin(squared_hinge, data, surrogate, any_backend):
     problems = [rr.AoRRProblem(*data(), 0.8, 0.1, loss, 1e-2) for loss in (squared_hinge, "squared_hinge")]
     own, built_in = (

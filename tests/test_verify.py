@@ -161,6 +161,7 @@ def outcomes(report):
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.slow
 def test_enumeration_cannot_fool_it(seed):
     assert not [name for name in attack(seed) if name.startswith("FAULT")]
 

@@ -62,6 +62,7 @@ def test_integer_weights_give_the_objective_and_surrogates_of_repeated_rows(name
 @pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
 @pytest.mark.parametrize("name", DATA)
+@pytest.mark.slow
 def test_integer_weights_give_the_same_fit_from_the_same_start(name, surrogate, any_backend):
     weighted, repeated = weighted_and_repeated(name, 0.8, 13)
     options = {
