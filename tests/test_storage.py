@@ -1,18 +1,24 @@
 """The files in `fixtures` were written by the version that they name. Never regenerate them: add new ones."""
 
+import lzma
 import pickle
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from helpers import PROBLEMS
 from sklearn.base import clone
+from stored import answers, assert_same, plain, rebuilt
 
 import rankedrange as rr
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SAVED = FIXTURES / "result-v1.npz"
+# Plain data, with each object as a pickle of its own, so that one that fails to open takes no other with it.
+ESTIMATORS = pickle.loads(lzma.decompress((FIXTURES / "estimators-a58ebfd.pickle.xz").read_bytes()))
+RESULTS = pickle.loads(lzma.decompress((FIXTURES / "results-a58ebfd.pickle.xz").read_bytes()))
 
 
 @pytest.mark.parametrize("name", ["hinge", "tkml"])
@@ -124,3 +130,94 @@ def test_the_results_of_release_df620e6_still_open():
     assert stored["report"].ok and stored["solution"].lower_bound <= stored["result"].objective
     assert stored["study"].summary().runs.tolist() == [2] and len(stored["study"].to_frame()) > 2
     assert stored["path"].to_frame().m.tolist() == [20, 43]
+
+
+def opened(name):
+    entry = ESTIMATORS[name]
+    if name == "robust auto" and sklearn.__version__.split(".")[:2] != entry["scikit-learn"].split(".")[:2]:
+        pytest.skip("it holds scikit-learn's trees, which open only in the version that made them")
+    return pickle.loads(entry["pickle"]), entry
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator_of_release_a58ebfd_still_answers_as_it_did(name):
+    model, entry = opened(name)
+    for copy in model, pickle.loads(pickle.dumps(model)):
+        for rows, stored in entry["answers"].items():
+            assert_same(answers(copy, *map(rebuilt, entry[rows])), stored, rows)
+        assert_same({key: getattr(copy, key) for key in entry["attributes"]}, entry["attributes"])
+    assert "random_state=0" in repr(model) and clone(model).get_params().keys() == model.get_params().keys()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name, entry in ESTIMATORS.items() if {"unit_", "validation_score_"} & {*entry["attributes"]}],
+)
+def test_an_estimator_of_release_a58ebfd_rebuilds_the_problem_that_it_solved(name):
+    model, entry = opened(name)
+    problem = model.problem(*map(rebuilt, entry["training"]), entry["fit"].get("sample_weight"))
+    result = model.result_
+    assert problem.objective(result.coef, result.intercept) == pytest.approx(result.objective)
+
+
+def assert_has(thing, fields):
+    """`fields` is what `asdict` gave."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            assert_has(getattr(thing, name), value)
+        else:
+            np.testing.assert_equal(getattr(thing, name), value, name)
+
+
+def test_the_unfitted_estimators_of_release_a58ebfd_keep_their_settings():
+    for model, settings in pickle.loads((FIXTURES / "unfitted-a58ebfd.pickle").read_bytes()):
+        for copy in model, clone(model):
+            printed = {
+                name: repr(getattr(copy, name)) for name in ("spectrum", "scoring") if settings.get(name)
+            }
+            assert printed.items() <= settings.items()
+            assert_has(copy, {name: value for name, value in settings.items() if name not in printed})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "aorr multiclass frame",
+        "aorr hinge sgd",
+        "aorr published",
+        "aorr early stopping",
+        "cv multiclass frame",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::rankedrange.ConvergenceWarning")
+def test_the_backends_that_release_a58ebfd_stored_still_fit(name):
+    model, entry = opened(name)
+    X, y = map(rebuilt, entry["training"])
+    assert model.fit(X, y, **entry["fit"]).score(X, y) > entry["answers"]["training"]["score"] - 0.1
+
+
+@pytest.mark.parametrize("name", RESULTS["results"])
+def test_the_results_of_release_a58ebfd_come_back_whole(name, tmp_path):
+    entry = RESULTS["results"][name]
+    copies = [pickle.loads(entry["pickle"])]
+    if name in ("traced", "joined", "grouped", "tagging"):
+        copies.append(rr.load_result(FIXTURES / f"result-{name}-a58ebfd.npz"))
+    copies[0].save(tmp_path / "again.npz")
+    for result in *copies, rr.load_result(tmp_path / "again.npz"):
+        assert_has(result, entry["fields"])
+        assert result.status in repr(result) and len(result.history.to_frame()) == result.n_iter + 1
+
+
+def test_the_report_study_and_path_of_release_a58ebfd_still_open():
+    stored = {name: pickle.loads(content) for name, content in RESULTS["others"].items()}
+    tables = {"study summary": stored["study"].summary()} | {
+        name: stored[name].to_frame() for name in ("study", "path")
+    }
+    for name, table in tables.items():
+        assert_same(plain(table), RESULTS["shown"][name], name)
+    for name in "step", "solution":
+        assert_has(stored[name], RESULTS["fields"][name])
+    assert [(check.name, check.outcome) for check in stored["report"].values()] == RESULTS["fields"]["report"]
+    problem = rr.AoRRProblem(RESULTS["X"], RESULTS["y"], 0.8, 0.1, "hinge", 1e-2)
+    assert stored["report"].ok and rr.verify(problem, stored["path"].results[-1]).ok
