@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from helpers import losses_of_scores, rank_shares, zero_point
 
 import rankedrange as rr
 
@@ -132,12 +133,20 @@ class Fit(NamedTuple):
     seconds: float
 
 
+def is_convex(problem):
+    return isinstance(problem, rr.AoRRProblem) and problem.m == 0
+
+
 def backends(problem):
-    function = problem.function
-    if function.conic_size > 100_000 or problem.d > 100:
+    """On a small problem, all that take it."""
+    scores = zero_point(problem)[1].size
+    if problem.n * scores * (problem.d + 20) > 100_000 or problem.d > 100:
         return "fastest", "sgd"
-    smooth = ["lbfgs"] if rr.LBFGS.takes(function) else []
-    return "exact", *["newton"] * rr.Newton.takes(function), "sgd", *smooth
+    has_kinks = (
+        problem.loss in ("hinge", "absolute", "huber", "pinball") or problem.alpha * problem.l1_ratio > 0
+    )
+    newton = [] if problem.loss == "hinge" and scores > 1 else ["newton"]
+    return "exact", *newton, "sgd", *([] if has_kinks else ["lbfgs"])
 
 
 def fits(problem, seed):
@@ -154,11 +163,20 @@ def fits(problem, seed):
     return found
 
 
+def rounding(problem, result):
+    """The change in F if each score is off by 1e-15 of the terms that it sums."""
+    X, coef, intercept = problem.X.astype(float), result.coef, result.intercept
+    scores, error = X @ coef.T + intercept, 1e-15 * (abs(X) @ abs(coef.T) + abs(intercept))
+    if coef.ndim == 2:
+        error[:, 1::2] *= -1  # a common shift may change nothing
+    losses, *moved = (losses_of_scores(problem, scores + sign * error) for sign in (0, 1, -1))
+    return rank_shares(problem, losses) @ abs(moved - losses).max(axis=0)
+
+
 def floor(problem, results):
-    """Rounding: the change in F if each score is off by 1e-15 of the terms that it sums; 1e-9 for classes."""
-    function = problem.function
-    points = [function.point(function.given("result", result)) for result in results]
-    return 4 * max(function.rounding(point.theta, point.scores) for point in points) + function.floor
+    """Differences in F that mean nothing: rounding, and 1e-9 for classes, whose loss may only ever near 0."""
+    has_classes = problem.loss in LOSSES[:3]
+    return 4 * max(rounding(problem, result) for result in results) + (1e-9 if has_classes else 1e-100)
 
 
 def faults(problem, found):
@@ -167,7 +185,7 @@ def faults(problem, found):
     for backend, (result, warned, _) in found.items():
         if result.history.objective[-1] != result.objective or (np.diff(result.history.objective) > 0).any():
             yield f"{backend}: a false history"
-        if problem.function.convex and not warned and result.objective > 1.01 * best + noise:
+        if is_convex(problem) and not warned and result.objective > 1.01 * best + noise:
             yield f"{backend}: too high, in silence"
         if "returned a worse point" in result.message:
             yield f"{backend}: a step up"

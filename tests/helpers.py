@@ -1,8 +1,12 @@
 """Data, and objectives written independently of the package."""
 
+import warnings
+
 import cvxpy as cp
 import numpy as np
+import pytest
 import scipy.sparse as sp
+from scipy.special import logsumexp
 
 import rankedrange as rr
 
@@ -58,9 +62,84 @@ PROBLEMS = {
 }
 
 
+def zero_point(problem):
+    """(coef, intercept), in the shapes that a linear problem takes."""
+    if isinstance(problem, rr.TKMLProblem):
+        scores = problem.labels.shape[1:]
+    else:
+        scores = () if problem.classes is None or len(problem.classes) == 2 else (len(problem.classes),)
+    return np.zeros((*scores, problem.d)), np.zeros(scores)
+
+
 def random_point(problem, rng):
-    shape = np.shape(problem.function.unpack(problem.function.zeros())[0])
-    return rng.normal(size=shape), rng.normal(size=shape[:-1])
+    return tuple(rng.normal(size=part.shape) for part in zero_point(problem))
+
+
+def result_at(problem, point):
+    """A `Result` for any point: one step that stays there."""
+    options = {"init": point, "update": lambda state: state.point, "monotone": False, "max_iter": 1}
+    with warnings.catch_warnings(action="ignore", category=rr.RankedRangeWarning):
+        return rr.solve(problem, "fastest", **options)
+
+
+def assert_verifier_agrees(problem, point):
+    """The verifier's own arithmetic gives the problem's F at this point."""
+    result = result_at(problem, point)
+    assert result.objective == pytest.approx(problem.objective(*point), rel=1e-12)
+    assert rr.verify(problem, result, max_size=1)["objective"].outcome == "holds"
+
+
+def top_k_loss(loss, y, f, k):
+    """Of one row, whose labels are the mask y."""
+    if loss == "hinge":
+        return max(1 + np.sort(f)[-k - 1] - f[y].min(), 0) if y.any() else 0
+    true, false = smooth_sets(y, f, k)
+    return np.log1p(np.exp(f[false]).sum() * np.exp(-f[true]).sum())
+
+
+def smooth_sets(y, f, k):
+    """The smooth loss's true and false labels, by sorting."""
+    order, r = np.argsort(-f, kind="stable"), min(k, y.sum())
+    return order[y[order]][:r], order[~y[order]][k - r :]
+
+
+def losses_of_scores(problem, f):
+    """Each row's loss, from the definitions."""
+    if isinstance(problem, rr.TKMLProblem):
+        Y = sp.csr_array(problem.labels).toarray() > 0
+        return np.array([top_k_loss(problem.loss, *row, problem.k) for row in zip(Y, f, strict=True)])
+    if problem.classes is None:
+        r, delta, q = f - problem.y, problem.delta, problem.quantile
+        return {
+            "squared": r**2,
+            "absolute": abs(r),
+            "huber": np.where(abs(r) <= delta, r**2, 2 * delta * abs(r) - delta**2),
+            "pinball": np.maximum(-q * r, (1 - q) * r),
+        }[problem.loss]
+    own = problem.y[:, None] == problem.classes
+    if f.ndim == 1:
+        t = np.where(own[:, 1], f, -f)
+        hinge = np.maximum(1 - t, 0)
+        return {"logistic": np.logaddexp(0, -t), "hinge": hinge, "squared_hinge": hinge**2}[problem.loss]
+    if problem.loss == "squared_hinge":
+        return (np.maximum(1 - np.where(own, f, -f), 0) ** 2).sum(axis=1)
+    margins = f - f[own][:, None]
+    return (margins + ~own).max(axis=1) if problem.loss == "hinge" else logsumexp(margins, axis=1)
+
+
+def rank_shares(problem, losses):
+    """Each row's share of the range's mean, by sorting. Not for spectra, groups or limits by class."""
+    k, m = (problem.row_k, problem.row_m) if isinstance(problem, rr.TKMLProblem) else (problem.k, problem.m)
+    weights = np.ones(problem.n) if problem.sample_weight is None else problem.sample_weight
+    order, shares = np.argsort(-losses, kind="stable"), np.empty(problem.n)
+    shares[order] = np.diff(weights[order].cumsum().clip(m, k), prepend=m) / (k - m)
+    return shares
+
+
+def objective_by_definition(problem, coef, intercept):
+    losses = losses_of_scores(problem, problem.X @ coef.T + intercept)
+    penalty = problem.l1_ratio * abs(coef).sum() + (1 - problem.l1_ratio) * (coef**2).sum() / 2
+    return rank_shares(problem, losses) @ losses + problem.alpha * penalty
 
 
 def convex_optimum(X, y, k, loss, alpha, fit_intercept=True):

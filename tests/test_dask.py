@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from helpers import binary, multiclass, regression
+from helpers import binary, multiclass, regression, result_at
 
 import rankedrange as rr
-from rankedrange._dask import selection, table
 
 SIZES = (150, 0, 7, 243)  # uneven, and one empty
 
@@ -31,36 +30,33 @@ def by_class(X, y):
     return X[order], y[order]
 
 
-def groups(values, weights):
-    return [(values, weights)]
-
-
-@pytest.mark.parametrize("few", [5, 1000])
+@pytest.mark.parametrize("copies", [1, 300], ids=["few rows", "too many to collect"])
 @pytest.mark.parametrize("kind", ["distinct", "tied", "vast"])
-def test_selection_matches_sorting(kind, few, monkeypatch):
-    monkeypatch.setattr(selection, "_FEW", few)
-    rng = np.random.default_rng(0)
-    values = {
-        "distinct": 1 + 1e-9 * rng.random(400),
-        "tied": rng.integers(3, size=400) * 1.0,
-        "vast": 10 ** rng.uniform(-300, 300, 400),
+def test_ranks_match_sorting(kind, copies):
+    rng, n, sizes = np.random.default_rng(0), 400 * copies, tuple(copies * size for size in SIZES)
+    losses = {
+        "distinct": 1 + 1e-9 * rng.random(n),
+        "tied": rng.integers(3, size=n) * 1.0,
+        "vast": 10 ** rng.uniform(-300, 100, n),
     }[kind]
-    weights, order = rng.integers(4, size=400) * 0.5, np.argsort(-values, kind="stable")
-    columns = [np.split(each, np.cumsum(SIZES)[:-1]) for each in (values, weights)]
-    for amount in (0.2, 101.0, 177.7, weights.sum()):
-        (cut,) = selection.thresholds(groups, columns, [amount], 400, weights.sum())
-        taken = np.concatenate(
-            [cut.taken(*block, number) for number, block in enumerate(zip(*columns, strict=True))]
-        )
-        np.testing.assert_allclose(
-            taken[order], np.diff(np.minimum(weights[order].cumsum(), amount), prepend=0), atol=1e-9
-        )
-        assert cut.edge == values[taken > 0].min()
+    weights, zero = rng.integers(4, size=n), (np.zeros(1), 0.0)
+    ranked = np.sort(np.repeat(losses, weights))[::-1]
+    for k, m in (len(ranked), 1), (177 * copies, 101 * copies):
+        options = {"k": k, "m": m, "loss": "absolute", "sample_weight": weights}
+        problem = rr.AoRRProblem(lazy(np.ones((n, 1)), sizes), lazy(losses, sizes), **options)
+        assert problem.objective(*zero) == pytest.approx(ranked[m:k].mean(), rel=1e-12, abs=0)
+    found, in_memory = (
+        result_at(problem, zero),
+        result_at(rr.AoRRProblem(np.ones((n, 1)), losses, **options), zero),
+    )
+    assert (found.lam, found.lam_hat) == (ranked[k - 1], ranked[m - 1])
+    np.testing.assert_array_equal(found.set_aside, in_memory.set_aside)
 
 
 WEIGHTS = np.random.default_rng(0).integers(3, size=400) * 0.7
 CASES = {
     "logistic": (by_class(*binary(400)), {"m": 0.12}, {}),
+    "more than a sample": (by_class(*binary(100_000)), {"m": 50}, {}),
     "hinge": (by_class(*binary(400)), {"k": 0.7, "m": 0.05, "loss": "hinge", "alpha": 1e-2}, {}),
     "ties": ((binary(400)[0].round(), binary(400)[1]), {"k": 0.8, "m": 0.05, "alpha": 1e-2}, {}),
     "by_class": (
@@ -78,11 +74,10 @@ SLOW = ("hinge", "ties", "linearize", "lasso", "no_penalty")
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
 )
-def test_the_same_answer_as_in_memory_from_the_same_start(name, monkeypatch):
-    monkeypatch.setattr(table, "_SAMPLE_ROWS", (100, 100))
+def test_the_same_answer_as_in_memory_from_the_same_start(name):
     (X, y), arguments, options = CASES[name]
     whole = rr.AoRRProblem(X, y, **arguments)
-    split = rr.AoRRProblem(lazy(X), lazy(y, (100, 300)), **arguments)
+    split = rr.AoRRProblem(lazy(X, (150, 0, 7, len(X) - 157)), lazy(y, (100, len(X) - 100)), **arguments)
     start = rr.solve(rr.AoRRProblem(X, y, **arguments | {"k": 1.0, "m": 0}), "newton")
     expected, found = rr.solve(whole, "newton", init=start, **options), rr.solve(split, init=start, **options)
     assert (found.status, found.backend) == ("converged", "newton") and found.gap < 1e-6
@@ -108,25 +103,26 @@ def test_the_verifier_fails_what_is_wrong():
     assert rr.verify(problem, (good.coef / 2, good.intercept))["critical"].outcome == "fails"
 
 
-def test_starts_come_from_every_block_of_sorted_data(monkeypatch):
-    monkeypatch.setattr(table, "_SAMPLE_ROWS", (1000, 1000))
-    X, y = by_class(*binary(6000, noise=0.3))
-    X[:300] += 20
-    X[:, 0] = np.arange(6000) == 4000  # a column that the sample is likely to lack
-    arguments = {"m": 0.08, "alpha": 1e-8, "random_state": 0}
+def test_starts_come_from_every_block_of_sorted_data():
+    X, y = by_class(*binary(150_000, noise=0.3))
+    X[:7500] += 20
+    X[:, 0] = np.arange(150_000) == 100_000  # a column that the sample is likely to lack
+    arguments = {"m": 0.08, "alpha": 1e-8, "backend": "newton", "tol": 1e-3, "random_state": 0}
     expected = rr.AoRRClassifier(**arguments).fit(X, y).result_.objective
-    found = rr.AoRRClassifier(**arguments).fit(da.from_array(X, 2000), da.from_array(y, 2000))
+    found = rr.AoRRClassifier(**arguments).fit(da.from_array(X, 50_000), da.from_array(y, 50_000))
     assert (
         found.result_.objective == pytest.approx(expected, rel=5e-3)
-        and found.outlier_mask_[:300].all().compute()
+        and found.outlier_mask_[:7500].all().compute()
     )
 
 
-def test_a_class_that_the_sample_misses_is_fetched(monkeypatch):
-    monkeypatch.setattr(table, "_SAMPLE_ROWS", (20, 20))
-    X, y = binary(400)
-    y[200] = 2
-    assert set(table.Table(lazy(X), lazy(y), None, True).sample.targets.y) == {0, 1, 2}
+def test_classes_that_a_sample_would_miss_are_fitted():
+    X, y = binary(150_000, 1)
+    y[[200, 70_000, 140_000]] = 2, 3, 4
+    options = {"backend": "newton", "tol": 1e-3, "random_state": 0}
+    expected = rr.solve(rr.AoRRProblem(X, y, alpha=1e-2), **options)
+    found = rr.solve(rr.AoRRProblem(da.from_array(X, 50_000), y, alpha=1e-2), **options)
+    assert found.coef.shape == (5, 1) and found.objective == pytest.approx(expected.objective, rel=2e-3)
 
 
 def test_estimators_on_frames_of_unknown_sizes(tmp_path):

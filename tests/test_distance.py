@@ -5,25 +5,31 @@ import pytest
 import scipy.sparse as sp
 
 import rankedrange as rr
-from rankedrange._data.distance import Distance, robust_distance
 
 
-@pytest.mark.parametrize("shape", [(5,), (5, 5)])
-def test_a_distance_is_a_norm_however_the_rows_are_stored(shape):
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("d", [5, 300])
+@pytest.mark.filterwarnings("ignore:Too few rows")
+def test_a_distance_is_a_norm_however_the_rows_are_stored(d, store):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(40, 5)) * (rng.random((40, 5)) < 0.4)
-    centre, scale = rng.normal(size=5), rng.normal(size=shape)
-    expected = np.linalg.norm((X - centre) @ (scale if scale.ndim == 2 else np.diag(scale)), axis=1)
+    X = rng.normal(size=(40, d)) * (rng.random((40, d)) < 0.4)
+    model = rr.RobustRegressor(random_state=0).fit(store(X), X[:, 0] + rng.normal(size=40))
+    expected = model.leverage(X.copy())
     for stored in (X, sp.csr_array(X)):
-        np.testing.assert_allclose(Distance(centre, scale).of(stored), expected)
-        np.testing.assert_allclose(Distance(centre, scale).of(stored), expected)  # the rows are unchanged
+        np.testing.assert_allclose(model.leverage(stored), expected)
+        np.testing.assert_allclose(model.leverage(stored), expected)  # the rows are unchanged
+    step = rng.normal(size=d)  # the square of a norm bends the same way everywhere
+    bends = model.leverage(X + step) ** 2 + model.leverage(X - step) ** 2 - 2 * expected**2
+    assert bends[0] > 0
+    np.testing.assert_allclose(bends, bends[0])
 
 
 def test_rows_that_break_a_correlation_are_the_farthest():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 1)) + 0.05 * rng.normal(size=(500, 3))
     X[:50] = X[:50] / 10 + [1.2, -1.2, 0]  # ordinary in each feature
-    distances = robust_distance(X * [1e-5, 1, 1e5]).of(X * [1e-5, 1, 1e5])
+    X *= [1e-5, 1, 1e5]
+    distances = rr.RobustRegressor(random_state=0).fit(X, rng.normal(size=500)).leverage(X)
     assert distances[:50].min() > distances[50:].max()
 
 

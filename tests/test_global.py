@@ -1,6 +1,7 @@
 """The global searches, against enumeration and against F itself."""
 
 import itertools
+import time
 
 import cvxpy as cp
 import numpy as np
@@ -9,8 +10,6 @@ from helpers import binary, convex_optimum, multiclass, regression
 
 import rankedrange as rr
 from rankedrange.theory import global_minimum
-from rankedrange.theory._global.bounds import Bounds, Boxes
-from rankedrange.theory._global.incumbent import Incumbent
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -54,14 +53,15 @@ def test_both_searches_match_enumeration_from_a_bad_point(loss, k, alpha, fit_in
         assert_certifies(global_minimum(problem, tol=1e-5, search=search, init=init), least, 1e-5)
 
 
-def test_boxes_find_the_minimum_without_any_descent(monkeypatch):
-    monkeypatch.setattr(Incumbent, "polish", lambda *_: None)
+def test_boxes_find_a_minimum_that_no_descent_from_the_start_does():
     X, y = regression(12, 2)
     X[:2] += 30  # far rows, and an intercept that no bound on the weights would hold
     A, y = np.c_[X, np.ones(12)], y + 1e4
     least = enumerated(12, 4, lambda rows: np.linalg.lstsq(A[rows], y[rows])[1][0] / 8)
     problem = rr.AoRRProblem(X, y, 1.0, 4, "squared", 0)
-    assert_certifies(global_minimum(problem, tol=1e-4, search="boxes", init=FAR), least)
+    stuck = rr.solve(problem, "newton", init="average")
+    assert stuck.objective > 1.5 * least
+    assert_certifies(global_minimum(problem, tol=1e-4, search="boxes", init=stuck), least)
 
 
 @pytest.mark.parametrize("name", ["squared_hinge", "pinball", "exponential"])
@@ -86,17 +86,27 @@ def test_other_losses_match_enumeration(name):
 
 
 @pytest.mark.parametrize("loss", [*CLASSIFY, "squared", "absolute", "pinball"])
-def test_no_bound_is_above_f_in_its_box_or_behind_it(loss):
+def test_no_bound_is_above_f_in_its_box_or_behind_it(loss, monkeypatch):
+    """A result cannot show a false bound on a box that does not hold the minimum, so this asks the search's own."""
+    from rankedrange.theory._global.bounds import Bounds, Boxes
+
     rng = np.random.default_rng(0)
     X, y = data(loss, 30)
     problem = rr.AoRRProblem(X @ [[3, 1], [0, 0.2]] + 5, y, 22, 4, loss, 0.1, quantile=0.7)
-    objective = problem.function
-    bounds = Bounds(objective, objective.point(rng.normal(size=(1, 3))))
+
+    def hand_over(self, *_):
+        raise LookupError(self)
+
+    with monkeypatch.context() as patch, pytest.raises(LookupError) as caught:
+        patch.setattr(Bounds, "within", hand_over)
+        global_minimum(problem, search="boxes", init=(rng.normal(size=2), rng.normal()))
+    (bounds,) = caught.value.args
     boxes = Boxes(3 * rng.normal(size=(40, 3)), 10 ** rng.uniform(-3, 1, (40, 1)) * rng.random((40, 3)))
     (within, centres), beyond = bounds.within(boxes, np.inf), bounds.beyond(boxes)
 
     def F(z):
-        return problem.objective(*objective.unpack(bounds.theta(z)))
+        theta = bounds.theta(z).ravel()
+        return problem.objective(theta[:-1], theta[-1])
 
     np.testing.assert_allclose(centres, [F(z) for z in boxes.centre])
     assert np.median(within / centres) > 0.5 and beyond.max() > 0  # they do say something
@@ -111,10 +121,9 @@ def test_no_bound_is_above_f_in_its_box_or_behind_it(loss):
 def test_the_bound_holds_whenever_time_runs_out(search, monkeypatch):
     problem = rr.AoRRProblem(*binary(14, 2, noise=1.5), 12, 2, "hinge", 1e-2)
     least, bounds = global_minimum(problem).objective, []
-    for looks in (4 * 2**i - 4 for i in itertools.count()):  # at the clock, before it runs out
-        clock = itertools.count()
-        monkeypatch.setattr(Incumbent, "out_of_time", property(lambda _, c=clock, n=looks: next(c) >= n))
-        result = global_minimum(problem, tol=1e-4, search=search, init=FAR)
+    monkeypatch.setattr(time, "perf_counter", itertools.count(0.0).__next__)  # each look takes a second
+    for looks in (2**i for i in itertools.count()):
+        result = global_minimum(problem, tol=1e-4, time_limit=looks, search=search, init=FAR, verbose=False)
         if result.status != "unproved":
             break
         assert "time_limit" in result.message

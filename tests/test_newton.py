@@ -1,101 +1,96 @@
-"""The Newton backend and its proofs, against cvxpy and finite differences."""
+"""The Newton backend and its proofs, against cvxpy and scikit-learn."""
+
+import itertools
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import PROBLEMS, binary, convex_optimum, multiclass, random_point, regression
+from helpers import PROBLEMS, binary, convex_optimum, multiclass, random_point, regression, zero_point
 from sklearn.linear_model import ElasticNet, LogisticRegression
 
 import rankedrange as rr
-from rankedrange._backends.costs import Plan
-from rankedrange._backends.newton import system
-from rankedrange._backends.newton.dual import proof_from
-from rankedrange._backends.newton.smoothed import smoothed
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 REFUSED = ["crammer_singer", "tkml", "tkml_one_label"]
 TAKEN = [name for name in PROBLEMS if name not in REFUSED]
 
 
-def smoothed_form(name, surrogate="linearize"):
+def random_subproblem(name, surrogate="linearize"):
     problem = PROBLEMS[name]()
-    subproblem = problem.subproblem(random_point(problem, np.random.default_rng(0)), surrogate)
-    return subproblem, smoothed(subproblem, subproblem.evaluate(subproblem.anchor.theta))
-
-
-@pytest.mark.parametrize("name", TAKEN)
-def test_derivatives_match_differences(name):
-    _, function = smoothed_form(name)
-    state, step = function.start(0.1), function.step(np.random.default_rng(1).normal(size=function.size))
-    ahead, behind = state.moved(step, 1e-6), state.moved(step, -1e-6)
-    assert state.gradient @ step.x == pytest.approx((ahead.value - behind.value) / 2e-6, rel=1e-6)
-    product = state.hessian_times(step)
-    np.testing.assert_allclose(product, (ahead.gradient - behind.gradient) / 2e-6, atol=1e-6)
-    np.testing.assert_allclose(state.hessian_times(system.solver(state)(product, 0)), product, atol=1e-9)
+    return problem.subproblem(random_point(problem, np.random.default_rng(0)), surrogate)
 
 
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
 @pytest.mark.parametrize("name", TAKEN)
-def test_the_bound_meets_the_conic_solvers_minimum(name, surrogate):
-    subproblem, _ = smoothed_form(name, surrogate)
-    model, found = subproblem.model(), rr.Newton().solve(subproblem)
-    model.program.solve("CLARABEL")
-    reached = subproblem.evaluate(model.theta()).value
+def test_the_bound_meets_the_conic_solvers_minimum_in_few_steps(name, surrogate):
+    """With a wrong gradient it would miss the minimum, and with a wrong Hessian it would creep."""
+    subproblem = random_subproblem(name, surrogate)
+    reached, found = rr.Exact().solve(subproblem).value, rr.Newton(max_steps=60).solve(subproblem)
     assert reached * (1 - 1e-6) <= found.lower_bound <= reached and found.settled
     assert found.value == subproblem.value(found.coef, found.intercept) <= found.lower_bound * (1 + 2e-8)
 
 
 @pytest.mark.parametrize("name", TAKEN)
-def test_any_step_gives_a_true_bound_or_none(name):
-    (subproblem, function), rng = smoothed_form(name), np.random.default_rng(0)
-    least, bounds = rr.Newton().solve(subproblem).value, []
-    for mu in (10, 1, 1e-2):
-        state = function.start(mu)
-        for _ in range(8):
-            step = system.solver(state)(-state.gradient, 0)
-            bounds += [
-                proof_from(state, s, 1e-6).bound
-                for s in (step, function.step(rng.normal(size=function.size)))
-            ]
-            state = min((state.moved(step, t) for t in (0, 0.01, 0.3, 1)), key=lambda at: at.value)
-    assert -np.inf < max(bounds) <= least
+def test_an_unfinished_run_gives_a_true_bound_or_none(name):
+    subproblem = random_subproblem(name)
+    runs = [rr.Newton(max_steps=steps).solve(subproblem) for steps in (1, 2, 3, 5, 8, 13, 21)]
+    runs += [rr.Newton().solve(subproblem, tol) for tol in (0.5, 1e-2)]
+    assert -np.inf < max(run.lower_bound for run in runs) <= rr.Newton().solve(subproblem).value
 
 
-@pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
+def reshaped(X, shape):
+    """Data of another shape with the same minimum, the copies of each row in them, and the factor on alpha."""
+    if shape == "tall":
+        return np.tile(X, (300_000 // len(X), 1)), 300_000 // len(X), 1
+    if shape == "wide":  # an isometry
+        return X @ np.linalg.qr(np.random.default_rng(0).normal(size=(1100, X.shape[1])))[0].T, 1, 1
+    if shape == "large and sparse":  # each copy has weights of its own, which by convexity may all be equal
+        return sp.block_diag([X] * 60, "csr"), 60, 1 / 60
+    return X, 1, 1
+
+
 @pytest.mark.parametrize(
-    ("way", "alpha"),
-    [("variables", 0), ("variables", 1e-3), ("products", 0), ("products", 1e-3), ("rows", 1e-3)],
+    ("shape", "convert", "alpha"),
+    [
+        *itertools.product(["small"], [np.asarray, sp.csr_array], [0, 1e-3]),
+        *itertools.product(["wide"], [np.asarray, sp.csr_array], [1e-3]),
+        *itertools.product(["large and sparse"], [sp.csr_array], [0, 1e-3]),
+        pytest.param("tall", np.asarray, 1e-3, marks=pytest.mark.slow),
+    ],
 )
 @pytest.mark.parametrize(
     ("data", "loss"), [(binary, "hinge"), (multiclass, "logistic"), (regression, "absolute")]
 )
-def test_in_place_with_a_factor_or_with_products(data, loss, way, convert, alpha, monkeypatch):
-    monkeypatch.setattr("rankedrange._data.whitened._COPIED", 0)
-    monkeypatch.setattr(Plan, "cheapest", lambda objective: Plan(way))
+def test_the_shape_of_the_data_changes_no_answer(data, loss, shape, convert, alpha):
     X, y = data()
     X = X * np.logspace(0, 2, X.shape[1]) + 5
-    problem, best = rr.AoRRProblem(convert(X), y, 90, 0, loss, alpha), convex_optimum(X, y, 90, loss, alpha)
-    found = rr.Newton().solve(problem.subproblem(problem.function.unpack(problem.function.zeros())), 1e-6)
+    best, (X, copies, factor) = convex_optimum(X, y, 90, loss, alpha), reshaped(X, shape)
+    problem = rr.AoRRProblem(convert(X), np.tile(y, copies), 90 * copies, 0, loss, alpha * factor)
+    found = rr.Newton().solve(problem.subproblem(zero_point(problem)), 1e-6)
     assert best * (1 - 2e-6) <= found.lower_bound <= found.value <= best * (1 + 2e-6)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sp.csr_array])
-def test_a_wide_elastic_net_in_the_rows_space_matches_scikit_learn(convert, monkeypatch):
-    monkeypatch.setattr(Plan, "cheapest", lambda objective: Plan("rows"))
-    X, y = regression(30, 60)
+def test_a_wide_elastic_net_matches_scikit_learn(convert):
+    X, y = regression(30, 250)
+    y /= 30
     problem = rr.AoRRProblem(convert(X), y, loss="squared", alpha=0.1, l1_ratio=0.5)
     peer = ElasticNet(alpha=0.05, tol=1e-12, max_iter=100_000).fit(X, y)
     found, best = rr.solve(problem, "newton", tol=1e-7), problem.objective(peer.coef_, peer.intercept_)
     assert best * (1 - 2e-7) <= found.lower_bound <= best and found.objective <= best * (1 + 2e-7)
 
 
-@pytest.mark.parametrize("slope", [-1 + 1e-9, -0.7, -0.5, -1e-3, -1e-30])
-def test_the_line_below_the_logistic_loss_touches_it(slope):
-    loss = rr.AoRRProblem(np.eye(2), [0, 1]).function.loss.subset(np.array([1]))
-    heights, slopes = loss.minorant(np.array([[0.3]]), np.array([[slope]]), 1e-12)
-    z = np.append(np.linspace(-80, 80, 1001), np.log((1 + slope) / -slope))
-    room = np.logaddexp(0, -z) - (heights[0] + slopes[0, 0] * (z - 0.3))
-    assert slopes[0, 0] == slope and room.min() >= -1e-13 and room[-1] <= 1e-13
+@pytest.mark.parametrize("margin", [-21, -1, 7, 70])
+def test_the_logistic_bound_is_tight_with_a_row_at_any_margin(margin):
+    """At the ends the row's slope is within 1e-9 of -1, and within 1e-30 of 0."""
+    X, y = binary(2000, 1)
+    X[0], y[0] = margin / 2.5, 1
+    problem, peer = (
+        rr.AoRRProblem(X, y),
+        LogisticRegression(C=5, solver="newton-cholesky", tol=1e-12).fit(X, y),
+    )
+    least, found = problem.objective(peer.coef_, peer.intercept_), rr.solve(problem, "newton", tol=1e-9)
+    assert least * (1 - 1e-9) <= found.lower_bound <= least * (1 + 1e-12)
 
 
 def test_wide_sparse_data_match_logistic_regression():

@@ -43,12 +43,12 @@ def test_sgd_stays_within_its_budget(make, budget, goal):
 
 
 @pytest.mark.parametrize(("loss", "budget"), [("logistic", 7), ("hinge", 7)])
-def test_a_default_fit_of_tall_data_takes_few_passes_and_its_proof_at_most_two(loss, budget):
+def test_the_fastest_fit_of_tall_data_takes_few_passes_and_its_proof_at_most_two(loss, budget):
     problem = rr.AoRRProblem(*binary(400_000, 20), 0.5, 0.1, loss)
-    result = rr.solve(problem, "sgd", random_state=0)
+    result = rr.solve(problem, "fastest", random_state=0)
     assert result.gap <= 0.01 and result.history.passes.sum() <= budget
-    close = rr.solve(problem, "sgd", init=result, tol=1e-3, random_state=0)
-    proof = rr.solve(problem, "sgd", init=close, tol=1e-2, random_state=0)
+    close = rr.solve(problem, "fastest", init=result, tol=1e-3, random_state=0)
+    proof = rr.solve(problem, "fastest", init=close, tol=1e-2, random_state=0)
     assert (
         proof.gap <= 0.01 and proof.history.passes[-1] <= 2
     )  # the last subproblem is the one that is proved

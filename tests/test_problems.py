@@ -1,10 +1,18 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import PROBLEMS, TOLERANCE, binary, multiclass, multilabel, random_point
+from helpers import (
+    PROBLEMS,
+    TOLERANCE,
+    assert_verifier_agrees,
+    binary,
+    multiclass,
+    multilabel,
+    objective_by_definition,
+    random_point,
+)
 
 import rankedrange as rr
-from rankedrange.theory._reference import evaluate
 
 
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
@@ -14,10 +22,14 @@ def test_surrogates_are_convex_lie_above_and_touch(name, surrogate):
     for scale in (0, 0.3, 3):  # at 0, all losses tie
         anchor = [scale * part for part in random_point(problem, rng)]
         subproblem, trim = problem.subproblem(anchor, surrogate), problem.subproblem(anchor)
-        assert subproblem.value(*anchor) == pytest.approx(evaluate(problem, *anchor).objective, rel=1e-10)
+        assert subproblem.value(*anchor) == pytest.approx(
+            objective_by_definition(problem, *anchor), rel=1e-10
+        )
+        if surrogate == "trim":
+            assert_verifier_agrees(problem, anchor)
         for _ in range(15):
             a, b = random_point(problem, rng), random_point(problem, rng)
-            F = evaluate(problem, *a).objective
+            F = objective_by_definition(problem, *a)
             assert problem.objective(*a) == pytest.approx(F, rel=1e-12)
             assert F - 1e-10 <= trim.value(*a) <= subproblem.value(*a) + 1e-10
             middle = subproblem.value((a[0] + b[0]) / 2, (a[1] + b[1]) / 2)

@@ -1,5 +1,6 @@
 """Only a proof is called one, and an answer that is short is mended or reported."""
 
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,6 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.preprocessing import scale
 
 import rankedrange as rr
-from rankedrange._problems.linear import LinearSubproblem
 
 strict = pytest.mark.filterwarnings("error")
 
@@ -47,7 +47,7 @@ def test_the_exact_backend_accepts_a_start_with_no_loss():
 def test_sgd_that_creeps_on_a_convex_problem_hands_over():
     problem = awkward.generate(1327)
     result = rr.solve(problem, "sgd", random_state=1327)
-    assert problem.function.convex and "took the last steps" in result.message
+    assert awkward.is_convex(problem) and "took the last steps" in result.message
     assert result.objective == pytest.approx(rr.solve(problem, "exact").objective, rel=1e-2)
 
 
@@ -59,18 +59,16 @@ def test_lbfgs_is_not_called_again_once_all_its_passes_gain_nothing():
 
 
 @strict
-def test_a_lasso_on_few_rows_keeps_its_working_set_small(monkeypatch):
-    rng, widths, on_columns = np.random.default_rng(0), [], LinearSubproblem.on_columns
+def test_a_lasso_on_few_rows_needs_no_matrix_over_all_its_columns():
+    rng, options = np.random.default_rng(0), {"loss": "absolute", "alpha": 1e-4, "l1_ratio": 1}
     X, y = rng.normal(size=(20, 30)) @ rng.normal(size=(30, 3000)).cumsum(axis=1), rng.normal(size=20)
-    monkeypatch.setattr(
-        LinearSubproblem,
-        "on_columns",
-        lambda self, columns: widths.append(len(columns)) or on_columns(self, columns),
-    )
-    result = rr.solve(rr.AoRRProblem(X, y, loss="absolute", alpha=1e-4, l1_ratio=1), "newton")
+    rr.solve(rr.AoRRProblem(X[:, :5], y, **options), "newton")  # compiles
+    tracemalloc.start()
+    result, peak = rr.solve(rr.AoRRProblem(X, y, **options), "newton"), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     least = QuantileRegressor(alpha=1e-4 / 2).fit(X, y)
     least = np.abs(y - least.predict(X)).mean() + 1e-4 * np.abs(least.coef_).sum()
-    assert result.objective == pytest.approx(least, rel=1e-3) and max(widths) < 200
+    assert result.objective == pytest.approx(least, rel=1e-3) and peak < 8 * 3000**2 / 10
 
 
 @strict

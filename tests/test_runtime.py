@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 
 import joblib
@@ -15,8 +14,6 @@ import scipy.sparse as sp
 from helpers import binary
 
 import rankedrange as rr
-from rankedrange._data.design import Design
-from rankedrange._support import memory, threads
 
 FIT = """
 import hashlib, numpy as np, rankedrange as rr
@@ -24,6 +21,12 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(60_000, 150))
 result = rr.solve(rr.AoRRProblem(X, X[:, 0] + rng.normal(size=len(X)) > 0, 0.8, 0.1), tol=1e-2, random_state=0)
 print(hashlib.sha256(result.coef).hexdigest(), result.objective)
+"""
+KERNELS = """
+import sys
+modules = [module for name, module in sys.modules.items() if name.startswith("rankedrange")]
+kernels = [k for module in modules for k in vars(module).values() if hasattr(k, "py_func")]
+assert kernels
 """
 
 
@@ -47,21 +50,16 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
 
 def test_a_second_process_compiles_nothing():
     fit(*binary())
-    count = """
-import sys
-modules = [module for name, module in sys.modules.items() if name.startswith("rankedrange")]
-kernels = [k for module in modules for k in vars(module).values() if hasattr(k, "py_func")]
-print(sum(sum(k.stats.cache_misses.values()) for k in kernels))
-"""
-    assert python(FIT + count).split()[-1] == "0"
+    count = "print(sum(sum(k.stats.cache_misses.values()) for k in kernels))"
+    assert python(FIT + KERNELS + count).split()[-1] == "0"
 
 
 @pytest.mark.slow
 def test_it_runs_with_nowhere_to_write_a_cache():
     # With no locator, Numba raises just as it does when every cache folder is read-only.
     setup = "from numba.core import caching\ncaching.CacheImpl._locator_classes = []\n"
-    check = "print(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]), rr._data.kernels.score_rows.stats.cache_path)"
-    value, folder = python(setup + "import rankedrange as rr\n" + check).split()
+    use = "import rankedrange as rr\nprint(rr.AoRRProblem([[0.], [1.]], [0, 1]).objective([0.]))"
+    value, folder = python(setup + use + KERNELS + "print(*{k.stats.cache_path for k in kernels})").split()
     assert float(value) == pytest.approx(np.log(2), rel=1e-15) and folder == "None"
 
 
@@ -114,8 +112,9 @@ rr.solve(rr.AoRRProblem(X, X[:, 0] > 0), rr.SGD(epochs=10**9, schedule=schedule)
 def test_columns_that_only_the_last_rows_use_are_kept(late):
     columns = np.append(np.arange(450_000) % 10, 10 + np.arange(late))
     X = sp.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), 100))
-    used = Design(X).used_columns()
-    assert used is None if late == 40 else used.tolist() == list(range(49))
+    problem = rr.AoRRProblem(X, 1.0 + columns, loss="squared", alpha=1e-12, fit_intercept=False)
+    expected = np.arange(1, 101) * (np.arange(100) < 10 + late)
+    np.testing.assert_allclose(rr.solve(problem, "newton", init="zeros").coef, expected, rtol=1e-3)
 
 
 def test_empty_columns_cost_nothing_and_change_nothing(any_backend):
@@ -180,6 +179,7 @@ for problem, backend in [
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="Accelerate cannot be limited")
 def test_threads_share_the_blas_limit_without_waiting_and_the_last_lifts_it():
+    """Through the limit itself, since a solve cannot be paused at a chosen point inside it."""
     code = """
 import threading, threadpoolctl
 from rankedrange._support.threads import serial_blas
@@ -203,27 +203,30 @@ show()
     assert (during, after) == ("1", before)
 
 
-@pytest.mark.parametrize("rows", [0, 1, 4000, 4001, 5000, 12_345, 100_000])
-def test_blocks_cover_the_rows_and_share_out_evenly(rows):
-    blocks = [np.arange(rows)[block] for block in threads.map_blocks(lambda block: block, rows, 1000)]
-    np.testing.assert_array_equal(np.concatenate(blocks), np.arange(rows))
-    sizes = [len(block) for block in blocks]
-    assert len(sizes) in (1, 2, 4, 32) and max(sizes) <= 4000 and max(sizes) - min(sizes) < len(sizes)
+@pytest.mark.parametrize("rows", [1, 4000, 4001, 5000, 12_345])
+def test_a_pass_reads_each_row_once(rows):
+    X = np.random.default_rng(0).random((rows, 1000), dtype=np.float32)
+    y, coef = np.arange(rows) % 7.0, np.linspace(-1, 1, 1000)
+    problem, errors = rr.AoRRProblem(X, y, loss="squared", alpha=0), X @ coef - y
+    np.testing.assert_allclose(problem.losses(coef), errors**2, atol=1e-9)
+    np.testing.assert_allclose(problem.subproblem((coef, 0)).gradient(coef)[0], 2 * errors @ X / rows)
 
 
 def test_passes_use_no_more_threads_than_the_process_may(monkeypatch):
-    def workers():
-        return set(threads.map_blocks(lambda _: time.sleep(0.02) or threading.get_ident(), 6, size=1))
+    problem = rr.AoRRProblem(np.ones((32_000, 1000), np.float32), np.arange(32_000) % 2)
+    before, start, running = threading.active_count(), threading.Thread.start, [0]
 
+    def counted(thread):
+        running.append(threading.active_count() + 1 - before)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", counted)
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
-    assert workers() == {threading.get_ident()}
-    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
-    assert 1 < len(workers()) <= 3
-
-
-def needs_800_megabytes():
-    return rr.AoRRProblem(np.ones((100_000, 1)), np.arange(100_000) % 100)
+    for cores, allowed in (1, [0]), (3, [2, 3]):
+        monkeypatch.setattr(joblib, "cpu_count", lambda cores=cores: cores)
+        for _ in range(3):
+            problem.losses(np.ones(1000))
+        assert max(running) in allowed
 
 
 @pytest.mark.parametrize(
@@ -234,15 +237,24 @@ def needs_800_megabytes():
         ("5:cpu:/a\n4:memory:/hidden/box\n0::/", {"memory/memory.limit_in_bytes": "500000000"}),
     ],
 )
-def test_the_memory_guard_sees_a_containers_limit(groups, files, tmp_path, monkeypatch):
-    for name, text in (files | {"own": groups}).items():
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
+@pytest.mark.slow
+def test_the_memory_guard_sees_a_containers_limit(groups, files, tmp_path):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": groups}
+    for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_container_limits", memory._container_limits.__wrapped__)
-    with pytest.raises(MemoryError, match="may use 0.5 GB"):
-        needs_800_megabytes()
+    code = """
+import builtins, io, os, numpy as np, rankedrange as rr
+def redirected(file, *args, real=open, **options):
+    return real(f"{os.environ['ROOT']}{file}" if "/cgroup" in str(file) else file, *args, **options)
+builtins.open = io.open = redirected
+try:
+    rr.AoRRProblem(np.ones((100_000, 1)), np.arange(100_000) % 100)
+except MemoryError as error:
+    print(error)
+"""
+    assert "may use 0.5 GB" in python(code, ROOT=str(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["RLIMIT_AS", "RLIMIT_DATA"])
@@ -251,10 +263,11 @@ def test_the_memory_guard_sees_the_limit_of_the_process(name, monkeypatch):
     limits = {getattr(resource, name): 600_000_000}
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (limits.get(kind, resource.RLIM_INFINITY),) * 2)
     with pytest.raises(MemoryError, match="may use 0.6 GB"):
-        needs_800_megabytes()
+        rr.AoRRProblem(np.ones((100_000, 1)), np.arange(100_000) % 100)  # it needs 800 MB
 
 
 def test_a_kernel_is_compiled_again_when_a_callee_in_another_file_changes(tmp_path):
+    """Through the package's own decorators, since no user edits its kernels."""
     caller = "from callee import factor\n@compiled\ndef kernel(x):\n    return factor() * x\n"
     imports = "from rankedrange._support.compiling import compiled, inner\n"
     (tmp_path / "caller.py").write_text(imports + caller)

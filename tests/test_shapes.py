@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import PROBLEMS, binary, convex_optimum, multiclass, regression
+from helpers import PROBLEMS, binary, convex_optimum, multiclass, regression, zero_point
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
@@ -66,7 +66,7 @@ def test_sgd_proves_crammer_singer_with_many_rows_at_kinks():
 @pytest.mark.parametrize("data", [binary, multiclass])
 def test_an_unfinished_run_gives_no_false_bound(data, l1_ratio, epochs):
     problem = rr.AoRRProblem(*data(), 0.6, 0, "hinge", 0.05, l1_ratio=l1_ratio)
-    subproblem = problem.subproblem(problem.function.unpack(problem.function.zeros()))
+    subproblem = problem.subproblem(zero_point(problem))
     found = rr.SGD(epochs=epochs).solve(subproblem, random_state=0)
     assert -np.inf < found.lower_bound <= rr.Exact().solve(subproblem).value
 
@@ -222,13 +222,11 @@ def test_an_entry_that_would_overflow_is_named(estimator, convert):
 
 
 @pytest.mark.parametrize("entry", [np.nan, np.inf, 1e200])
-def test_the_first_pass_checks_the_rows_that_were_not_checked_at_once(entry, monkeypatch):
-    monkeypatch.setattr("rankedrange._data.design._CHECKED_AT_ONCE", 1000)
-    X, y = binary(20_000)
-    X[19_000, 2] = entry
-    problem = rr.AoRRProblem(X, y, 0.8, 0.1)
-    with pytest.raises(ValueError, match=r"X\[19000, 2\] is"):
-        rr.solve(problem, "sgd", random_state=0)
+def test_a_bad_entry_near_the_end_of_large_data_is_named(entry):
+    X, y = (np.repeat(each, 550, axis=0) for each in binary(200, 100))
+    X[109_000, 2] = entry
+    with pytest.raises(ValueError, match=r"X\[109000, 2\] is"):
+        rr.solve(rr.AoRRProblem(X, y, 0.8, 0.1), "sgd", random_state=0)
 
 
 @pytest.mark.parametrize("data", [lambda: words(300, 1500), lambda: binary(12_000), binary])

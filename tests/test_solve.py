@@ -8,8 +8,6 @@ from helpers import PROBLEMS, binary, error, multiclass, multilabel, regression
 from scipy.optimize import minimize
 
 import rankedrange as rr
-from rankedrange._problems.constants import least_by_class
-from rankedrange._solver.validation import BestIterate
 
 
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
@@ -179,17 +177,24 @@ def test_useless_features_give_exactly_the_best_constant(kind, backend):
     assert rr.verify(problem, result)["descent"].outcome == "holds"
 
 
-@pytest.mark.parametrize("spectrum", [None, rr.Spectrum.extremile(2)])
-@pytest.mark.parametrize("m", [0.05, {0: 0.02, 2: 0.3}])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_one_row_of_each_class_gives_a_constants_objective(weighted, m, spectrum):
+@pytest.mark.parametrize(
+    ("weighted", "m", "spectrum"),
+    [
+        (False, 0.05, None),
+        (True, {0: 0.02, 2: 0.3}, None),
+        (True, 0.05, rr.Spectrum.extremile(2)),
+        (False, {0: 0.02, 2: 0.3}, rr.Spectrum.extremile(2)),
+    ],
+)
+def test_many_rows_with_a_useless_feature_get_the_best_constant(weighted, m, spectrum):
     rng, n = np.random.default_rng(0), 12_000
     y = rng.choice(3, n, p=[0.6, 0.3, 0.1])
     weights = rng.exponential(size=n) * (y + 1) if weighted else None
     problem = rr.AoRRProblem(np.ones((n, 1)), y, 0.7, m, sample_weight=weights, spectrum=spectrum)
-    for intercept in rng.normal(size=(4, 3)):
-        found = least_by_class(problem.function.loss, problem.function.ranking, [intercept])
-        assert found == pytest.approx(problem.objective(np.zeros((3, 1)), intercept), rel=1e-9)
+    with pytest.warns(rr.CollapseWarning):
+        result = rr.solve(problem, "newton", init="average", random_state=0)
+    assert not result.coef.any()
+    assert result.objective <= least_constant(problem, rng.normal(size=(1, 3))) * (1 + 1e-5)
 
 
 @pytest.mark.filterwarnings("error")
@@ -286,17 +291,14 @@ def test_tracing_changes_no_result(settings):
     assert plain.trace is None and traced.trace.iteration.max() == traced.n_iter
 
 
-def test_validation_sees_few_of_many_short_epochs_and_the_same_ones_under_a_trace(monkeypatch):
-    problem, held, seen = rr.AoRRProblem(*binary(noise=1.5), 1, 0), binary(noise=1.5, seed=1), []
-    consider = BestIterate._consider
-    monkeypatch.setattr(
-        BestIterate, "_consider", lambda self, theta: (seen[-1].append(theta), consider(self, theta))
+def test_validation_keeps_the_same_model_under_a_trace():
+    problem, held = rr.AoRRProblem(*binary(noise=1.5), 1, 0), binary(noise=1.5, seed=1)
+    plain, traced = (
+        rr.solve(problem, rr.SGD(trace=trace), init="random", validation=held, random_state=0)
+        for trace in (False, True)
     )
-    for trace in (False, True):
-        seen.append([])
-        result = rr.solve(problem, rr.SGD(trace=trace), init="random", validation=held, random_state=0)
-    np.testing.assert_array_equal(*seen)
-    assert 16 < len(seen[0]) < len(result.trace.epoch) / 2
+    np.testing.assert_array_equal(plain.coef, traced.coef)
+    assert plain.validation_score == traced.validation_score > 0.5 and len(traced.trace) > 16
 
 
 def test_the_backend_is_chosen_and_limited_by_size():

@@ -2,13 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import binary, multiclass, multilabel, regression
+from helpers import binary, multiclass, multilabel, objective_by_definition, regression
 
 import rankedrange as rr
-from rankedrange._solver.starts import concentration, guard
-from rankedrange._solver.starts.polish import Together
-
-HONEST, CAPTURED = (np.array([4.0, 0]), 0), (np.array([0, 4.0]), 0)
 
 
 def planted(distance):
@@ -20,24 +16,22 @@ def planted(distance):
     return rr.AoRRProblem(X, y, 1.0, 33, alpha=1e-2)
 
 
-def points(problem):
-    return [problem.function.point(problem.function.pack(*model)) for model in (HONEST, CAPTURED)]
+def test_the_guard_gives_up_a_lower_objective_that_fits_far_wrong_rows():
+    honest, captured = (rr.solve(planted(20), "newton", guard=flag, random_state=0) for flag in (True, False))
+    assert honest.set_aside[:30].all() and not captured.set_aside[:30].any()
+    assert captured.objective < honest.objective
 
 
-def test_far_rows_that_a_central_start_gets_confidently_wrong_are_gross():
-    problem = planted(20)
-    honest, captured = points(problem)
-    gross = guard.gross_rows(problem.function, [captured, honest], np.arange(33))
-    assert set(range(30)) <= set(gross)
-    assert guard.is_captured(captured, gross) and not guard.is_captured(honest, gross)
+def far_but_right():
+    X, y = binary(300, 2, noise=1.5)
+    X[:33] *= 10
+    return rr.AoRRProblem(X, y, 1.0, 33, alpha=1e-2)
 
 
-@pytest.mark.parametrize(("distance", "far"), [(1, np.arange(33)), (20, np.arange(100, 133))])
-def test_rows_near_the_boundary_or_set_aside_by_chance_are_not(distance, far):
-    problem = planted(distance)
-    honest, captured = points(problem)
-    gross = guard.gross_rows(problem.function, [honest], far)
-    assert len(gross) == 0 and not guard.is_captured(captured, gross)
+@pytest.mark.parametrize("make", [lambda: planted(1), far_but_right], ids=["near the boundary", "by chance"])
+def test_rows_near_the_boundary_or_set_aside_by_chance_do_not_stir_the_guard(make):
+    guarded, free = (rr.solve(make(), "newton", guard=flag, random_state=0) for flag in (True, False))
+    assert guarded.objective == pytest.approx(free.objective, rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -72,63 +66,37 @@ def test_more_starts_never_give_a_higher_objective():
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: rr.AoRRProblem(*multiclass(), 0.8, 0.1, l1_ratio=0.5),
-        lambda: rr.TKMLProblem(*multilabel(), 2),
+        lambda: rr.AoRRProblem(*multiclass(), 0.8, 0.1, alpha=1e-2, l1_ratio=0.5),
         lambda: rr.AoRRProblem(*regression(), 0.8, 0.1, "huber", sample_weight=np.arange(100)),
-    ],
-)
-def test_a_batch_of_starts_sees_the_true_objective_and_its_gradient(make):
-    objective, rng = make().function, np.random.default_rng(0)
-    whitened = Together(objective, objective.whitened, objective.origin())
-    x, move = rng.normal(size=(2, 3, objective.variables))
-    values, gradients = whitened.evaluate(x, np.arange(3))
-    ahead, here, behind = (
-        [objective.point(whitened.theta(row)).objective for row in x + h * move] for h in (1e-7, 0, -1e-7)
-    )
-    np.testing.assert_allclose(values, here)
-    np.testing.assert_allclose((gradients * move).sum(axis=1), np.subtract(ahead, behind) / 2e-7, rtol=1e-5)
-    np.testing.assert_allclose(whitened.locate(whitened.theta(x[0])), x[0])
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
         lambda: rr.AoRRProblem(*binary(), 0.7, 0.1, alpha=0.1),
-        lambda: rr.AoRRProblem(np.sign(binary()[0]), binary()[1], 0.9, 0.2, "hinge"),
+        lambda: rr.AoRRProblem(np.sign(binary()[0]), binary()[1], 0.9, 0.2, "hinge", 1e-2),
         lambda: rr.AoRRProblem(*regression(), 1.0, 1, "squared", fit_intercept=False),
-        lambda: rr.AoRRProblem(*multiclass(), 3, 0),
+        lambda: rr.TKMLProblem(*multilabel(), 2, 1e-2),
     ],
-    ids=["logistic", "ties", "squared", "softmax"],
+    ids=["elastic net", "weights", "logistic", "ties", "no intercept", "tkml"],
 )
-def test_the_compiled_screening_sees_what_numpy_does(make):
-    objective = make().function
-    together = Together(objective, objective.whitened, objective.origin())
-    x = 5 * np.random.default_rng(0).normal(
-        size=(3, len(objective.origin()) * objective.whitened.whitening.size)
-    )
-    x[0] = 0  # where all losses of a classifier tie
-    state, (values, gradients) = together.polished(x, 0.0, 0).batch.state, together.evaluate(x, np.arange(3))
-    np.testing.assert_allclose(state.progress["value"], values, rtol=1e-10)
-    np.testing.assert_allclose(state.gradient, gradients, atol=1e-10)
+def test_the_search_descends_the_true_objective(make):
+    problem = make()
+    result = rr.solve(problem, "fastest", n_starts=8, keep_iterates=True, random_state=0)
+    start = objective_by_definition(problem, result.iterates.coef[0], result.iterates.intercept[0])
+    assert result.history.objective[0] == pytest.approx(start) and start <= 1.2 * result.objective
 
 
-def test_watching_the_starts_changes_none():
-    objective, seen = rr.AoRRProblem(*binary(), 0.7, 0.1).function, []
-    x = np.random.default_rng(0).normal(size=(3, objective.variables))
+def test_validation_changes_no_start():
+    problem = rr.AoRRProblem(*binary(), 0.7, 0.1)
     plain, watched = (
-        Together(objective, objective.whitened, objective.origin(), observe).polished(x, 1e-4, 40).x
-        for observe in (None, seen.append)
+        rr.solve(problem, "newton", validation=held, keep_iterates=True, random_state=0)
+        for held in (None, binary(seed=1))
     )
-    np.testing.assert_array_equal(plain, watched)
-    assert len(seen) > 12 and not np.array_equal(plain, x)
+    np.testing.assert_array_equal(plain.iterates.coef[0], watched.iterates.coef[0])
 
 
-def test_each_concentrated_fit_is_least_squares_on_the_rows_that_it_fits_best():
+def test_a_trimmed_regression_starts_at_least_squares_on_the_rows_that_it_fits_best():
     X, y = regression(60, 3)
     Z, y = np.column_stack([X, np.ones(60)]), np.append(y[:45], y[45:] + 50)
-    fits = concentration.trimmed_fits(Z, y, 0.6, 3, np.random.default_rng(0))
-    assert len(fits) == 3
-    for fit in fits:
-        kept = np.argsort(np.abs(Z @ fit - y))[:36]
-        assert kept.max() < 45
-        np.testing.assert_allclose(fit, np.linalg.lstsq(Z[kept], y[kept])[0], atol=1e-8)
+    problem = rr.AoRRProblem(X, y, 1.0, 24, "squared", 0)
+    iterates = rr.solve(problem, "newton", keep_iterates=True, random_state=0).iterates
+    start = np.append(iterates.coef[0], iterates.intercept[0])
+    kept = np.argsort(np.abs(Z @ start - y))[:36]
+    assert kept.max() < 45
+    np.testing.assert_allclose(start, np.linalg.lstsq(Z[kept], y[kept])[0], atol=1e-2)

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -8,7 +9,6 @@ from helpers import PROBLEMS, binary, convex_optimum, multiclass
 
 import rankedrange as rr
 from rankedrange import path, study
-from rankedrange._solver.studies.rates import linear_rate
 
 VARIANTS = {"trim": {}, "plain": {"surrogate": "linearize", "extrapolate": False}}
 
@@ -59,9 +59,19 @@ def test_the_rate_of_a_known_descent():
         found = study(problem, {"half": {"backend": Halfway()}}, 1, init="zeros", max_iter=40)
     # The error halves, and F is its square.
     assert found.summary().rate["half"] == pytest.approx(0.25, rel=0.01)
-    assert linear_rate(3 + 0.6 ** np.arange(80)) == pytest.approx(0.6, rel=1e-4)
-    assert linear_rate(3 + np.array([1, 0.5, 0.25, 0.125, 1e-7, 0])) == pytest.approx(0.5)
-    assert np.isnan(linear_rate(np.array([2.0, 1.0, 1.0])))
+
+
+@pytest.mark.parametrize(
+    ("gaps", "rate"),
+    [(0.6 ** np.arange(80), 0.6), ([1, 0.5, 0.25, 0.125, 1e-7, 0], 0.5), ([1, 0, 0], np.nan)],
+)
+def test_the_rate_ignores_rounding_and_a_final_plunge(gaps, rate):
+    def forged(problem, seed):
+        history = rr.History(3.0 + np.array(gaps), *np.zeros((7, len(gaps))))
+        return replace(rr.solve(problem, "newton", init="zeros"), history=history)
+
+    summary = study(PROBLEMS["logistic"](), {"forged": forged}, 1).summary()
+    assert summary.rate["forged"] == pytest.approx(rate, rel=1e-4, nan_ok=True)
 
 
 @pytest.mark.slow

@@ -7,37 +7,20 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import binary, multiclass, multilabel, regression, tags
+from helpers import binary, multiclass, multilabel, random_point, regression, smooth_sets, tags, top_k_loss
 
 import rankedrange as rr
-from rankedrange._data import scores as blockwise
-
-
-def sets_of(y, f, k):
-    """The smooth loss's true and false labels, by sorting."""
-    order, r = np.argsort(-f, kind="stable"), min(k, y.sum())
-    return order[y[order]][:r], order[~y[order]][k - r :]
 
 
 def by_definition(loss, Y, F, k):
-    if loss == "hinge":
-        return np.array(
-            [max(1 + np.sort(f)[-k - 1] - f[y].min(), 0) if y.any() else 0 for y, f in zip(Y, F, strict=True)]
-        )
-    pairs = [(f, *sets_of(y, f, k)) for y, f in zip(Y, F, strict=True)]
-    return np.array([np.log1p(np.exp(f[R]).sum() * np.exp(-f[T]).sum()) for f, T, R in pairs])
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blockwise, "_BLOCK", 700)
+    return np.array([top_k_loss(loss, y, f, k) for y, f in zip(Y, F, strict=True)])
 
 
 @pytest.mark.parametrize(
     ("loss", "labels", "k"), list(itertools.product(["hinge", "smooth"], [6, 40], [1, 3, 5]))
 )
 @pytest.mark.parametrize("ties", [False, True])
-def test_losses_and_majorants_match_the_definition(loss, labels, k, ties, small_blocks):
+def test_losses_and_majorants_match_the_definition(loss, labels, k, ties):
     rng = np.random.default_rng(0)
     X, Y = rng.integers(2, size=(60, 4)), rng.random((60, labels)) < rng.random((60, 1)) * 6 / labels
     Y[0], Y[1] = False, True
@@ -52,12 +35,25 @@ def test_losses_and_majorants_match_the_definition(loss, labels, k, ties, small_
         assert subproblem.value(other, b) >= problem.objective(other, b) - 1e-11
 
 
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+def test_millions_of_scores_give_what_their_distinct_rows_do(loss):
+    """So many are computed a block of rows at a time."""
+    (X, Y), rng, rows = tags(70, 8, 300), np.random.default_rng(0), np.arange(7070) % 70
+    few, many = (rr.TKMLProblem(X[r], Y[r], 3, loss=loss, row_m=0.1) for r in (slice(None), rows))
+    anchor, (W, b) = random_point(few, rng), random_point(few, rng)
+    np.testing.assert_allclose(many.losses(W, b), by_definition(loss, Y.toarray() > 0, X @ W.T + b, 3)[rows])
+    small, large = few.subproblem(anchor), many.subproblem(anchor)
+    assert large.value(W, b) == pytest.approx(small.value(W, b), rel=1e-11)
+    for found, expected in zip(large.gradient(W, b), small.gradient(W, b), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
 def least_by_cvxpy(problem, subproblem, X, Y):
     """The subproblem's minimum, written row by row from the definitions."""
     (W, b), k, losses = subproblem.start, problem.k, []
     V, c = cp.Variable(W.shape), cp.Variable(len(W))
     for x, y in zip(X[subproblem.kept], Y[subproblem.kept], strict=True):
-        f, (T, R) = V @ x + c * problem.fit_intercept, sets_of(y, W @ x + b, k)
+        f, (T, R) = V @ x + c * problem.fit_intercept, smooth_sets(y, W @ x + b, k)
         if not y.any():
             losses.append(0)
         elif problem.loss == "hinge":
@@ -85,7 +81,7 @@ def test_a_smooth_subproblem_matches_a_cvxpy_model(labels, row_k, row_m):
 
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
 @pytest.mark.parametrize("seed", range(6))
-def test_a_bound_with_intercepts_is_never_false_and_closes(loss, seed, small_blocks):
+def test_a_bound_with_intercepts_is_never_false_and_closes(loss, seed):
     """With a label that no row has, perhaps one that every row has, a row with none, and features far from 0."""
     rng = np.random.default_rng(seed)
     labels, k = [(2, 1), (5, 2), (19, 3)][seed % 3]
@@ -130,7 +126,7 @@ def test_lbfgs_proves_the_other_smooth_losses_too(make, surrogate):
     [{}, {"row_m": 6}, {"l1_ratio": 0.5}, {"fit_intercept": False}, {"sample_weight": np.arange(60) % 3}],
     ids=lambda options: "".join(options),
 )
-def test_steps_on_active_labels_reach_the_exact_minimum(options, small_blocks):
+def test_steps_on_active_labels_reach_the_exact_minimum(options):
     X, Y = tags(60, 12, 18)
     start = np.random.default_rng(0).normal(size=(18, 12)), 0
     for features in (X, X.toarray() + 2 * options.get("fit_intercept", True)):
@@ -161,9 +157,9 @@ def test_a_year_among_sparse_columns_does_not_stall_the_steps(labels):
 
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
 @pytest.mark.slow
-def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
-    X, Y = tags(200, 40, 20)
-    problem = rr.TKMLProblem(X, Y, 3, 1e-2, loss=loss, row_m=10)
+def test_many_labels_are_fitted_and_verified_in_blocks(loss):
+    X, Y = tags(7000, 600, 300)  # more scores than are held at once
+    problem = rr.TKMLProblem(X, Y, 3, 1e-3, loss=loss, row_m=10)
     result = rr.solve(problem, "fastest", random_state=0)
     assert result.status == "converged" and result.gap <= 0.01 and rr.verify(problem, result).ok
     assert rr.top_k_accuracy(Y, result.decision_function(X), 3) > 0.5 and result.set_aside.sum() == 10
@@ -172,16 +168,15 @@ def test_many_labels_are_fitted_and_verified_in_blocks(loss, small_blocks):
 
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
 @pytest.mark.slow
-def test_memory_is_that_of_the_coefficients_and_not_of_the_scores(loss, monkeypatch):
-    monkeypatch.setattr(blockwise, "_BLOCK", 100_000)
-    X, Y = tags(4000, 30, 1500)
+def test_memory_is_that_of_the_coefficients_and_not_of_the_scores(loss):
+    X, Y = (sp.vstack([part] * 6, "csr") for part in tags(4000, 30, 1500))
     model = rr.TKMLClassifier(loss=loss, tol=0.2, random_state=0).fit(*tags(100, 30, 20))  # compiles
     tracemalloc.start()
     top = model.fit(X, Y).predict_top_k(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     table = 8 * 1500**2 * (loss == "smooth")  # of the flows between labels, for the proof
-    assert top.shape == (4000, 3) and peak < 0.4 * 8 * 4000 * 1500 + table
+    assert top.shape == (24_000, 3) and peak < 0.4 * 8 * 24_000 * 1500 + table
 
 
 def test_the_smooth_loss_does_not_collapse_where_the_hinge_does():

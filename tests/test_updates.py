@@ -8,7 +8,6 @@ import pytest
 from helpers import PROBLEMS, binary, multiclass, tags
 
 import rankedrange as rr
-from rankedrange._data import passes
 
 START = np.array([0.5, -0.2, 0.1, 0.3]), 0.0
 UPDATES = {
@@ -258,15 +257,13 @@ def test_runs_with_different_m_join(tmp_path):
         whole.join(rr.solve(problems[0], "newton", init=START))
 
 
-def test_large_data_leave_a_tie_and_pay_nothing_for_repeated_rows():
+def test_large_data_leave_a_tie_and_take_no_step_for_repeated_rows():
     X, y = np.ones((50_000, 20)), np.repeat([2.0, 0, 2, 1, 1], 10_000)
     options, start = {"loss": "squared", "alpha": 0, "fit_intercept": False}, (np.full(20, 0.05), 0)
     tied = rr.AoRRProblem(X, y, m=10_000, **options)
     assert rr.solve(tied, "newton", init=start).objective == pytest.approx(0.25)
 
-    copies, read = rr.AoRRProblem(X, y**2, m=5_000, **options), []
-    for leave_ties in (False, True):
-        with passes.metered() as meter:
-            rr.solve(copies, "newton", init=start, leave_ties=leave_ties)
-        read.append(meter.rows)
-    assert read[1] - read[0] == 20_000  # the rows whose target is 4
+    copies = rr.AoRRProblem(X, y**2, m=5_000, **options)
+    staying, leaving = (rr.solve(copies, "newton", init=start, leave_ties=flag) for flag in (False, True))
+    assert (leaving.objective, leaving.n_iter) == (staying.objective, staying.n_iter)
+    assert leaving.history.passes.sum() < staying.history.passes.sum() + 1

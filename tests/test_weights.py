@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import sklearn
-from helpers import TOLERANCE, binary, multiclass, multilabel, random_point, regression
+from helpers import (
+    TOLERANCE,
+    assert_verifier_agrees,
+    binary,
+    multiclass,
+    multilabel,
+    random_point,
+    regression,
+)
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import balanced_accuracy_score
@@ -16,7 +24,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import rankedrange as rr
-from rankedrange.theory._reference import evaluate
 
 DATA = {
     "logistic": binary,
@@ -49,14 +56,14 @@ def weighted_and_repeated(name, k, m, n=80):
 def test_integer_weights_give_the_objective_and_surrogates_of_repeated_rows(name, k, m):
     (weighted, repeated), rng = weighted_and_repeated(name, k, m), np.random.default_rng(0)
     for surrogate in (
-        ["trim", "linearize"] if name != "tkml" or weighted.function.ranking.is_average else ["trim"]
+        ["trim", "linearize"] if name != "tkml" or (isinstance(k, float) and m == 0) else ["trim"]
     ):
         anchor, point = random_point(weighted, rng), random_point(weighted, rng)
         assert weighted.objective(*point) == pytest.approx(repeated.objective(*point), rel=1e-12)
-        assert evaluate(weighted, *point).objective == pytest.approx(repeated.objective(*point), rel=1e-12)
         ours, theirs = (problem.subproblem(anchor, surrogate) for problem in (weighted, repeated))
         assert ours.value(*point) == pytest.approx(theirs.value(*point), rel=1e-12)
         np.testing.assert_allclose(ours.gradient(*point)[0], theirs.gradient(*point)[0], atol=1e-12)
+    assert_verifier_agrees(weighted, point)
 
 
 @pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
@@ -130,10 +137,11 @@ def test_limits_by_class_match_enumeration_and_are_majorised(k, surrogate):
         point, anchor = random_point(problem, rng), random_point(problem, rng)
         F = min(rr.aorr(np.delete(problem.losses(*point), rows), k - 3) for rows in choices)
         subproblem = problem.subproblem(anchor, surrogate)
-        assert problem.objective(*point) == pytest.approx(F) == evaluate(problem, *point).objective
+        assert problem.objective(*point) == pytest.approx(F)
         assert subproblem.value(*point) >= F - 1e-12 and subproblem.value(*anchor) == pytest.approx(
             problem.objective(*anchor)
         )
+    assert_verifier_agrees(problem, point)
 
 
 @pytest.mark.parametrize("surrogate", ["trim", "linearize"])
