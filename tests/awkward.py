@@ -174,9 +174,9 @@ def rounding(problem, result):
 
 
 def floor(problem, results):
-    """Differences in F that mean nothing: rounding, and 1e-9 for classes, whose loss may only ever near 0."""
-    has_classes = problem.loss in LOSSES[:3]
-    return 4 * max(rounding(problem, result) for result in results) + (1e-9 if has_classes else 1e-100)
+    """Differences in F that mean nothing: rounding, and 1e-9 where no penalty keeps F from nearing 0 for ever."""
+    may_vanish = problem.loss in LOSSES[:3] and problem.alpha == 0
+    return 4 * max(rounding(problem, result) for result in results) + (1e-9 if may_vanish else 1e-100)
 
 
 def faults(problem, found):

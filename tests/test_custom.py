@@ -111,3 +111,48 @@ def test_linearize_takes_the_right_gradient_through_a_broadcast(shape):
     steps = 1e-6 * np.eye(len(at))
     expected = [(problem.losses(at + h) - problem.losses(at - h))[worst].sum() / 2e-6 for h in steps]
     np.testing.assert_allclose(slope, expected, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("init", ["auto", "random"])
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"symmetric": True, "nonneg": True},
+        {"diag": True, "nonpos": True},
+        {"PSD": True, "nonneg": True},
+        {"symmetric": True, "bounds": [-0.5, 1]},
+    ],
+    ids=" ".join,
+)
+def test_a_variable_may_have_several_attributes(declared, init):
+    target = np.array([[2, -1, 0.5], [-2, -1, 3], [0, 1, 0.7]])
+    try:
+        M = cp.Variable((3, 3), **declared)
+        losses = cp.vec(cp.square(M - target), order="C")
+        least = cp.Problem(cp.Minimize(cp.sum_largest(losses, 6) / 6)).solve("CLARABEL")
+    except ValueError:
+        pytest.skip("this cvxpy does not take these attributes together")
+    convex, trimmed = (rr.solve(rr.CustomProblem(losses, 6, m), init=init, random_state=0) for m in (0, 1))
+    assert convex.objective == pytest.approx(least, rel=1e-5)
+    assert trimmed.status == "converged" and trimmed.objective < least
+
+
+@pytest.mark.parametrize("init", ["auto", "random"])
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda w, far: w <= np.array([far, 0.1, far, far]),
+        lambda w, far: -w >= -np.array([far, 0.1, far, far]),
+        lambda w, far: cp.sum(w[:2]) <= far,
+    ],
+    ids=["above", "below", "alone"],
+)
+def test_an_infinite_limit_is_no_limit(limit, init):
+    found = []
+    for far in 5.0, np.inf:
+        w = cp.Variable(4, nonneg=True)
+        problem = rr.CustomProblem(-RETURNS @ w, 0.2, 0.05, constraints=[cp.sum(w) == 1, limit(w, far)])
+        found.append(rr.solve(problem, init=init, random_state=0))
+    assert found[1].status == "converged" and rr.verify(problem, found[1]).ok
+    assert found[1].objective == pytest.approx(found[0].objective, rel=1e-5)

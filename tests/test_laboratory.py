@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from helpers import PROBLEMS, binary
+from helpers import PROBLEMS, binary, random_point
 from scipy.special import expit
 
 import rankedrange as rr
@@ -100,3 +100,38 @@ def test_a_run_continued_on_another_backend_joins_the_first():
     assert report.ok and report.complete and "history" in report
     with pytest.raises(ValueError, match="starts where this one ends"):
         second.join(first)
+
+
+def honoured_or_refused(sgd, change, name):
+    """A setting may be refused, with an error that says which or why. Otherwise it must make a difference."""
+    problem = PROBLEMS[name]()
+    subproblem = problem.subproblem(random_point(problem, np.random.default_rng(0)))
+    usual = sgd.solve(subproblem, random_state=0)
+    try:
+        changed = replace(sgd, **change).solve(subproblem, random_state=0)
+    except ValueError as error:
+        return next(iter(change)) in str(error) or "published" in str(error)
+    if "trace" in change:
+        return changed.trace is not None and len(changed.trace) > 0 and (changed.coef == usual.coef).all()
+    return not np.allclose(changed.coef, usual.coef, rtol=1e-9, atol=0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"step": 0.02},
+        {"schedule": "inverse"},
+        {"epochs": 2},
+        {"batch_size": 7},
+        {"precondition": True},
+        {"variance_reduction": True},
+        {"trace": True},
+        {"steps": 350},
+    ],
+    ids="".join,
+)
+@pytest.mark.parametrize("name", ["hinge", "softmax", "tkml"])
+def test_a_published_or_fixed_step_honours_or_refuses_each_other_setting(name, change):
+    fixed = rr.SGD(0.01, epochs=3, batch_size=1, precondition=False, variance_reduction=False)
+    assert honoured_or_refused(fixed, change, name)
+    assert honoured_or_refused(rr.SGD.published(0.01, 500), change, name)

@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
-from helpers import PROBLEMS
+from helpers import PROBLEMS, binary
 from sklearn.base import clone
 from stored import answers, assert_same, plain, rebuilt
 
@@ -32,6 +33,26 @@ def test_a_result_comes_back_whole(name, tmp_path):
     assert type(loaded.intercept) is type(result.intercept) and [
         path.name for path in tmp_path.iterdir()
     ] == ["model"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        lambda names: np.array(names, dtype=np.dtypes.StringDType()),
+        lambda names: np.array(names, dtype=object),
+        lambda names: np.array(names, dtype=bytes),
+        lambda names: np.array(names, dtype="datetime64[D]"),
+        lambda names: pd.Series(names, dtype="string"),
+        pd.Categorical,
+    ],
+    ids=["StringDType", "objects", "bytes", "dates", "pandas strings", "categories"],
+)
+def test_the_groups_set_aside_come_back_whatever_their_type(labels, tmp_path):
+    groups = labels([f"2020-01-{10 + row % 8}" for row in range(200)])
+    result = rr.solve(rr.AoRRProblem(*binary(), m=2, groups=groups), "newton", init="average")
+    result.save(tmp_path / "fit.npz")
+    stored = rr.load_result(tmp_path / "fit.npz").groups_set_aside
+    assert len(stored) == 2 and stored.tolist() == result.groups_set_aside.tolist()
 
 
 def test_version_1_results_still_open():
