@@ -7,13 +7,13 @@ from functools import partial
 import data
 import numpy as np
 import peers
+from rankedrange._backends.sgd.run import Run, Settings
+from rankedrange._backends.sgd.tracing import Tracer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.preprocessing import scale
 from timing import SEED, Contestant, race, ratio, solver
 
 import rankedrange as rr
-from rankedrange._backends.sgd.run import Run, Settings
-from rankedrange._backends.sgd.tracing import Tracer
 
 BACKENDS = ("exact", "newton", "sgd")
 

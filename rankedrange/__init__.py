@@ -4,15 +4,16 @@ import importlib as _importlib
 import typing as _typing
 
 from . import theory, updates
-from ._backends.base import Backend, Solution, Trace
+from ._backends.base import Backend, Solution
 from ._backends.exact import Exact
 from ._backends.lbfgs import LBFGS
 from ._backends.newton import Newton
 from ._backends.sgd import SGD
+from ._backends.trace import Trace
 from ._losses.user import MarginLoss, ResidualLoss
 from ._problems.aorr import AoRRProblem
 from ._problems.custom import CustomProblem
-from ._problems.objective import Subproblem
+from ._problems.subproblem import Subproblem
 from ._problems.tkml import TKMLProblem
 from ._ranking.operators import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
 from ._ranking.spectrum import Spectrum

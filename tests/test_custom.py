@@ -52,12 +52,12 @@ def test_it_follows_the_built_in_problem_with_matrix_variables(surrogate):
     np.testing.assert_allclose(W.value, built_in.coef, atol=5e-3)
 
 
-def test_it_starts_from_feasible_values_only():
+def test_it_starts_from_init_and_never_from_the_variables():
     w, problem = portfolio()
     w.value = np.full(4, 0.25)
-    assert rr.solve(problem).history.objective[0] == pytest.approx(rr.aorr(-RETURNS.mean(axis=1), 24, 6))
-    w.value = np.ones(4)
     assert rr.solve(problem).start == "average"
+    first = rr.solve(problem, init=(np.full(4, 0.25), 0)).history.objective[0]
+    assert first == pytest.approx(rr.aorr(-RETURNS.mean(axis=1), 24, 6))
 
 
 def test_subset_starts_escape_leverage_points():

@@ -56,7 +56,11 @@ def test_ranks_match_sorting(kind, copies):
 WEIGHTS = np.random.default_rng(0).integers(3, size=400) * 0.7
 CASES = {
     "logistic": (by_class(*binary(400)), {"m": 0.12}, {}),
-    "more than a sample": (by_class(*binary(100_000)), {"m": 50}, {}),
+    "more than a sample": (
+        by_class(*binary(100_000)),
+        {"m": 50},
+        {"tol": 1e-11, "inner_tol": 1e-11, "extrapolate": False},
+    ),
     "hinge": (by_class(*binary(400)), {"k": 0.7, "m": 0.05, "loss": "hinge", "alpha": 1e-2}, {}),
     "ties": ((binary(400)[0].round(), binary(400)[1]), {"k": 0.8, "m": 0.05, "alpha": 1e-2}, {}),
     "by_class": (

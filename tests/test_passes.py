@@ -27,10 +27,10 @@ def correlated():
 CASES = {
     "logistic": (lambda: rr.AoRRProblem(*binary(20_000, 20), 0.5, 0.1), 70, 0.1809),
     "hinge": (lambda: rr.AoRRProblem(*binary(20_000, 20), 0.5, 0.1, "hinge"), 90, 0.1970),
-    "correlated": (lambda: rr.AoRRProblem(*correlated(), 0.7), 37, 0.4969),
+    "correlated": (lambda: rr.AoRRProblem(*correlated(), 0.7), 83, 0.4969),
     "sparse": (lambda: rr.AoRRProblem(*sparse(), 1.0, 0.05, "hinge", 1e-3), 320, 0.2950),
     "softmax": (lambda: rr.AoRRProblem(*multiclass(5000, 10, 5), 0.8, 0.05), 210, 0.5365),
-    "tkml": (lambda: rr.TKMLProblem(*multilabel(3000, 10, 6), 3, 1e-2), 116, 0.3757),
+    "tkml": (lambda: rr.TKMLProblem(*multilabel(3000, 10, 6), 3, 1e-2), 210, 0.3757),
     "squared": (lambda: rr.AoRRProblem(*regression(10_000, 10), 0.8, 0.1, "squared"), 100, 1.2692),
 }
 

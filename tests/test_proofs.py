@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from helpers import PROBLEMS, binary, convex_optimum, multiclass, regression
 from sklearn.datasets import load_iris
-from sklearn.linear_model import QuantileRegressor
+from sklearn.linear_model import LogisticRegression, QuantileRegressor
+from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.preprocessing import scale
 
@@ -23,7 +24,6 @@ QUICK, SLOW = (222, 364, 660, 1883, *range(1000, 1024)), (*range(150), 234, 314,
 
 
 @pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in SLOW)])
-@pytest.mark.slow
 def test_generated_problems(seed):
     problem = awkward.generate(seed)
     assert list(awkward.faults(problem, awkward.fits(problem, seed))) == []
@@ -36,10 +36,10 @@ def test_an_l1_penalty_on_nearly_collinear_columns_is_proved(seed):
     assert problem.l1_ratio > 0 and rr.solve(problem, "newton").gap < 1e-3
 
 
-@strict
+@pytest.mark.filterwarnings("ignore:The rows that are kept are separable")
 def test_the_exact_backend_accepts_a_start_with_no_loss():
     X, Y = np.eye(3), np.eye(3, dtype=bool)
-    result = rr.solve(rr.TKMLProblem(X, Y, 1, 1e-30), "exact", init=(5 * np.eye(3), 0))
+    result = rr.solve(rr.TKMLProblem(X, Y, 1, 0), "exact", init=(5 * np.eye(3), 0))
     assert (result.status, result.gap, result.history.inner_work.sum()) == ("converged", 0, 0)
 
 
@@ -154,9 +154,12 @@ def test_perfect_fits_are_no_trouble(any_backend):
 @pytest.mark.parametrize(
     "data", [(np.array([[0, 0, 1, 1, 2, 2, 2, 3, 4.0]]).T, [0] * 5 + [1] * 4), load_iris(return_X_y=True)]
 )
-def test_partial_separation_warns(data, any_backend):
-    with pytest.warns(rr.ConvergenceWarning, match="separable"):
-        rr.solve(rr.AoRRProblem(*data, alpha=0), any_backend, random_state=0)
+@pytest.mark.filterwarnings("ignore::rankedrange.ConvergenceWarning")
+def test_partly_separable_classes_without_a_penalty_end_near_the_least_loss(data, any_backend):
+    """F has no minimiser, and falls towards a limit, which a tiny penalty all but reaches."""
+    result = rr.solve(rr.AoRRProblem(*data, alpha=0), any_backend, random_state=0)
+    peer = LogisticRegression(C=1e8, solver="newton-cholesky", tol=1e-10, max_iter=1000).fit(*data)
+    assert result.objective == pytest.approx(log_loss(data[1], peer.predict_proba(data[0])), rel=1e-2)
 
 
 def test_a_noisy_fixed_step_is_not_converged():

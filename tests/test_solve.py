@@ -234,15 +234,15 @@ def test_separable_data_without_a_penalty_end_with_a_warning(loss, backend):
 
 @pytest.mark.parametrize("broken", [["CLARABEL"], ["CLARABEL", "SCS"]])
 def test_solver_failure_falls_back_and_then_keeps_the_last_good_point(broken, monkeypatch):
-    problem, start, solve = PROBLEMS["hinge"](), (np.ones(4), 0.0), cp.Problem.solve
+    problem, start, solve = PROBLEMS["hinge"](), (np.ones(4), 0.0), cp.Problem.get_problem_data
     expected = rr.solve(problem, "exact", init=start)
 
     def failing(self, solver, **options):
         if solver in broken:
             raise cp.SolverError
-        return solve(self, solver=solver, **options)
+        return solve(self, solver, **options)
 
-    monkeypatch.setattr(cp.Problem, "solve", failing)
+    monkeypatch.setattr(cp.Problem, "get_problem_data", failing)
     if "SCS" not in broken:
         assert rr.solve(problem, "exact", init=start).objective == pytest.approx(expected.objective, rel=1e-5)
         return

@@ -14,8 +14,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
-from rankedrange._data.axes import principal_axes
-from rankedrange._solver.starts.tagging import plain_fit
+from rankedrange._estimators.tagging import recipe
 
 
 @parametrize_with_checks([rr.TopKClassifier()])
@@ -23,11 +22,19 @@ def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
-def test_the_logistic_start_is_one_regression_for_each_label():
+def logistic_start(X, Y):
+    """The fit that `TopKClassifier` calls "logistic", at scikit-learn's C = 1 and taken to the end."""
+    trainer = recipe.Trainer(rr.TKMLProblem(X, Y).function)
+    return trainer.restored(trainer.plain(recipe.Recipe("logistic", 1.0, passes=300), None))
+
+
+def test_the_logistic_start_is_one_regression_for_each_label(monkeypatch):
+    monkeypatch.setattr(recipe, "_TOL", 1e-12)
     X, Y = tags(200, 15, 20)
-    theta = plain_fit(rr.TKMLProblem(X, Y, alpha=1 / 200).function, binary=True).advance(1e-12, 300)
     peers = [LogisticRegression(tol=1e-10).fit(X, y) for y in Y.toarray().T]
-    np.testing.assert_allclose(theta, [np.append(peer.coef_, peer.intercept_) for peer in peers], atol=1e-3)
+    np.testing.assert_allclose(
+        logistic_start(X, Y), [np.append(peer.coef_, peer.intercept_) for peer in peers], atol=1e-3
+    )
 
 
 @pytest.mark.slow
@@ -146,13 +153,11 @@ def test_every_option_works_with_many_classes(loss, options):
 
 
 @pytest.mark.parametrize("shape", [(90, 12), (40, 120)], ids=["tall", "wide"])
-def test_a_fit_along_the_principal_axes_is_the_fit_to_the_features(shape):
+def test_a_fit_along_the_principal_axes_is_the_fit_to_the_features(shape, monkeypatch):
     rng = np.random.default_rng(0)
     X, Y = 5 + rng.normal(size=shape) * np.linspace(0.3, 3, shape[1]), rng.random((shape[0], 3)) < 0.4
-    objective = rr.TKMLProblem(X, Y, alpha=1 / len(X)).function
-    axes = principal_axes(objective.design)
-    assert axes.design.d == min(shape[0] - 1, shape[1])
-    theta = axes.theta(plain_fit(objective.replace(design=axes.design), binary=True).advance(1e-12, 300))
+    monkeypatch.setattr(recipe, "_TOL", 1e-12)
+    theta = logistic_start(X, Y)
     peers = [LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, y) for y in Y.T]
     np.testing.assert_allclose(theta[:, :-1], [peer.coef_[0] for peer in peers], atol=1e-3)
     np.testing.assert_allclose(theta[:, -1], [peer.intercept_[0] for peer in peers], atol=2e-2)

@@ -1,70 +1,32 @@
-"""What a backend is, and what it returns."""
+"""What a backend is, what it returns, and what the built-in ones share."""
 
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._problems.linear import LinearObjective
-from .._problems.objective import Evaluation, Objective, Subproblem
+from .._problems.objective import Objective
+from .._problems.subproblem import Evaluation, Subproblem
 from .._support import checks
-from .._support.columns import Columnar
+from .._support.threads import serial_blas
 from .._support.types import Array, Intercept, Seed
+from .driver import Goal, Outcome, Watch
+from .trace import Trace
 
-DEFAULT_GAP = 1e-2  # what is proved unless the user sets a tol
-MARGIN = 4  # a subproblem that has to decide on a gap is solved this much more finely
-
-
-class Tolerance(NamedTuple):
-    """A built-in backend stops once it has proved `gap`, if that is below `gain` or its steps gain less than that."""
-
-    gain: float
-    gap: float
-
-    def is_met(self, value: float, bound: float, last_gain: float) -> bool:
-        wanted = self.gain if last_gain > self.gain * value else self.gap
-        return value - bound <= wanted * value
+LOOSEST_GAP = 1e-2  # what every default solve proves, or else warns
+_LOOSEST_CONVEX = 1e-3  # there the gap is the distance to the minimum itself, which few steps close
+_ZEROS_GAP = 1e-6  # however loose the gap is, a weight that matters this much is not set to 0
+_CHEAP, _COSTLY = 2e5, 1e7  # multiplications in a pass: up to a tenth of a millisecond, and from five
 
 
-@dataclass(frozen=True, eq=False)
-class Trace(Columnar):
-    """One entry for each SGD epoch.
-
-    Attributes
-    ----------
-    iteration
-        The outer step that the epoch belongs to, from 1.
-    epoch
-        Its number within that outer step, from 1.
-    step
-        The step size.
-    surrogate
-        The subproblem's value at the averaged iterate.
-    last
-        Its value at the last iterate, without averaging.
-    lam
-        The kernel's own lam.
-    seconds
-        Time in the subproblem so far, not counting the tracing.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import rankedrange as rr
-    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
-    >>> rr.SGD(epochs=3, trace=True).solve(problem.subproblem((np.zeros(6), 0))).trace.epoch.tolist()
-    [1, 2, 3]
-    """
-
-    iteration: Array
-    epoch: Array
-    step: Array
-    surrogate: Array
-    last: Array
-    lam: Array
-    seconds: Array
+def gap_for(objective: Objective, finest: float) -> float:
+    """The default gap. It goes from the `finest` to the loosest, on a log scale, as passes get costly."""
+    costliness = np.interp(np.log(objective.pass_cost), np.log([_CHEAP, _COSTLY]), [0, 1])
+    loosest = _LOOSEST_CONVEX if objective.convex else LOOSEST_GAP
+    return float(finest * (loosest / finest) ** costliness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,19 +76,6 @@ class Solution:
     bound_source: str = ""
 
 
-def solution_at(subproblem: Subproblem, found: Evaluation, **report: Any) -> Solution:
-    return Solution(*subproblem.objective.unpack(found.theta), found.value, **report)
-
-
-def _with_zeros(subproblem: Subproblem, found: Solution, share: float) -> Solution:
-    at = subproblem.evaluate(subproblem.objective.pack(found.coef, found.intercept))
-    at = subproblem.sparsified(at, share * at.value)
-    coef, intercept = subproblem.objective.unpack(at.theta)
-    return replace(
-        found, coef=coef, intercept=intercept, value=at.value, lower_bound=min(found.lower_bound, at.value)
-    )
-
-
 class Backend(ABC):
     """Minimises convex subproblems. Subclass it, define `solve`, and pass an instance to `rr.solve`.
 
@@ -159,48 +108,24 @@ class Backend(ABC):
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
         """Minimise a subproblem, from `subproblem.start`, to the relative tolerance `tol`."""
 
-    def check_objective(self, objective: Objective) -> None:
-        """Raise `ValueError` if this backend cannot take the objective."""
-        self.require_memory(objective)
-
-    def default_tol(self, objective: Objective) -> float:
-        return 1e-6
-
-    @property
-    def self_tuning(self) -> bool:
-        """If so a stall is mended, and otherwise it is reported."""
-        return False
-
-    @property
-    def gives_way(self) -> bool:
-        """Whether its failure only means that another backend would be quicker."""
-        return False
-
-    def stall_report(self, values: str) -> str:
-        return f"{self.name} stalled {values}"
-
-    def require_memory(self, objective: Objective) -> None:
-        advice = "Use backend='newton' or 'auto', or call .compute() on data that fit in memory."
-        objective.require_rows(f"backend={self.name!r}", advice)
-
-    def require_linear(self, objective: Objective) -> LinearObjective:
-        self.require_memory(objective)
-        if not isinstance(objective, LinearObjective):
-            raise ValueError(
-                f"backend={self.name!r} cannot solve a CustomProblem: it takes only linear models, whose loss "
-                "may be your own rr.MarginLoss or rr.ResidualLoss. Use backend='exact'."
-            )
-        return objective
-
 
 class BuiltIn(Backend):
     """Checks the arguments of `solve`, times it, and turns the weights that an L1 penalty leaves tiny into zeros."""
 
-    _zeros_cost: ClassVar[float] = 0.5  # the share of tol that this may cost
+    finest_gap: ClassVar[float]  # by default, on small data
+
+    @abstractmethod
+    def refusal(self, objective: Objective) -> str | None:
+        """Why it cannot take this objective, if it cannot."""
 
     @property
-    def self_tuning(self) -> bool:
+    def tunes_itself(self) -> bool:
+        """If so, another backend finishes what it leaves undone. If not, its stall is the user's to study."""
         return True
+
+    def budget(self, objective: Objective) -> float:
+        """The passes over the rows that it may take in one run, before another backend is quicker."""
+        return np.inf
 
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""
@@ -208,17 +133,77 @@ class BuiltIn(Backend):
             raise ValueError(
                 f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."
             )
-        self.check_objective(subproblem.objective)
-        gain = self.default_tol(subproblem.objective) if tol is None else checks.number("tol", tol)
-        gap = subproblem.descent.gap or (gain if tol else min(max(self.accuracy, gain), DEFAULT_GAP))
-        began = time.perf_counter()
-        with subproblem.objective.solving():
-            found = self._minimize(
-                subproblem, Tolerance(gain, max(gain, gap)), checks.generator(random_state)
-            )
-        if subproblem.objective.makes_zeros and found.failure is None and self._zeros_cost:
-            found = _with_zeros(subproblem, found, self._zeros_cost * gain)
-        return replace(found, seconds=time.perf_counter() - began)
+        objective, descent, began = subproblem.objective, subproblem.descent, time.perf_counter()
+        if reason := self.refusal(objective):
+            raise ValueError(reason)
+        gap = gap_for(objective, self.finest_gap) if tol is None else checks.number("tol", tol)
+        watch = descent.keep((self, Watch), lambda: Watch(descent.observe, getattr(self, "trace", False)))
+        watch.begin()
+        # A step that overflows is found out by its value.
+        with serial_blas(), objective.solving(), np.errstate(all="ignore"):
+            goal = Goal(gap, objective.resolution(subproblem.anchor), objective.floor, descent.partial)
+            found = self._minimize(subproblem, goal, watch, checks.generator(random_state))
+            end = found.end if found.failure else sparsified(subproblem, found.end, goal)
+        coef, intercept = objective.unpack(end.theta)
+        return Solution(
+            coef,
+            intercept,
+            value=end.value,
+            work=found.work,
+            seconds=time.perf_counter() - began,
+            failure=found.failure,
+            trace=watch.trace(),
+            settled=found.settled,
+            lower_bound=min(found.bound, end.value),
+            bound_source=found.source if found.bound > -np.inf else "",
+        )
 
     @abstractmethod
-    def _minimize(self, subproblem: Any, tolerance: Tolerance, rng: np.random.Generator) -> Solution: ...
+    def _minimize(self, subproblem: Any, goal: Goal, watch: Watch, rng: np.random.Generator) -> Outcome: ...
+
+
+def unless_in_memory(name: str, objective: Objective) -> str | None:
+    """The refusal of Dask data, by the backend of this name."""
+    if objective.in_memory is objective:
+        return None
+    return (
+        f"backend={name!r} cannot take Dask data. "
+        "Use backend='newton' or 'auto', or call .compute() on data that fit in memory."
+    )
+
+
+def unless_linear(name: str, objective: Objective) -> str | None:
+    """The refusal of a `CustomProblem`, by the backend of this name."""
+    if isinstance(objective.in_memory, LinearObjective):
+        return None
+    return (
+        f"backend={name!r} cannot solve a CustomProblem: it takes only linear models, whose loss "
+        "may be your own rr.MarginLoss or rr.ResidualLoss. Use backend='exact'."
+    )
+
+
+def sparsified(subproblem: Subproblem, best: Evaluation, goal: Goal) -> Evaluation:
+    """Under an L1 penalty, with as many weights set to 0 as costs next to nothing.
+
+    The weights that move the scores least go first. Smoothing and averaging leave only those short of 0.
+    """
+    rows = subproblem.objective.in_memory
+    if not (isinstance(rows, LinearObjective) and rows.penalty.has_lasso):
+        return best
+    theta, W, whitening = best.theta, best.theta[:, :-1], rows.whitened.whitening
+    order = np.argsort(np.abs(whitening.unwhiten(W)), axis=None)
+    order, limit = (
+        order[W.ravel()[order] != 0],
+        best.value + goal._replace(gap=min(goal.gap, _ZEROS_GAP)).negligible(best.value) / 2,
+    )
+    possible, impossible, count = 0, len(order) + 1, 1
+    while possible + 1 < impossible:
+        removed = np.zeros(W.shape)
+        removed.flat[order[:count]] = W.ravel()[order[:count]]
+        found = subproblem.evaluate(theta - np.column_stack([removed, -removed @ whitening.centre]))
+        if found.value <= limit:
+            best, possible = found, count
+        else:
+            impossible = count
+        count = (possible + impossible) // 2
+    return best

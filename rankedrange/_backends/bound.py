@@ -12,6 +12,7 @@ it is scaled down, and that is how the plane is levelled. Backends differ only i
 cuts give a poor bound or none, and never a false one.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,61 +23,122 @@ from .._losses.penalty import Penalty
 from .._problems.linear import LinearSubproblem
 from .._support.types import Array, Matrix
 
-SOURCE = "our own dual point"
 _ROUNDING = 1e-12  # of the sizes of its terms: a sum this small counts as 0
 _LEVELLING_STEPS = 50  # Newton's method on a piecewise linear equation; it mostly takes under ten
 
 
+class Rest(NamedTuple):
+    """All of a subproblem but its rows' losses, in the variables of some whitening, and at some weights W."""
+
+    whitening: Whitening
+    W: Array
+    penalty: Penalty
+    total_share: float  # what the shares may sum to
+    divisor: float
+    tangents: float  # their value at W
+    linear: Array  # and their (L, size) gradient
+
+    @classmethod
+    def of(cls, subproblem: LinearSubproblem, theta: Array) -> "Rest":
+        """In the coefficients themselves."""
+        objective, has_tangents = subproblem.objective, subproblem.has_linear_term
+        whitening = Whitening.identity(objective.design.d, objective.fit_intercept)
+        linear = subproblem.linear_term if has_tangents else np.broadcast_to(0.0, theta.shape)
+        amounts = subproblem.count, subproblem.divisor, subproblem.tangents_at(theta)
+        return cls(whitening, theta[:, :-1], objective.penalty, *amounts, linear[:, : whitening.size])
+
+
 class Cuts(NamedTuple):
-    """One for each of some rows. The heights and slopes include the row's share."""
+    """One for each of some rows, or sets of rows. The heights and slopes include the shares."""
 
-    rows: Array
     shares: Array  # allowed by the ranking, but for their sum
-    heights: Array  # at the scores of some theta
-    slopes: Matrix  # (rows, L)
+    heights: Array  # at the weights of `rest`
+    slopes: Matrix  # (cuts, L)
+    # Given a factor on each cut: their summed (L, size) gradient, and the sizes of its terms, which bound its rounding.
+    combine: Callable[[Array], tuple[Array, Array]]
+    rest: Rest
+
+    @classmethod
+    def of_rows(
+        cls,
+        subproblem: LinearSubproblem,
+        theta: Array,
+        rows: Array,
+        shares: Array,
+        heights: Array,
+        slopes: Array,
+    ) -> "Cuts":
+        """With heights at `theta`. Combining them takes one pass over their rows."""
+
+        def combine(factors: Array) -> tuple[Array, Array]:
+            gradient = subproblem.objective.design.combine(rows, slopes * factors[:, None])
+            return _in_coefficients(rest, gradient, np.abs(slopes).sum())
+
+        rest = Rest.of(subproblem, theta)
+        return cls(shares, heights, slopes, combine, rest)
+
+    @classmethod
+    def merged(
+        cls, subproblem: LinearSubproblem, theta: Array, height: float, gradient: Array, size: float
+    ) -> "Cuts":
+        """The sum of cuts that are level already, and whose slopes had this `size` in all."""
+        rest, level = Rest.of(subproblem, theta), np.zeros((1, len(theta)))
+        return cls(
+            np.array([rest.total_share]),
+            np.array([height]),
+            level,
+            lambda _: _in_coefficients(rest, gradient, size),
+            rest,
+        )
 
 
-class Plane(NamedTuple):
-    """A linear function of whitened variables, which lies below the subproblem without its penalty."""
+def _in_coefficients(rest: Rest, gradient: Array, size: float) -> tuple[Array, Array]:
+    """Only the intercept's entry has to vanish, so only its rounding is allowed for."""
+    sizes = np.zeros(rest.whitening.size)
+    sizes[rest.whitening.rank :] = size
+    return gradient[:, : len(sizes)], sizes
 
-    height: float  # at some weights
-    gradient: Array  # (L, size)
-    sizes: Array | float  # of the terms that each entry of the gradient sums, which bound its rounding
+
+def lower_bound(cuts: Cuts) -> float:
+    """What these cuts prove of the subproblem's minimum. It may be -inf."""
+    rest = cuts.rest
+    scale = min(rest.total_share / (cuts.shares.sum() or 1), 1.0)
+    factors = np.full(len(cuts.shares), scale)
+    if rest.whitening.fit_intercept:
+        factors *= levelling_factors(cuts.slopes * scale, rest.linear[:, -1])
+    gradient, sizes = cuts.combine(factors)
+    if rest.linear.any():
+        gradient, sizes = gradient - rest.linear, sizes + np.abs(rest.linear)
+    height = factors @ cuts.heights - rest.tangents
+    return _least_value(rest, height / rest.divisor, gradient / rest.divisor, sizes / rest.divisor)
 
 
-def least_value(plane: Plane, W: Array, penalty: Penalty, whitening: Whitening, scalable: bool) -> float:
-    """The minimum of the plane, whose height is given at the weights W, plus the penalty. It may be -inf.
-
-    A plane without tangents is `scalable`: any share of it lies below the subproblem too.
-    """
-    rank, (height, gradient, sizes) = whitening.rank, plane
-    wanted = -whitening.unwhiten(gradient[:, :rank]) if penalty.l1 else W
-    if scalable and penalty.l1 and not penalty.curvature:  # no slope may be steeper than the L1 penalty's
+def _least_value(rest: Rest, height: float, gradient: Array, sizes: Array) -> float:
+    """The minimum of a plane plus the penalty."""
+    whitening, penalty, rank = rest.whitening, rest.penalty, rest.whitening.rank
+    wanted = -whitening.unwhiten(gradient[:, :rank]) if penalty.has_lasso else rest.W
+    # Under the lasso alone no slope may be steeper than the penalty's. Without tangents, any share of a plane will do.
+    if penalty.has_lasso and not (penalty.has_ridge or rest.tangents or rest.linear.any()):
         beyond_rounding = (np.abs(gradient) - _ROUNDING * sizes)[:, :rank]
-        scale = penalty.l1 / whitening.unwhiten(beyond_rounding).max(initial=penalty.l1)
+        scale = 1 / (whitening.unwhiten(beyond_rounding) / penalty.lasso).max(initial=1)
         height, gradient, wanted = scale * height, scale * gradient, scale * wanted
-
     # Under the penalty put a quadratic, which cancels as much of the gradient as it can.
-    under_penalty, penalty_gradient = penalty.minorant(W, wanted)
+    under_penalty, penalty_gradient = penalty.minorant(rest.W, wanted)
     pull = np.zeros_like(gradient)
     pull[:, :rank] = whitening.whiten(penalty_gradient)
     left = gradient + pull
-    left[np.abs(left) <= _ROUNDING * (np.abs(pull) + sizes)] = 0
-    if not left.any():
-        return float(height + under_penalty)
-    if not penalty.curvature or left[:, rank:].any():
-        return -np.inf  # it falls without end in a direction that has no penalty
-    descent = np.square(whitening.unwhiten(left[:, :rank])).sum() / (2 * penalty.curvature)
-    return float(np.nan_to_num(height + under_penalty - descent, nan=-np.inf, neginf=-np.inf))
-
-
-def side_factors(sides: Array, target: float) -> Array:
-    """For one score a row: factors on the sums of the positive and negative slopes, so that they add to `target`."""
-    excess, factors = sides.sum() - target, np.ones(2)
-    heavier = int(excess < 0)
-    if abs(sides[heavier]) >= abs(excess) > 0:
-        factors[heavier] -= excess / sides[heavier]
-    return factors
+    # What rounding may have left is taken for 0. The bound pays for that, as if the weights had to move by their size.
+    is_rounding = np.abs(left) <= _ROUNDING * (np.abs(pull) + sizes)
+    size = (
+        np.linalg.norm(whitening.locate(np.pad(rest.W, [(0, 0), (0, 1)]))[:, :rank]) if rest.W.any() else 0.0
+    )
+    fall = np.linalg.norm(left[is_rounding]) * size
+    left[is_rounding] = 0
+    if left.any():
+        if not penalty.has_ridge or left[:, rank:].any():
+            return -np.inf  # it falls without end in a direction that has no penalty
+        fall += (np.square(whitening.unwhiten(left[:, :rank])) / penalty.ridge).sum() / 2
+    return float(np.nan_to_num(height + under_penalty - fall, nan=-np.inf, neginf=-np.inf))
 
 
 def levelling_factors(slopes: Matrix, target: Array) -> Array:
@@ -84,12 +146,11 @@ def levelling_factors(slopes: Matrix, target: Array) -> Array:
 
     By duality the factors are clip(1 - slopes @ z, 0, 1) for some z, which Newton's method finds.
     """
-    if slopes.shape[1] == 1:
+    if slopes.shape[1] == 1:  # the side that is too heavy is scaled down
         column = slopes @ np.ones(1)
-        positive, negative = side_factors(
-            np.array([column.clip(0).sum(), column.clip(None, 0).sum()]), target[0]
-        )
-        return np.where(column > 0, positive, np.where(column < 0, negative, 1.0))
+        excess = column.sum() - target[0]
+        is_heavy = column * np.sign(excess) > 0
+        return 1 - is_heavy * min(excess / (column @ is_heavy or np.inf), 1)
 
     def factors(shrinkage: Array) -> Array:
         return (1 - shrinkage).clip(0, 1)
@@ -111,20 +172,3 @@ def levelling_factors(slopes: Matrix, target: Array) -> Array:
             length /= 2  # until the dual still falls halfway along
         shrinkage += length * change
     return factors(shrinkage)
-
-
-def lower_bound(subproblem: LinearSubproblem, theta: Array, cuts: Cuts) -> float:
-    """What these cuts prove, whose heights are given at `theta`. It takes one pass over their rows."""
-    objective, divisor = subproblem.objective, subproblem.divisor
-    design, tangents = objective.design, subproblem.linear_term
-    factors = np.full(len(cuts.rows), min(subproblem.count / (cuts.shares.sum() or 1), 1.0))
-    if objective.fit_intercept:
-        factors *= levelling_factors(cuts.slopes * factors.max(initial=0), tangents[:, -1])
-
-    gradient = design.combine(cuts.rows, cuts.slopes * factors[:, None]) - tangents
-    height = factors @ cuts.heights - subproblem.tangents_at(theta)
-    whitening = Whitening.identity(design.d, objective.fit_intercept)
-    sizes = np.zeros(whitening.size)
-    sizes[design.d :] = abs(cuts.slopes).sum() / divisor
-    plane = Plane(height / divisor, gradient[:, : whitening.size] / divisor, sizes)
-    return least_value(plane, theta[:, :-1], objective.penalty, whitening, not subproblem.has_linear_term)

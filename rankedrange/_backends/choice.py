@@ -1,51 +1,91 @@
-"""Which backend a name means for an objective. The choice changes the time, since each proves the same gap."""
+"""Which backend takes a problem, by its shape alone. Each proves its gap, so a poor choice costs only time."""
 
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
-from . import costs
-from .base import Backend
+from .base import Backend, BuiltIn, gap_for, unless_in_memory
 from .exact import Exact
 from .lbfgs import LBFGS
-from .newton import Newton
+from .newton import Newton, sampled
 from .sgd import SGD
 
 BY_NAME: dict[str, type[Backend]] = {kind.name: kind for kind in (Exact, Newton, SGD, LBFGS)}
-_EXACT_SIZE = 40_000  # at which an exact solve takes about a second
+NAMES = ["auto", "fastest", *BY_NAME]
+_QUICK_EXACT, _SLOW_EXACT = 40_000, 300_000  # sizes at which an exact solve takes about a second, and ten
+_SMALL_SYSTEM = 500  # unknowns, up to which Newton's equations cost no more than a few dozen passes
+_CHEAP_HESSIAN = (
+    5e7  # multiplications, so that the dozens that a loss's kink needs take under a tenth of a second
+)
+_TALL = 1000  # rows in the range for each variable, from which a sample of them proves a gap at a loss's kink
+_LARGEST_PROOF = (
+    1e7  # variables times labels: Newton's proof holds a column of the Hessian for each intercept
+)
+_USERS_GAP = (
+    1e-5  # on small data. A backend that gives no bound is called until its steps gain a tenth of this
+)
 
 
-def _is_smooth_tagging(objective: Objective) -> bool:
-    return isinstance(objective, LinearObjective) and LBFGS.takes(objective) and not objective.loss.convex
+def _is_smooth_tagging(objective: LinearObjective) -> bool:
+    return not objective.loss.convex and LBFGS().refusal(objective) is None
 
 
-def exact_or_sgd(objective: Objective) -> Backend:
+def exact_or_sgd(objective: Objective) -> BuiltIn:
     """What "auto" means to `solve`. SGD would hold a cut for every score of a smooth loss, which can be too many."""
-    if objective.default_backend:
-        return BY_NAME[objective.default_backend]()
-    if objective.has_conic_form and objective.conic_size <= _EXACT_SIZE:
+    if not isinstance(objective, LinearObjective):
+        return fastest(objective)
+    if objective.loss.has_expression and objective.conic_size <= _QUICK_EXACT:
         return Exact()
-    many = isinstance(objective, LinearObjective) and objective.loss.in_blocks
-    return LBFGS() if many and _is_smooth_tagging(objective) else SGD()
+    return LBFGS() if objective.loss.in_blocks and _is_smooth_tagging(objective) else SGD()
 
 
-def fastest(objective: Objective) -> Backend:
-    """What "auto" means to the estimators."""
-    if objective.default_backend:
-        return BY_NAME[objective.default_backend]()
-    assert isinstance(objective, LinearObjective)
+def fastest(objective: Objective) -> BuiltIn:
+    """Newton, unless the loss has no Hessian, or kinks call for many steps and each has a large system to solve."""
+    if not isinstance(objective, LinearObjective):
+        return Exact() if objective.in_memory is objective else Newton()
     if _is_smooth_tagging(objective):
         return LBFGS()
-    return Newton() if objective.has_hessian and costs.newton(objective) <= costs.sgd(objective) else SGD()
-
-
-def prover_for(objective: Objective, backend: Backend) -> Backend | None:
-    """The backend that is surest to prove a subproblem that `backend` has left unproved, if one is affordable."""
-    prover: Backend
-    if not isinstance(objective, LinearObjective):
-        prover = fastest(objective)
-    elif objective.has_hessian and not (objective.loss.in_blocks and costs.newton(objective) > costs.LONG):
-        prover = Newton()
-    elif not objective.has_hessian and costs.exact(objective) <= costs.LONG:
-        prover = Exact()
+    loss, n = objective.loss, objective.design.n
+    unknowns = min(objective.variables, n * loss.width)
+    if objective.penalty.has_lasso or (not loss.has_kinks and objective.ranking.fixes_shares):
+        is_quick = True  # its system holds only the few weights that are not 0, or a few steps will do
+    elif loss.has_kinks:
+        is_quick = n * unknowns**2 <= _CHEAP_HESSIAN or (
+            sampled.suit(objective) and objective.rows_per_variable >= _TALL
+        )
     else:
-        prover = fastest(objective)
-    return None if backend.self_tuning and prover.name == backend.name else prover
+        is_quick = unknowns <= _SMALL_SYSTEM
+    return Newton() if loss.has_hessian and is_quick else SGD()
+
+
+def surest(objective: Objective, max_size: float = _SLOW_EXACT) -> BuiltIn:
+    """The affordable backend that conditioning is least likely to stop short of a proof."""
+    if isinstance(objective, LinearObjective):
+        loss = objective.loss
+        if loss.has_hessian and not (loss.in_blocks and objective.variables * loss.width > _LARGEST_PROOF):
+            return Newton()
+        if loss.has_expression and objective.conic_size <= max_size:
+            return Exact(max_size=float("inf"))
+    return fastest(objective)
+
+
+def backend_for(given: str | Backend, objective: Objective) -> Backend:
+    """From a name or an instance. It raises `ValueError` if that cannot take the objective."""
+    if isinstance(given, str):
+        given = (
+            BY_NAME[given]()
+            if given in BY_NAME
+            else (exact_or_sgd if given == "auto" else fastest)(objective)
+        )
+    reason = (
+        given.refusal(objective) if isinstance(given, BuiltIn) else unless_in_memory(given.name, objective)
+    )
+    if reason:
+        raise ValueError(reason)
+    return given
+
+
+def tunes_itself(backend: Backend) -> bool:
+    return isinstance(backend, BuiltIn) and backend.tunes_itself
+
+
+def default_gap(objective: Objective, backend: Backend) -> float:
+    return gap_for(objective, backend.finest_gap if isinstance(backend, BuiltIn) else _USERS_GAP)

@@ -6,7 +6,6 @@ import numpy as np
 
 from .._support.types import Array
 
-_METHOD = "rankedrange"
 _WELL_SCALED = 1e-2, 1e2  # typical right-hand sides that the solvers' absolute tolerances suit
 _DUAL_RESIDUAL = 1e-6  # of the largest term in the dual equations, for a dual point to be believed
 _POINTS = {"CLARABEL": lambda raw: (raw.x, raw.z), "SCS": lambda raw: (raw["x"], raw["y"])}
@@ -27,7 +26,8 @@ def _dual_shortfall(data: dict[str, Any], x: Array, z: Array) -> float:
     terms = np.abs(curved) + np.abs(data["c"]) + abs(data["A"]).T @ np.abs(z)
     if not np.abs(residual).max() <= _DUAL_RESIDUAL * terms.max():
         return np.inf
-    return float(max(x @ curved + data["c"] @ x + data["b"] @ z, 0) + np.abs(residual) @ np.abs(x))
+    limits = np.where(np.isfinite(data["b"]), data["b"], 0)  # an infinite one has no multiplier
+    return float(max(x @ curved + data["c"] @ x + limits @ z, 0) + np.abs(residual) @ np.abs(x))
 
 
 def _solve(program: Any, solver: str, options: dict[str, float], rescale: bool) -> Attempt:
@@ -39,6 +39,7 @@ def _solve(program: Any, solver: str, options: dict[str, float], rescale: bool) 
 
     data, chain, inverse = program.get_problem_data(solver, solver_opts=options)
     sizes, unit = np.abs(data["b"]) if solver in _POINTS else np.zeros(0), 1.0
+    sizes = sizes[np.isfinite(sizes)]
     if rescale and sizes.any() and not _WELL_SCALED[0] < np.median(sizes[sizes > 0]) < _WELL_SCALED[1]:
         unit = float(np.median(sizes[sizes > 0]))
         data = data | {"b": data["b"] / unit} | ({"P": data["P"] * unit} if "P" in data else {})
@@ -60,9 +61,8 @@ def attempt(program: Any, solver: str, options: dict[str, float], rescale: bool)
     """If there is a solution, it is left in the program's variables."""
     import cvxpy as cp
 
-    cp.Problem.register_solve(_METHOD, _solve)
     try:
         with np.errstate(all="ignore"):
-            return program.solve(method=_METHOD, solver=solver, options=options, rescale=rescale)
+            return _solve(program, solver, options, rescale)
     except cp.SolverError:
         return Attempt(solver, cp.SOLVER_ERROR)

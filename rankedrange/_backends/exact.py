@@ -1,16 +1,19 @@
 """The exact backend. Solvers misreport their accuracy, so every answer is judged by the surrogate itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from .._problems.objective import Evaluation, Model, Objective, Subproblem
+from .._problems.expressions import CustomObjective
+from .._problems.linear import LinearObjective, LinearSubproblem
+from .._problems.objective import Objective
+from .._problems.subproblem import Model, RowSubproblem
 from .._support import checks
 from . import conic
-from .base import BuiltIn, Solution, Tolerance, solution_at
-from .bound import SOURCE
+from .base import BuiltIn, unless_in_memory
+from .driver import Goal, Outcome, Watch
 from .newton import Newton
 
 _SHORT = {"max_step_fraction": 0.8}
@@ -48,6 +51,7 @@ class Exact(BuiltIn):
 
     name: ClassVar[str] = "exact"
     accuracy: ClassVar[float] = 1e-6
+    finest_gap: ClassVar[float] = 1e-6
     max_size: float = 2_000_000
     solvers: tuple[str, ...] = ("CLARABEL", "SCS")
 
@@ -62,28 +66,27 @@ class Exact(BuiltIn):
 
                 checks.choice("solvers", solver, cp.installed_solvers())
 
-    def check_objective(self, objective: Objective) -> None:
-        self.require_memory(objective)
-        if not objective.has_conic_form:
-            raise ValueError(
+    def refusal(self, objective: Objective) -> str | None:
+        if not isinstance(objective, LinearObjective | CustomObjective):
+            return unless_in_memory(self.name, objective)
+        if isinstance(objective, LinearObjective) and not objective.loss.has_expression:
+            return (
                 "backend='exact' needs your loss as a cvxpy expression: give it one with expression=..., "
                 "or use backend='sgd'."
             )
         if objective.ranking.conic_size > self.max_size:
-            raise ValueError(
+            return (
                 "backend='exact' cannot take a spectrum this large: cvxpy needs a term for each row and each distinct "
                 f"weight, which counts as a size of {objective.ranking.conic_size:,} against {self.max_size:,.0f}. Use "
                 "backend='newton' (with a loss of your own as an rr.MarginLoss or rr.ResidualLoss), or fewer distinct "
                 "weights with rr.Spectrum.from_weights, or raise the limit with rr.Exact(max_size=...)."
             )
         if objective.conic_size > self.max_size:
-            raise ValueError(
+            return (
                 f"backend='exact' takes problems up to n * L * (d + 20) = {self.max_size:,.0f}, and this one "
                 f"has {objective.conic_size:,}. Use backend='sgd', or raise the limit with rr.Exact(max_size=...)."
             )
-
-    def default_tol(self, objective: Objective) -> float:
-        return 1e-7
+        return None
 
     def attempts(self, model: Model) -> Iterator[conic.Attempt]:
         """Solve the model with each solver and setting in turn. Only the first setting of each is rescaled."""
@@ -91,17 +94,18 @@ class Exact(BuiltIn):
             for turn, options in enumerate(_OPTIONS.get(solver, [{}])):
                 yield conic.attempt(model.program, solver, options, rescale=turn == 0)
 
-    def _minimize(self, subproblem: Subproblem, tolerance: Tolerance, rng: np.random.Generator) -> Solution:
+    def _minimize(
+        self, subproblem: RowSubproblem, goal: Goal, watch: Watch, rng: np.random.Generator
+    ) -> Outcome:
         import cvxpy as cp
 
-        tol = tolerance.gain
         best = subproblem.evaluate(subproblem.first)
-        if best.value <= subproblem.objective.floor:  # no loss is negative
-            return solution_at(subproblem, best, settled=True, lower_bound=0.0, bound_source=SOURCE)
+        if best.value <= goal.floor:
+            return Outcome(best, 0.0, settled=True)  # no loss is negative
         model, work, reports, answered = subproblem.model(), 0, {}, False
         for solver, status, iterations, claimed, bound in self.attempts(model):
             reports[solver], work = f"{solver} ended {status}", work + iterations
-            if status == cp.UNBOUNDED and subproblem.objective.floor == -np.inf:
+            if status == cp.UNBOUNDED and goal.floor == -np.inf:
                 raise ValueError(UNBOUNDED)
             found = subproblem.evaluate(model.theta()) if status in cp.settings.SOLUTION_PRESENT else None
             slack = _TRUSTED * abs(best.value) + 1e-7 * model.unit
@@ -109,28 +113,31 @@ class Exact(BuiltIn):
             excess = np.inf if found is None else found.value - best.value
             if found is not None and excess < 0:
                 best = found
-            if status != cp.SOLVER_ERROR and Newton.takes(subproblem.objective):
-                return _checked_by_newton(subproblem, best, tol, work, status == cp.OPTIMAL)
+            if (
+                status != cp.SOLVER_ERROR
+                and isinstance(subproblem, LinearSubproblem)
+                and subproblem.loss.has_hessian
+            ):
+                return _checked_by_newton(subproblem, Outcome(best, work=work), goal, status == cp.OPTIMAL)
             if found is None:
                 continue
             claimed, bound = (value * model.unit + model.offset for value in (claimed, bound))
             if excess <= slack and abs(found.value - claimed) <= slack and bound <= best.value + slack:
-                proof = {"lower_bound": min(bound, best.value), "bound_source": f"{solver}'s dual value"}
-                is_coarse = 0 < best.value < _COARSE * min(subproblem.anchor.objective, model.unit)
-                return solution_at(subproblem, best, work=work, settled=None if is_coarse else True, **proof)
+                if 0 < best.value < _COARSE * min(subproblem.anchor.objective, model.unit):
+                    return Outcome(best, work=work, settled=False)
+                return Outcome(best, bound, work, settled=True, source=f"{solver}'s dual value")
             answered |= excess <= {cp.OPTIMAL: 100 * slack, cp.OPTIMAL_INACCURATE: slack}.get(status, -np.inf)
-        return solution_at(
-            subproblem, best, work=work, failure=None if answered else ", and ".join(reports.values())
-        )
+        return Outcome(best, work=work, failure=None if answered else ", and ".join(reports.values()))
 
 
-def _checked_by_newton(subproblem: Any, best: Evaluation, tol: float, work: int, optimal: bool) -> Solution:
+def _checked_by_newton(
+    subproblem: LinearSubproblem, answer: Outcome, goal: Goal, is_optimal: bool
+) -> Outcome:
     """Newton steps from the solver's answer give the dual point, and a better answer if that one fell short."""
-    start = subproblem.anchor.objective
-    if optimal and subproblem.descent.partial and start - best.value > tol * start:
-        return solution_at(subproblem, best, work=work, settled=False)  # there will be another subproblem
-    proof = Newton().solve_from(subproblem.alone(), best, tol / 4, _NEAR * best.value)
-    if best.value - proof.value > tol / 2 * best.value:
-        return replace(proof, work=work + proof.work)
-    coef, intercept = subproblem.objective.unpack(best.theta)
-    return replace(proof, coef=coef, intercept=intercept, value=best.value, work=work)
+    start, best = subproblem.anchor.objective, answer.end
+    if is_optimal and goal.partial and start - best.value > goal.negligible(start):
+        return answer._replace(settled=False)  # there will be another subproblem
+    proof = Newton().refine(subproblem, best, goal._replace(partial=False), _NEAR * best.value)
+    if best.value - proof.end.value > goal.negligible(best.value):
+        return proof._replace(work=answer.work + proof.work)
+    return proof._replace(end=best, work=answer.work)

@@ -19,11 +19,8 @@ import scipy.sparse as sp
 from numba import uint64
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._data.whitening import Whitening
-from .._problems.linear import LinearObjective
 from .._support.compiling import compiled, inner
 from .._support.types import Array, Matrix
-from .bound import Plane, least_value
 
 _LEVEL = 1e-13  # of all flows: an imbalance this small is rounding
 _STEPS = 50  # of Newton's method on a piecewise linear equation; it mostly takes about ten
@@ -157,11 +154,3 @@ def thinned(slopes: Matrix, z: Array) -> Thinned:
         out.reshape(slopes.shape) if indices is None else sp.csr_array((out, indices, indptr), slopes.shape)
     )
     return Thinned(kept, dropped, overlap)
-
-
-def bound(objective: LinearObjective, W: Array, height: float, gradient: Array, total: float) -> float:
-    """From the thinned cuts' height at the weights W, their gradient, and the `total` of the flows before thinning."""
-    whitening = Whitening.identity(objective.design.d, objective.fit_intercept)
-    sizes = np.append(np.zeros(objective.design.d), 2 * total)  # each flow is in two slopes
-    plane = Plane(height, gradient[:, : whitening.size], sizes[: whitening.size])
-    return least_value(plane, W, objective.penalty, whitening, scalable=True)

@@ -61,8 +61,14 @@ def tree(blocks: Blocks, combine: Callable[..., object] = added) -> Delayed:
     return blocks[0]
 
 
-def reduced(blocks: Blocks, combine: Callable[..., object] = added) -> Any:
-    return tree(blocks, combine).compute()
+def map_reduce(
+    function: Callable[..., object],
+    *columns: Iterable[object],
+    combine: Callable[..., object] = added,
+    **options: object,
+) -> Any:
+    """`each`, combined on the workers. Every sum over the rows is one of these."""
+    return tree(each(function, *columns, **options), combine).compute()
 
 
 def held(blocks: Blocks) -> Blocks:
@@ -100,16 +106,15 @@ def count_pass() -> None:
 
 
 @contextmanager
-def passes_shown(bar: "tqdm | None") -> Iterator[None]:
+def passes_shown(bar: "tqdm") -> Iterator[None]:
     passes = 0
 
     def report() -> None:
         nonlocal passes
         passes += 1
-        assert bar is not None
         bar.set_description_str(f"DCA, pass {passes} over the data")
 
-    token = _on_pass.set(None if bar is None else report)
+    token = _on_pass.set(report)
     try:
         yield
     finally:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,24 +12,25 @@ from weakref import WeakKeyDictionary
 import dask.array as da
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
 from .._data.design import Design
-from .._data.whitening import Whitening, grossness
+from .._data.whitening import Whitening, is_diagonal
+from .._losses.base import ConvexLoss
+from .._losses.penalty import Penalty
+from .._problems.blocks import BlockSubproblem, KeptRows, Sum
 from .._problems.linear import LinearObjective
-from .._problems.objective import Descent, Evaluation, Model, Objective, Point, Subproblem
-from .._problems.zeros import sparsified
+from .._problems.objective import Objective
+from .._problems.points import Resolution, RowPoint
+from .._problems.subproblem import Descent, Evaluation
 from .._ranking.selection import SLIVER
-from .._support.threads import serial_blas
-from .._support.types import Array, Coefficients
+from .._support.types import Array, Coefficients, Limit
 from . import cluster, rows
 from .cluster import Blocks
-from .ranking import BlockRanks, Trimmed
-from .rows import Layout
-from .table import Table
+from .ranking import BlockRange, Trimmed
+from .rows import Block
+from .selection import Threshold
+from .table import MOST_VARIABLES, Table
 
-# Rows times coefficients, from which the default tolerance is loose. In one trial: 6 passes for 40, F within 0.3%.
-_COSTLY = 5e7
 # A constant whose F on the sample is this many times the answer's is not tried on all rows, which saves two passes.
 _CLEARLY = 1.5
 
@@ -60,21 +61,18 @@ class TablePoint:
 
     @property
     def aside(self) -> da.Array:
-        return self.owner.ranking.wholly(self._recomputed())
+        return self.owner.ranking.vector(Block.set_aside, bool, self._recomputed())
+
+    @cached_property
+    def on_sample(self) -> RowPoint:
+        return self.owner.sample.point(self.theta)
 
 
 @dataclass(frozen=True, eq=False)
-class TableObjective(Objective):
-    """The solver knows only `Point`, which a `TablePoint` stands in for. So points come and go untyped."""
-
-    ranking: BlockRanks
+class TableObjective(Objective[TablePoint]):
+    ranking: BlockRange
     sample: LinearObjective  # the same objective on the table's sample, in memory
     problem: Any = None
-
-    default_backend = "newton"
-
-    def require_rows(self, user: str, advice: str = "") -> None:
-        raise ValueError(f"{user} cannot take Dask data. {advice}")
 
     @property
     def in_memory(self) -> LinearObjective:
@@ -85,43 +83,28 @@ class TableObjective(Objective):
         return self.ranking.table
 
     @property
-    def layout(self) -> Layout:
-        return self.ranking.layout
-
-    @property
     def class_sizes(self) -> Array:
         return self.table.class_sizes
 
     @property
-    def newton_tol(self) -> float | None:
-        return 1e-3 if self.has_costly_passes else 1e-8
-
-    @property
-    def checked_targets(self) -> dict[str, object]:
-        return {"y": self.table}
-
-    @property
-    def has_hessian(self) -> bool:
-        return True
-
-    @property
-    def has_costly_passes(self) -> bool:
-        return self.table.n * self.sample.variables > _COSTLY
+    def pass_cost(self) -> float:
+        return self.sample.pass_cost * self.ranking.n / self.sample.ranking.n
 
     @property
     def floor(self) -> float:
         return self.sample.floor
 
-    @property
-    def makes_zeros(self) -> bool:
-        return self.sample.makes_zeros
-
     @cached_property
     def whitening(self) -> Whitening:
         """Of the sample, and of each column's extreme rows, so that a column that seldom varies is not lost."""
-        design = Design(np.vstack([self.table.sample.X, self.table.sample.extremes]))
-        with serial_blas():
-            return Whitening.of(design, 1 / grossness(design), self.sample.penalty, self.sample.fit_intercept)
+        sample, design = self.sample, Design(np.vstack([self.table.sample.X, self.table.sample.extremes]))
+        diagonal, weights = (
+            is_diagonal(design, sample.penalty, sample.loss.width),
+            np.sqrt(sample.nearness(design)),
+        )
+        return Whitening.of(
+            design, np.arange(design.n), weights, sample.penalty.ridge, sample.fit_intercept, diagonal
+        )
 
     def pack(self, coef: ArrayLike, intercept: ArrayLike) -> Array:
         return self.sample.pack(coef, intercept)
@@ -132,127 +115,173 @@ class TableObjective(Objective):
     def canonical(self, theta: Array) -> Array:
         return self.sample.canonical(theta)
 
-    def rounding(self, theta: Array, scores: Array) -> float:
-        return self.sample.rounding(theta, self.sample.scores(theta))
+    def resolution(self, point: TablePoint) -> Resolution:
+        scale, noise = self.sample.resolution(point.on_sample)
+        return Resolution(
+            point.objective * scale / (point.on_sample.objective or np.inf) or point.objective, noise
+        )
 
-    def reporting(self, bar: tqdm | None) -> AbstractContextManager[None]:
-        return cluster.passes_shown(bar)
+    def solving(self, bar: Any = None) -> AbstractContextManager[None]:
+        return super().solving() if bar is None else cluster.passes_shown(bar)
 
     def lazy_scores(self, theta: Array) -> Blocks:
         table = self.table
         return cluster.each(
-            rows.scored, table.X, table.numbers, table.targets, theta=theta, layout=self.layout
+            rows.scored, table.X, table.numbers, table.targets, theta=theta, layout=self.ranking.layout
         )
 
     def scores(self, theta: Array) -> Blocks:
         cluster.count_pass()
         return cluster.held(self.lazy_scores(theta))
 
-    def point(self, theta: Array, scores: Any = None) -> Any:
+    def point(self, theta: Array, scores: Blocks | None = None) -> TablePoint:
         if scores is None:
             scores = self.scores(theta := self.canonical(theta))
         trimmed = self.ranking.trimmed(scores)
         mean, lam, lam_hat, by_class = self.ranking.rank(trimmed)
-        value = mean + self.sample.penalty.value(theta[:, :-1])
-        return TablePoint(self, theta, trimmed, value, lam, lam_hat, by_class)
+        return TablePoint(
+            self, theta, trimmed, mean + self.sample.penalty.value(theta[:, :-1]), lam, lam_hat, by_class
+        )
 
-    def along(self, start: Point, end: Point, t: float) -> Point:
+    def along(self, start: TablePoint, end: TablePoint, t: float) -> TablePoint:
         theta = start.theta + t * (end.theta - start.theta)
-        if self.makes_zeros:  # a weight that has reached 0 stays there
+        if self.sample.penalty.has_lasso:  # a weight that has reached 0 stays there
             return self.point(np.where(end.theta == 0, 0, theta))
         columns = start.scores, end.scores, self.table.targets
-        return self.point(theta, cluster.held(cluster.each(rows.along, *columns, t=t, layout=self.layout)))
+        return self.point(
+            theta, cluster.held(cluster.each(rows.along, *columns, t=t, layout=self.ranking.layout))
+        )
 
     def subproblem(
-        self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
+        self, anchor: TablePoint, surrogate: str = "trim", descent: Descent | None = None
     ) -> "TableSubproblem":
         return TableSubproblem(self, anchor, surrogate, descent)
 
-    def entered(self, before: Any, after: Any) -> int:
+    def entered(self, before: TablePoint, after: TablePoint) -> int:
         if before not in after.entered:
             after.entered[before] = self.ranking.entered(before.trimmed, after.trimmed)
         return after.entered[before]
 
-    def by_class(self, point: Any) -> tuple[Array, Array]:
+    def by_class(self, point: TablePoint) -> tuple[Array, Array]:
         return self.table.class_sizes[: len(point.by_class)], point.by_class
 
-    def class_aside(self, point: Point) -> int | None:
+    def class_aside(self, point: TablePoint) -> int | None:
         sizes, aside = self.by_class(point)
         lost = np.flatnonzero((aside >= sizes * (1 - SLIVER)) & (sizes > 0))
         return int(lost[0]) if len(lost) and point.lam < point.lam_hat else None
 
-    def constants(self, near: Point) -> Iterator[Point]:
+    def constants(self, near: TablePoint) -> Iterator[TablePoint]:
         """The sample's best constant, and the answer's own mean scores, which are exact if it has collapsed."""
-        sample, on_sample = self.sample, self.sample.point(near.theta)
-        means = [on_sample.scores.mean(axis=0)] * sample.fit_intercept
+        sample, highest = self.sample, _CLEARLY * near.objective
+        means = [near.on_sample.scores.mean(axis=0)] * sample.fit_intercept
         flats = [
-            *sample.constants(dataclasses.replace(on_sample, objective=_CLEARLY * near.objective)),
+            *sample.constants(dataclasses.replace(near.on_sample, objective=highest)),
             *map(sample.flat, means),
         ]
-        close = [
-            self.point(flat.theta)
-            for flat in flats
-            if flat.objective <= _CLEARLY * near.objective + self.floor
-        ]
-        if close:
+        if close := [self.point(flat.theta) for flat in flats if flat.objective <= highest + self.floor]:
             yield min(close, key=self.sort_key)
 
-    def is_separated(self, point: Point) -> bool:
-        sample = self.sample
-        return not sample.penalty and sample.is_separated(sample.point(point.theta))
+    def is_separated(self, point: TablePoint) -> bool:
+        return self.sample.is_separated(point.on_sample)
 
 
-class TableSubproblem(Subproblem):
+class TableSubproblem(BlockSubproblem):
+    """Each task works out which of its rows are kept, from the thresholds at the anchor."""
+
     objective: TableObjective
+    anchor: TablePoint
 
     def __init__(
-        self, objective: TableObjective, anchor: Any, surrogate: str, descent: Descent | None
+        self, objective: TableObjective, anchor: TablePoint, surrogate: str, descent: Descent | None
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
-        self._top = objective.ranking.majorize(anchor.trimmed, anchor.lam, surrogate)
-        self.lam, self.size = self._top.linearized_from, self._top.kept_rows
-        self.takes_all = objective.ranking.counts_all_kept
+        # What is set aside above this loss is kept, less its tangent.
+        self._lam = anchor.lam if surrogate == "linearize" and objective.ranking.trims else None
 
-    def each(self, run: Callable[..., object], *more: Blocks) -> Blocks:
-        """Lazily, `run` of each block's `Ranked` at the anchor, and of its entries in `more`."""
-        return self.objective.ranking.each(run, self._top.anchor, *more)
+    def _summed(self, run: Callable[..., Any], *more: Blocks, **options: Any) -> Any:
+        return self.objective.ranking.map_reduce(
+            partial(run, lam=self._lam, **options), self.anchor.trimmed, *more
+        )
+
+    def _read(self, run: Callable[..., Any], *more: Blocks, **options: Any) -> Any:
+        """`_summed`, of a task that takes X first."""
+        cluster.count_pass()
+        return self._summed(run, self.objective.table.X, *more, **options)
+
+    def map_reduce(self, task: Callable[[KeptRows], Sum], at: Evaluation) -> Sum:
+        return self._read(Block.on_kept, at.scores, task=task)
 
     @property
+    def whitening(self) -> Whitening:
+        return self.objective.whitening
+
+    @cached_property
     def count(self) -> float:
-        return self._top.amount
+        ranking = self.objective.ranking
+        return (
+            ranking.size
+            if self._lam is None
+            else self._summed(Block.kept_weight) - (ranking.total - ranking.k)
+        )
 
     @property
     def weights(self) -> da.Array:
-        return self._top.weights()
+        return self.objective.ranking.vector(
+            partial(Block.kept_weights, lam=self._lam), float, self.anchor.trimmed
+        )
 
-    @property
-    def kept(self) -> da.Array:
-        return self.weights > 0
+    @cached_property
+    def linear_term(self) -> Array:
+        return self.objective.sample.zeros() if self._lam is None else self._read(Block.linear_term)
+
+    def tangents_at(self, at: Evaluation) -> float:
+        return 0.0 if self._lam is None else self._summed(Block.tangents_at, at.scores)
+
+    def _top(self, scores: Blocks) -> Threshold | None:
+        """The lower edge of the top sum at another point, unless it takes all kept rows."""
+        ranking = self.objective.ranking
+        if ranking.counts_all_kept:
+            return None
+        return ranking.select(partial(Block.moved, lam=self._lam), [self.count], self.anchor.trimmed, scores)[
+            0
+        ]
 
     def _evaluate(self, theta: Array) -> Evaluation:
         objective, anchor, none = self.objective, self.anchor, np.empty(0)
         if theta is anchor.theta:
-            return Evaluation(
-                theta, anchor.scores, anchor.objective, 0.0 if self.takes_all else anchor.lam, none
-            )
-        scores: Any = objective.scores(theta)
-        total, lam = self._top.sum_and_least(scores)
-        value = total / self.divisor + objective.sample.penalty.value(theta[:, :-1])
-        return Evaluation(theta, scores, value, lam, none)
-
-    def sparsified(self, at: Evaluation, allowance: float) -> Evaluation:
-        return sparsified(self, self.objective.whitening, at, allowance) if self.objective.makes_zeros else at
-
-    @property
-    def linear_term(self) -> Array:
-        raise _newton_only("theta_hat")
+            lam = 0.0 if objective.ranking.counts_all_kept else anchor.lam
+            return Evaluation(theta, anchor.scores, anchor.objective, lam, none)
+        top = self._top(scores := objective.scores(theta))
+        value = self._summed(Block.top_sum, scores, top=top) / self.divisor + objective.sample.penalty.value(
+            theta[:, :-1]
+        )
+        return Evaluation(theta, scores, value, 0.0 if top is None else top.edge, none)
 
     def subgradient(self, theta: Array) -> Array:
-        raise _newton_only("gradient")
+        scores = self.evaluate(theta).scores
+        total = self._read(Block.top_gradient, scores, top=self._top(scores)) - self.linear_term
+        return self.objective.sample.with_penalty(total / self.divisor, theta)
 
-    def model(self) -> Model:
-        raise _newton_only("cvxpy model")
 
-
-def _newton_only(part: str) -> ValueError:
-    return ValueError(f"A subproblem on Dask data has no {part}: only rr.Newton() can solve it.")
+def table_objective(
+    table: Table,
+    loss: Callable[[Array], ConvexLoss],
+    k: float,
+    m: Limit,
+    penalty: Penalty,
+    fit_intercept: bool,
+) -> TableObjective:
+    """From a table and a user's arguments."""
+    ranking, (X, targets, _) = BlockRange.checked(table, loss, k, m), table.sample
+    sample = LinearObjective(Design(X), loss(targets.y), ranking.on_sample(targets), penalty, fit_intercept)
+    if not sample.loss.has_hessian:
+        raise ValueError(
+            "Dask data need the Newton backend, which cannot take 'hinge' with more than two classes. "
+            "Use loss='logistic' or 'squared_hinge'."
+        )
+    if sample.variables > MOST_VARIABLES:
+        raise ValueError(
+            f"Dask data need a Hessian of all {sample.variables:,} coefficients, and at most {MOST_VARIABLES:,} are "
+            "allowed. Use fewer features or classes, or fit a part of the rows in memory."
+        )
+    return TableObjective(ranking, sample)

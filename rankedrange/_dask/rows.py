@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from .._losses.base import ConvexLoss, Tangents
+from .._problems.blocks import KeptRows
 from .._support.types import Array, Matrix
 from . import blocks
 from .selection import Threshold
@@ -43,7 +44,7 @@ def along(start: Scored, end: Scored, targets: Targets, t: float, layout: Layout
     return _with_losses(start.scores + t * (end.scores - start.scores), targets, layout)
 
 
-class Ranked:
+class Block:
     """One block at one point. There is a threshold for each group."""
 
     def __init__(
@@ -96,9 +97,29 @@ class Ranked:
     def kept_weights(self, lam: float | None) -> Array:
         return self.surrogate(lam)[0]
 
-    def kept(self, lam: float | None) -> tuple[int, float]:
-        amounts = self.kept_weights(lam)
-        return int(np.count_nonzero(amounts)), float(amounts.sum())
+    def kept_weight(self, lam: float | None) -> float:
+        return float(self.kept_weights(lam).sum())
+
+    def on_kept(self, X: Matrix, at: Scored, lam: float | None, task: Callable[[KeptRows], T]) -> T | None:
+        """`task` of the kept rows with their scores at another point, if there are any."""
+        amounts, design = self.kept_weights(lam), blocks.trusted(X)
+        if design is None or len(kept := np.flatnonzero(amounts)) == 0:
+            return None
+        return task(KeptRows(design.subset(kept), self.loss.subset(kept), amounts[kept], at.scores[kept]))
+
+    def linear_term(self, X: Matrix, lam: float) -> Array | None:
+        tangents, design = self.surrogate(lam)[1], blocks.trusted(X)
+        return None if design is None or tangents is None else design.combine(tangents.rows, tangents.slopes)
+
+    def tangents_at(self, at: Scored, lam: float | None) -> float:
+        tangents = self.surrogate(lam)[1]
+        return 0.0 if tangents is None else tangents.at(at.scores)
+
+    def top_gradient(self, X: Matrix, at: Scored, lam: float | None, top: Threshold | None) -> Array | None:
+        """A subgradient of the surrogate's top sum at another point."""
+        shares, design = top_of(at.losses, self.kept_weights(lam), top, self.number), blocks.trusted(X)
+        tangents = self.loss.tangent(at.scores, np.flatnonzero(shares), shares)
+        return None if design is None else design.combine(tangents.rows, tangents.slopes)
 
     def moved(self, at: Scored, lam: float | None) -> list[tuple[Array, Array]]:
         return [(at.losses, self.kept_weights(lam))]
@@ -111,7 +132,7 @@ class Ranked:
 
     def entered(self, at: Scored, thresholds: list[Threshold], sliver: float) -> int:
         """The rows of which more is set aside at another point."""
-        later = Ranked(
+        later = Block(
             self.number, Targets(self.y, self.weights), at, self._layout._replace(factors=None), thresholds
         )
         return int(np.count_nonzero(later.trimmed > self.trimmed + sliver))
@@ -125,7 +146,7 @@ def weighted_sum(values: Array, amounts: Array) -> float:
     return float((amounts * np.where(amounts > 0, values, 0)).sum())
 
 
-def on_ranked(
+def on_block(
     number: int,
     targets: Targets,
     f: Scored,
@@ -133,6 +154,6 @@ def on_ranked(
     at: tuple[Layout, list[Threshold]],
     run: Callable[..., T],
 ) -> T:
-    """`run` of a block's `Ranked`, and of its entries in any `more` columns."""
+    """`run` of a block's `Block`, and of its entries in any `more` columns."""
     with np.errstate(all="ignore"):
-        return run(Ranked(number, targets, f, *at), *more)
+        return run(Block(number, targets, f, *at), *more)

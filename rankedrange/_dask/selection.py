@@ -102,9 +102,7 @@ def thresholds(
     """The threshold that takes each amount from its group. No value may be negative, and no amount 0."""
     brackets = [_Bracket(0, 63, n, amount) for amount in amounts]
     while not all(bracket.is_narrow for bracket in brackets):
-        found = cluster.reduced(
-            cluster.each(_histograms, *columns, groups=groups, brackets=brackets), _merged
-        )
+        found = cluster.map_reduce(_histograms, *columns, combine=_merged, groups=groups, brackets=brackets)
         brackets = [
             _narrowed(b, histogram, SLIVER * total) for b, histogram in zip(brackets, found, strict=True)
         ]

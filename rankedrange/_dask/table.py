@@ -134,8 +134,7 @@ class Table:
         self.sizes = scan.sizes
         self.X = cluster.each(blocks.unchanged, source.X, self.numbers, scan.fingerprints)
 
-        labels = cluster.each(_labels, source.y, range(len(source.y)), classify=classify)
-        found = cluster.reduced(labels, _union)
+        found = cluster.map_reduce(_labels, source.y, range(len(source.y)), combine=_union, classify=classify)
         self.classes = checks.class_labels("y", found)[0] if classify else None
         if len(found) > MOST_VARIABLES:
             raise ValueError(f"y has more than {MOST_VARIABLES:,} classes, too many for a fit to Dask data.")
@@ -146,8 +145,8 @@ class Table:
         self.sample = self._sample(np.vstack(scan.drawn), scan.places, scan.extremes[0])
 
     def _count(self) -> None:
-        self.class_sizes, self.counted, fractional = cluster.reduced(
-            cluster.each(_class_totals, self.targets, classes=self.class_count, factors=self.factors)
+        self.class_sizes, self.counted, fractional = cluster.map_reduce(
+            _class_totals, self.targets, classes=self.class_count, factors=self.factors
         )
         self.total, self.whole = float(self.class_sizes.sum()), not fractional
         if not self.total:

@@ -23,19 +23,20 @@ _LOPSIDED = 1e8  # times the median column's mean square, beyond which the other
 
 class Axes(NamedTuple):
     centre: Array
-    directions: Array  # (axes, d), orthonormal
+    unit: Array | float  # of each column, in which the penalty is the same for all
+    directions: Array  # (axes, d), orthonormal in those units
     design: Design  # the rows along them
 
     def turned(self, theta: Array) -> Array:
         """A model of the original features, as one of the turned rows with the same scores."""
         with serial_blas():
             W = theta[:, :-1]
-            return np.column_stack([W @ self.directions.T, theta[:, -1] + W @ self.centre])
+            return np.column_stack([(W * self.unit) @ self.directions.T, theta[:, -1] + W @ self.centre])
 
     def theta(self, turned: Array) -> Array:
         """A model of the turned rows, as one of the original features."""
         with serial_blas():
-            W = turned[:, :-1] @ self.directions
+            W = turned[:, :-1] @ self.directions / self.unit
             return np.column_stack([W, turned[:, -1] - W @ self.centre])
 
 
@@ -53,13 +54,13 @@ def _leading(gram: Array) -> tuple[Array, Array]:
     return np.sqrt(values[real]), vectors[:, real]
 
 
-def principal_axes(design: Design) -> Axes | None:
+def principal_axes(design: Design, unit: Array | float = 1.0) -> Axes | None:
     """None if they would cost more than they save, or lose features to rounding."""
     if not _pay_off(design):
         return None
     X = design.dense(slice(None))
     centre = X.mean(axis=0)
-    X = X - centre
+    X = (X - centre) / unit
     squares = np.einsum("ij,ij->j", X, X)
     if not 1 / _SINGLE < squares.max() < _SINGLE:
         return None
@@ -72,4 +73,4 @@ def principal_axes(design: Design) -> Axes | None:
         else:
             sizes, vectors = _leading(X @ X.T)
             directions, turned = (vectors / sizes).T @ X, vectors * sizes
-    return Axes(centre, directions, Design(turned.astype(np.float32), uncorrelated=True))
+    return Axes(centre, unit, directions, Design(turned.astype(np.float32), uncorrelated=True))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import DTypeLike
 
 from .._support import checks, memory
 from .._support.sizes import BLAS_SPEED, BLOCK_ENTRIES
@@ -18,8 +17,6 @@ from . import kernels, passes
 _BLAS_SCORES = 5  # in a row, from which BLAS repays the copy
 _MANY_SCORES = 16  # from which a sparse row's scores are made together
 _LARGEST = 1e150  # entry, so that sums of squares stay finite
-# Entries, if `lazily`. The first pass that scores the rest checks them, which saves a pass.
-_CHECKED_AT_ONCE = 1e7
 _LARGE_SCORE = 1e100  # from which a row is searched for such an entry
 
 
@@ -57,7 +54,6 @@ class Design:
         X: MatrixLike,
         name: str = "X",
         checked: bool = False,
-        lazily: bool = False,
         uncorrelated: bool = False,
     ) -> None:
         self.matrix = _matrix(name, X)
@@ -66,10 +62,10 @@ class Design:
         self.row_size = max(self.matrix.nnz / self.n, 1.0) if self.sparse else float(self.d)
         self.uncorrelated = uncorrelated  # whether the columns are known to be
         self._places: Array | None = None
-        self._name, self._precision = name, np.dtype(np.float64)
+        self._name = name
         self._columns: Array | None = None  # the user's number for each column, if some were left out
         if not checked:
-            self.subset(slice(int(_CHECKED_AT_ONCE / self.row_size) + 1 if lazily else None)).check()
+            self.check()
 
     def check(self) -> None:
         """Raise for an entry that is not finite, or whose square is not. Either makes these scores overflow."""
@@ -91,7 +87,7 @@ class Design:
             "Rescale the column, or correct that entry."
         )
 
-    @property
+    @cached_property
     def arrays(self) -> tuple[Array, Array | None, Array | None]:
         if self.sparse:
             return read_only(self.matrix.data), read_only(self.matrix.indices), read_only(self.matrix.indptr)
@@ -115,16 +111,10 @@ class Design:
         used = min(self.matrix.nnz, self.d) if self.sparse else self.d
         memory.check_fits(self.n, self.d, scores, used, held)
 
-    def rough(self) -> "Design":
-        """A copy that multiplies several scores in the matrix's own precision, which is enough for a start."""
-        part = self._copy()
-        part._precision = self.matrix.dtype
-        return part
-
-    def take(self, rows: Array | slice, dtype: DTypeLike = np.float64) -> Any:
-        """A few rows, sparse if the matrix is. They may be a view."""
+    def take(self, rows: Array | slice) -> Any:
+        """A few rows in float64, sparse if the matrix is. They may be a view."""
         return self.matrix[rows if self._places is None and not self.sparse else self.places(rows)].astype(
-            dtype, copy=False
+            np.float64, copy=False
         )
 
     def dense(self, rows: Array | slice) -> Array:
@@ -177,13 +167,13 @@ class Design:
 
         def product(block: slice) -> None:
             for part in self._cached(block, self.n):
-                np.add(self.take(part, self._precision) @ weights, theta[:, -1], out=out[part])
+                np.add(self.take(part) @ weights, theta[:, -1], out=out[part])
 
         if self._suits_products(len(theta)):
             out[:] = theta[:, -1]
             self.add_product(np.ascontiguousarray(theta.T), out)
         elif self._suits_blas(len(theta)):
-            weights = np.ascontiguousarray(theta[:, :-1].T, dtype=self._precision)
+            weights = np.ascontiguousarray(theta[:, :-1].T)
             with serial_blas(), np.errstate(all="ignore"):
                 list(map_blocks(product, self.n, self.row_size * len(theta) / BLAS_SPEED))
         else:
@@ -211,17 +201,10 @@ class Design:
             return self.combine_entries(
                 rows[entries.row], entries.col.astype(np.int64), entries.data, weights.shape[1]
             )
-        # A zero costs the kernel nothing, unless BLAS is in single precision and so needs no copy.
-        scores = (
-            weights.shape[1]
-            if self._precision == np.float32
-            else int(np.count_nonzero(weights)) // max(len(rows), 1)
-        )
-        if self._suits_blas(scores) and len(rows):
-            return np.column_stack(
-                [self._product(rows, weights.astype(self._precision)), weights.sum(axis=0)]
-            )
-        if 2 * np.count_nonzero(weights) < weights.size:  # many rows need not even be fetched
+        filled = int(np.count_nonzero(weights))  # a zero costs the kernel nothing
+        if self._suits_blas(filled // max(len(rows), 1)):
+            return np.column_stack([self._product(rows, weights), weights.sum(axis=0)])
+        if 2 * filled < weights.size:  # many rows need not even be fetched
             live = np.flatnonzero(weights[:, 0] if weights.shape[1] == 1 else weights.any(axis=1))
             rows, weights = rows[live], weights[live]
         return self._accumulate(kernels.add_rows, rows, weights, (weights.shape[1], self.d + 1))
@@ -249,7 +232,7 @@ class Design:
         def task(block: slice) -> Array:
             total = np.zeros((weights.shape[1], self.d))
             for part in self._cached(block, len(rows)):
-                total += weights[part].T @ self.take(part if in_order else rows[part], self._precision)
+                total += weights[part].T @ self.take(part if in_order else rows[part])
             return total
 
         with serial_blas():
@@ -300,6 +283,7 @@ class Design:
             self._name, self.matrix[:, columns] if self.sparse else self.matrix.take(columns, axis=1)
         )
         part.d = len(columns)
+        vars(part).pop("arrays", None)
         part._columns = columns
         part.row_size = max(part.matrix.nnz / part.matrix.shape[0], 1.0) if self.sparse else float(part.d)
         return part

@@ -1,17 +1,17 @@
 """How far rows lie from the bulk of the data, whatever the features' units.
 
-The starts order rows by this distance, and the robust estimators call it leverage.
+The starts order rows by this distance, a whitening draws far rows in by it, and the robust estimators call it leverage.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._support.sizes import BLOCK_ENTRIES
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array, Matrix
 from .design import Design
-from .whitening import robust_units
 
 _SAMPLE, _LEAST_SAMPLE = 3000, 300  # rows; the first fixes a median to about 2% of the spread
 # Entries of a sample: it grows up to the first, and shrinks beyond the second.
@@ -24,6 +24,29 @@ _SHRINKAGE = 0.05  # added to each variance, so that a small step off collinear 
 
 def dense(X: Matrix) -> Array:
     return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def nonzero_medians(sizes: Array) -> Array:
+    """For each column of non-negative values, the median of those that are not 0; 0 if all are."""
+    n, d = sizes.shape
+    return np.sort(sizes.T, axis=1)[np.arange(d), n - 1 - np.count_nonzero(sizes, axis=0) // 2]
+
+
+def robust_units(X: Any) -> tuple[Array, Array]:
+    """Each column's lower median, and the median of its deviations that are not 0, as a dummy's mostly are."""
+    if not sp.issparse(X):
+        middle = (len(X) - 1) // 2
+        centre = np.partition(X, middle, axis=0)[middle]
+        return centre, nonzero_medians(np.abs(X - centre))
+    columns = sp.csc_array(X, copy=True)
+    columns.sum_duplicates()
+    columns.eliminate_zeros()
+    filled, sizes = np.diff(columns.indptr), np.abs(columns.data)
+    sizes = np.append(sizes[np.lexsort((sizes, np.repeat(np.arange(len(filled)), filled)))], 0)
+    centre, unit = np.zeros(len(filled)), sizes[np.where(filled, columns.indptr[:-1] + (filled - 1) // 2, -1)]
+    if len(full := np.flatnonzero(filled >= X.shape[0] / 2)):  # the median of any other column is 0
+        centre[full], unit[full] = robust_units(columns[:, full].toarray())
+    return centre, unit
 
 
 class Distance(NamedTuple):

@@ -29,8 +29,12 @@ class Scores:
         return self.design.scores(self.theta)
 
 
+def block_rows(labels: int) -> int:
+    return max(_BLOCK // labels, 1)
+
+
 def row_blocks(n: int, labels: int) -> list[slice]:
-    step = max(_BLOCK // labels, 1)
+    step = block_rows(labels)
     return [slice(first, first + step) for first in range(0, n, step)]
 
 

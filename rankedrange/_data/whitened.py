@@ -18,8 +18,6 @@ _LOPSIDED = 1e6  # times the median column's variance
 
 
 class Whitened:
-    """Callers hold `serial_blas`, so that results do not depend on the number of threads."""
-
     def __init__(self, design: Design, whitening: Whitening, copy: Array | None = None) -> None:
         self.design, self.whitening = design, whitening
         if (
@@ -103,24 +101,24 @@ class Whitened:
         sizes = sizes * whitening.root if whitening.is_diagonal else sizes @ np.abs(whitening.root)
         return np.append(sizes, [total] * whitening.fit_intercept)
 
-    def row_products(self, curvature: Array | float) -> tuple[Array, Array]:
+    def row_products(self, curvature: Array | float, ridge: Array | float) -> tuple[Array, Array]:
         """The inverse Q of the diagonal of the penalty's Hessian, 0 for the intercept, and Z Q Z'.
 
-        They are kept if the `curvature` is one number, as an L2 penalty's is. An L1 penalty's changes at every step.
+        They are kept if the `curvature` is the `ridge` alone. An L1 penalty's changes at every step.
         """
-        if isinstance(curvature, np.ndarray):
-            return self._products(curvature)
+        if curvature is not ridge:
+            return self._products(curvature, ridge)
         if self._row_products is None and self._whole is not None:
             whole, rows = self._whole
-            Q, products = whole.row_products(curvature)
+            Q, products = whole.row_products(curvature, ridge)
             self._row_products = Q, products[np.ix_(rows, rows)]
-        self._row_products = self._row_products or self._products(curvature)
+        self._row_products = self._row_products or self._products(curvature, ridge)
         return self._row_products
 
-    def _products(self, curvature: Array | float) -> tuple[Array, Array]:
+    def _products(self, curvature: Array | float, ridge: Array | float) -> tuple[Array, Array]:
         """One column in far larger units than the others would drown them, so its Q is capped."""
         whitening, design = self.whitening, self.design
-        least = np.median(whitening.hessian_diagonal(np.min(curvature))) / _LOPSIDED
+        least = np.median(whitening.hessian_diagonal(ridge)) / _LOPSIDED
         Q = np.append(1 / whitening.hessian_diagonal(curvature).clip(least), [0] * whitening.fit_intercept)
         if design.sparse and whitening.is_diagonal:
             scale = np.sqrt(Q[: design.d]) * whitening.root

@@ -5,17 +5,16 @@ powers of a year. Where that would happen, the whitening comes from a QR factor 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import lapack
 
 from .._losses.penalty import Penalty
-from .._support.sizes import BLOCK_ENTRIES, TYPICAL_ROWS
-from .._support.threads import map_blocks, serial_blas
+from .._support.sizes import BLAS_SPEED, BLOCK_ENTRIES
+from .._support.threads import map_blocks
 from .._support.types import Array
 from .design import Design
 
@@ -26,7 +25,6 @@ _MOST_WORK = 3e10  # n d^2: a second or so
 _STABLE = 1e-6  # the least share of a column's variance left unexplained, for a covariance to keep ten digits
 # A fit to less variation than this share of a column's size loses all but two digits in its scores.
 _ROUNDING = 2e-14
-_GROSS = 100  # median deviations
 
 
 class Root(NamedTuple):
@@ -36,7 +34,7 @@ class Root(NamedTuple):
     stable: bool  # the covariance was good enough, and the matrix is triangular
 
 
-def cholesky_root(covariance: Array, centre: Array, ridge: float) -> Root | None:
+def _cholesky_root(covariance: Array, centre: Array, ridge: Array | float) -> Root | None:
     variance = covariance.diagonal() + ridge
     if not (variance > np.square(_ROUNDING / _STABLE * centre)).all():
         return None
@@ -50,10 +48,10 @@ def cholesky_root(covariance: Array, centre: Array, ridge: float) -> Root | None
     return Root(root * scale[:, None], True)
 
 
-def _qr_root(blocks: Iterator[Array], centre: Array, ridge: float) -> Root:
-    factor = np.sqrt(ridge) * np.eye(len(centre))
+def _qr_root(blocks: Iterator[Array], centre: Array, ridge: Array | float) -> Root:
+    factor = np.diag(np.broadcast_to(np.sqrt(ridge), len(centre)))
     for block in blocks:
-        factor = np.linalg.qr(np.vstack([block, factor]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([block, factor]), mode="r"))
     size = np.hypot(np.linalg.norm(factor, axis=0), centre)
     scale = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
     _, values, directions = np.linalg.svd(factor * scale)
@@ -65,7 +63,7 @@ def _in_blocks(design: Design, task: Callable[[slice], Array], width: int) -> It
     return map_blocks(task, design.n, size=max(BLOCK_ENTRIES // max(width, 1), width, 1))
 
 
-def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> tuple[Array, Root]:
+def _decorrelate(design: Design, weights: Array, ridge: Array | float, centred: bool) -> tuple[Array, Root]:
     """The weighted mean of the columns, and the inverse root of their covariance plus `ridge`."""
     shares = weights / weights.sum()
     centre = design.dense(shares.argmax(keepdims=True))[0] * centred  # near enough to subtract exactly
@@ -77,15 +75,14 @@ def decorrelate(design: Design, weights: Array, ridge: float, centred: bool) -> 
         part = block(rows)
         return part.T @ part
 
-    with serial_blas():
-        if centred:
-            centre = centre + sum(
-                _in_blocks(design, lambda rows: np.sqrt(shares[rows]) @ block(rows), len(centre))
-            )
-        root = cholesky_root(reduce(np.add, _in_blocks(design, gram, len(centre))), centre, ridge)
-        step = max(BLOCK_ENTRIES // len(centre), 2 * len(centre))
-        blocks = (block(slice(first, first + step)) for first in range(0, design.n, step))
-        return centre, root or _qr_root(blocks, centre, ridge)
+    if centred:
+        centre = centre + sum(
+            _in_blocks(design, lambda rows: np.sqrt(shares[rows]) @ block(rows), len(centre))
+        )
+    root = _cholesky_root(reduce(np.add, _in_blocks(design, gram, len(centre))), centre, ridge)
+    step = max(BLOCK_ENTRIES // len(centre), 2 * len(centre))
+    blocks = (block(slice(first, first + step)) for first in range(0, design.n, step))
+    return centre, root or _qr_root(blocks, centre, ridge)
 
 
 def variances_about(centre: Array, square: Array) -> Array:
@@ -93,8 +90,8 @@ def variances_about(centre: Array, square: Array) -> Array:
     return np.maximum(square - centre**2, 1e-14 * square)
 
 
-def standardise(
-    design: Design, rows: Array, weights: Array, ridge: float, centred: bool
+def _standardise(
+    design: Design, rows: Array, weights: Array, ridge: Array | float, centred: bool
 ) -> tuple[Array, Array]:
     """The weighted mean of the columns, and a factor for each that gives it unit variance."""
     mean, square = design.moments(rows, weights / weights.sum())
@@ -125,46 +122,19 @@ def column_units(design: Design, centred: bool, keep_sparse: bool = False) -> Co
     return ColumnUnits(centre, variances, densities)
 
 
-def nonzero_medians(sizes: Array) -> Array:
-    """For each column of non-negative values, the median of those that are not 0; 0 if all are."""
-    n, d = sizes.shape
-    return np.sort(sizes.T, axis=1)[np.arange(d), n - 1 - np.count_nonzero(sizes, axis=0) // 2]
+def is_diagonal(design: Design, penalty: Penalty, scores: int) -> bool:
+    """Whether a full whitening costs more than it can save, for a model with so many `scores` in a row.
 
-
-def robust_units(X: Any) -> tuple[Array, Array]:
-    """Each column's lower median, and the median of its deviations that are not 0, as a dummy's mostly are."""
-    if not sp.issparse(X):
-        middle = (len(X) - 1) // 2
-        centre = np.partition(X, middle, axis=0)[middle]
-        return centre, nonzero_medians(np.abs(X - centre))
-    columns = sp.csc_array(X, copy=True)
-    columns.sum_duplicates()
-    columns.eliminate_zeros()
-    filled, sizes = np.diff(columns.indptr), np.abs(columns.data)
-    sizes = np.append(sizes[np.lexsort((sizes, np.repeat(np.arange(len(filled)), filled)))], 0)
-    centre, unit = np.zeros(len(filled)), sizes[np.where(filled, columns.indptr[:-1] + (filled - 1) // 2, -1)]
-    if len(full := np.flatnonzero(filled >= X.shape[0] / 2)):  # the median of any other column is 0
-        centre[full], unit[full] = robust_units(columns[:, full].toarray())
-    return centre, unit
-
-
-def grossness(design: Design) -> Array:
-    """How many times too large each row is to shape a whitening, and at least 1."""
-    centre, unit = robust_units(design.dense(slice(None, None, design.n // TYPICAL_ROWS + 1)))
-    scale = np.divide(1 / _GROSS, unit, out=np.zeros_like(unit), where=unit > 0)
-
-    def task(rows: slice) -> Array:
-        return np.abs((design.dense(rows) - centre) * scale).max(axis=1)
-
-    return np.concatenate(list(_in_blocks(design, task, len(centre)))).clip(1, 1e100)
-
-
-def is_diagonal(design: Design, penalty: Penalty) -> bool:
-    """Where a full whitening costs too much. An L1 penalty needs it too, for a weight of 0 to be a variable of 0."""
-    in_row_space = penalty.curvature > 0 and design.d > max(design.n, _FEW_COLUMNS)
-    work = design.n * design.d**2
-    fills_in = design.sparse and work > _FILLING * design.n * design.row_size + _FEW_COLUMNS**3
-    return penalty.l1 > 0 or in_row_space or fills_in or design.d > MOST_COLUMNS or work > _MOST_WORK
+    An L1 penalty needs a diagonal one too, for a weight of 0 to be a variable of 0.
+    """
+    n, d = design.n, design.d
+    if penalty.has_lasso or design.uncorrelated or d > MOST_COLUMNS or n * d**2 > _MOST_WORK:
+        return True
+    in_row_space = penalty.has_ridge and d > max(n, _FEW_COLUMNS)
+    # For sparse rows, finding it must cost less than a fit does, and applying it less than a pass.
+    passes = min(_FILLING * scores, BLAS_SPEED * n)
+    fills_in = design.sparse and n * d**2 > passes * n * design.row_size + _FEW_COLUMNS**3
+    return in_row_space or fills_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,13 +147,19 @@ class Whitening:
     stable: bool = True  # whether a Gram matrix may be formed first and whitened afterwards
 
     @classmethod
-    def of(cls, design: Design, weights: Array, penalty: Penalty, fit_intercept: bool) -> "Whitening":
-        ridge = penalty.curvature
-        if is_diagonal(design, penalty):
-            return cls(
-                *standardise(design, np.arange(design.n), weights, ridge, fit_intercept), fit_intercept
-            )
-        centre, root = decorrelate(design, weights, ridge, fit_intercept)
+    def of(
+        cls,
+        design: Design,
+        rows: Array,
+        weights: Array,
+        ridge: Array | float,
+        fit_intercept: bool,
+        diagonal: bool,
+    ) -> "Whitening":
+        """For the covariance of these rows under these `weights`, plus `ridge`."""
+        if diagonal:
+            return cls(*_standardise(design, rows, weights, ridge, fit_intercept), fit_intercept)
+        centre, root = _decorrelate(design.subset(rows), weights, ridge, fit_intercept)
         return cls(centre, root.matrix, fit_intercept, root.stable)
 
     @classmethod
@@ -202,16 +178,22 @@ class Whitening:
     def size(self) -> int:
         return self.rank + self.fit_intercept
 
-    @cached_property
-    def _metric(self) -> Array:
-        return self.root.T @ self.root
-
     def hessian(self, curvature: Array | float) -> Array:
-        """In the whitened weights, given each weight's curvature: one number for all, unless this is diagonal."""
-        return np.diag(self.hessian_diagonal(curvature)) if self.is_diagonal else curvature * self._metric
+        """In the whitened weights, given the curvature in each weight of one score."""
+        if self.is_diagonal:
+            return np.diag(self.hessian_diagonal(curvature))
+        return (self.root.T * curvature) @ self.root
 
     def hessian_diagonal(self, curvature: Array | float) -> Array:
-        return curvature * (np.square(self.root) if self.is_diagonal else self._metric.diagonal())
+        if self.is_diagonal:
+            return curvature * np.square(self.root)
+        return np.einsum("ij,ij,i->j", self.root, self.root, np.atleast_1d(curvature))
+
+    def turned(self, curvature: Array | float) -> "Whitening":
+        """One that whitens the same, and in which this `hessian` is diagonal."""
+        if self.is_diagonal:
+            return self
+        return replace(self, root=self.root @ np.linalg.eigh(self.hessian(curvature))[1], stable=False)
 
     def unwhiten(self, gradient: Array) -> Array:
         """A gradient in the weights that `whiten` turns into this one."""

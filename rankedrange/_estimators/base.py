@@ -40,7 +40,7 @@ class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
 
 def amount_set_aside(problem: LinearProblem) -> Limit:
     """An estimator's `m_`: one amount, or one for each class."""
-    return problem.class_m or problem.function.ranking.amounts.m
+    return problem.class_m or problem.function.ranking.m
 
 
 def best_classes(classes: Array, scores: Array) -> Array:
@@ -170,7 +170,7 @@ class SingleFit(LinearEstimator):
 
     def _describe(self, problem: LinearProblem) -> None:
         """Set the attributes that come from the problem."""
-        self.k_, self.m_ = problem.function.ranking.amounts.k, amount_set_aside(problem)
+        self.k_, self.m_ = problem.function.ranking.k, amount_set_aside(problem)
         if problem.classes is not None:
             self.classes_ = problem.classes
 

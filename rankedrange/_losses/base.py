@@ -11,13 +11,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._data.scores import spread
+from .._ranking.base import Ranking
 from .._ranking.smoothing import SmoothedLosses
-from .._ranking.weights import RankWeights
 from .._support.sizes import SCORE_WORK
 from .._support.threads import map_blocks
 from .._support.types import Array, Expression
 from . import kernels
 from .smoothing import RowTerms, lines_below, smoothed_rows
+
+_RUN = 256  # rows whose margins are gathered at a time, and stay in cache
 
 
 class Tangents(NamedTuple):
@@ -40,6 +42,15 @@ class Rescaled(NamedTuple):
     size: float = 1.0
 
 
+def kept_by_class(ranking: Ranking, classes: Array, count: int) -> Array:
+    """What a constant model keeps of each of `count` classes. One m for all of them comes from the rarest."""
+    sizes = np.bincount(classes, ranking.weights, count)
+    if ranking.limits is not None:
+        return sizes - ranking.limits
+    sizes[sizes.argmin()] = max(sizes.min() - ranking.m, 0)
+    return sizes
+
+
 class Loss(ABC):
     """The targets `y` are (n, L). The defaults here are those of a classifier."""
 
@@ -48,7 +59,9 @@ class Loss(ABC):
     has_expression = True
     has_hessian = False  # whether the kernel can smooth it, as Newton's method needs
     shift_invariant = False  # whether adding one number to all of a row's scores changes nothing
-    negligible = 1e-9  # a mean loss this low counts as solved; the logistic loss only ever nears 0
+    solved = 1e-9  # without a penalty, a mean loss this low will do; the logistic loss only ever nears 0
+    underflow = 1e-100  # a mean loss this low is 0, since its powers are
+    least = 0.0  # no score gives a row a lower loss
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,6 +82,8 @@ class Loss(ABC):
         return not self.has_hessian or (not self.shift_invariant and len(self.kernel().kinks) > 0)
 
     def subset(self, rows: Array | slice) -> Self:
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
         part = copy.copy(self)
         part.y = self.y[rows]
         return part
@@ -97,7 +112,9 @@ class Loss(ABC):
         values = np.empty((models, n))
 
         def task(rows: slice) -> None:
-            kernels.many_losses(loss, rows.start, min(rows.stop, n), scores, values, np.empty(labels))
+            kernels.many_losses(
+                loss, rows.start, min(rows.stop, n), scores, values, np.empty(labels), np.empty(_RUN)
+            )
 
         list(map_blocks(task, n, SCORE_WORK * models * labels))
         return values
@@ -107,18 +124,23 @@ class Loss(ABC):
         return np.maximum(losses, 0, out=losses)
 
     @abstractmethod
-    def majorize(
-        self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple["ConvexLoss", Tangents | None]:
+    def majorize(self, scores: Array, surrogate: str, weights: Array) -> tuple["ConvexLoss", Tangents | None]:
         """A convex loss that, less the tangents, lies above this one and touches it at `scores`."""
 
     @abstractmethod
     def plain(self) -> "ConvexLoss":
         """The loss whose average gives the `average` start."""
 
-    @abstractmethod
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
         """Intercepts among which is the best for zero weights. A search may give up once it cannot beat `rival`."""
+        return []
+
+    def cap(self, losses: Array) -> float:
+        """Given those in the range: the most that one loss counts for in a tolerance.
+
+        A classifier needs none, since its F ends no higher than a constant model's.
+        """
+        return np.inf
 
     def thresholds(self, scores: Array) -> tuple[Array, Array] | None:
         """Each row's lam and lam_hat, where the loss is itself a ranked range."""
@@ -136,7 +158,7 @@ class Loss(ABC):
         """Mask of the rows that are classified right."""
         return self.y[np.arange(len(scores)), scores.argmax(axis=1)] > 0
 
-    def merit(self, scores: Array, ranking: RankWeights) -> float:
+    def merit(self, scores: Array, ranking: Ranking) -> float:
         """What validation maximises."""
         return float(np.average(self.correct(scores), weights=ranking.weights))
 
@@ -148,7 +170,7 @@ class Loss(ABC):
         """How sure the model is of each row. Where that is extreme, the loss is straight."""
         return np.abs(scores[:, 0]) if self.width == 1 else np.ptp(scores, axis=1)
 
-    def curvatures(self, ranking: RankWeights) -> Array:
+    def curvatures(self, ranking: Ranking) -> Array:
         """(L,) rough means of the loss's curvature in each score. Only their ratios to the penalty's matter much."""
         return np.full(self.width, 0.1)
 
@@ -176,10 +198,10 @@ class ConvexLoss(Loss):
         self._evaluate(scores, slopes)
         return slopes
 
-    def tangent(self, scores: Array, rows: Array, weights: Array | None = None) -> Tangents:
+    def tangent(self, scores: Array, rows: Array, weights: Array) -> Tangents:
         """The weighted sum of the tangents of these rows' losses at `scores`."""
         part, f = self.subset(rows), scores[rows]
-        values, amounts = part.values(f), 1 if weights is None else weights[rows]
+        values, amounts = part.values(f), weights[rows]
         slopes = part.gradient(f) * (amounts * (values > 0))[:, None]
         return Tangents(rows, slopes, float((amounts * values).sum() - (slopes * f).sum()))
 
@@ -220,9 +242,7 @@ class ConvexLoss(Loss):
         list(map_blocks(task, len(scores), 4 * SCORE_WORK * self.width))
         return heights, slopes
 
-    def majorize(
-        self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple["ConvexLoss", Tangents | None]:
+    def majorize(self, scores: Array, surrogate: str, weights: Array) -> tuple["ConvexLoss", Tangents | None]:
         return self, None
 
     def plain(self) -> "ConvexLoss":

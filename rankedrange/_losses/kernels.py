@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types, uint64
+from numba import int64, types, uint64
 from numba.extending import intrinsic, overload
 
 from .._support.compiling import INLINED, borrowed, compiled, inner
@@ -315,9 +315,29 @@ def row_losses(
 
 
 @compiled
-def many_losses(loss: KernelLoss, first: int, stop: int, scores: Array, values: Array, slope: Array) -> None:
-    """For (n, models, L) scores, which become their slopes: the (models, n) losses of these rows."""
+def many_losses(
+    loss: KernelLoss, first: int, stop: int, scores: Array, values: Array, slope: Array, run: Array
+) -> None:
+    """For (n, models, L) scores, which become their slopes: the (models, n) losses of these rows.
+
+    `slope` and `run` are scratch.
+    """
     loss, scores, slope = borrowed((loss, scores, slope))
+    if loss.code in (LOGISTIC, HINGE) and len(slope) == 1:  # the commonest, in a loop that is vectorised
+        for model in range(scores.shape[1]):
+            for start in range(first, stop, len(run)):
+                own, signs = values[model, start : min(start + len(run), stop)], loss.y[start:]
+                for r in range(uint64(len(own))):
+                    run[r] = scores[start + int64(r), model, 0] * signs[r, 0]
+                if loss.code == HINGE:
+                    for r in range(uint64(len(own))):
+                        own[r], run[r] = max(1 - run[r], 0.0), -1.0 * (run[r] < 1)
+                else:
+                    for r in range(uint64(len(own))):
+                        own[r], run[r] = logistic(run[r])
+                for r in range(uint64(len(own))):
+                    scores[start + int64(r), model, 0] = run[r] * signs[r, 0]
+        return
     for i in range(first, stop):
         for model in range(scores.shape[1]):
             value = row_loss(loss, loss.marks, i, scores[i], model, slope)

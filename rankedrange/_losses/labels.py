@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import entr
 
+from .._ranking.base import Ranking
 from .._ranking.selection import largest
-from .._ranking.weights import RankWeights
 from .._support.types import Array, Expression, Matrix
 from . import kernels
-from .base import ConvexLoss
+from .base import ConvexLoss, kept_by_class
 from .marked import Marked
 from .smoothing import RowTerms
 
@@ -73,8 +73,8 @@ class Softmax(Marked, ConvexLoss):
         total = cp.multiply(self.y.any(axis=1).astype(float), cp.log_sum_exp(scores, axis=1))
         return total - cp.sum(cp.multiply(self._shares(), scores), axis=1)
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
-        return [log_shares(ranking.kept_by_class(self.y.argmax(axis=1), self.width), ranking.size)]
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
+        return [log_shares(kept_by_class(ranking, self.y.argmax(axis=1), self.width), ranking.size)]
 
 
 class RivalHinge(Marked, ConvexLoss):
@@ -105,8 +105,8 @@ class RivalHinge(Marked, ConvexLoss):
         top = self.count * lam[:, 0] + cp.sum(cp.pos(1 + rivals - worst - lam), axis=1)
         return cp.multiply(labelled, top if self.summed else cp.pos(top / self.count))
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
-        return [largest(ranking.kept_by_class(self.y.argmax(axis=1), self.width), 1).astype(float)]
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
+        return [largest(kept_by_class(ranking, self.y.argmax(axis=1), self.width), 1).astype(float)]
 
 
 class Pairs(Marked, ConvexLoss):
@@ -141,9 +141,6 @@ class Pairs(Marked, ConvexLoss):
         pairs = _log_sum_exp(scores, rivals) + _log_sum_exp(-scores, self.y)
         return cp.multiply((rivals.any(axis=1) & self.y.any(axis=1)).astype(float), cp.logistic(pairs))
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
-        return []
-
 
 class Binary(Marked, ConvexLoss):
     """One logistic regression for each label."""
@@ -157,6 +154,3 @@ class Binary(Marked, ConvexLoss):
         import cvxpy as cp
 
         return cp.sum(cp.logistic(cp.multiply(1.0 - 2 * self.y, scores)), axis=1)
-
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
-        return []

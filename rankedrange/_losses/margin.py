@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import minimize
 
-from .._ranking.weights import RankWeights
+from .._ranking.base import Ranking
 from .._support.types import Array, Expression
 from . import kernels
-from .base import ConvexLoss
+from .base import ConvexLoss, kept_by_class
 from .labels import log_shares
 
 
@@ -44,12 +44,12 @@ class Margin(ConvexLoss):
     def correct(self, scores: Array) -> Array:
         return ((scores > 0) == (self.y > 0))[:, 0] if self.width == 1 else super().correct(scores)
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
         """A constant gives each class one loss, so the search needs only one row of each."""
         present, firsts = np.unique(self.classes(), return_index=True)
         one_each, sizes = (
             self.subset(firsts),
-            ranking.kept_by_class(self.classes(), max(self.width, 2))[present],
+            kept_by_class(ranking, self.classes(), max(self.width, 2))[present],
         )
 
         def top_sum(b: Array) -> float:
@@ -71,8 +71,8 @@ class Hinge(Margin):
 
         return cp.pos(1 - margins)
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
-        return [np.array([1.0 if ranking.kept_by_class(self.classes(), 2).argmax() else -1.0])]
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
+        return [np.array([1.0 if kept_by_class(ranking, self.classes(), 2).argmax() else -1.0])]
 
 
 class SquaredHinge(Margin):
@@ -94,5 +94,5 @@ class Logistic(Margin):
 
         return cp.logistic(-margins)
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
-        return [np.diff(log_shares(ranking.kept_by_class(self.classes(), 2), ranking.size))]
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
+        return [np.diff(log_shares(kept_by_class(ranking, self.classes(), 2), ranking.size))]

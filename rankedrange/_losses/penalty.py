@@ -1,7 +1,7 @@
 """The penalty on the weights W, scaled as scikit-learn's elastic net. The intercept is never penalised."""
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,60 +13,73 @@ class SmoothedPenalty(NamedTuple):
     added: float  # to the value
     gap: float  # what that adds to the duality gap
     gradient: Array
-    curvature: Array | float  # of each weight, or one number for all
+    curvature: Array | float  # of each weight, or of each column, or one number for all
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Penalty:
-    """(curvature / 2) |W|^2 + l1 |W|_1."""
+    """The sum over the weights w of (ridge / 2) w^2 + lasso |w|. Each factor is a number, or one for each column."""
 
-    curvature: float
-    l1: float = 0.0
+    ridge: Array | float
+    lasso: Array | float = 0.0
 
     @classmethod
-    def elastic_net(cls, alpha: float, l1_ratio: float) -> "Penalty":
-        return cls(alpha * (1 - l1_ratio), alpha * l1_ratio)
+    def elastic_net(cls, alpha: float, l1_ratio: float, unit: Array | float = 1.0) -> "Penalty":
+        """Of the weights times each column's `unit`."""
+        return cls(alpha * (1 - l1_ratio) * unit**2, alpha * l1_ratio * unit)
+
+    @cached_property
+    def has_ridge(self) -> bool:
+        return bool(np.any(self.ridge))
+
+    @cached_property
+    def has_lasso(self) -> bool:
+        return bool(np.any(self.lasso))
 
     def __bool__(self) -> bool:
-        return bool(self.curvature or self.l1)
+        return self.has_ridge or self.has_lasso
+
+    def on_columns(self, columns: Array) -> "Penalty":
+        return Penalty(*(f[columns] if isinstance(f, np.ndarray) else f for f in (self.ridge, self.lasso)))
+
+    def rescaled(self, unit: float, size: float) -> "Penalty":
+        """For weights measured in `unit`s and values measured in `size`s."""
+        return Penalty(self.ridge * unit**2 / size, self.lasso * unit / size)
 
     def value(self, W: Array) -> float:
         return float(self.values(W).sum())
 
     def values(self, W: Array) -> Array:
         """Of each row of W."""
-        ridge = self.curvature / 2 * np.einsum("ij,ij->i", W, W)
-        return ridge + self.l1 * np.abs(W).sum(axis=1) if self.l1 else ridge
+        squares = np.einsum("ij,ij,j->i", W, W, np.atleast_1d(self.ridge)) / 2
+        return squares + (self.lasso * np.abs(W)).sum(axis=1) if self.has_lasso else squares
 
     def gradient(self, W: Array) -> Array:
-        return self.curvature * W + self.l1 * np.sign(W) if self.l1 else self.curvature * W
+        return self.ridge * W + self.lasso * np.sign(W) if self.has_lasso else self.ridge * W
 
     def smoothed(self, W: Array, mu: float) -> SmoothedPenalty:
-        """With each l1 |w| replaced by sqrt((l1 w)^2 + mu^2)."""
-        if not self.l1:
-            return SmoothedPenalty(0.0, 0.0, self.curvature * W, self.curvature)
-        size = self.l1 * np.abs(W)
+        """With each lasso |w| replaced by sqrt((lasso w)^2 + mu^2)."""
+        if not self.has_lasso:
+            return SmoothedPenalty(0.0, 0.0, self.ridge * W, self.ridge)
+        size = self.lasso * np.abs(W)
         root = np.hypot(size, mu)
         added = mu * (mu / (root + size))
-        gradient, curvature = self.l1**2 * W / root, (self.l1 * mu / root) ** 2 / root
+        gradient, curvature = self.lasso**2 * W / root, (self.lasso * mu / root) ** 2 / root
         return SmoothedPenalty(
-            added.sum(),
-            (added * size / root).sum(),
-            gradient + self.curvature * W,
-            curvature + self.curvature,
+            added.sum(), (added * size / root).sum(), gradient + self.ridge * W, curvature + self.ridge
         )
 
     def minorant(self, W: Array, wanted: Array) -> tuple[float, Array]:
         """The value and gradient at W of a quadratic below this function, with a gradient there near `wanted`."""
-        line = (wanted - self.curvature * W).clip(-self.l1, self.l1)
-        return float(np.vdot(line + self.curvature / 2 * W, W)), line + self.curvature * W
+        line = (wanted - self.ridge * W).clip(-self.lasso, self.lasso)
+        return float(np.vdot(line + self.ridge / 2 * W, W)), line + self.ridge * W
 
     def expression(self, W: Expression) -> Expression:
+        """Of a cvxpy matrix with a row for each column of X."""
         import cvxpy as cp
 
-        ridge = cp.sum_squares(math.sqrt(self.curvature / 2) * W) if self.curvature else 0
-        return ridge + cp.sum(cp.abs(self.l1 * W)) if self.l1 else ridge
+        def times(factors: Array | float) -> Expression:
+            return cp.multiply(np.broadcast_to(np.reshape(factors, (-1, 1)), W.shape), W)
 
-    def rescaled(self, unit: float, size: float) -> "Penalty":
-        """For weights measured in `unit`s and values measured in `size`s."""
-        return Penalty(self.curvature * unit**2 / size, self.l1 * unit / size)
+        squares = cp.sum_squares(times(np.sqrt(self.ridge / 2))) if self.has_ridge else 0
+        return squares + cp.sum(cp.abs(times(self.lasso))) if self.has_lasso else squares

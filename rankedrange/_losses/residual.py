@@ -6,11 +6,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from .._ranking.weights import RankWeights
+from .._data.distance import nonzero_medians
+from .._ranking.base import Ranking
 from .._support.types import Array, Expression
 from . import kernels
 from .base import ConvexLoss, Rescaled
 
+_UNUSUAL = 10  # times the median loss: normal noise seldom gives more
 _QUANTILES = 5000  # beyond this many rows, the best constant is sought on evenly spaced quantiles
 # F is not convex in the constant, so a grid is tried, and narrowed twelvefold each time.
 _GRID, _ZOOMS = 25, 8
@@ -23,7 +25,7 @@ class Residual(ConvexLoss):
     code: ClassVar[int]
     kinks = np.empty((0, 2))
     has_hessian = True
-    negligible = 1e-100  # the targets have units, so a loss is small as such only where its powers underflow
+    solved = 0.0  # the targets have units, so no loss is small as such
 
     def __init__(self, y: Array, parameter: float = 0.0) -> None:
         self.y, self.parameter = y, parameter
@@ -53,6 +55,15 @@ class Residual(ConvexLoss):
         part.y = self.y - scores
         return part, np.zeros_like(scores)
 
+    def cap(self, losses: Array) -> float:
+        """A target far from all others has a loss that no good model changes much, and it can be most of F.
+
+        Where most rows are fitted exactly the usual loss is 0, and a share of a constant model's stands in for it.
+        """
+        of_constant = self.values(np.broadcast_to(self.neutral(), self.y.shape)) - self.least
+        usual = nonzero_medians(of_constant.clip(0)[:, None])[0]
+        return self.least + max(_UNUSUAL * (np.median(losses) - self.least), usual / _UNUSUAL**2)
+
     def first_step(self, scores: Array) -> float:
         """Half of Polyak's step for a typical row."""
         losses, slopes = self.values(scores).sum(), np.square(self.gradient(scores)).sum()
@@ -61,7 +72,7 @@ class Residual(ConvexLoss):
     def correct(self, scores: Array) -> Array:
         return np.zeros(len(scores), dtype=bool)
 
-    def merit(self, scores: Array, ranking: RankWeights) -> float:
+    def merit(self, scores: Array, ranking: Ranking) -> float:
         return -ranking.rank(self.values(scores)).mean
 
     def is_constant(self, scores: Array) -> bool:
@@ -79,9 +90,9 @@ class Residual(ConvexLoss):
     def numeric_targets(self) -> Array:
         return self.y
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
         order = np.argsort(self.y[:, 0])
-        order = order if ranking.weights is None else order[ranking.weights[order] > 0]
+        order = order[ranking.weights[order] > 0]
         size = min(len(order), _QUANTILES)
         chosen = order[np.linspace(0, len(order) - 1, size).round().astype(int)]
         part, ranks = self.subset(chosen), ranking.subset(chosen)

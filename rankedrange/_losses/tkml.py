@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 import scipy.sparse as sp
 
-from .._ranking.weights import RankWeights
+from .._ranking.base import Ranking
 from .._support.types import Array, Matrix
 from . import kernels
 from .base import ConvexLoss, Loss, Tangents
@@ -46,9 +46,7 @@ class TopK(Marked):
     def trimmed(self, scores: Array) -> RivalHinge | Pairs:
         """The convex loss that is left when the labels are ranked as at `scores`."""
 
-    def majorize(
-        self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Tangents | None]:
+    def majorize(self, scores: Array, surrogate: str, weights: Array) -> tuple[ConvexLoss, Tangents | None]:
         return self.trimmed(scores), None
 
     def regrouped(self, before: Array, after: Array) -> Array:
@@ -61,13 +59,11 @@ class TopK(Marked):
     def correct(self, scores: Array) -> Array:
         return are_right(self.true, self.leaders(scores).labels[:, : self.k])
 
-    def frequencies(self, ranking: RankWeights) -> Array:
+    def frequencies(self, ranking: Ranking) -> Array:
         """The share of the rows that have each label."""
-        return (
-            (np.ones(ranking.n) if ranking.weights is None else ranking.weights) @ self.true / ranking.total
-        )
+        return ranking.weights.astype(float) @ self.true / ranking.total
 
-    def curvatures(self, ranking: RankWeights) -> Array:
+    def curvatures(self, ranking: Ranking) -> Array:
         shares = self.frequencies(ranking) + 1 / ranking.n
         return _UNSURE * (shares / shares.sum() + 1 / self.width) / 2  # a rare label's grows as it is learnt
 
@@ -115,23 +111,19 @@ class TKML(TopK):
         top = self.leaders(scores).labels[:, : self.k]
         return TrimmedHinge(self, self._like_marks(mask_of(top, True, self.width)), top)
 
-    def majorize(
-        self, scores: Array, surrogate: str, weights: Array | None
-    ) -> tuple[ConvexLoss, Tangents | None]:
+    def majorize(self, scores: Array, surrogate: str, weights: Array) -> tuple[ConvexLoss, Tangents | None]:
         if surrogate == "trim":
             return self.trimmed(scores), None
-        rows = np.arange(len(scores)) if weights is None else np.flatnonzero(weights)
+        rows = np.flatnonzero(weights)
         top = RivalHinge(self.y, None, self.k, summed=True).tangent(scores, rows, weights)
         return RivalHinge(self.y, None, self.k + 1, summed=True), top
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
         """Raise k labels by 1. A row costs 0 if they cover its own, and no constant gets it below 1 if not.
 
         Both groups are then ordered by frequency, by so little that F stays as it is.
         """
-        best = best_cover(
-            self.true, np.ones(ranking.n) if ranking.weights is None else ranking.weights, self.k
-        )
+        best = best_cover(self.true, ranking.weights.astype(float), self.k)
         rarity = np.argsort(np.argsort(-self.frequencies(ranking), kind="stable")) / self.width
         return [best * (1 + _HAIR) - _HAIR * rarity]
 
@@ -155,7 +147,7 @@ class SmoothTKML(TopK):
             self._like_marks(wanted), self._like_marks(true - wanted + mask_of(top, free, self.width))
         )
 
-    def constants(self, ranking: RankWeights, rival: float) -> list[Array]:
+    def constants(self, ranking: Ranking, rival: float) -> list[Array]:
         return [np.log(self.frequencies(ranking) + UNSEEN / ranking.n)]
 
 

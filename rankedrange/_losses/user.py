@@ -1,12 +1,15 @@
 """A user's own loss: plain functions of one float, compiled by Numba and called by the kernels by address."""
 
+import copy
 import ctypes
 import inspect
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from types import SimpleNamespace
-from typing import Any, ClassVar, Self
+from functools import cached_property, lru_cache
+from numbers import Number
+from types import CellType, FunctionType, SimpleNamespace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -37,40 +40,88 @@ def _compile(name: str, function: object) -> Any:
         ) from error
 
 
+def _constants_of(function: object) -> dict[str, object]:
+    """The numbers that a function reads from outside itself, as they are now."""
+    if not inspect.isfunction(function):
+        return {}
+    outside = inspect.getclosurevars(function)
+    found = {**outside.globals, **outside.nonlocals}.items()
+    return {
+        name: copy.copy(value) for name, value in found if isinstance(value, Number | np.ndarray | np.generic)
+    }
+
+
+def _reading(function: Any, constants: dict[str, object]) -> Any:
+    """A copy of a function that reads these values."""
+    if not constants:
+        return function
+    pairs = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    cells = tuple(CellType(constants[name]) if name in constants else cell for name, cell in pairs)
+    return FunctionType(
+        function.__code__, function.__globals__ | constants, None, function.__defaults__, cells
+    )
+
+
+class _Compiled(NamedTuple):
+    functions: tuple[Any, ...]  # the value, the slope, and the curvature or None
+    kinks: Array
+    least: float  # about its minimum
+
+
+@lru_cache(maxsize=32)
+def _compiled_here(identity: uuid.UUID) -> list[_Compiled]:
+    """Where a process keeps a loss once compiled. A worker gets a new copy of it with every task."""
+    return []
+
+
 @dataclass(frozen=True, repr=False)
 class UserLoss:
+    """It keeps the values that its functions' variables had when it was made, also in another process."""
+
     value: Function
     slope: Function
     curvature: Function | None = None
     expression: Callable[[Expression], Expression] | None = None
 
     def __post_init__(self) -> None:
-        value, slope, curvature = (f and np.vectorize(f.ctypes) for f in self._compiled)
+        constants = {name: _constants_of(function) for name, function in vars(self).items()}
+        vars(self).update(_constants=constants, _identity=uuid.uuid4())
+        value, slope, curvature = (f and np.vectorize(f.ctypes) for f in self.compiled.functions)
         probes.check(value, slope, curvature, self.expression)
 
-    @cached_property
-    def _compiled(self) -> tuple[Any, Any, Any]:
-        curvature = None if self.curvature is None else _compile("curvature", self.curvature)
-        return _compile("value", self.value), _compile("slope", self.slope), curvature
+    def as_made(self, name: str) -> Any:
+        """One of its four functions."""
+        return _reading(getattr(self, name), vars(self)["_constants"][name])
 
     @cached_property
-    def _kinks(self) -> Array:
-        return probes.kinks(np.vectorize(self._compiled[1].ctypes))
+    def compiled(self) -> _Compiled:
+        known = _compiled_here(vars(self)["_identity"])
+        if not known:
+            value, slope = (_compile(name, self.as_made(name)) for name in ("value", "slope"))
+            curvature = None if self.curvature is None else _compile("curvature", self.as_made("curvature"))
+            with np.errstate(all="ignore"):
+                least = float(np.fmin.reduce(np.vectorize(value.ctypes)(probes.GRID)))
+            known.append(
+                _Compiled(
+                    (value, slope, curvature), probes.kinks(np.vectorize(slope.ctypes)), max(least, 0.0)
+                )
+            )
+        return known[0]
 
     def kernel(self, code: int, y: Array) -> kernels.KernelLoss:
-        value, slope, curvature = (f.address if f else 0 for f in self._compiled)
+        value, slope, curvature = (f.address if f else 0 for f in self.compiled.functions)
         return kernels.KernelLoss(
             code,
             y=y,
             value_address=value,
             slope_address=slope,
             curvature_address=curvature,
-            kinks=self._kinks,
+            kinks=self.compiled.kinks,
         )
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """An address means nothing in another process, so a pickle holds the functions alone."""
-        return type(self), (self.value, self.slope, self.curvature, self.expression)
+    def __getstate__(self) -> dict[str, object]:
+        """An address means nothing in another process, so what is compiled stays behind."""
+        return {name: value for name, value in vars(self).items() if name != "compiled"}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # so that scikit-learn's `clone` compiles nothing
@@ -86,13 +137,13 @@ class _Bound(ConvexLoss):
 
     def __init__(self, y: Array, source: UserLoss) -> None:
         self.y, self.source, self.has_expression = y, source, source.expression is not None
+        self.least = source.compiled.least * y.shape[1]
 
     def kernel(self) -> kernels.KernelLoss:
         return self.source.kernel(self.code, self.y)
 
     def of(self, argument: Expression) -> Expression:
-        assert self.source.expression is not None
-        return self.source.expression(argument)
+        return self.source.as_made("expression")(argument)
 
 
 class _BoundMargin(_Bound, Margin):

@@ -1,6 +1,7 @@
 """AoRR: a convex individual loss with a range over rows."""
 
 from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -54,6 +55,8 @@ class AoRRProblem(LinearProblem):
         A label for each row. The groups' mean losses are then ranked, in place of the rows' own.
     group_weight : {"equal", "size"}
         Each group counts once, so that k and m count groups; or as its rows do, so that they count rows.
+    unit : array_like of shape (d,), optional
+        A size for each feature. The penalty is then that of W times `unit`, as if X were divided by it.
 
     Attributes
     ----------
@@ -101,6 +104,7 @@ class AoRRProblem(LinearProblem):
         spectrum: Spectrum | None = None,
         groups: ArrayLike | None = None,
         group_weight: str = "equal",
+        unit: ArrayLike | None = None,
     ) -> None:
         classifies = catalogue.classifies(loss)
         shape = catalogue.Parameters(
@@ -111,12 +115,12 @@ class AoRRProblem(LinearProblem):
             checks.choice("group_weight", group_weight, GROUP_WEIGHTS),
         )
         given = Arguments(
-            k, m, alpha, fit_intercept, l1_ratio, sample_weight, "", spectrum, groups, group_weight
+            k, m, alpha, fit_intercept, l1_ratio, sample_weight, "", spectrum, groups, group_weight, unit
         )
         if checks.is_dask(X):
             self._on_dask(X, y, loss, shape, given)
             return
-        design, y = Design(X, lazily=True), read_only(checks.vector("y", y).copy())
+        design, y = Design(X), read_only(checks.vector("y", y).copy())
         checks.same_rows("y", len(y), design.n)
         classes = checks.class_labels("y", y) if classifies else None
         design.check_fits(1 if classes is None or len(classes[0]) == 2 else len(classes[0]))
@@ -129,14 +133,16 @@ class AoRRProblem(LinearProblem):
         self._assemble(design, individual, given, classes, y=y, loss=loss, **shape._asdict(), **ranks)
 
     def _on_dask(
-        self, X: MatrixLike, y: ArrayLike, loss: NamedLoss, shape: catalogue.Parameters, given: Arguments
+        self, X: Any, y: ArrayLike, loss: NamedLoss, shape: catalogue.Parameters, given: Arguments
     ) -> None:
         """y may be the `Table` of X, y and the weights, if an estimator has made it already."""
-        from .._dask.problem import table_objective
+        from .._dask.objective import table_objective
+        from .._dask.sources import feature_names
         from .._dask.table import Table
 
         refuse_on_dask(spectrum=given.spectrum, groups=given.groups)
-        penalty, fit_intercept = given.penalty(), given.intercept()  # their faults, before any pass
+        feature_names(X)  # these faults, before any pass
+        penalty, fit_intercept = given.penalty(X.shape[1]), given.intercept()
         table = y if isinstance(y, Table) else Table(X, y, given.sample_weight, catalogue.classifies(loss))
         bound = partial(
             catalogue.on_targets, loss, None if table.classes is None else len(table.classes), shape

@@ -10,14 +10,16 @@ from numpy.typing import ArrayLike
 from .._data.design import Design, read_only
 from .._losses.base import Loss
 from .._losses.penalty import Penalty
-from .._ranking.arguments import checked_group_ranking, checked_groups, checked_ranking, for_held_out_rows
-from .._ranking.spectral import shaped
+from .._ranking.arguments import checked_group_ranking, checked_groups, checked_ranking
+from .._ranking.base import Ranking
+from .._ranking.rows import RowRanking
+from .._ranking.selection import unit_weights
 from .._ranking.spectrum import Spectrum
-from .._ranking.weights import RankWeights
 from .._support import checks
 from .._support.types import Array, Limit, MatrixLike
 from .linear import LinearObjective
-from .objective import SURROGATES, Objective, Subproblem
+from .objective import Objective
+from .subproblem import SURROGATES, Subproblem
 
 
 class Problem:
@@ -43,8 +45,6 @@ class Problem:
     def function(self) -> Any:
         """The objective function F, in the form that the solver works with."""
         return dataclasses.replace(self._function, problem=self)
-
-    parts = function  # its name in release df620e6
 
     def objective(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> float:
         """F at these coefficients."""
@@ -91,17 +91,28 @@ class Arguments(NamedTuple):
     spectrum: Spectrum | None = None
     groups: ArrayLike | None = None
     group_weight: str = "equal"
+    unit: ArrayLike | None = None
 
-    def ranking(self, n: int, weights: Array | None, classes: tuple[Array, Array] | None) -> RankWeights:
+    def ranking(self, n: int, weights: Array | None, classes: tuple[Array, Array] | None) -> Ranking:
         if self.groups is None:
-            return shaped(checked_ranking(n, self.k, self.m, weights, classes, self.prefix), self.spectrum)
+            return checked_ranking(n, self.k, self.m, weights, classes, self.spectrum, self.prefix)
         groups = checked_groups("groups", self.groups, n)
         return checked_group_ranking(groups, self.k, self.m, weights, self.group_weight, self.spectrum)
 
-    def penalty(self) -> Penalty:
-        return Penalty.elastic_net(
-            checks.number("alpha", self.alpha), checks.ratio("l1_ratio", self.l1_ratio)
-        )
+    def units(self, d: int) -> Array | None:
+        if self.unit is None:
+            return None
+        units = checks.finite("unit", self.unit).copy()
+        if units.shape != (d,) or not (units > 0).all():
+            raise ValueError(
+                f"unit is not allowed: it must hold a number above 0 for each of the {d} features."
+            )
+        return read_only(units)
+
+    def penalty(self, d: int) -> Penalty:
+        alpha, l1_ratio = checks.number("alpha", self.alpha), checks.ratio("l1_ratio", self.l1_ratio)
+        units = self.units(d)
+        return Penalty.elastic_net(alpha, l1_ratio, 1.0 if units is None else units)
 
     def intercept(self) -> bool:
         return checks.flag("fit_intercept", self.fit_intercept)
@@ -114,6 +125,7 @@ class LinearProblem(Problem):
     fit_intercept: bool
     classes: Array | None
     l1_ratio: float
+    unit: Array | None
     sample_weight: Array | None
     class_m: dict[Hashable, float] | None
 
@@ -130,19 +142,20 @@ class LinearProblem(Problem):
         if weights is not None and classes is not None:
             checks.two_classes_weighted(np.bincount(classes[1], weights))
         rows = given.ranking(design.n, weights, classes)
-        objective = LinearObjective(design, individual, rows, given.penalty(), given.intercept())
+        objective = LinearObjective(design, individual, rows, given.penalty(design.d), given.intercept())
         attributes |= {"X": design.matrix, "sample_weight": None if weights is None else read_only(weights)}
         self._describe(objective, given, None if classes is None else classes[0], **attributes)
 
     def _describe(
         self, objective: Any, given: Arguments, classes: Array | None, **attributes: object
     ) -> None:
-        k, m, _ = objective.ranking.amounts
+        k, m, d = objective.ranking.k, objective.ranking.m, objective.in_memory.design.d
         self._freeze(
             objective,
-            d=objective.in_memory.design.d,
+            d=d,
             alpha=float(given.alpha),
             l1_ratio=float(given.l1_ratio),
+            unit=given.units(d),
             fit_intercept=given.intercept(),
             classes=classes,
             class_m=objective.ranking.class_limits(classes),
@@ -175,20 +188,22 @@ class LinearProblem(Problem):
             self._function.in_memory,
             checks.row_weights("validation weights", weights, design.n),
         )
-        return sample.replace(
-            design=design, loss=loss, ranking=for_held_out_rows(sample.ranking, design.n, weights)
-        )
+        weights = unit_weights(design.n) if weights is None else weights
+        ranking = RowRanking.like(
+            sample.ranking, weights, self.spectrum
+        )  # with one m for all classes, and no groups
+        return sample.replace(design=design, loss=loss, ranking=ranking)
 
     def collapse_remedy(self, words: Mapping[str, str]) -> str:
         """What to change first when no model beats a constant. `words` are the caller's names for the settings."""
         if self._function.ranking.is_average:
             return "Check that the features say something about the target"
-        k, m, _ = self._function.ranking.amounts
+        k, m = self._function.ranking.k, self._function.ranking.m
         names, now = f"{words['k']} or {words['m']}", f"{k:.7g} and {m:.7g}"
         return f"The range holds too many rows that no model fits. Raise {names} (now {now})"
 
     def _extras(self) -> str:
         l1 = f", l1_ratio={self.l1_ratio:g}" if self.l1_ratio else ""
         weighted = "" if self.sample_weight is None else ", weighted"
-        groups = "" if self.groups is None else f", {self._function.ranking.units.n} groups"
+        groups = "" if self.groups is None else f", {self._function.ranking.groups.n} groups"
         return l1 + self._shape() + groups + weighted

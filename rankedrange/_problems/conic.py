@@ -6,9 +6,9 @@ from .._data.whitened import Whitened
 from .._losses.base import ConvexLoss, Tangents
 from .._losses.penalty import Penalty
 from .._ranking.convex import ConvexRanking
-from .._support.threads import serial_blas
 from .._support.types import Array
-from .objective import Model, Point
+from .points import RowPoint
+from .subproblem import Model
 
 
 def linear_model(
@@ -17,15 +17,14 @@ def linear_model(
     top: ConvexRanking,
     tangents: Tangents | None,
     penalty: Penalty,
-    anchor: Point,
+    anchor: RowPoint,
     divisor: float,
     pull: Array | None,
 ) -> Model:
     import cvxpy as cp
 
     whitening, rank = features.whitening, features.whitening.rank
-    with serial_blas():
-        Z = whitening.features(features.design, top.rows)
+    Z = whitening.features(features.design, top.rows)
     loss, relative, unit, size = loss.subset(top.rows).rescaled(
         anchor.scores[top.rows], ~anchor.aside[top.rows]
     )
@@ -54,12 +53,11 @@ def linear_model(
         total += divisor * penalty.expression(base[:, :-1].T / unit + change)
 
     # The solvers' tolerances are absolute. So the unit is a usual row's weight, or the whole sum if that is less.
-    typical = 1.0 if top.weights is None else top.weights[top.rows].mean()
-    typical = min(typical, divisor * (anchor.objective + loss.negligible) / size or typical)
+    typical = top.kept_weights.mean()
+    typical = min(typical, divisor * (anchor.objective + loss.underflow) / size or typical)
 
     def theta() -> Array:
-        with serial_blas():
-            return base + unit * whitening.theta(V.value.T)
+        return base + unit * whitening.theta(V.value.T)
 
     return Model(
         cp.Problem(cp.Minimize(total / typical), constraints),

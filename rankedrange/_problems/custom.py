@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy.sparse as sp
 
-from .._ranking.plain import PlainRanks
-from .._ranking.spectral import shaped
+from .._ranking.rows import RowRanking
 from .._ranking.spectrum import Spectrum, checked_spectrum
 from .._support import checks
 from .._support.types import Expression
@@ -18,11 +17,17 @@ if TYPE_CHECKING:
     from cvxpy import Constraint, Variable
 
 
+def _next_id() -> int:
+    import cvxpy as cp
+
+    return cp.lin_ops.lin_utils.get_id()
+
+
 class CustomProblem(Problem):
     """Minimise the average of the losses ranked m + 1 to k, plus a penalty, under constraints.
 
-    `solve` starts from the variables' values if they are set and feasible, and leaves the answer in
-    them. A result's `coef` is the variables, each flattened in C order, joined in the order of
+    `solve` leaves the answer in the variables, and never reads their values: to go on from a point, pass
+    it as `init`. A result's `coef` is the variables, each flattened in C order, joined in the order of
     `variables`; its intercept is 0. Only the exact backend applies.
 
     Parameters
@@ -103,7 +108,7 @@ class CustomProblem(Problem):
                     "The problem's data hold NaN: losses, penalty and constraints must hold none."
                 )
         k, m = checks.rank_range(k, m, losses.size)
-        rows = shaped(PlainRanks(losses.size, k, m), checked_spectrum(spectrum))
+        rows = RowRanking.plain(losses.size, k, m, checked_spectrum(spectrum))
         objective = CustomObjective(losses, rows, penalty, constraints, variables, whole.parameters())
         self._freeze(
             objective,
@@ -114,6 +119,16 @@ class CustomProblem(Problem):
             variables=variables,
             spectrum=spectrum,
         )
+
+    def __getstate__(self) -> tuple[dict[str, object], int]:
+        return vars(self), _next_id()
+
+    def __setstate__(self, state: tuple[dict[str, object], int]) -> None:
+        """cvxpy numbers its objects afresh in each process. Those made from now on must not clash with these."""
+        attributes, used = state
+        vars(self).update(attributes)
+        while _next_id() < used:
+            pass
 
     def __repr__(self) -> str:
         return f"CustomProblem(n={self.n}, k={self.k}, m={self.m}, constraints={len(self.constraints)}{self._shape()})"

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._ranking.weights import RankWeights
+from .._data.distance import nonzero_medians
+from .._ranking.base import Ranking
 from .._support import checks
 from .._support.types import Array, Coefficients, Expression, Matrix
-from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
+from .objective import Objective
+from .points import Resolution, RowPoint
+from .subproblem import Descent, Evaluation, Model, RowSubproblem
 
 if TYPE_CHECKING:
     from cvxpy import Constraint, Parameter, Variable
@@ -32,16 +35,14 @@ def _joined(values: Iterable[Matrix]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class CustomObjective(Objective):
+class CustomObjective(Objective[RowPoint]):
     losses: Expression
-    ranking: RankWeights
+    ranking: Ranking
     penalty: Expression
     constraints: "list[Constraint]"
     variables: "list[Variable]"
     parameters: "list[Parameter]"
     problem: Any = None
-
-    default_backend = "exact"
 
     @cached_property
     def _limits(self) -> "list[Constraint]":
@@ -51,6 +52,10 @@ class CustomObjective(Objective):
     @property
     def dimension(self) -> int:
         return sum(variable.size for variable in self.variables)
+
+    @property
+    def conic_size(self) -> int:
+        return self.ranking.conic_size
 
     def current(self) -> Array | None:
         """The variables' values, if all are set."""
@@ -66,12 +71,27 @@ class CustomObjective(Objective):
         for variable, value in self._by_variable(theta):
             variable.save_value(value)
 
+    @cached_property
+    def _declarations(self) -> "list[list[Variable]]":
+        """For each variable, some that have one of its attributes each. cvxpy can project on only one at a time."""
+        import cvxpy as cp
+
+        return [
+            [cp.Variable(v.shape, **{name: how}) for name, how in v.attributes.items() if how]
+            if v.num_attributes > 1
+            else [v]
+            for v in self.variables
+        ]
+
     def projected(self, theta: Array) -> Array:
-        """The nearest point at which each variable is as it was declared: symmetric, diagonal and so on."""
-        return _joined(variable.project(value) for variable, value in self._by_variable(theta))
+        """A near point at which each variable is as it was declared: symmetric, diagonal and so on."""
+        pairs = zip(self._declarations, self._by_variable(theta), strict=True)
+        return _joined(
+            reduce(lambda x, each: each.project(checks.dense(x)), parts, value) for parts, (_, value) in pairs
+        )
 
     @contextmanager
-    def solving(self) -> Iterator[None]:
+    def solving(self, bar: Any = None) -> Iterator[None]:
         if any(parameter.value is None for parameter in self.parameters):
             raise ValueError("A cvxpy Parameter of this problem has no value: set each before solving.")
         saved = [variable.value for variable in self.variables]
@@ -122,19 +142,27 @@ class CustomObjective(Objective):
     def unpack(self, theta: Array) -> Coefficients:
         return theta.copy(), 0.0
 
-    def point(self, theta: Array, scores: Array | None = None, slack: float = _FEASIBLE) -> Point:
+    def point(self, theta: Array, scores: Array | None = None, slack: float = _FEASIBLE) -> RowPoint:
         losses, penalty = self.terms(theta, slack)
         mean, lam, lam_hat = self.ranking.rank(losses)
-        return Point(theta, np.empty(0), losses, mean + penalty, lam, lam_hat, self.ranking)
+        return RowPoint(theta, np.empty(0), losses, mean + penalty, lam, lam_hat, self.ranking)
 
-    def along(self, start: Point, end: Point, t: float) -> Point:
+    def along(self, start: RowPoint, end: RowPoint, t: float) -> RowPoint:
         return self.point(start.theta + t * (end.theta - start.theta), slack=_STRICTLY_FEASIBLE)
 
-    def rounding(self, theta: Array, scores: Array) -> float:
-        """What a conic solver can resolve, beside the losses at the origin."""
-        return _RESOLVED * float(np.median(np.abs(self.terms(0 * theta)[0])))
+    def entered(self, before: RowPoint, after: RowPoint) -> int:
+        return int(np.count_nonzero(self.ranking.entered(before.trimmed, after.trimmed)))
 
-    def is_separated(self, point: Point) -> bool:
+    def resolution(self, point: RowPoint) -> Resolution:
+        """Any loss may hold a constant, so their spread is the scale. The noise is what a conic solver can resolve."""
+        kept, penalty = point.losses[~point.aside], point.objective - self.ranking.rank(point.losses).mean
+        spread = nonzero_medians(np.abs(kept - np.median(kept))[:, None])[0]
+        at_origin = np.abs(self.terms(0 * point.theta)[0])
+        return Resolution(
+            min(abs(point.objective), spread + abs(penalty)), _RESOLVED * float(np.median(at_origin))
+        )
+
+    def is_separated(self, point: RowPoint) -> bool:
         origin, grown = (self.point(point.theta * t, slack=_STRICTLY_FEASIBLE).objective for t in (0, _FAR))
         return np.isfinite(origin) and grown <= point.objective < origin - _FEASIBLE * abs(origin)
 
@@ -165,23 +193,23 @@ class CustomObjective(Objective):
         return Model(cp.Problem(cp.Minimize(cost / unit), self.constraints), theta, unit, offset)
 
     def subproblem(
-        self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
+        self, anchor: RowPoint, surrogate: str = "trim", descent: Descent | None = None
     ) -> "CustomSubproblem":
         return CustomSubproblem(self, anchor, surrogate, descent)
 
 
-class CustomSubproblem(Subproblem):
+class CustomSubproblem(RowSubproblem):
     objective: CustomObjective
 
     def __init__(
-        self, objective: CustomObjective, anchor: Point, surrogate: str, descent: Descent | None
+        self, objective: CustomObjective, anchor: RowPoint, surrogate: str, descent: Descent | None
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
-        self._rows = np.flatnonzero(self.linearized)
+        self._rows = np.flatnonzero(self.majorant.linearized)
         self._offset = self._linearized_sum(anchor.losses) - self.linear_term @ anchor.theta
 
     def _linearized_sum(self, losses: Losses) -> Losses:
-        return losses[self._rows] @ self.linearized[self._rows].astype(float)
+        return losses[self._rows] @ self.majorant.linearized[self._rows].astype(float)
 
     @cached_property
     def linear_term(self) -> Array:
@@ -213,7 +241,7 @@ class CustomSubproblem(Subproblem):
         objective, divisor = self.objective, self.divisor
         # The solvers' tolerances are absolute below 1. So the least loss is taken off, and small ones are scaled up.
         kept = self.anchor.losses[~self.anchor.aside]
-        noise = objective.rounding(self.anchor.theta, self.anchor.scores)
+        noise = objective.resolution(self.anchor).noise
         least, size = kept.min(), np.abs(kept).mean()
         spread = (kept - least).mean()
         unit = float(min(max(spread if spread > _RESOLVED * size else size, 10 * noise), 1)) or 1.0

@@ -8,41 +8,45 @@ classes and for regression.
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.design import Design
+from .._data.distance import Distance, robust_distance, sample_size
 from .._data.scores import Scores, score_blocks, spread
 from .._data.whitened import Whitened
-from .._data.whitening import Whitening, grossness, is_diagonal
+from .._data.whitening import Whitening, is_diagonal
 from .._losses.base import Loss
 from .._losses.penalty import Penalty
+from .._losses.tkml import UNSEEN, TopK
+from .._ranking.base import Majorant, Ranking
 from .._ranking.convex import fixed_sum
-from .._ranking.weights import Majorant, RankWeights
+from .._ranking.rows import RowRanking
 from .._support import checks, memory
-from .._support.threads import serial_blas
+from .._support.sizes import SCORE_WORK
 from .._support.types import Array, Coefficients
-from . import conic, separation
-from .constants import least_by_class
-from .objective import Descent, Evaluation, Model, Objective, Point, Subproblem
-from .rounding import ROUNDING, score_rounding
-from .zeros import sparsified
+from . import conic
+from .objective import Objective
+from .points import Resolution, RowPoint
+from .resolution import ROUNDING, resolution_at
+from .subproblem import Descent, Evaluation, Model, RowSubproblem
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
-_FAR = 100  # whitened units, along a direction that is said to lose nothing
+_BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
 
 
 @dataclass(frozen=True, eq=False)
-class LinearObjective(Objective):
+class LinearObjective(Objective[RowPoint]):
     design: Design
     loss: Loss
-    ranking: RankWeights
+    ranking: Ranking
     penalty: Penalty
     fit_intercept: bool
     problem: Any = None
@@ -52,7 +56,7 @@ class LinearObjective(Objective):
     def replace(self, **parts: Any) -> "LinearObjective":
         return dataclasses.replace(self, problem=None, **parts)
 
-    @property
+    @cached_property
     def class_sizes(self) -> Array:
         classes = self.loss.classes()
         return np.empty(0) if classes is None else np.bincount(classes, self.ranking.weights)
@@ -69,26 +73,17 @@ class LinearObjective(Objective):
         if used is None:
             return self
         return dataclasses.replace(
-            self, design=self.design.on_columns(used), columns=used, all_columns=self.design.d
+            self.on_columns(used), problem=self.problem, columns=used, all_columns=self.design.d
         )
 
-    def gradient(
-        self, loss: Loss, theta: Array, shares: Array | Callable[[Array], Array]
-    ) -> tuple[float, Array]:
-        """The value and gradient of the rows' losses times their `shares`, plus the penalty, block by block.
+    def on_columns(self, columns: Array) -> "LinearObjective":
+        return self.replace(design=self.design.on_columns(columns), penalty=self.penalty.on_columns(columns))
 
-        Shares that are a function of the losses cost one more pass.
-        """
-        scores, gradient = Scores(self.design, theta), np.asfortranarray(self.penalty.gradient(theta))
-        gradient[:, -1] = 0  # the intercept has no penalty
-        shares = shares(loss.values(scores)) if callable(shares) else shares  # type: ignore[arg-type]
-        value = self.penalty.value(theta[:, :-1])
-        for rows, f in score_blocks(scores):
-            value += shares[rows] @ loss.subset(rows).of_many(f[:, None])[0]  # which leaves the slopes in f
-            f *= shares[rows, None]
-            self.design.subset(rows).add_to(gradient, f)
+    def with_penalty(self, gradient: Array, theta: Array) -> Array:
+        """A gradient of the losses at theta, made one of the objective in place."""
+        gradient[:, :-1] += self.penalty.gradient(theta[:, :-1])
         gradient[:, -1] *= self.fit_intercept
-        return value, gradient
+        return gradient
 
     def averaged(self) -> "LinearObjective":
         """The ordinary convex model of the same rows."""
@@ -99,59 +94,65 @@ class LinearObjective(Objective):
         return super().convex and self.loss.convex
 
     @property
-    def has_hessian(self) -> bool:
-        return self.loss.has_hessian
-
-    @property
     def floor(self) -> float:
-        return self.loss.negligible
+        """Under a penalty F has a minimum, which may be far below any fixed number."""
+        return self.loss.underflow if self.penalty else max(self.loss.solved, self.loss.underflow)
 
     @property
-    def pass_work(self) -> float:
-        """The multiplications in one pass over the rows."""
-        return self.design.n * self.design.row_size * self.loss.width
+    def pass_cost(self) -> float:
+        return self.design.n * self.loss.width * (self.design.row_size + SCORE_WORK)
 
     @property
     def variables(self) -> int:
         return self.loss.width * (self.design.d + 1)
 
     @property
-    def makes_zeros(self) -> bool:
-        return self.penalty.l1 > 0
-
-    @property
-    def has_conic_form(self) -> bool:
-        return self.loss.has_expression
+    def rows_per_variable(self) -> float:
+        """In the range. Where they are many, a small part of the rows already fixes the weights roughly."""
+        return self.ranking.range_share * self.design.n / self.variables
 
     @property
     def conic_size(self) -> int:
+        """What limits the exact backend."""
         return self.design.n * self.loss.width * (self.design.d + _CONE_FEATURES) + self.ranking.conic_size
 
     @cached_property
     def counted(self) -> Array:
         """Mask of the rows whose weight is not 0."""
-        return (
-            np.ones(self.design.n, dtype=bool) if self.ranking.weights is None else self.ranking.weights > 0
-        )
+        return self.ranking.weights > 0
+
+    @cached_property
+    def distance(self) -> Distance:
+        """Of a row from the bulk. Its threshold is where the bulk ends."""
+        design = self.design
+        sample = design.subset(self.ranking.representatives(min(design.n, sample_size(design.row_size))))
+        found = robust_distance(sample.take(slice(None)))
+        return found._replace(threshold=np.sqrt(_BULK * np.median(found.squares(sample))) or np.inf)
+
+    def nearness(self, design: Design) -> Array:
+        """Weights that draw these rows in to the edge of the bulk. A far cluster would flatten a whitening."""
+        return 1 / np.clip(self.distance.squares(design) / self.distance.threshold**2, 1, 1e100)
 
     @cached_property
     def whitened(self) -> Whitened:
-        # A gross row may or may not shape a Hessian, so it is scaled halfway back, on a log scale. Else, all the way.
-        gross = 1.0 if is_diagonal(self.design, self.penalty) else grossness(self.design)
-        weights = self.counted / gross ** (1 if self.loss.has_hessian else 2)
-        with serial_blas():
-            return Whitened(self.design, Whitening.of(self.design, weights, self.penalty, self.fit_intercept))
+        """All rows, for the methods that solve equations in them."""
+        design, diagonal = self.design, is_diagonal(self.design, self.penalty, self.loss.width)
+        # A far row may or may not shape a Hessian, so it is drawn in halfway, on a log scale. Else, all the way.
+        nearness = 1.0 if diagonal else self.nearness(design) ** (0.5 if self.loss.has_hessian else 1)
+        rows, weights = np.arange(design.n), self.counted * nearness
+        return Whitened(
+            design, Whitening.of(design, rows, weights, self.penalty.ridge, self.fit_intercept, diagonal)
+        )
 
-    def rounding(self, theta: Array, scores: Array) -> float:
-        """The end of a solve asks several times about one point, so the last answer is kept."""
-        known = self._last_rounding
-        if not (known and np.array_equal(known[0][0], theta)):
-            known[:] = [(theta, score_rounding(self.design, self.loss, self.ranking, theta, scores))]
-        return known[0][1]
+    def resolution(self, point: RowPoint) -> Resolution:
+        if point not in self._resolutions:
+            penalty = self.penalty.value(point.theta[:, :-1])
+            self._resolutions[point] = resolution_at(point, self.design, self.loss, self.ranking, penalty)
+        return self._resolutions[point]
 
     @cached_property
-    def _last_rounding(self) -> list[tuple[Array, float]]:
-        return []
+    def _resolutions(self) -> "WeakKeyDictionary[RowPoint, Resolution]":
+        return WeakKeyDictionary()
 
     def zeros(self) -> Array:
         return np.zeros((self.loss.width, self.design.d + 1), order="F" if self.loss.in_blocks else "C")
@@ -160,6 +161,14 @@ class LinearObjective(Objective):
         """Zero weights, with intercepts in the midst of the targets."""
         theta = self.zeros()
         theta[:, -1] = self.loss.neutral() if self.fit_intercept else 0
+        return theta
+
+    def plain_origin(self, binary: bool = False) -> Array:
+        """Where a plain fit sets out. With rare labels, it would spend most of its passes on learning that they are."""
+        theta = self.origin()
+        if isinstance(self.loss, TopK) and self.fit_intercept:
+            shares, unseen = self.loss.frequencies(self.ranking), UNSEEN / self.ranking.n
+            theta[:, -1] = np.log((shares + unseen) / (1 - binary * shares + unseen))
         return theta
 
     def pack(self, coef: ArrayLike, intercept: ArrayLike) -> Array:
@@ -207,18 +216,18 @@ class LinearObjective(Objective):
         if self.loss.in_blocks:
             memory.check_fits(self.design.n, self.design.d, self.loss.width, self.design.d, advice=advice)
 
-    def point(self, theta: Array, scores: Array | None = None) -> Point:
+    def point(self, theta: Array, scores: Array | None = None) -> RowPoint:
         if scores is None:
             theta = self.canonical(theta)
             scores = self.scores(theta)
         losses = self.loss.values(scores)
         mean, lam, lam_hat = self.ranking.rank(losses)
-        return Point(
+        return RowPoint(
             theta, scores, losses, mean + self.penalty.value(theta[:, :-1]), lam, lam_hat, self.ranking
         )
 
-    def along(self, start: Point, end: Point, t: float) -> Point:
-        if self.penalty.l1:  # a weight that has reached 0 stays there
+    def along(self, start: RowPoint, end: RowPoint, t: float) -> RowPoint:
+        if self.penalty.has_lasso:  # a weight that has reached 0 stays there
             return self.point(np.where(end.theta == 0, 0, start.theta + t * (end.theta - start.theta)))
         if self.loss.in_blocks:
             return self.point(start.theta + t * (end.theta - start.theta))
@@ -228,14 +237,14 @@ class LinearObjective(Objective):
         return self.point(start.theta + t * (end.theta - start.theta), scores)
 
     def subproblem(
-        self, anchor: Point, surrogate: str = "trim", descent: Descent | None = None
+        self, anchor: RowPoint, surrogate: str = "trim", descent: Descent | None = None
     ) -> "LinearSubproblem":
         return LinearSubproblem(self, anchor, surrogate, descent)
 
-    def thresholds(self, point: Point) -> tuple[Array | float, Array | float]:
+    def thresholds(self, point: RowPoint) -> tuple[Array | float, Array | float]:
         return self.loss.thresholds(point.scores) or super().thresholds(point)
 
-    def entered(self, before: Point, after: Point) -> int:
+    def entered(self, before: RowPoint, after: RowPoint) -> int:
         entered = self.ranking.entered(before.trimmed, after.trimmed)
         regrouped = self.loss.regrouped(before.scores, after.scores)
         return int(np.count_nonzero(entered if regrouped is None else entered | regrouped))
@@ -243,16 +252,16 @@ class LinearObjective(Objective):
     @cached_property
     def _small_classes(self) -> dict[int, Array]:
         """The rows of each class that could be set aside whole."""
-        classes = self.loss.classes() if self.ranking.trims else None
+        classes = self.loss.classes() if self.ranking.trims and self.ranking.limits is None else None
         if classes is None:
             return {}
-        sizes = np.bincount(classes, self.ranking.weights)
+        sizes = self.class_sizes
         return {
             int(c): np.flatnonzero((classes == c) & self.counted)
-            for c in np.flatnonzero(self.ranking.could_set_aside(sizes))
+            for c in np.flatnonzero((sizes > 0) & (sizes <= self.ranking.m))
         }
 
-    def class_aside(self, point: Point) -> int | None:
+    def class_aside(self, point: RowPoint) -> int | None:
         if not self._small_classes:
             return None
         highest_kept = point.losses[~point.aside & self.counted].max()
@@ -260,19 +269,19 @@ class LinearObjective(Objective):
             (c for c, rows in self._small_classes.items() if point.losses[rows].min() > highest_kept), None
         )
 
-    def by_class(self, point: Point) -> tuple[Array, Array]:
+    def by_class(self, point: RowPoint) -> tuple[Array, Array]:
         if (classes := self.loss.classes()) is None:
             return super().by_class(point)
-        return np.bincount(classes, self.ranking.weights), np.bincount(classes, point.trimmed)
+        return self.class_sizes, np.bincount(classes, point.trimmed)
 
-    def flat(self, intercept: Array) -> Point:
+    def flat(self, intercept: Array) -> RowPoint:
         """The model with zero weights."""
         theta = self.zeros()
         theta[:, -1] = intercept
         theta = self.canonical(theta)
         return self.point(theta, None if self.loss.in_blocks else np.tile(theta[:, -1], (self.design.n, 1)))
 
-    def constants(self, near: Point) -> Iterator[Point]:
+    def constants(self, near: RowPoint) -> Iterator[RowPoint]:
         # A constant that sets a class aside never displaces a real model. But the answer may be one itself.
         # So may one that the losses' `constants` miss, since those are for a flat range of rows.
         is_missed = self.class_aside(near) is not None or not self.ranking.is_flat
@@ -281,39 +290,44 @@ class LinearObjective(Objective):
         candidates = self.loss.constants(self.ranking, near.objective) if self.fit_intercept else []
         if self.loss.convex or not candidates:  # a top-k loss's own is never worse, and orders the labels
             candidates = [np.zeros(self.loss.width), *candidates]
-        if least_by_class(self.loss, self.ranking, candidates) * (1 - _FLAT) > near.objective + self.floor:
+        if self._least_by_class(candidates) * (1 - _FLAT) > near.objective + self.floor:
             return
         yield min(map(self.flat, candidates), key=self.sort_key)
 
-    def is_separated(self, point: Point) -> bool:
+    def _least_by_class(self, intercepts: list[Array]) -> float:
+        """The least F of these constants, from one row of each class, which spares passes. 0 without classes."""
+        classes, ranking, sizes = self.loss.classes(), self.ranking, self.class_sizes
+        if classes is None or not isinstance(ranking, RowRanking) or self.loss.in_blocks:
+            return 0.0
+        present = np.flatnonzero(sizes)
+        one_each = self.loss.subset(np.array([(classes == c).argmax() for c in present]))
+        rows = RowRanking.like(ranking, sizes[present], ranking.spectrum, (present, sizes))
+        return min(rows.rank(one_each.values(np.tile(b, (len(present), 1)))).mean for b in intercepts)
+
+    def is_separated(self, point: RowPoint) -> bool:
         if self.penalty or self.loss.numeric_targets() is not None:
             return False
-        if (self.loss.correct(point.scores) | point.aside | ~self.counted).all() and point.objective < 0.5:
-            return True
-        if not (self.loss.convex and point.theta[:, :-1].any()) or self.variables > separation.MOST_VARIABLES:
-            return False
-        kept = np.flatnonzero(~point.aside & self.counted)
-        with serial_blas():
-            direction = separation.separating_direction(self.whitened.subset(kept), self.loss.y[kept] > 0)
-        if direction is None:
-            return False
-        with np.errstate(all="ignore"):  # a user's loss may punish large margins
-            return self.point(point.theta + _FAR * direction).objective <= point.objective * (1 + _FLAT)
+        return (
+            bool((self.loss.correct(point.scores) | point.aside | ~self.counted).all())
+            and point.objective < 0.5
+        )
 
 
-class LinearSubproblem(Subproblem):
+class LinearSubproblem(RowSubproblem):
     """Its `loss` is convex, and its `tangents` is the linear term as a function of the scores."""
 
     objective: LinearObjective
     pull: Array | None = None  # a part of `linear_term` that comes from no row, as a proximal term's does
 
     def __init__(
-        self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent | None
+        self, objective: LinearObjective, anchor: RowPoint, surrogate: str, descent: Descent | None
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
         self.loss, self.tangents = objective.loss.majorize(anchor.scores, surrogate, self.top.weights)
-        if self.linearized.any():
-            self.tangents = self.loss.tangent(anchor.scores, np.flatnonzero(self.linearized), self.linearized)
+        if self.majorant.linearized.any():
+            self.tangents = self.loss.tangent(
+                anchor.scores, np.flatnonzero(self.majorant.linearized), self.majorant.linearized
+            )
 
     @cached_property
     def linear_term(self) -> Array:
@@ -328,22 +342,14 @@ class LinearSubproblem(Subproblem):
     def on_columns(self, columns: Array) -> "LinearSubproblem":
         """With all other weights held at 0, and left out of theta."""
         part, entries = copy.copy(self), np.append(columns, self.objective.design.d)
-        part.objective = self.objective.replace(design=self.objective.design.on_columns(columns))
+        part.objective = self.objective.on_columns(columns)
         part.linear_term, part._lowest = self.linear_term[:, entries], None
-        if (observe := self.descent.observe) is not None:
-
-            def observe_all(theta: Array) -> None:
-                whole = self.objective.zeros()
-                whole[:, entries] = theta
-                observe(whole)
-
-            part._descent = dataclasses.replace(self.descent, observe=observe_all)
         return part
 
     def with_shares(self, shares: Array) -> "LinearSubproblem":
         """With the ranking held at these shares. If it allows them, that lies below this subproblem."""
         part = copy.copy(self)
-        part._majorant, part._lowest = Majorant(fixed_sum(shares), self.linearized), None
+        part.majorant, part._lowest = Majorant(fixed_sum(shares), self.majorant.linearized), None
         return part
 
     def rescored(self, at: Evaluation) -> Evaluation:
@@ -379,20 +385,10 @@ class LinearSubproblem(Subproblem):
         value = total / self.divisor + self.objective.penalty.value(theta[:, :-1])
         return Evaluation(theta, scores, value, lam, unclipped)
 
-    def sparsified(self, at: Evaluation, allowance: float) -> Evaluation:
-        return (
-            sparsified(self, self.objective.whitened.whitening, at, allowance)
-            if self.objective.makes_zeros
-            else at
-        )
-
     def subgradient(self, theta: Array) -> Array:
         at = self.evaluate(theta)
         gradient = self.loss_gradient(at, self.top.shares(at.unclipped)) - self.linear_term
-        gradient /= self.divisor
-        gradient[:, :-1] += self.objective.penalty.gradient(theta[:, :-1])
-        gradient[:, -1] *= self.objective.fit_intercept
-        return gradient
+        return self.objective.with_penalty(gradient / self.divisor, theta)
 
     def loss_gradient(self, at: Evaluation, shares: Array, rows: Array | None = None) -> Array:
         """A subgradient of the sum of the losses of `rows` times their `shares`. Rows without a slope are not read."""

@@ -5,6 +5,7 @@ For a linear model that is more curvature in the penalty, less a linear term. Ev
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from .._losses.base import Tangents
 from .._support.types import Array
 from .expressions import CustomObjective
 from .linear import LinearObjective, LinearSubproblem
-from .objective import Descent, Evaluation, Objective, Point, Subproblem
+from .objective import Objective
+from .points import RowPoint
+from .subproblem import Descent, Evaluation, Subproblem
 
 
 class _ProximalSubproblem(LinearSubproblem):
@@ -21,7 +24,7 @@ class _ProximalSubproblem(LinearSubproblem):
     pull: Array
 
     def __init__(
-        self, objective: LinearObjective, anchor: Point, surrogate: str, descent: Descent, strength: float
+        self, objective: LinearObjective, anchor: RowPoint, surrogate: str, descent: Descent, strength: float
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
         self.pull = self.divisor * strength * anchor.theta
@@ -52,11 +55,11 @@ class Proximal:
         objective.require_rows("A proximal term", "Use another update, or call .compute() on data that fit.")
         self.strength, self._descent = strength, Descent(observe=descent.observe, memory=descent.memory)
         if isinstance(objective, LinearObjective):
-            curvature = objective.penalty.curvature + strength
-            objective = replace(objective, penalty=replace(objective.penalty, curvature=curvature))
+            penalty = replace(objective.penalty, ridge=objective.penalty.ridge + strength)
+            objective = replace(objective, penalty=penalty)
         self._objective = objective
 
-    def subproblem(self, anchor: Point, surrogate: str) -> Subproblem:
+    def subproblem(self, anchor: Any, surrogate: str) -> Subproblem:
         objective = self._objective
         if isinstance(objective, LinearObjective):
             return _ProximalSubproblem(objective, anchor, surrogate, self._descent, self.strength)

@@ -35,6 +35,6 @@ def growing_samples(objective: LinearObjective, rng: np.random.Generator) -> lis
     return [objective.on_rows(_sample(objective, rng, size, rare)) for size in sizes]
 
 
-def resolution(sample: LinearObjective) -> float:
+def sampling_error(sample: LinearObjective) -> float:
     """The share of F to which a sample is worth solving."""
-    return _OVERFIT * sample.variables / (sample.design.n * sample.ranking.range_share)
+    return _OVERFIT / sample.rows_per_variable

@@ -40,7 +40,7 @@ class TKMLProblem(LinearProblem):
     loss : {"hinge", "smooth"}
         The paper's loss, or one that ranks a row's true and false labels apart. Only the second suits rows
         with more than k labels.
-    l1_ratio, sample_weight
+    l1_ratio, sample_weight, unit
         As for `AoRRProblem`.
 
     Attributes
@@ -84,6 +84,7 @@ class TKMLProblem(LinearProblem):
         loss: str = "hinge",
         l1_ratio: float = 0.0,
         sample_weight: ArrayLike | None = None,
+        unit: ArrayLike | None = None,
     ) -> None:
         kind, design, classes = LOSSES[checks.choice("loss", loss, LOSSES)], Design(X), None
         if is_label_matrix(Y):
@@ -98,7 +99,9 @@ class TKMLProblem(LinearProblem):
             design.check_fits(len(classes[0]), held=len(classes[0]) < MANY_LABELS)
             truth = checks.one_hot(classes[1], len(classes[0]))
         k = checks.label_count(k, truth.shape[1], truth.shape[1] - 1)
-        given = Arguments(row_k, row_m, alpha, fit_intercept, l1_ratio, sample_weight, prefix="row_")
+        given = Arguments(
+            row_k, row_m, alpha, fit_intercept, l1_ratio, sample_weight, prefix="row_", unit=unit
+        )
         self._assemble(
             design, kind(truth, k, classes is not None), given, classes, labels=truth, k=k, loss=loss
         )

@@ -1,14 +1,12 @@
-"""The ranked range: which ranks count, and how much. Nothing else in the solver reads k or m.
+"""The ranked range: which ranks count, and how much.
 
-weights    `RankWeights`, the questions that the solver may ask
-plain      its answers for rows that count once each
-weighted   and for rows with weights, or classes with their own m
-spectral   and for a spectrum, which weighs the range's ranks unequally
-groups     and for any of these over the mean losses of groups
-spectrum   `Spectrum`, as users give it; `curve` holds its arithmetic, and `spectral_sum` its convex ranking
+base       `Range`, its amounts; and `Ranking`, the questions that the solver may ask of it
+rows       the ranking of rows, with their weights, a limit for each class and a spectrum
+groups     the same over the mean losses of groups
+arguments  from a user's k and m to a `Ranking`
 convex     the convex rankings that stand in for it in a subproblem
 smoothing  their smoothed forms, for Newton's method and the dual bound
-arguments  from a user's k and m to a `RankWeights`
+spectrum   `Spectrum`, as users give it; `curve` holds its arithmetic, and `spectral` its convex ranking
 selection  finding the largest values
 operators  `sorr`, `aorr` and the top-k measures
 """

@@ -1,7 +1,7 @@
-"""From a user's k and m to a `RankWeights`, and from one to the same shares of other rows."""
+"""From a user's k and m, which are counts or shares, to a `Ranking`. From here on they are amounts of weight."""
 
-import math
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._support import checks
 from .._support.types import Array, Limit
-from .groups import Grouping, GroupRanks
-from .plain import PlainRanks
+from .base import Range
+from .groups import Grouping, GroupRanking
+from .rows import RowRanking
 from .selection import SLIVER
-from .spectral import shaped
 from .spectrum import Spectrum
-from .weighted import WeightedRanks, same_shares
-from .weights import Amounts, RankWeights
 
 GROUP_WEIGHTS = ("equal", "size")
 
@@ -36,10 +34,16 @@ def _class_limits(
     return limits
 
 
-def checked_amounts(
-    k: float, m: Limit, total: float, whole: bool, classes: tuple[Array, Array] | None, prefix: str = ""
-) -> Amounts:
-    """From a user's k and m, for rows of this `total` weight. `classes` is the labels and the weight of each."""
+def checked_range(
+    n: int,
+    k: float,
+    m: Limit,
+    total: float,
+    whole: bool,
+    classes: tuple[Array, Array] | None,
+    prefix: str = "",
+) -> Range:
+    """From a user's k and m, for n rows of this `total` weight. `classes` is the labels and the weight of each."""
     limits = None
     if isinstance(m, Mapping):
         if classes is None:
@@ -55,21 +59,30 @@ def checked_amounts(
             f"the range needs 0 <= {prefix}m < {prefix}k <= that total. "
             "An integer is an amount of weight, and a float a share of it."
         )
-    return Amounts(int(top), int(aside), limits) if whole else Amounts(min(top, total), aside, limits)
+    return (
+        Range(n, total, int(top), int(aside), limits)
+        if whole
+        else Range(n, total, min(top, total), aside, limits)
+    )
 
 
 def checked_ranking(
-    n: int, k: float, m: Limit, weights: Array | None, classes: tuple[Array, Array] | None, prefix: str = ""
-) -> RankWeights:
+    n: int,
+    k: float,
+    m: Limit,
+    weights: Array | None = None,
+    classes: tuple[Array, Array] | None = None,
+    spectrum: Spectrum | None = None,
+    prefix: str = "",
+) -> RowRanking:
     """From a user's k and m, which errors name with `prefix`. `classes` is the labels and each row's index."""
     if weights is None and not isinstance(m, Mapping):
-        return PlainRanks(n, *checks.rank_range(k, m, n, prefix))
+        return RowRanking.plain(n, *checks.rank_range(k, m, n, prefix), spectrum)
     weights = np.ones(n) if weights is None else weights
     sizes = None if classes is None else (classes[0], np.bincount(classes[1], weights))
-    top, aside, limits = checked_amounts(k, m, float(weights.sum()), checks.are_whole(weights), sizes, prefix)
-    return WeightedRanks(
-        n, top, aside, weights, None if limits is None or classes is None else classes[1], limits
-    )
+    found = checked_range(n, k, m, float(weights.sum()), checks.are_whole(weights), sizes, prefix)
+    index = None if found.limits is None or classes is None else classes[1]
+    return RowRanking(**vars(found), weights=weights, spectrum=spectrum, classes=index)
 
 
 class Groups(NamedTuple):
@@ -103,7 +116,7 @@ def group_weights(index: Array, weights: Array | None, group_weight: str) -> Arr
 
 def checked_group_ranking(
     groups: Groups, k: float, m: Limit, weights: Array | None, group_weight: str, spectrum: Spectrum | None
-) -> RankWeights:
+) -> GroupRanking:
     """From a user's k and m over groups."""
     if isinstance(m, Mapping):
         raise ValueError(
@@ -111,16 +124,9 @@ def checked_group_ranking(
         )
     count, sizes = len(groups.labels), group_weights(groups.members, weights, group_weight)
     try:
-        flat = checked_ranking(count, k, m, sizes, None)
+        flat = checked_ranking(count, k, m, sizes)
     except ValueError as error:
         counted = "their rows" if group_weight == "size" else f"the {count} groups"
         raise ValueError(f"{error} With group_weight={group_weight!r}, k and m count {counted}.") from None
-    return GroupRanks.of(shaped(flat, spectrum), Grouping.of(groups.members, weights, count), groups.labels)
-
-
-def for_held_out_rows(ranking: RankWeights, n: int, weights: Array | None) -> RankWeights:
-    """The same shares of n other rows, with one m for all classes, and no groups."""
-    if weights is not None:
-        return ranking.shaping(same_shares(ranking, weights))
-    m = min(int(ranking.m * n // ranking.total), n - 1)
-    return ranking.shaping(PlainRanks(n, min(max(math.ceil(ranking.k * n / ranking.total), m + 1), n), m))
+    grouping = Grouping.of(groups.members, weights, count)
+    return GroupRanking.of(replace(flat, spectrum=spectrum), grouping, groups.labels)

@@ -12,21 +12,20 @@ import numpy as np
 
 from .._support.types import Array, Expression
 from .curve import Curve
-from .selection import SLIVER, kth_largest, largest, select, sum_and_least, top_amounts
+from .selection import SLIVER, are_counts, select, sum_and_least, top_amounts
 from .smoothing import Smoothing, TopSumSmoothing
 
 
 @dataclass(frozen=True, eq=False)
 class ConvexRanking(ABC):
-    """Of the losses of the `kept` rows. Their shares sum to `count`."""
+    """Of the losses of the kept rows. Their shares sum to `count`."""
 
-    kept: Array
+    weights: Array  # of each row, less what is set aside
     count: float
 
-    @property
-    def weights(self) -> Array | None:
-        """How much of each row is kept, unless that is 1 or 0."""
-        return None
+    @cached_property
+    def kept(self) -> Array:
+        return self.weights > 0
 
     @cached_property
     def rows(self) -> Array:
@@ -42,7 +41,7 @@ class ConvexRanking(ABC):
 
     @property
     def kept_weights(self) -> Array:
-        return np.ones(self.size) if self.weights is None else self.weights[self.rows]
+        return self.weights[self.rows].astype(float)
 
     @property
     @abstractmethod
@@ -83,35 +82,33 @@ class ConvexRanking(ABC):
 class TopSum(ConvexRanking):
     """The sum of the `count` largest losses."""
 
-    @property
+    @cached_property
     def takes_all(self) -> bool:
-        return self.count == self.size
+        return bool(self.count >= self.weights.sum() * (1 - 10 * SLIVER))
 
     def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
         kept = losses[self.kept]
         np.maximum(kept, least, out=kept)
-        if self.takes_all:
-            return float(kept.sum()), 0.0
-        total, lam, _ = select(kept, int(self.count), 0)
-        return float(total), float(lam)
+        if are_counts(self.weights):
+            total, lam, _ = select(kept, int(self.count), 0)
+        else:
+            total, lam = sum_and_least(kept, top_amounts(kept, self.kept_weights, self.count))
+        return float(total), 0.0 if self.takes_all else float(lam)
 
     def shares(self, losses: Array) -> Array:
-        if self.takes_all:
-            return self.kept.astype(float)
-        losses, count = np.where(self.kept, losses, -np.inf), int(self.count)
-        return largest(losses, count, kth_largest(losses, count)).astype(float)
+        return self.weights if self.takes_all else top_amounts(losses, self.weights, self.count)
 
     def ascended(self, shares: Array, change: Array) -> Array:
         return self._ascended_under(Curve.top_sum(self.count), shares, change)
 
     def smoothing(self) -> Smoothing:
-        weights = np.empty(0) if self.weights is None else self.weights[self.rows]
-        return TopSumSmoothing(self.count, not self.takes_all, weights)
+        return TopSumSmoothing(self.count, not self.takes_all, self.kept_weights)
 
     def local(self, rows: Array, shares: Array) -> TopSumSmoothing:
         """These rows may trade their shares among themselves."""
-        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        return TopSumSmoothing(shares[rows].sum(), not self.takes_all, weights)
+        return TopSumSmoothing(
+            float(shares[rows].sum()), not self.takes_all, self.weights[rows].astype(float)
+        )
 
     def expression(self, losses: Expression) -> Expression:
         """Lemma 1's form. lam is a new variable."""
@@ -124,27 +121,6 @@ class TopSum(ConvexRanking):
         return self.count * lam + weights @ cp.pos(losses - lam)
 
 
-@dataclass(frozen=True, eq=False)
-class WeightedTopSum(TopSum):
-    amounts: Array  # each row's weight, less what is set aside
-
-    @property
-    def weights(self) -> Array:
-        return self.amounts
-
-    @cached_property
-    def takes_all(self) -> bool:
-        return bool(self.count >= self.amounts.sum() * (1 - 10 * SLIVER))
-
-    def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
-        losses = np.maximum(losses, least)
-        total, lam = sum_and_least(losses, self.shares(losses))
-        return total, 0.0 if self.takes_all else lam
-
-    def shares(self, losses: Array) -> Array:
-        return self.amounts if self.takes_all else top_amounts(losses, self.amounts, self.count)
-
-
 def fixed_sum(shares: Array) -> ConvexRanking:
     """The sum of the losses times these shares, whatever their order."""
-    return WeightedTopSum(shares > 0, float(shares.sum()), shares)
+    return TopSum(shares, float(shares.sum()))

@@ -7,16 +7,24 @@ has more than H of its weight.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from .._support.types import Array
+from .selection import SLIVER, are_counts
+from .spectrum import Spectrum
 
 _STRAIGHT = 1e-12  # of its height: a curve that lies this near to a concave, convex or straight one is that
 _ROUNDING = 16 * np.finfo(float).eps  # of its height: a bend this small is no kink
+_MOST_CELLS = 2**22  # for whole weights, which may sum to far more than there are rows
+
+
+def _height(spectrum: Spectrum, size: float, weight: Array) -> Array:
+    """G can be infinitely steep at 1, so a sum of weights that rounding has left short of `size` counts as that."""
+    return size * spectrum(np.where(weight < size * (1 - 10 * SLIVER), weight / size, 1))
 
 
 class Projection(NamedTuple):
@@ -35,6 +43,14 @@ class Curve:
     between: Callable[[Array], Array] | None = (
         None  # H itself, if ranks can fall between knots. Else lines will do
     )
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, size: float, has_whole_weights: bool) -> "Curve":
+        """Over a range of this `size`."""
+        has_whole_ranks = has_whole_weights and size == round(size) <= _MOST_CELLS
+        table = spectrum.table(round(size) if has_whole_ranks else None)
+        between = None if has_whole_ranks else partial(_height, spectrum, size)
+        return cls(np.linspace(0, size, len(table)), size * table, between)
 
     @classmethod
     def top_sum(cls, count: float) -> "Curve":
@@ -98,29 +114,30 @@ class Curve:
     def _whole_shares(self) -> Array:
         return np.diff(self.at(np.arange(np.ceil(self.knots[-1]) + 1)))
 
-    def in_order(self, n: int, weights: Array | None) -> Array:
-        """The shares of n rows with these weights, from the largest loss down."""
-        if weights is None:
+    def in_order(self, weights: Array) -> Array:
+        """The shares of rows with these weights, from the largest loss down."""
+        n = len(weights)
+        if are_counts(weights):
             return np.append(self._whole_shares[:n], np.zeros(max(n - len(self._whole_shares), 0)))
         return np.maximum(np.diff(self.at(weights.cumsum()), prepend=0), 0)
 
-    def sum(self, values: Array, weights: Array | None) -> tuple[float, float]:
+    def sum(self, values: Array, weights: Array) -> tuple[float, float]:
         """And the least value that counts."""
-        if weights is None:
-            ranked, shares = np.sort(values)[::-1], self.in_order(len(values), None)
+        if are_counts(weights):
+            ranked, shares = np.sort(values)[::-1], self.in_order(weights)
         else:
             order = np.argsort(values)[::-1]
-            ranked, shares = values[order], self.in_order(len(values), weights[order])
+            ranked, shares = values[order], self.in_order(weights[order])
         last = len(shares) - int(np.argmax(shares[::-1] > 0))
         return float(np.einsum("i,i->", shares[:last], ranked[:last])), float(ranked[last - 1])
 
-    def shares(self, values: Array, weights: Array | None) -> Array:
+    def shares(self, values: Array, weights: Array) -> Array:
         """Rows that tie split theirs by their weights, none of which may be 0."""
         order, shares = np.argsort(values)[::-1], np.empty(len(values))
-        ranked, weights = values[order], None if weights is None else weights[order]
-        found, is_new = self.in_order(len(values), weights), np.append(True, ranked[1:] != ranked[:-1])
+        ranked, weights = values[order], weights[order]
+        found, is_new = self.in_order(weights), np.append(True, ranked[1:] != ranked[:-1])
         if not is_new.all():
-            tie, weights = is_new.cumsum() - 1, np.ones(len(values)) if weights is None else weights
+            tie = is_new.cumsum() - 1
             found = weights * (np.bincount(tie, found) / np.bincount(tie, weights))[tie]
         shares[order] = found
         return shares
@@ -132,7 +149,7 @@ class Curve:
         """
         order = np.argsort(values)[::-1]
         values, weights = values[order], weights[order]
-        sharp = self.in_order(len(values), weights)
+        sharp = self.in_order(weights)
         edges = isotonic_regression(
             values / width - sharp / weights, weights=weights, increasing=False
         ).blocks

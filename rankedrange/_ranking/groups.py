@@ -1,4 +1,4 @@
-"""Ranks over groups: any ranking of rows, applied to the groups' mean losses.
+"""Ranks over groups: a ranking of rows, applied to the groups' mean losses.
 
 A row then has the part of its group's share that it has of the group's mean. To the rest of the solver it is a row
 whose weight is that part of its group's.
@@ -11,9 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._support.types import Array, Expression
+from .base import Majorant, Ranked, Ranking
 from .convex import ConvexRanking, fixed_sum
+from .rows import RowRanking
 from .smoothing import SmoothedLosses, SmoothedSum, Smoothing
-from .weights import Majorant, Ranking, RankWeights
 
 _LEAST_GROUPS = 50  # in the range of a sample. With fewer, it takes a part of the rows of more groups
 
@@ -47,25 +48,16 @@ class Grouping:
 
 
 @dataclass(frozen=True, eq=False)
-class GroupRanks(RankWeights):
-    groups: RankWeights
+class GroupRanking(Ranking):
+    groups: RowRanking
     grouping: Grouping
-    row_weights: Array | None  # each row's part of its group's weight, unless they are all 1
     labels: Array | None = None  # the user's, of the groups
 
     @classmethod
-    def of(cls, groups: RankWeights, grouping: Grouping, labels: Array | None = None) -> "GroupRanks":
-        weights = grouping.parts if groups.weights is None else grouping.spread(groups.weights)
-        are_ones = np.allclose(weights, 1, rtol=0, atol=4 * np.finfo(float).eps)
-        return cls(len(weights), groups.k, groups.m, groups, grouping, None if are_ones else weights, labels)
-
-    @property
-    def weights(self) -> Array | None:
-        return self.row_weights
-
-    @property
-    def total(self) -> float:
-        return self.groups.total
+    def of(cls, groups: RowRanking, grouping: Grouping, labels: Array | None = None) -> "GroupRanking":
+        weights = grouping.spread(groups.weights)
+        amounts = len(weights), groups.total, groups.k, groups.m, None
+        return cls(*amounts, weights, groups.spectrum, groups, grouping, labels)
 
     @property
     def is_flat(self) -> bool:
@@ -88,19 +80,8 @@ class GroupRanks(RankWeights):
         return self.groups.fixes_shares
 
     @property
-    def has_top_sums(self) -> bool:
-        return self.fixes_shares
-
-    @property
     def conic_size(self) -> int:
         return self.groups.conic_size
-
-    @property
-    def units(self) -> RankWeights:
-        return self.groups
-
-    def unit_losses(self, losses: Array) -> Array:
-        return self.grouping.means(losses)
 
     @cached_property
     def _leaders(self) -> tuple[Array, Array]:
@@ -109,59 +90,49 @@ class GroupRanks(RankWeights):
         groups = np.flatnonzero(np.diff(matrix.indptr))
         return groups, matrix.indices[matrix.indptr[groups]]
 
-    def unit_trimmed(self, trimmed: Array) -> Array:
-        """Read from one row of each group, since a sum over its rows would not be exact."""
-        (groups, rows), shares = self._leaders, np.zeros(self.groups.n)
-        shares[groups] = trimmed[rows] / (1 if self.weights is None else self.weights[rows])
-        return shares > 0 if self.groups.weights is None else shares * self.groups.weights
+    def of_groups(self, trimmed: Array) -> Array:
+        """What is set aside of each group. It is read from one row, since a sum over its rows would not be exact."""
+        (groups, rows), amounts = self._leaders, np.zeros_like(self.groups.weights)
+        amounts[groups] = trimmed[rows] / self.weights[rows] * self.groups.weights[groups]
+        return amounts
 
-    def row_trimmed(self, trimmed: Array) -> Array:
-        sizes = (
-            1 if self.groups.weights is None else np.where(self.groups.weights > 0, self.groups.weights, 1)
-        )
-        shares = (trimmed / sizes)[self.grouping.index]
-        return shares if self.weights is None else shares * self.weights
+    def of_rows(self, trimmed: Array) -> Array:
+        """The inverse of `of_groups`."""
+        sizes = np.where(self.groups.weights > 0, self.groups.weights, 1)
+        return (trimmed / sizes)[self.grouping.index] * self.weights
 
-    def groups_aside(self, aside: Array) -> Array | None:
-        return None if self.labels is None else self.labels[self.grouping.sums(aside) > 0]
+    def labels_of(self, rows: Array) -> Array | None:
+        """Those of the groups to which a mask of rows belongs."""
+        return None if self.labels is None else self.labels[self.grouping.sums(rows) > 0]
 
-    def rank(self, losses: Array) -> Ranking:
-        return self.groups.rank(self.unit_losses(losses))
+    def rank(self, losses: Array) -> Ranked:
+        return self.groups.rank(self.grouping.means(losses))
 
     def shares(self, losses: Array) -> Array:
-        return self.groups.shares(np.ascontiguousarray(self.unit_losses(losses.T).T)) @ self.grouping.matrix
+        return (
+            self.groups.shares(np.ascontiguousarray(self.grouping.means(losses.T).T)) @ self.grouping.matrix
+        )
 
     def trimmed(self, losses: Array, lam_hat: float | None = None) -> Array:
-        return self.row_trimmed(self.groups.trimmed(self.unit_losses(losses), lam_hat))
-
-    def wholly(self, trimmed: Array) -> Array:
-        return (trimmed == (1 if self.weights is None else self.weights)) & (trimmed > 0)
-
-    def entered(self, before: Array, after: Array) -> Array:
-        groups = self.groups.entered(self.unit_trimmed(before), self.unit_trimmed(after))
-        return groups[self.grouping.index] & (after > 0)
+        return self.of_rows(self.groups.trimmed(self.grouping.means(losses), lam_hat))
 
     def majorize(self, losses: Array, trimmed: Array, lam: float, surrogate: str) -> Majorant:
         top, linearized = self.groups.majorize(
-            self.unit_losses(losses), self.unit_trimmed(trimmed), lam, surrogate
+            self.grouping.means(losses), self.of_groups(trimmed), lam, surrogate
         )
-        amounts = self.grouping.spread(top.kept if top.weights is None else top.weights)
-        rows = (
-            fixed_sum(amounts)
-            if top.takes_all
-            else GroupSum(amounts > 0, top.count, top, self.grouping, amounts)
-        )
+        amounts = self.grouping.spread(top.weights)
+        rows = fixed_sum(amounts) if top.takes_all else GroupSum(amounts, top.count, top, self.grouping)
         return Majorant(rows, self.grouping.spread(linearized))
 
-    def averaged(self) -> RankWeights:
-        return GroupRanks(self.n, self.total, 0, self.groups.averaged(), self.grouping, self.row_weights)
+    def averaged(self) -> "GroupRanking":
+        return GroupRanking.of(self.groups.averaged(), self.grouping)
 
-    def subset(self, rows: Array) -> RankWeights:
+    def subset(self, rows: Array) -> "GroupRanking":
         """A group that has any of the rows keeps its weight, and has their mean loss."""
         index, parts = self.grouping.index[rows], self.grouping.parts[rows]
         is_present = np.bincount(index, parts, self.groups.n) > 0
         groups = self.groups if is_present.all() else self.groups.subset(np.flatnonzero(is_present))
-        return GroupRanks.of(groups, Grouping.of((is_present.cumsum() - 1).clip(0)[index], parts, groups.n))
+        return GroupRanking.of(groups, Grouping.of((is_present.cumsum() - 1).clip(0)[index], parts, groups.n))
 
     def sample(self, rng: np.random.Generator, size: int) -> Array:
         """Of whole groups where they are small, since the mean of a few of a group's rows is too widely spread."""
@@ -170,9 +141,6 @@ class GroupRanks(RankWeights):
         rows = np.flatnonzero((rng.permutation(count) < share * count)[self.grouping.index])
         return rows[rng.random(len(rows)) < size / (self.n * share)]
 
-    def shaping(self, flat: RankWeights) -> RankWeights:
-        return self.groups.shaping(flat)
-
 
 @dataclass(frozen=True, eq=False)
 class GroupSum(ConvexRanking):
@@ -180,11 +148,6 @@ class GroupSum(ConvexRanking):
 
     groups: ConvexRanking
     grouping: Grouping
-    amounts: Array  # each row's part of what is kept of its group
-
-    @property
-    def weights(self) -> Array:
-        return self.amounts
 
     @property
     def takes_all(self) -> bool:

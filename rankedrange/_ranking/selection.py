@@ -1,15 +1,31 @@
-"""Finding the largest values, by count or by weight, in linear time. Ties go to the lower index throughout."""
+"""Finding the largest values, by count or by weight, in linear time. Ties go to the lower index throughout.
+
+Weights, and amounts of them, are floats. Where rows count once each they are *counts*, 0 or 1 in one byte, which
+take an eighth of the memory and can be selected by rank alone.
+"""
 
 from typing import Any
 
 import numpy as np
+from numba import int64, uint64
 
+from .._support.compiling import compiled, shared
 from .._support.sizes import BLOCK_ROWS
 from .._support.types import Array
+from .._support.vectors import assign
 
 _LONG = 5000  # values, from which bracketing beats a partition
 _SORTED = 2000  # rows, below which sorting is faster than narrowing
 SLIVER = 1e-13  # of the total: what is left of a sum of weights by rounding
+
+
+def unit_weights(n: int) -> Array:
+    """The weights of n rows that count once each."""
+    return np.ones(n, dtype=np.int8)
+
+
+def are_counts(amounts: Array) -> bool:
+    return amounts.dtype == np.int8
 
 
 def kth_largest(values: Array, k: int) -> float:
@@ -87,22 +103,46 @@ def largest(values: Array, k: int, kth: Any = None) -> Array:
     return above | (tied & (tied.cumsum(axis=-1) <= k - above.sum(axis=-1, keepdims=True)))
 
 
-def top_shares(values: Array, k: int) -> Array:
-    """How much of each entry is among the k largest of its row: 1 or 0, and for ties at the edge an equal part."""
-    n = values.shape[1]
-    if k in (0, n):
-        return np.full((len(values), 1), float(k > 0)) + np.zeros(n)
-    kth = (
-        np.array([[kth_largest(row, k)] for row in values])
-        if n > _LONG
-        else np.partition(values, -k)[:, [-k]]
-    )
-    shares = (values >= kth).astype(float)
-    if shares.sum() > k * len(values):
-        tied = values == kth
-        shares -= tied * (
-            (shares.sum(axis=1, keepdims=True) - k) / np.maximum(tied.sum(axis=1, keepdims=True), 1)
-        )
+@shared
+def range_shares(losses: Array, ranks: tuple[int, int], shares: Array, scratch: Array) -> None:
+    """Each loss's weight in the mean of ranks m + 1 to k, for `ranks` (k, m). `scratch` is (2, n).
+
+    Quickselect finds each edge. It writes each value to both sides, so that there is no branch to mispredict.
+    """
+    each, takes_all = 1 / (ranks[0] - ranks[1]), ranks[0] == len(losses)
+    for i in range(uint64(len(losses))):
+        shares[i] = each if takes_all else 0.0
+    for which in range(takes_all + 0, 2):
+        k, amount, side, size = ranks[which], -each if which else each, 0, len(losses)
+        assign(scratch[0], 1.0, losses)
+        while k:
+            edge, above, below, place = scratch[side, size // 2], uint64(0), uint64(0), 4 * k
+            while place < size:  # for an edge near the top, a pivot that is a little below it
+                edge, place = max(edge, scratch[side, place]), place + 4 * k
+            for i in range(uint64(size)):
+                value = scratch[side, i]
+                scratch[side, above], scratch[1 - side, below] = value, value
+                above, below = above + uint64(value > edge), below + uint64(value < edge)
+            if k <= int64(above):
+                size = int64(above)
+            elif k > size - int64(below):
+                side, size, k = 1 - side, int64(below), k - size + int64(below)
+            else:  # those that tie at the edge get equal parts of what is left
+                part, k = (k - int64(above)) / (size - int64(below) - int64(above)), 0
+                for i in range(uint64(len(losses))):
+                    shares[i] += amount * (1.0 if losses[i] > edge else part if losses[i] == edge else 0.0)
+
+
+@compiled
+def _each_range_shares(losses: Array, ranks: tuple[int, int], shares: Array, scratch: Array) -> None:
+    for model in range(len(losses)):
+        range_shares(losses[model], ranks, shares[model], scratch)
+
+
+def shares_of_models(losses: Array, k: int, m: int) -> Array:
+    """`range_shares` of each row of `losses`."""
+    shares = np.empty(losses.shape)
+    _each_range_shares(np.ascontiguousarray(losses), (k, m), shares, np.empty((2, losses.shape[1])))
     return shares
 
 
@@ -137,6 +177,9 @@ def _threshold(values: Array, weights: Array, amount: float) -> float:
 
 def top_amounts(values: Array, weights: Array, amount: float) -> Array:
     """How much of each row's weight is within the top `amount`. Ties go to the lower index."""
+    if are_counts(weights):
+        values = np.where(weights, values, -np.inf)
+        return largest(values, int(amount), kth_largest(values, int(amount))).view(weights.dtype)
     total = weights.sum()
     sliver = SLIVER * total
     if amount <= sliver or amount >= total - sliver:

@@ -87,7 +87,7 @@ def _smoothed_top(
             share = 1 - tail if excess > 0 else tail
             gap = share * gap + tail * abs(excess)
             excess, value = max(excess, 0.0) + height, max(value - lam, 0.0)
-        weight = weights[i] if len(weights) else 1.0
+        weight = weights[i]
         shares[i], rates[i] = weight * share, weight * rate
         smooth, sharp, gaps = smooth + weight * excess, sharp + weight * value, gaps + weight * gap
     return smooth, sharp, gaps
@@ -95,7 +95,7 @@ def _smoothed_top(
 
 @dataclass(frozen=True, eq=False)
 class TopSumSmoothing(Smoothing):
-    weights: Array  # empty if they all are 1
+    weights: Array
 
     def at(self, losses: SmoothedLosses, lam: float, mu: float) -> SmoothedSum:
         shares, rates = np.empty((2, len(losses.values)))
@@ -112,4 +112,4 @@ class TopSumSmoothing(Smoothing):
         return SmoothedSum(smooth + self.count * lam, sharp + self.count * lam, gap, shares, rates)
 
     def nearest_shares(self, guess: Array) -> Array:
-        return guess.clip(0, self.weights if len(self.weights) else 1)
+        return guess.clip(0, self.weights)

@@ -1,166 +1,105 @@
-"""The range with a spectrum: a flat range says what is set aside, and a curve weighs the ranks that follow.
+"""The convex ranking of a spectrum whose weights fall, and its smoothed form.
 
-Any curve is a concave one plus a convex one. The first gives a convex sum of the losses. The second gives a concave
-sum, which lies below its tangent: the sum with each row's share held fixed. Where a fixed share is negative, that much
-of the row's loss is replaced by its own tangent, as in the paper.
+The sum is the most that q . s can be over the allowed shares q. Smoothing subtracts mu sum(q^2 / w) / 2 inside that
+maximum. Rows whose losses nearly tie then form blocks, and trade shares within them.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
 
 import numpy as np
+import scipy.sparse as sp
 
-from .._support import checks
-from .._support.types import Array
-from .convex import fixed_sum
-from .curve import Curve
-from .selection import SLIVER
-from .spectral_sum import SpectralSum, top_sums_for
-from .spectrum import Spectrum
-from .weights import Amounts, Majorant, Ranking, RankWeights
+from .._support.types import Array, Expression
+from .convex import ConvexRanking
+from .curve import Curve, Projection
+from .smoothing import SmoothedLosses, SmoothedSum, Smoothing
 
-_MOST_CELLS = 2**22  # for whole weights, which may sum to far more than there are rows
-_TERM_SIZE = 4  # one row in one top sum costs a conic solver about as much as this many entries of X
-_NO_SHARE = 1e-9  # of the largest: what rounding leaves of a difference of shares
+_LEAST_TERMS = 100  # top sums that cvxpy may be given, however few the rows
 
 
-def _height(spectrum: Spectrum, size: float, weight: Array) -> Array:
-    """G can be infinitely steep at 1, so a sum of weights that rounding has left short of `size` counts as that."""
-    return size * spectrum(np.where(weight < size * (1 - 10 * SLIVER), weight / size, 1))
-
-
-def shaped(flat: RankWeights, spectrum: Spectrum | None) -> RankWeights:
-    """`flat` itself, unless the spectrum weighs its ranks unequally."""
-    if spectrum is None:
-        return flat
-    size = flat.size
-    has_whole_ranks = flat.weights is None or (
-        size == round(size) <= _MOST_CELLS and checks.are_whole(flat.weights)
-    )
-    table = spectrum.table(round(size) if has_whole_ranks else None)
-    curve = Curve(
-        np.linspace(0, size, len(table)),
-        size * table,
-        None if has_whole_ranks else partial(_height, spectrum, size),
-    )
-    return flat if curve.is_straight else SpectralRanks(flat.n, flat.k, flat.m, flat, spectrum, curve)
+def top_sums_for(curve: Curve, rows: int) -> tuple[Array, Array]:
+    """Those that cvxpy is given. They are exact for rows that count once each."""
+    return curve.top_sums(max(rows, _LEAST_TERMS))
 
 
 @dataclass(frozen=True, eq=False)
-class SpectralRanks(RankWeights):
-    flat: RankWeights
-    spectrum: Spectrum
+class SpectralSum(ConvexRanking):
+    """The kept rows' sorted losses weighed by a concave `curve`, plus a `fixed` share of each."""
+
     curve: Curve
+    fixed: Array | None = None
 
     @property
-    def weights(self) -> Array | None:
-        return self.flat.weights
-
-    @property
-    def amounts(self) -> Amounts:
-        return self.flat.amounts
-
-    @property
-    def total(self) -> float:
-        return self.flat.total
-
-    @property
-    def is_flat(self) -> bool:
+    def takes_all(self) -> bool:
         return False
 
-    @property
-    def rises(self) -> bool:
-        return not self.curve.is_concave
-
-    @cached_property
-    def ignored_share(self) -> float:
-        """Also the most weight that the largest losses lack."""
-        lacking = float((self.curve.knots - self.curve.heights).max()) if self.rises else 0.0
-        return self.trimmed_share + lacking / self.total
-
-    @property
-    def counts_all_kept(self) -> bool:
-        return False
-
-    @cached_property
-    def _concave(self) -> Curve | None:
-        return self.curve.concave_part(not self.flat.counts_all_kept)
-
-    @property
-    def fixes_shares(self) -> bool:
-        return self._concave is None
-
-    @property
-    def has_top_sums(self) -> bool:
-        return self.fixes_shares
-
-    @cached_property
-    def conic_size(self) -> int:
-        return (
-            0 if self._concave is None else _TERM_SIZE * self.n * len(top_sums_for(self._concave, self.n)[0])
-        )
-
-    def _kept(self, trimmed: Array) -> tuple[Array, Array | None]:
-        """A mask of the rows of which some is left, and how much of each row is, unless rows count once each."""
-        if self.weights is None:
-            return ~trimmed, None
-        left = self.weights - trimmed
-        return left > 0, left
-
-    def _shares(self, curve: Curve, losses: Array, trimmed: Array) -> Array:
-        kept, left = self._kept(trimmed)
-        return SpectralSum(kept, curve.height, curve, left).shares(losses)
-
-    def rank(self, losses: Array) -> Ranking:
-        mean, lam, lam_hat = self.flat.rank(losses)
-        if np.isfinite(mean):
-            kept, left = self._kept(self.trimmed(losses, lam_hat))
-            mean = SpectralSum(kept, self.size, self.curve, left).of(losses)[0] / self.size
-        return Ranking(mean, lam, lam_hat)
+    def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
+        kept = np.maximum(losses[self.kept], least)
+        total, lam = self.curve.sum(kept, self.weights[self.kept])
+        return total if self.fixed is None else total + float((self.fixed[self.kept] * kept).sum()), lam
 
     def shares(self, losses: Array) -> Array:
-        return np.array([self._shares(self.curve, row, self.trimmed(row)) for row in losses]) / self.size
+        shares = np.zeros(len(losses))
+        shares[self.kept] = self.curve.shares(losses[self.kept], self.weights[self.kept])
+        return shares if self.fixed is None else shares + self.fixed
 
-    def trimmed(self, losses: Array, lam_hat: float | None = None) -> Array:
-        return self.flat.trimmed(losses, lam_hat)
+    def ascended(self, shares: Array, change: Array) -> Array:
+        fixed = 0.0 if self.fixed is None else self.fixed
+        return self._ascended_under(self.curve, shares - fixed, change) + fixed
 
-    def wholly(self, trimmed: Array) -> Array:
-        return self.flat.wholly(trimmed)
+    def smoothing(self) -> Smoothing:
+        fixed = np.zeros(self.size) if self.fixed is None else self.fixed[self.kept]
+        return SpectralSmoothing(self.count, False, self.curve, self.kept_weights, fixed)
 
-    def entered(self, before: Array, after: Array) -> Array:
-        return self.flat.entered(before, after)
+    def expression(self, losses: Expression) -> Expression:
+        """Lemma 1's form for each of its top sums, with a lam of its own."""
+        import cvxpy as cp
 
-    def majorize(self, losses: Array, trimmed: Array, lam: float, surrogate: str) -> Majorant:
-        curve, fixed, linearized = self._concave, None, np.zeros(self.n)
-        if curve is None:
-            return Majorant(fixed_sum(self._shares(self.curve, losses, trimmed)), linearized)
-        if self.rises:
-            rest = self._shares(self.curve, losses, trimmed) - self._shares(curve, losses, trimmed)
-            rest[np.abs(rest) < _NO_SHARE * np.abs(rest).max()] = 0
-            fixed, linearized = np.maximum(rest, 0), np.maximum(-rest, 0)
-        kept, left = self._kept(trimmed)
-        # A class's outliers can lie below kept rows, and are then dropped either way.
-        if surrogate == "linearize":
-            leading = trimmed & ~kept if left is None else trimmed * (losses >= losses[kept].max())
-            kept, left = self._kept(trimmed ^ leading if left is None else trimmed - leading)
-            curve, linearized = curve.after(leading.sum()), linearized + curve.slopes[0] * leading
-        count = curve.height + (0 if fixed is None else fixed.sum())
-        return Majorant(SpectralSum(kept, count, curve, left, fixed), linearized)
+        weights, (counts, factors) = self.kept_weights, top_sums_for(self.curve, self.size)
+        # A top sum of all rows has no threshold, and would leave its lam free.
+        whole = counts >= weights.sum() * (1 - 1e-12)
+        linear = factors[whole].sum() * weights + (0 if self.fixed is None else self.fixed[self.kept])
+        counts, factors, total = counts[~whole], factors[~whole], linear @ losses
+        if len(counts) == 0:
+            return total
+        lam = cp.Variable(len(counts))
+        each = cp.reshape(losses, (self.size, 1), order="F") @ np.ones((1, len(counts)))
+        excess = cp.pos(each - np.ones((self.size, 1)) @ cp.reshape(lam, (1, len(counts)), order="F"))
+        return total + (factors * counts) @ lam + weights @ excess @ factors
 
-    def rising_pairs(self, losses: Array, trimmed: Array) -> Array:
-        kept, left = self._kept(trimmed)
-        rows = np.flatnonzero(kept)
-        rows = rows[np.argsort(-losses[rows])]
-        weights = np.ones(len(rows)) if left is None else left[rows]
-        each = self.curve.in_order(len(rows), weights) / weights
-        upper = np.flatnonzero(np.diff(each) > SLIVER * self.size)
-        return np.column_stack([rows[upper], rows[upper + 1]])
 
-    def averaged(self) -> RankWeights:
-        return self.flat.averaged()
+@dataclass(frozen=True, eq=False)
+class SpectralSmoothing(Smoothing):
+    curve: Curve
+    weights: Array
+    fixed: Array
 
-    def subset(self, rows: Array) -> RankWeights:
-        return self.shaping(self.flat.subset(rows))
+    @property
+    def has_kinks(self) -> bool:
+        return True
 
-    def shaping(self, flat: RankWeights) -> RankWeights:
-        return shaped(flat, self.spectrum)
+    def at(self, losses: SmoothedLosses, lam: float, mu: float) -> SmoothedSum:
+        values = losses.values + losses.added
+        found, shares = self.curve.projection(values, self.weights, mu), np.empty(len(values))
+        shares[found.order] = found.shares
+        spread = mu / 2 * (shares @ (shares / self.weights))
+        shares += self.fixed
+        total = shares @ values
+        sharp = total + found.shortfall
+        if losses.added.any():
+            sharp = self.curve.sum(losses.values, self.weights)[0] + self.fixed @ losses.values
+        rates, means = self._curvature(found, mu)
+        gap = found.shortfall + float(shares @ losses.gaps)
+        return SmoothedSum(total - spread, sharp, gap, shares, rates, ((-1, means),))
+
+    def _curvature(self, found: Projection, mu: float) -> tuple[Array, sp.csr_array]:
+        """In a block, a share follows its own loss less the block's mean. Alone in one, it stands still."""
+        sizes = np.diff(found.edges)
+        rows, sizes = found.order[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+        rates, edges = np.zeros(len(self.weights)), np.append(0, sizes.cumsum())
+        rates[rows] = own = self.weights[rows] / mu
+        entries = own / np.repeat(np.sqrt(np.add.reduceat(own, edges[:-1])), sizes)
+        return rates, sp.csr_array((entries, rows, edges), shape=(len(sizes), len(rates)))
+
+    def nearest_shares(self, guess: Array) -> Array:
+        return self.curve.nearest(guess - self.fixed, self.weights) + self.fixed

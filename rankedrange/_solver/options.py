@@ -3,21 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .._backends.base import DEFAULT_GAP, Backend
-from .._backends.choice import BY_NAME, exact_or_sgd, fastest
-from .._problems.objective import SURROGATES, Objective
+from .. import updates
+from .._backends.base import Backend
+from .._backends.choice import NAMES, default_gap, tunes_itself
+from .._problems.objective import Objective
+from .._problems.subproblem import SURROGATES
 from .._support import checks
 from .._support.types import MatrixLike, Seed
 from ..updates import Update
 from .inner import Rules, Schedule
 from .result import Step
-from .starts.base import INITS
+from .starts.search import INITS
 
 Validation = tuple[MatrixLike, ...]  # X, y and perhaps weights
-_CHOICES: dict[str, Callable[[Objective], Backend]] = {
-    "auto": exact_or_sgd,
-    "fastest": fastest,
-}
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if not isinstance(self.backend, Backend):
-            checks.choice("backend", self.backend, [*_CHOICES, *BY_NAME], "an instance of rr.Backend")
+            checks.choice("backend", self.backend, NAMES, "an instance of rr.Backend")
         checks.choice("surrogate", self.surrogate, SURROGATES)
         if isinstance(self.init, str):
             checks.choice("init", self.init, INITS, "a Result or (coef, intercept)")
@@ -70,21 +68,14 @@ class Options:
         """Asking for more starts is asking for the lowest F, unless `guard` says otherwise."""
         return not self.n_starts if self.guard is None else bool(self.guard)
 
-    def backend_for(self, objective: Objective) -> Backend:
-        backend = self.backend
-        if isinstance(backend, str):
-            backend = BY_NAME[backend]() if backend in BY_NAME else _CHOICES[backend](objective)
-        backend.check_objective(objective)
-        return backend
+    def update_for(self, objective: Objective) -> Update:
+        extrapolates = self.extrapolate and self.monotone and not objective.convex
+        return self.update or (updates.extrapolated() if extrapolates else updates.plain())
 
     def rules(self, objective: Objective, backend: Backend) -> Rules:
-        tol = backend.default_tol(objective) if self.tol is None else float(self.tol)
+        """Whoever chooses the steps, or sets a backend that does not tune itself, wants to study those steps alone."""
+        gap = default_gap(objective, backend) if self.tol is None else float(self.tol)
+        is_default = self.update is None and self.extrapolate and tunes_itself(backend)
         return Rules(
-            tol,
-            self.max_iter,
-            self.surrogate,
-            self.extrapolate,
-            self.inner_tol,
-            self.monotone,
-            self.tol or DEFAULT_GAP,
+            gap, self.max_iter, self.surrogate, self.inner_tol, self.monotone, is_default, self.leave_ties
         )

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._backends.base import Trace
+from .._backends.trace import Trace
 from .._data import passes
-from .._problems.objective import Objective, Observer, Point
+from .._problems.objective import Objective
+from .._problems.points import Point
+from .._problems.subproblem import Observer
+from .._ranking.groups import GroupRanking
 from .._support.types import Array, Intercept
 from .inner import proven_share
 from .loop import Move
@@ -126,7 +129,8 @@ class Recorder:
             coefs, intercepts, packed = map(np.array, zip(*self._iterates, strict=True))
             report["iterates"] = Iterates(coefs, intercepts, packed, len(point.losses))
         figures = point.objective, lam, lam_hat, point.losses, point.aside
-        report["groups_set_aside"] = self._objective.ranking.groups_aside(point.aside)
+        if isinstance(ranking := self._objective.ranking, GroupRanking):
+            report["groups_set_aside"] = ranking.labels_of(point.aside)
         if (spectrum := getattr(self._objective.problem, "spectrum", None)) is not None:
             report["spectrum"] = repr(spectrum)
         return Result(coef, intercept, *figures, history=history, trace=trace, **report)

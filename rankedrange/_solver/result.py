@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._backends.base import Trace
+from .._backends.trace import Trace
 from .._data.design import Design
 from .._support import checks
 from .._support.columns import Columnar
@@ -166,7 +166,8 @@ class Result:
     message : str
         What happened, and what to try next.
     backend, surrogate, start : str
-        What was used; `start` names the start that won.
+        What was used; `start` names the start that won. If another backend took the last steps, `backend`
+        names both, as in "sgd then newton".
     history : History
         One entry for the start, and one for each outer step.
     trace : Trace or None

@@ -1,5 +1,6 @@
 """`solve`: check the arguments, find the starts, descend from each, and report the best honestly."""
 
+import copy
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -8,86 +9,64 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._backends.base import Backend
+from .. import updates
+from .._backends.base import LOOSEST_GAP, Backend
+from .._backends.choice import backend_for, fastest
 from .._backends.exact import Exact
 from .._data import passes
 from .._problems.base import Problem, check_problem
 from .._problems.expressions import CustomObjective
 from .._problems.linear import LinearObjective
-from .._problems.objective import Objective, Point
+from .._problems.objective import Objective
+from .._problems.samples import sampling_error
 from .._support import checks
+from .._support.threads import serial_blas
 from .._support.types import Seed
 from .._support.warnings import RankedRangeWarning
 from ..updates import Update
 from . import endings
-from .certify import certified
-from .inner import Schedule
-from .leaving import way_down
-from .loop import Ending, descend, passes_read
+from .inner import Rules, Schedule
+from .loop import Ending, Run, passes_read
 from .options import Options, Validation
 from .record import Recorder
 from .result import Result, Step
-from .starts.base import Plan, Start
 from .starts.custom import custom_starts
-from .starts.linear import linear_starts
-from .starts.sampled import sampled_starts
+from .starts.search import Request, Start, linear_starts
 from .validation import BestIterate
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
 
-class _Run(NamedTuple):
+class _Finished(NamedTuple):
     start: str
     ending: Ending
     record: Recorder
-    remark: str
 
 
 def _starts(
     objective: Objective,
-    plan: Plan,
+    request: Request,
     backend: Backend,
     rng: np.random.Generator,
-    best_iterate: BestIterate | None,
+    observe: BestIterate | None,
 ) -> list[Start]:
     if isinstance(objective, CustomObjective):
-        return custom_starts(
-            objective, plan.init, plan.n_starts, backend if isinstance(backend, Exact) else Exact(), rng
-        )
-    rows = objective.in_memory
-    assert isinstance(rows, LinearObjective)
-    return (linear_starts if rows is objective else sampled_starts)(rows, plan, rng, best_iterate)
-
-
-def _finished(
-    objective: Objective,
-    ending: Ending,
-    backend: Backend,
-    options: Options,
-    rng: np.random.Generator,
-    record: Recorder,
-) -> tuple[Ending, str]:
-    """The ending that stands, and a remark on it. A descent is proved, and goes on if it can leave a tie."""
-    rules = options.rules(objective, backend)
-
-    def resume(point: Point, other: Backend) -> Ending:
-        return descend(
-            objective, point, other, rules, rng, record, record.observe, options.update, record.steps
-        )
-
-    def hand_over(point: Point, other: Backend) -> Ending | None:
-        return resume(point, other) if record.steps < rules.max_iter else None
-
-    while ending.culprit != "update":  # which no other backend can mend
-        ending, remark = certified(objective, ending, backend, rules, rng, hand_over)
-        may_leave = options.leave_ties and ending.status == "converged" and record.steps < rules.max_iter
-        if not may_leave or (move := way_down(objective, ending.point, backend, rules, rng)) is None:
-            return ending, remark
-        if record(move):
-            return Ending(move.after, "stopped"), remark
-        ending = resume(move.after, backend)
-    return ending, ""
+        exact = backend if isinstance(backend, Exact) else Exact()
+        return custom_starts(objective, request.init, request.n_starts, exact, rng)
+    sample = objective.in_memory
+    assert isinstance(sample, LinearObjective)
+    starts = linear_starts(sample, request, rng, observe)
+    if sample is objective or (len(starts) == 1 and request.init != "auto"):
+        return starts
+    # For Dask data, a step on the sample costs nothing beside a pass. So each start is taken to its end there.
+    rules = Rules(min(sampling_error(sample), LOOSEST_GAP) / 10, Options.max_iter, looks_further=True)
+    runs = (Run(sample, fastest(sample), updates.extrapolated(), rules, rng) for _ in starts)
+    ends = [
+        run.descend(sample.point(start.theta)).point.theta for run, start in zip(runs, starts, strict=True)
+    ]
+    best = min(range(len(ends)), key=lambda i: sample.sort_key(sample.point(ends[i])))
+    return [Start(starts[best].name, ends[best])]
 
 
 def _progress_bar(verbose: bool) -> "AbstractContextManager[tqdm | None]":
@@ -120,66 +99,59 @@ def quiet_solve(
         objective.require_rows(
             "keep_iterates, which holds a mask of all rows,", "A callback sees each step's model."
         )
-    backend, rng = options.backend_for(objective), checks.generator(options.random_state)
-    rules = options.rules(objective, backend)
+    backend, rng = backend_for(options.backend, objective), checks.generator(options.random_state)
+    rules, update = options.rules(objective, backend), options.update_for(objective)
     init = (
         options.init
         if isinstance(options.init, str)
         else Start("given", objective.given("init", options.init))
     )
     others = [Start("given", objective.given("init", model)) for model in known]
-    plan = Plan(init, options.n_starts, options.guarded, others, screened)
-    best_iterate = (
-        None
-        if options.validation is None
-        else BestIterate(objective.in_memory, problem.held_out(*options.validation))
-    )
+    request = Request(init, options.n_starts, options.guarded, others, screened)
+    words, validation = endings.WORDS | dict(words or {}), None
+    if options.validation is not None:
+        validation = BestIterate(objective.in_memory, problem.held_out(*options.validation))
+        words["validate"] = "name another init"
 
-    with _progress_bar(options.verbose) as bar, objective.reporting(bar), objective.solving():
-        best, seed = None, rng.bit_generator.state
+    with _progress_bar(options.verbose) as bar, objective.solving(bar), serial_blas():
+        best, unused = (
+            None,
+            copy.deepcopy(rng),
+        )  # each descent gets a copy, so that none depends on the other starts
         with passes.metered() as meter:
-            starts = _starts(objective, plan, backend, rng, best_iterate)
-        searched = passes_read(meter, objective)
+            starts = _starts(objective, request, backend, rng, validation)
+        rng.random()  # a generator that the user shares between solves moves on
         for name, theta in starts:
-            rng.bit_generator.state = seed  # so that no descent depends on how many starts there were
             record = Recorder(
-                objective, began, options.callback, best_iterate, bar, options.keep_iterates, rules.monotone
+                objective, began, options.callback, validation, bar, options.keep_iterates, rules.monotone
             )
-            ending = descend(
-                objective,
-                record.start(theta, searched),
-                backend,
-                rules,
-                rng,
-                record,
-                best_iterate,
-                options.update,
-            )
-            ending, remark = _finished(objective, ending, backend, options, rng, record)
+            run = Run(objective, backend, update, rules, copy.deepcopy(unused), record, validation)
+            ending = run.descend(record.start(theta, passes_read(meter, objective)))
             if best is None or objective.sort_key(ending.point) < objective.sort_key(best.ending.point):
-                best = _Run(name, ending, record, remark)
+                best = _Finished(name, ending, record)
             if ending.status == "stopped":
                 best = best._replace(ending=best.ending._replace(status="stopped"))
                 break
         assert best is not None
-        chosen = best_iterate if best_iterate is not None and best_iterate.informative else None
-        kept = None if chosen is None else objective.point(chosen.theta)
-        verdict = endings.judge(
-            objective, best.ending, rules, kept, best_iterate is not None, endings.WORDS | dict(words or {})
+        chosen = validation if validation is not None and validation.informative else None
+        point, found = endings.examine(
+            objective, best.ending, rules, None if chosen is None else objective.point(chosen.theta)
         )
+
+    verdict = endings.verdict(found, problem, rules, options.tol, words)
     if chosen is None:
-        best.record.end_at(best.ending.point, verdict.point, rules.max_iter)
-    objective.publish(verdict.point.theta)
+        best.record.end_at(best.ending.point, point, rules.max_iter)
+    objective.publish(point.theta)
     result = best.record.result(
-        verdict.point,
+        point,
         status=verdict.status,
-        message=f"{best.remark} {verdict.message}".strip(),
-        backend=backend.name,
+        message=verdict.message,
+        backend=" then ".join(found.backends),
         surrogate=rules.surrogate,
         start=best.start,
         validation_score=chosen and chosen.score,
-        gap=verdict.gap,
-        lower_bound=verdict.lower_bound,
+        gap=found.gap,
+        lower_bound=found.lower_bound,
     )
     return result, verdict.notes
 
@@ -226,10 +198,11 @@ def solve(
         restarts near the best so far. The lowest F wins. By default up to 32 for `init="auto"` on
         small data, and otherwise none.
     extrapolate : bool
-        Double each step while F falls. False gives plain DCA. An `update` replaces either.
+        Double each step while F falls, and look further than one subproblem before stopping. False gives
+        plain DCA. An `update` replaces either.
     tol : float, optional
-        The gap to prove: go on until one more subproblem can gain at most this share of F, or else warn. By
-        default the steps go on while they gain, down to 1e-8 of F for Newton, and a gap of at most 1% is proved.
+        The gap to prove: go on until one more subproblem can gain at most this share of F, or else warn. The
+        default goes from 1e-8 for Newton on small data to 1% on large data. Steps go on while they gain a tenth of it.
     max_iter : int
         The most outer steps.
     validation : (X, y) or (X, y, weights), optional

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends.base import Solution
-from .._problems.objective import Point
+from .._backends.driver import NEGLIGIBLE
+from .._problems.points import Point
 from .._support import checks
 from .._support.types import Array, Coefficients
 from .inner import InnerSolver, Solved
@@ -68,7 +69,11 @@ class State:
 
     def __init__(self, step: OuterStep) -> None:
         self._step, self._objective = step, step.solver.objective
-        self.iteration, self.value, self.tol = step.iteration, step.start.objective, step.solver.tol
+        self.iteration, self.value, self.tol = (
+            step.iteration,
+            step.start.objective,
+            NEGLIGIBLE * step.solver.rules.gap,
+        )
 
     @property
     def point(self) -> Coefficients:

@@ -51,11 +51,14 @@ def map_blocks(
 ) -> Iterator[T]:
     """`task` on consecutive slices of the rows, in order. Their `size` follows from the work, unless it is given."""
     size = size or _even_size(rows, max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1))))
-    blocks = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
-    workers = 1 if _alone.get() or len(blocks) == 1 else min(thread_count(), len(blocks))
-    if workers == 1:
-        yield from map(task, blocks)
-        return
+    if size >= rows:
+        return iter([task(slice(0, size))])
+    blocks = [slice(start, start + size) for start in range(0, rows, size)]
+    workers = 1 if _alone.get() else min(thread_count(), len(blocks))
+    return map(task, blocks) if workers == 1 else _in_threads(task, blocks, workers)
+
+
+def _in_threads(task: Callable[[slice], T], blocks: list[slice], workers: int) -> Iterator[T]:
     pool = ThreadPoolExecutor(workers)
     try:
         context = contextvars.copy_context()  # carries np.errstate

@@ -32,8 +32,8 @@ def sorted_losses(problem: Problem, result: Result, ax: Axes | None = None) -> A
     >>> ax = rr.plot.sorted_losses(problem, result)
     """
     units, losses, _, order = ranked_units(problem, result)
-    ax, (k, m, _), losses = axes_or_new(ax), units.amounts, losses[order]
-    weights = np.ones(len(order)) if units.weights is None else units.weights[order]
+    ax, k, m, losses = axes_or_new(ax), units.k, units.m, losses[order]
+    weights = units.weights[order]
     edge = weights.mean() / 2
     if m:
         ax.axvspan(

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._problems.base import Problem
-from .._ranking.weights import RankWeights
+from .._ranking.base import Ranking
+from .._ranking.groups import GroupRanking
 from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array
@@ -13,14 +14,16 @@ from ._style import BLUE, COLOURS, RED, axes_or_new
 _MOST_LABELS = 50  # groups, whose names still fit under the axis
 
 
-def ranked_units(problem: Problem, result: Result) -> tuple[RankWeights, Array, Array, Array]:
+def ranked_units(problem: Problem, result: Result) -> tuple[Ranking, Array, Array, Array]:
     """The ranking of the rows or groups, their losses, a mask of those set aside, and their order from the worst."""
     checks.in_memory("X", getattr(problem, "X", None))
     point = problem.function.point(problem.function.given("result", result))
-    units, losses = point.ranking.units, point.ranking.unit_losses(point.losses)
-    aside = units.wholly(point.ranking.unit_trimmed(point.trimmed))
+    units, losses = point.ranking, point.losses
+    if isinstance(units, GroupRanking):
+        losses, units = units.grouping.means(losses), units.groups
+    aside = units.wholly(units.trimmed(losses))
     order = np.lexsort((-losses, ~aside))  # with an m for each class, those set aside are not the worst
-    return units, losses, aside, order if units.weights is None else order[units.weights[order] > 0]
+    return units, losses, aside, order[units.weights[order] > 0]
 
 
 def rank_weights(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
@@ -33,7 +36,7 @@ def rank_weights(problem: Problem, result: Result, ax: Axes | None = None) -> Ax
     >>> ax = rr.plot.rank_weights(problem, rr.solve(problem, "newton", init="average"))
     """
     units, losses, _, order = ranked_units(problem, result)
-    sizes = np.ones(len(order)) if units.weights is None else units.weights[order]
+    sizes = units.weights[order]
     edges, weights = np.append(0, sizes.cumsum()), units.shares(losses[None])[0][order] * units.size / sizes
     ax = axes_or_new(ax)
     second = ax.twinx()

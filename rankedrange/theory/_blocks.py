@@ -94,9 +94,7 @@ class BlockReference:
         self.thresholds = Thresholds(tuple(lams), {name: tuple(hat) for (name, m), hat in named if m})
 
         lam, tops = lams[1], np.maximum(self._hats[:, 1], lams[1])
-        between, inside, upper, clipped, noise = cluster.reduced(
-            cluster.each(_sums, self._blocks, lam=lam, hats=tops)
-        ).T
+        between, inside, upper, clipped, noise = cluster.map_reduce(_sums, self._blocks, lam=lam, hats=tops).T
         heights = np.where(np.isfinite(tops), tops - lam, 0)
         tied = (upper - self._limits) * (heights > 0)
         direct = between.sum() + tied @ (heights + lam) + (size - inside.sum() - tied.sum()) * lam
@@ -120,7 +118,7 @@ class BlockReference:
                 low[..., None] + ((high - low - 1) // _WAYS + 1)[..., None] * np.arange(1, _WAYS + 1),
                 high[..., None],
             )
-            above = cluster.reduced(cluster.each(_above, self._blocks, trials=bits.view(float)))
+            above = cluster.map_reduce(_above, self._blocks, trials=bits.view(float))
             rest = np.maximum(above[:, -1] - self._limits[:, None, None], 0).sum(axis=0)
             enough = np.array([*(above[g, g] for g in range(len(above))), rest]) <= amounts[..., None]
             low = np.where(enough, low[..., None], bits).max(axis=-1)

@@ -9,43 +9,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.base import MARGIN, Backend
-from .._backends.choice import fastest
+from .._backends.base import Backend, BuiltIn
+from .._backends.choice import default_gap, fastest, surest
 from .._backends.exact import Exact
-from .._backends.newton import Newton
 from .._backends.sgd import SGD
+from .._problems.expressions import CustomObjective
 from .._problems.linear import LinearObjective
-from .._problems.objective import Objective, Point, Subproblem
-from .._solver import ties
-from .._solver.loop import Rules
+from .._problems.objective import Objective
+from .._problems.points import Point
+from .._problems.subproblem import Subproblem
 from .._support.types import Array, Intercept
+from . import _ties as ties
 from ._reference import Value
 from ._report import Check, judged, skipped
 
-_CHEAP = 1e6  # the work of a pass, up to which the gap is found closely and not just to the tolerance
-_NEWTON_SIZE = 1e7  # variables times labels: Newton's proof holds a column of the Hessian for each intercept
+_CHEAP = 1e6  # the cost of a pass, up to which the gap is found closely and not just to the tolerance
+_MARGIN = 2  # a subproblem that has to decide on a gap is solved this much more finely
 
 
 def tolerance_for(objective: Objective) -> float:
     """The loosest gap that `solve` promises for this problem by default. It cannot depend on who made the model."""
-    backends = [SGD(), fastest(objective)] if isinstance(objective, LinearObjective) else [fastest(objective)]
-    promised = (Rules(backend.default_tol(objective), 1).aim(backend) for backend in backends)
-    return max(Backend.accuracy, *promised)
+    loosest = SGD() if isinstance(objective, LinearObjective) else fastest(objective)
+    return max(Backend.accuracy, default_gap(objective, loosest))
 
 
-def _searchers(objective: Objective, max_size: float) -> list[Backend]:
+def _searchers(objective: Objective, max_size: float) -> list[BuiltIn]:
     """In the order in which they are tried, until one decides."""
-    if not isinstance(objective, LinearObjective):
-        return [Newton()] if Newton.takes(objective) else [Exact(max_size=np.inf)]
-    is_small = objective.conic_size <= max_size
-    if objective.loss.in_blocks and not is_small:
-        affordable = Newton.takes(objective) and objective.variables * objective.loss.width <= _NEWTON_SIZE
-        return [Newton() if affordable else fastest(objective)]
-    usable = [
-        (Newton(), Newton.takes(objective)),
-        (Exact(max_size=np.inf), objective.has_conic_form and is_small),
-    ]
-    return [*(backend for backend, can in usable if can), SGD()]
+    if isinstance(objective, CustomObjective):
+        return [Exact(max_size=np.inf)]
+    first = surest(objective, max_size)
+    if not isinstance(objective, LinearObjective) or (
+        objective.loss.in_blocks and objective.conic_size > max_size
+    ):
+        return [first]
+    others = (
+        [Exact(max_size=np.inf)] if objective.loss.has_expression and objective.conic_size <= max_size else []
+    )
+    return [first, *(backend for backend in (*others, SGD()) if backend.name != first.name)]
 
 
 class Finding(NamedTuple):
@@ -69,9 +69,9 @@ class Examiner:
     def _inner_tol(self, backend: Backend) -> float:
         """Backends take theirs as a share of F, which can be far from its size."""
         F, objective = abs(self.value.objective), self.objective
-        wanted = self.tolerance / MARGIN / max(self.value.share(F, self.tolerance), 1)
-        is_cheap = not isinstance(objective, LinearObjective) or objective.pass_work <= _CHEAP
-        return min(wanted, backend.default_tol(objective)) if is_cheap else wanted
+        wanted = self.tolerance / _MARGIN / max(self.value.share(F, self.tolerance), 1)
+        is_cheap = objective.pass_cost <= _CHEAP
+        return min(wanted, default_gap(objective, backend)) if is_cheap else wanted
 
     def examine(self, subproblem: Subproblem) -> Finding:
         F, tolerance, tried = self.value.objective, self.tolerance, []
@@ -88,7 +88,7 @@ class Examiner:
                 )
             tried.append(f"{backend.name} ({found.failure})" if found.failure else backend.name)
         reason = f"no gain was found by {' or '.join(tried)}, but no bound proves that there is none"
-        if self.objective.conic_size > self.max_size:
+        if isinstance(self.objective, LinearObjective) and self.objective.conic_size > self.max_size:
             reason += f" (raise max_size to {self.objective.conic_size:,} for an exact solve)"
         return Finding("skipped", np.nan, reason, *lowest)
 

@@ -85,7 +85,7 @@ class Terms(NamedTuple):
 def scalar_loss(problem: AoRRProblem | Terms) -> Callable[[Array], Array]:
     """The loss as a function of the margin or the residual."""
     if not isinstance(problem.loss, str):  # the user's function as Python runs it, not as compiled
-        return np.vectorize(problem.loss.value, otypes=[float])
+        return np.vectorize(problem.loss.as_made("value"), otypes=[float])
     delta, q = problem.delta, problem.quantile
     residual_losses: dict[str, Callable[[Array], Array]] = {
         "squared": np.square,
@@ -154,6 +154,7 @@ def _block(
 
 
 def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
+    W = W if problem.unit is None else W * problem.unit
     return problem.alpha * (
         problem.l1_ratio * np.abs(W).sum() + (1 - problem.l1_ratio) / 2 * np.square(W).sum()
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,14 +10,17 @@ import scipy.sparse as sp
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
-from .._problems.objective import Objective, Point
+from .._problems.objective import Objective
+from .._problems.points import Point
 from .._problems.tkml import TKMLProblem
-from .._solver import ties
 from .._solver.record import Recorder
 from .._solver.result import Result
+from .._solver.ties import nudges, window_for
 from .._support import checks
+from .._support.threads import serial_blas
 from .._support.types import Array, Intercept
 from . import _figures as figures
+from . import _ties as ties
 from ._checks import calibration
 from ._critical import Examiner, tolerance_for, ways_down
 from ._ranks import Thresholds
@@ -52,8 +56,8 @@ class _InMemory:
             else [*found, figures.along_history(problem, result, result.iterates)]
         )
 
-    def choices(self, objective: Objective, point: Point, window: float) -> ties.Choices:
-        return ties.choices(objective, point, window, thorough=True)
+    def choices(self, objective: Objective, point: Any, window: float) -> ties.Choices:
+        return ties.choices(objective, point, window)
 
 
 class _InBlocks:
@@ -75,15 +79,15 @@ class _InBlocks:
         ]
 
     def choices(self, objective: Objective, point: Point, window: float) -> ties.Choices:
-        nudged = map(objective.unpack, islice(ties.nudges(objective, point.theta, window), 2))
+        nudged = map(objective.unpack, islice(nudges(objective, point.theta, window), 2))
         if self._reference.has_ties(list(nudged), window):
-            return ties.search(objective, point, window, thorough=True)
+            return ties.search(objective, point, window)
         return ties.NO_TIES
 
 
 def _has_one_margin(problem: AoRRProblem) -> bool:
     """Whether Theorem 2 is about this problem: two classes, and one pair of thresholds on a flat range of rows."""
-    is_plain = problem.class_m is None and problem.function.ranking.is_flat
+    is_plain = problem.class_m is None and problem.function.in_memory.ranking.is_flat
     return problem.classes is not None and len(problem.classes) == 2 and is_plain
 
 
@@ -122,7 +126,7 @@ def _optimality(
     def recomputed(coef: Array, intercept: Intercept) -> float:
         return type(own)(problem, coef, intercept).value.objective
 
-    window = ties.window_for(value.size, problem.n) + 10 * value.noise
+    window = window_for(value.size, problem.n) + 10 * value.noise
     critical, stationary, reached = ways_down(
         Examiner(objective, value, recomputed, tolerance, max_size),
         objective.point(objective.pack(result.coef, result.intercept)),
@@ -228,7 +232,8 @@ def verify(
     found = own.figures(result)
     if is_result:
         found.append(figures.descent(result, own.value))
-    optimality = _optimality(problem, result, own, tol, max_size)
+    with serial_blas():
+        optimality = _optimality(problem, result, own, tol, max_size)
     if isinstance(problem, AoRRProblem) and _has_one_margin(problem):
         optimality.append(_calibration(problem, own.thresholds, own.value))
     return Report([*found, *(optimality if result.validation_score is None else map(_excused, optimality))])

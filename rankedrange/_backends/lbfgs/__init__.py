@@ -1,13 +1,8 @@
 """The L-BFGS backend, for smooth losses with too many variables for a Hessian. The starts use its loop too.
 
-backend       the user's settings
-run           one subproblem after another, and when to stop
-minimizer     the one L-BFGS loop, for a batch of starts
-quasi_newton  its step, compiled
-blockwise     a function that it minimises without holding any scores
-surrogate     the smoothed subproblem, as such a function
-metric        the variables of that function
-proof         the dual bound
+minimizer  the L-BFGS loop, for a batch of starts
+variables  the whitened variables in which it works, and a linear model's value and gradient in them
+backend    the user's settings, its steps on a subproblem, and their cuts
 """
 
 from .backend import LBFGS

@@ -1,29 +1,26 @@
-"""The Newton backend's settings."""
+"""The Newton backend: its settings, and which rows and columns its steps use."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
+from ..._problems.blocks import BlockSubproblem
 from ..._problems.linear import LinearObjective, LinearSubproblem
-from ..._problems.objective import Evaluation, Objective
+from ..._problems.objective import Objective
+from ..._problems.samples import sampling_error
+from ..._problems.subproblem import Evaluation
 from ..._support import checks
-from ..._support.threads import serial_blas
-from .. import costs
-from ..base import BuiltIn, Solution, Tolerance, solution_at
-from ..bound import SOURCE
-from . import path
-from .columns import on_working_set
+from ..base import BuiltIn, sparsified, unless_linear
+from ..driver import Goal, Outcome, Progress, Watch, drive
+from . import columns, path, sampled
+from .blocks import BlockState
+from .smoothed import Smoothed
+from .system import Local, Plan
 
-_FINE, _COARSE = 1e-8, 1e-5  # the default tol
-_QUICK = 2e8  # the cost up to which it is the fine one: 0.1 s or so
-
-
-@dataclass
-class _LastGain:
-    """The next subproblem will gain about as much, which sets its first smoothing."""
-
-    gain: float = np.inf
+_REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
 
 
 @dataclass(frozen=True)
@@ -47,60 +44,92 @@ class Newton(BuiltIn):
 
     name: ClassVar[str] = "newton"
     accuracy: ClassVar[float] = 1e-6
-    _zeros_cost: ClassVar[float] = 0  # it makes them itself, on its working set
+    finest_gap: ClassVar[float] = 1e-8
     max_steps: int = 300
 
     def __post_init__(self) -> None:
         checks.integer("max_steps", self.max_steps, 1)
 
-    @staticmethod
-    def takes(objective: Objective) -> bool:
-        return objective.has_hessian
-
-    def check_objective(self, objective: Objective) -> None:
-        if objective.default_backend == self.name:
-            return
-        if not self.takes(self.require_linear(objective)):
-            raise ValueError(
+    def refusal(self, objective: Objective) -> str | None:
+        if not isinstance(objective, LinearObjective):
+            return unless_linear(self.name, objective)
+        if not objective.loss.has_hessian:
+            return (
                 "backend='newton' cannot solve a hinge over several scores ('hinge' in TKML, or with more than "
                 "two classes). Use backend='sgd' or backend='exact'."
             )
-        self.require_linear(objective).check_scores_fit(self.name)
+        objective.check_scores_fit(self.name)
+        return None
 
-    def default_tol(self, objective: Objective) -> float:
-        if objective.newton_tol:
-            return objective.newton_tol
-        linear = self.require_linear(objective)
-        way = costs.Plan.cheapest(linear).way
-        is_exact = way == "variables" or (way == "rows" and not linear.makes_zeros)
-        return _FINE if is_exact and costs.newton(linear) <= _QUICK else _COARSE
-
-    def solve_from(
-        self, subproblem: LinearSubproblem, start: Evaluation, tol: float, scale: float
-    ) -> Solution:
-        """From a point that is thought to lie about `scale` above the minimum."""
-        objective = subproblem.objective
-
-        def descend(part: LinearSubproblem, at: Evaluation, gap: float) -> path.Descended:
-            share = gap / (1 + objective.makes_zeros)  # the rest may be spent on zeros
-            found = path.minimize(part, at, min(scale, at.value), share, self.max_steps)
-            return found._replace(end=part.sparsified(found.end, tol / 2 * found.end.value))
-
-        with serial_blas(), np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
-            if objective.makes_zeros and isinstance(objective, LinearObjective):
-                found = on_working_set(subproblem, start, tol, descend)
-            else:
-                found = descend(subproblem, start, tol)
-        bound, settled = min(found.proof.bound, found.end.value), found.settled or None
-        return solution_at(
-            subproblem, found.end, work=found.steps, settled=settled, lower_bound=bound, bound_source=SOURCE
-        )
+    def refine(self, subproblem: LinearSubproblem, start: Evaluation, goal: Goal, excess: float) -> Outcome:
+        """From a point that is thought to lie about `excess` above the minimum."""
+        steps = _Method(self.max_steps, excess).steps(subproblem, start, goal)
+        return drive(steps, subproblem, start, goal, self.max_steps)
 
     def _minimize(
-        self, subproblem: LinearSubproblem, tolerance: Tolerance, rng: np.random.Generator
-    ) -> Solution:
-        tol = tolerance.gain
-        start, last = subproblem.evaluate(subproblem.first), subproblem.descent.state(_LastGain, _LastGain)
-        found = self.solve_from(subproblem, start, tol, min(last.gain, start.value))
-        last.gain = max(start.value - found.value, tol * found.value)
+        self,
+        subproblem: LinearSubproblem | BlockSubproblem,
+        goal: Goal,
+        watch: Watch,
+        rng: np.random.Generator,
+    ) -> Outcome:
+        method = subproblem.descent.keep(self, lambda: _Method(self.max_steps))
+        start = subproblem.evaluate(subproblem.first)
+        budget = (
+            np.inf if columns.suit(subproblem.objective) else self.max_steps
+        )  # each working set has its own
+        found = drive(method.steps(subproblem, start, goal), subproblem, start, goal, budget, watch)
+        method.excess = max(start.value - found.end.value, goal.negligible(found.end.value))
         return found
+
+
+class _Method:
+    """`excess` is what the next subproblem is thought to gain, which sets its first smoothing."""
+
+    def __init__(self, max_steps: int, excess: float = np.inf) -> None:
+        self._max_steps, self.excess = max_steps, excess
+        self._rng = np.random.default_rng(0)  # so that the same start always gives the same answer
+        self._plans: dict[int, Plan] = {}  # by the number of variables
+
+    def steps(
+        self, subproblem: LinearSubproblem | BlockSubproblem, start: Evaluation, goal: Goal
+    ) -> Iterator[Progress]:
+        if isinstance(subproblem, LinearSubproblem):
+            if columns.suit(subproblem.objective):
+                yield from columns.steps(subproblem, start, goal, self._solve_part)
+                return
+            if sampled.suit(subproblem.objective):
+                start = yield from sampled.steps(subproblem, start, goal, self._rng)
+                self.excess = sampling_error(subproblem.objective) * start.value
+        yield from self._on_all_rows(subproblem, start, goal)
+
+    def _solve_part(self, part: LinearSubproblem, start: Evaluation, goal: Goal) -> Outcome:
+        found = drive(self._on_all_rows(part, start, goal), part, start, goal, self._max_steps)
+        return found._replace(end=sparsified(part, found.end, goal))
+
+    def _on_all_rows(
+        self, subproblem: LinearSubproblem | BlockSubproblem, base: Evaluation, goal: Goal
+    ) -> Iterator[Progress]:
+        excess, plan = min(self.excess, base.value), Plan()
+        state: Local
+        while True:
+            if isinstance(subproblem, LinearSubproblem):
+                objective, function = subproblem.objective, Smoothed.of(subproblem, base)
+                plan = self._plans.setdefault(objective.variables, Plan.of(objective))
+                state = function.start(path.FIRST_MU * excess * function.has_kinks)
+            else:
+                state = BlockState.start(subproblem, base, path.FIRST_MU * excess)
+            if state.function.size == 0:  # nothing can move, so any tangents prove it
+                yield Progress(
+                    base.theta, base.value, 0, partial(state.cuts, state.function.step(state.x), 0.0)
+                )
+                return
+            for step in path.steps(state, goal, plan):
+                if step.value < _REBASE * base.value:
+                    break
+                yield step
+            else:
+                return
+            base = subproblem.evaluate(step.theta)
+            excess = base.value
+            yield Progress(base.theta, base.value, step.work)

@@ -2,119 +2,110 @@
 
 At any point, the gap to the true minimum has two parts. The *decrement* is what Newton steps can still gain at this mu,
 and the *smoothing* is what mu itself costs. Steps remove the first, and shrinking mu the second. Once both look small
-enough, the step's own prediction is turned into a bound that proves it.
+enough, the step's own prediction gives the cuts that prove it.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._problems.linear import LinearSubproblem
-from ..._problems.objective import Evaluation
-from ..._support.types import Array
+from ..driver import Goal, Progress
 from . import system
-from .dual import Proof, proof_from
-from .line_search import line_search
-from .smoothed import Smoothed, State, smoothed
+from .smoothed import Step
+from .system import Local
 
-_FIRST_MU = 0.3  # of what there is to gain: wide enough that the first steps see no kink
+FIRST_MU = 0.3  # of what there is to gain: wide enough that the first steps see no kink
 _SHRINK = 0.2  # the factor on mu, once its minimiser is near
 _NEAR = 0.3  # it is near when the decrement is only this share of the smoothing
 _NUDGE = 1e-3  # the relative change in mu from which the path's direction is estimated
-_PARTIAL = 0.1  # of the gain so far: what may be left when the rows are about to be ranked again
-_REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
-_FINEST = 1e-8  # of the value: however loose tol is, a proof without a penalty can need such small gains
+_MOST_OF_THE_GAIN = 0.1  # of the gain so far: what may be left when the rows are ranked again
+_FINEST = 1e-8  # of the value: however loose the gap is, a proof without a penalty can need such small gains
 _MOST_IDLE = 8  # steps in a row that get nowhere, before giving up on a proof
+_FLATTENED = 0.5  # of the first slope in a line search: Wolfe's condition on the last
+_TRIALS = 40  # enough to shorten a step to the rounding of its start
 
 
-class Goal(NamedTuple):
-    tol: float  # the gap to prove, as a share of the value
-    noise: float  # and on top of that, for rounding
-    floor: float  # a value this low ends the path
-    max_steps: int
-    partial: bool = False  # whether most of the gain will do
-
-
-class Path(NamedTuple):
-    lowest: State  # by its value without smoothing
-    proof: Proof
-    steps: int
-
-
-class Descended(NamedTuple):
-    end: Evaluation
-    proof: Proof
-    steps: int
-    settled: bool
-
-
-def minimize(
-    subproblem: LinearSubproblem, best: Evaluation, scale: float, tol: float, max_steps: int
-) -> Descended:
-    """From a point that is thought to lie about `scale` above the minimum."""
-    objective, descent = subproblem.objective, subproblem.descent
-    noise, steps = objective.rounding(best.theta, best.scores), 0
-    proof = Proof(0.0, None)  # no loss is negative
-    while best.value > max(objective.floor, noise) and steps < max_steps:
-        function, start = smoothed(subproblem, best), best.value
-        if function.size == 0:
-            return Descended(best, Proof(best.value, None), steps, True)
-        goal = Goal(tol, noise, max(objective.floor, _REBASE * start) / 2, max_steps - steps, descent.partial)
-        path = follow(function, scale, goal, descent.observe)
-        end = subproblem.evaluate(function.theta(path.lowest.x))
-        best, proof = min(best, end, key=lambda at: at.value), path.proof
-        steps, scale = steps + path.steps, end.value
-        if best.value - proof.bound > tol * best.value:
-            noise = objective.rounding(best.theta, best.scores)
-        if not end.value < _REBASE * start:
-            break
-    bound = min(max(proof.bound, 0.0), best.value)
-    settled = best.value - bound <= tol * best.value + noise
-    return Descended(best, proof._replace(bound=bound), steps, settled)
-
-
-def follow(
-    function: Smoothed, scale: float, goal: Goal, observe: Callable[[Array], None] | None = None
-) -> Path:
-    state = lowest = function.start(_FIRST_MU * scale * function.has_kinks)
-    proof, idle, steps = Proof(-np.inf, None), 0, 0
-    while steps < goal.max_steps and idle < _MOST_IDLE and lowest.sharp > goal.floor:
-        steps += 1
-        allowed = goal.tol * lowest.sharp + goal.noise
-        solve = system.solver(state)
+def steps(state: Local, goal: Goal, plan: system.Plan) -> Iterator[Progress]:
+    """They aim at a negligible gap, which costs few steps more than the gap itself."""
+    function, idle, lowest = state.function, 0, state.sharp
+    while idle < _MOST_IDLE:
+        aim, solve = goal.negligible(lowest), system.solver(state, plan)
         step = solve(-state.gradient, system.ROUGH)
-        decrement = -float(state.gradient @ step.x)
-        moved = line_search(state, step)
-        if state.smoothing + _left_after(state, moved, decrement) <= allowed or idle:
+        decrement, moved = -float(state.gradient @ step.x), _line_search(state, step)
+        if state.smoothing + _left_after(state, moved, decrement, plan) <= aim or idle:
             step = solve(-state.gradient, system.FINE, step)
-            proof = max(proof, proof_from(state, step, allowed / 20), key=lambda each: each.bound)
-            moved = moved if moved.sharp - proof.bound <= allowed else line_search(state, step)
-        progressed = state.value - moved.value > min(allowed / 2, _FINEST * state.value + goal.noise) / 100
+            yield Progress(
+                function.theta(moved.x), moved.sharp, 1, partial(state.cuts, step, aim / 20), may_pause=False
+            )
+            moved, work = _line_search(state, step), 0
+        else:
+            work = 1
+        progressed = (
+            state.value - moved.value > min(aim / 2, _FINEST * state.value + goal.resolution.noise) / 100
+        )
         idle = 0 if progressed else idle + 1
         is_near_the_path = idle or decrement <= _NEAR * state.smoothing
-        if is_near_the_path and moved.smoothing > allowed / 4:
+        if is_near_the_path and moved.smoothing > aim / 4:
             moved, idle = _sharpened(moved, solve), 0
-        state, lowest = moved, min(lowest, moved, key=lambda at: at.sharp)
-        if observe is not None:
-            observe(function.theta(state.x))
-
-        negligible = _PARTIAL * (function.base.value - lowest.sharp)
-        has_most_of_the_gain = allowed / 2 < negligible and state.smoothing + decrement <= negligible
-        if lowest.sharp - proof.bound <= allowed or (goal.partial and has_most_of_the_gain):
-            break
-    return Path(lowest, proof if proof.bound > -np.inf else Proof(-np.inf, state.slopes), steps)
+        lowest = min(lowest, moved.sharp)
+        has_most = aim / 2 < _MOST_OF_THE_GAIN * (function.base.value - lowest) >= moved.smoothing + decrement
+        cuts, state = partial(state.cuts, step, aim / 20), moved
+        yield Progress(function.theta(state.x), state.sharp, work, cuts, may_prove=False, may_pause=has_most)
 
 
-def _left_after(state: State, moved: State, decrement: float) -> float:
+def _left_after(state: Local, moved: Local, decrement: float, plan: system.Plan) -> float:
     """What a step leaves to gain, at a guess. If it gained what its model said, the next would gain next to nothing."""
     if state.function.has_kinks or not decrement > 0:
         return decrement
     error = (state.value - moved.value) / decrement - 1 / 2
-    return decrement * min(error**2 + (state.function.plan.way == "products") * system.FINE**2, 1)
+    return decrement * min(error**2 + (not plan.is_factoring) * system.FINE**2, 1)
 
 
-def _sharpened(state: State, solve: system.Solver) -> State:
+def _sharpened(state: Local, solve: system.Solver) -> Local:
     """Shrink mu, and move along the tangent of the path of minimisers."""
     drift = (state.with_mu(state.mu * (1 - _NUDGE)).gradient - state.gradient) * ((1 - _SHRINK) / _NUDGE)
-    return line_search(state.with_mu(state.mu * _SHRINK), solve(-drift, system.ROUGH))
+    return _line_search(state.with_mu(state.mu * _SHRINK), solve(-drift, system.ROUGH))
+
+
+class _Trial(NamedTuple):
+    length: float
+    value: float
+    slope: float
+
+
+def _line_search(state: Local, step: Step) -> Local:
+    """A lower point on the line at which the slope has flattened, or else the lowest one found.
+
+    Near a kink the function is far from its quadratic model.
+    """
+    first = _Trial(0.0, state.value, state.slope_along(step))
+    if not first.slope < 0:
+        return state
+    best, length, short, long = state, 1.0, first, None
+    for _ in range(_TRIALS):
+        moved = state.moved(step, length)
+        trial, gain = _Trial(length, moved.value, moved.slope_along(step)), state.value - moved.value
+        # A gain too small to measure: Newton's own length is then as good as any.
+        if abs(gain) <= 1e-14 * abs(state.value):
+            return moved if best is state else best
+        if gain > 0 and abs(trial.slope) <= -_FLATTENED * first.slope:
+            return moved
+        best = moved if moved.value < best.value else best
+        if trial.slope < 0 and gain > 0:
+            short = trial
+        else:
+            long = trial
+        length = 3 * length if long is None else _between(short, long)
+    return best
+
+
+def _between(short: _Trial, long: _Trial) -> float:
+    """Where the two trials' tangents meet, which is right at a kink, kept away from both ends."""
+    width, chord = long.length - short.length, (long.value - short.value) / (long.length - short.length or 1)
+    share = (long.slope - chord) / (long.slope - short.slope) if long.slope > short.slope else np.nan
+    rises_like_a_wall = long.slope > -1e3 * short.slope and short.length == 0 and share > 0.3
+    if rises_like_a_wall or not np.isfinite(share):
+        share = 0.1
+    return short.length + width * min(max(share, 1e-6), 0.9)

@@ -7,20 +7,20 @@ P. Other rankings bring a `Smoothing` of their own. The variables are one vector
 from a base point, flattened, and then lam.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, singledispatch
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.whitened import Whitened
 from ..._losses.base import ConvexLoss
 from ..._losses.penalty import Penalty
-from ..._problems.objective import Evaluation
+from ..._problems.linear import LinearSubproblem
+from ..._problems.subproblem import Evaluation
 from ..._ranking.smoothing import Smoothing
 from ..._support.types import Array
-from ..costs import Plan
+from ..bound import Cuts, Rest
 
 
 class Step(NamedTuple):
@@ -40,7 +40,6 @@ class Smoothed:
     penalty: Penalty
     divisor: float
     kept: int  # the number of rows, in all blocks
-    plan: Plan = field(default_factory=Plan)
 
     def __post_init__(self) -> None:
         self.count, self.ranked = self.smoothing.count, self.smoothing.has_threshold
@@ -50,17 +49,33 @@ class Smoothed:
         self.size = self.shape[0] * self.shape[1] + self.ranked
         self.linear, self.linear_at_base = np.zeros(self.shape), 0.0
 
-    def state(self, x: Array, scores: Array, mu: float) -> "State":
-        return State(self, x, scores, mu)
+    @classmethod
+    def of(cls, subproblem: LinearSubproblem, base: Evaluation) -> "Smoothed":
+        objective, rows = subproblem.objective, subproblem.top.rows
+        parts = objective.whitened.subset(rows), subproblem.loss.subset(rows), base.scores[rows]
+        function = cls(
+            *parts, subproblem.top.smoothing(), base, objective.penalty, subproblem.divisor, len(rows)
+        )
+        if (tangents := subproblem.tangents) is not None:
+            function.linear = objective.whitened.subset(tangents.rows).combine(tangents.slopes)
+            function.linear_at_base = tangents.at(base.scores)
+        if subproblem.pull is not None:
+            function.linear += function.whitening.gradient(subproblem.pull)
+            function.linear_at_base += float(np.vdot(subproblem.pull, base.theta))
+        return function
+
+    @cached_property
+    def ridge_hessian(self) -> Array:
+        return self.whitening.hessian(self.penalty.ridge)
 
     @property
     def has_kinks(self) -> bool:
-        return self.smoothing.has_kinks or self.loss.has_kinks or self.penalty.l1 > 0
+        return self.smoothing.has_kinks or self.loss.has_kinks or self.penalty.has_lasso
 
     def start(self, mu: float) -> "State":
         x = np.zeros(self.size)
         x[self.size - self.ranked :] = self.base.lam
-        return self.state(x, self.base_scores, mu)
+        return State(self, x, self.base_scores, mu)
 
     def split(self, x: Array) -> tuple[Array, float]:
         return x[: self.size - self.ranked].reshape(self.shape), float(x[-1]) if self.ranked else 0.0
@@ -80,36 +95,24 @@ class Smoothed:
     def linear_at(self, V: Array) -> float:
         return self.linear_at_base + float(np.vdot(self.linear, V))
 
+    def rest(self, x: Array) -> Rest:
+        """For cuts whose heights are given at x."""
+        V = self.split(x)[0]
+        return Rest(
+            self.whitening,
+            self.weights(V),
+            self.penalty,
+            self.count,
+            self.divisor,
+            self.linear_at(V),
+            self.linear,
+        )
+
     def in_variables(self, in_weights: Array) -> Array:
         """A gradient in the weights alone, as one in V."""
         out = np.zeros(self.shape)
         out[:, : self.whitening.rank] = self.whitening.whiten(in_weights)
         return out
-
-
-@singledispatch
-def smoothed(subproblem: Any, base: Evaluation) -> Smoothed:
-    """Rows that are not in memory register a form of their own."""
-    objective, top = subproblem.objective, subproblem.top
-    function = Smoothed(
-        objective.whitened.subset(top.rows),
-        subproblem.loss.subset(top.rows),
-        base.scores[top.rows],
-        top.smoothing(),
-        base,
-        objective.penalty,
-        subproblem.divisor,
-        len(top.rows),
-        subproblem.descent.state(Plan, lambda: Plan.cheapest(objective), objective.variables),
-    )
-    if subproblem.tangents is not None:
-        rows, slopes, offset = subproblem.tangents
-        function.linear = objective.whitened.subset(rows).combine(slopes)
-        function.linear_at_base = offset + float((slopes * base.scores[rows]).sum())
-    if subproblem.pull is not None:
-        function.linear += function.whitening.gradient(subproblem.pull)
-        function.linear_at_base += float(np.vdot(subproblem.pull, base.theta))
-    return function
 
 
 class State:
@@ -124,8 +127,6 @@ class State:
     top : the ranking's derivatives in the losses.
     """
 
-    remote_hessian: Array | float = 0.0  # the part from rows that lie elsewhere
-
     def __init__(self, function: Smoothed, x: Array, scores: Array, mu: float) -> None:
         self.function, self.x, self.scores, self.mu = function, x, scores, mu
         V, lam = function.split(x)
@@ -139,15 +140,11 @@ class State:
         self.sharp = self.top.sharp / function.divisor + rest
         self.smoothing = self.top.gap / function.divisor + self.penalty.gap
 
-    def over_rows(self, kind: Callable[["State", Step], Any], step: Step) -> Any:
-        """`kind` of this state, whose methods return sums over the rows."""
-        return kind(self, step)
-
     def moved(self, step: Step, t: float) -> "State":
-        return self.function.state(self.x + t * step.x, self.scores + t * step.scores, self.mu)
+        return State(self.function, self.x + t * step.x, self.scores + t * step.scores, self.mu)
 
     def with_mu(self, mu: float) -> "State":
-        return self.function.state(self.x, self.scores, mu)
+        return State(self.function, self.x, self.scores, mu)
 
     @cached_property
     def slopes(self) -> Array:
@@ -186,3 +183,66 @@ class State:
         f, (shares, slopes) = self.function, self.response(step)
         penalty = f.in_variables(self.penalty.curvature * f.whitening.weights(f.split(step.x)[0]))
         return f.join(f.features.combine(slopes) / f.divisor + penalty, -shares.sum() / f.divisor)
+
+    def own_curvature(self) -> Array:
+        """(n, L): the diagonal of each row's Hessian in its scores."""
+        curvature = sum((sign * np.square(v) for sign, v in self.low_rank), start=self.rows.curvature)
+        return self.top.shares[:, None] * curvature + self.top.rates[:, None] * np.square(self.rows.slope)
+
+    def hessian(self) -> Array:
+        f, rows, top, own = self.function, self.rows, self.top, np.sqrt(np.maximum(self.own_curvature(), 0))
+        (labels, size), rank = f.shape, f.whitening.rank
+        blocks = [slice(j * size, (j + 1) * size) for j in range(labels)]
+
+        def form(Z: Array, part: slice) -> Array:
+            total = np.zeros((labels * size, labels * size))
+            if labels > 1 and f.smoothing.has_kinks:
+                total += _gram(Z, np.sqrt(top.rates[part, None]) * rows.slope[part])
+            for sign, v in self.low_rank:
+                total += sign * _gram(Z, np.sqrt(top.shares[part, None]) * v[part])
+            for j, block in enumerate(blocks):  # formed directly, since a difference would cancel
+                total[block, block] = _gram(Z, own[part, j : j + 1])
+            return total
+
+        H, weights = np.zeros((f.size, f.size)), slice(labels * size)
+        H[weights, weights] = f.features.gram(form, labels) / f.divisor
+        for sign, C in top.couplings:
+            H[weights, weights] += sign * f.features.combined_gram(C, rows.slope) / f.divisor
+        curvatures = np.broadcast_to(self.penalty.curvature, self.weights.shape)
+        for block, curvature in zip(blocks, curvatures, strict=True):
+            H[block, block][:rank, :rank] += (
+                f.whitening.hessian(curvature) if f.penalty.has_lasso else f.ridge_hessian
+            )
+        if f.ranked:
+            rates = top.share_changes(np.ones(len(self.scores)))
+            H[-1] = H[:, -1] = (
+                f.join(-f.features.combine(rates[:, None] * rows.slope), rates.sum()) / f.divisor
+            )
+        return H
+
+    def cuts(self, step: Step, accuracy: float) -> Cuts:
+        """Those that a Newton step predicts at its end. Each may lie `accuracy` lower than it need.
+
+        The step solves "the gradient is 0" to first order. So its shares and slopes give a plane that cancels the
+        penalty's gradient, even where there is no penalty and nothing less would give a bound.
+        """
+        f, (share_change, slope_change) = self.function, self.response(step)
+        shares = f.smoothing.nearest_shares(self.top.shares + share_change)
+        if 0 < f.count < shares.sum():
+            shares *= f.count / shares.sum()
+        each = shares[:, None]
+        wanted = np.divide(self.slopes + slope_change, each, out=self.rows.slope.copy(), where=each > 0)
+        heights, slopes = f.loss.minorant(self.scores + step.scores, wanted, accuracy)
+        slopes *= each
+        terms = (np.abs(self.slopes) + np.abs(slopes)).sum(axis=1) + shares * f.loss.slope_rounding
+
+        def combine(factors: Array) -> tuple[Array, Array]:
+            return f.features.combine(slopes * factors[:, None]), f.features.magnitudes(terms * (factors > 0))
+
+        return Cuts(shares, shares * heights, slopes, combine, f.rest(self.x + step.x))
+
+
+def _gram(Z: Array, factors: Array) -> Array:
+    """The sum over rows of (u u') kron (z z'), where u is the row's `factors`."""
+    spread = (factors[:, :, None] * Z[:, None, :]).reshape(len(Z), factors.shape[1] * Z.shape[1])
+    return spread.T @ spread

@@ -6,15 +6,22 @@ less, the factor is used from then on.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
 
+from ..._data.whitening import is_diagonal
+from ..._problems.linear import LinearObjective
+from ..._support.sizes import BLAS_SPEED
 from ..._support.types import Array
-from .hessian import hessian, own_curvature
+from .blocks import BlockState
 from .smoothed import State, Step
 
+_PRODUCTS = 40  # passes in which conjugate gradients solve one system, on text
+_CALL_COST = 1e6  # multiplications that take as long as the Python around them
+_MOST_FACTORED = 4000  # the order of a matrix that is factored: 128 MB, and a second or so
 _JITTERS = 1e-14, 1e-11, 1e-8, 1e-5, 1e-2, 1e1  # added to a unit diagonal in turn, until it can be factored
 _BLURRED = 1e3  # times that jitter: a direction with less curvature is out of the factor's reach
 _FAINT = 1e-3  # a factor on the residual allowed, so that such a direction shows in it
@@ -25,6 +32,37 @@ _MOST_PRODUCTS = 300  # in one solve; an unfinished one still gives a way down
 # penalty's, as Hsia, Chiang and Lin found for LIBLINEAR (2018).
 _OWN = 0.03
 Inverse = Callable[[Array], Array]
+Local = State | BlockState
+
+
+@dataclass
+class Plan:
+    """How a descent solves its equations."""
+
+    is_factoring: bool = True
+    in_row_space: bool = False  # whether the factor has an entry for each pair of rows, and not of variables
+    factor_cost: float = 0.0  # in passes; infinite if it does not fit in memory
+
+    @classmethod
+    def of(cls, objective: LinearObjective) -> "Plan":
+        def cost(order: int, forming: float) -> float:
+            return (order**3 / 6 + forming) / BLAS_SPEED if order <= _MOST_FACTORED else np.inf
+
+        design, penalty, labels = objective.design, objective.penalty, objective.loss.width
+        by_variables, by_rows = cost(objective.variables, design.n * objective.variables**2 / 2), np.inf
+        # The rows' factor needs the penalty's Hessian to be invertible, diagonal and the same for every score.
+        if (
+            penalty.has_ridge
+            and is_diagonal(design, penalty, labels)
+            and not (penalty.has_lasso and labels > 1)
+        ):
+            by_rows = cost(design.n * labels, design.n**2 * design.row_size / 2 * penalty.has_lasso)
+        in_row_space = (
+            by_rows + _CALL_COST < by_variables
+        )  # it squares the features' units, so it has to save something
+        factor = by_rows if in_row_space else by_variables
+        is_factoring = factor <= _PRODUCTS * objective.pass_cost + _CALL_COST
+        return cls(is_factoring, in_row_space, factor / objective.pass_cost)
 
 
 class Solver(Protocol):
@@ -32,22 +70,22 @@ class Solver(Protocol):
         """The step x with H x = b, to this relative residual."""
 
 
-def solver(state: State) -> Solver:
-    plan = state.function.plan
-    if plan.way == "variables":
+def solver(state: Local, plan: Plan) -> Solver:
+    if isinstance(state, BlockState) or (plan.is_factoring and not plan.in_row_space):
         return _factored(state)
-    if plan.way == "rows":
+    if plan.is_factoring:
         return _ConjugateGradients(state, _in_row_space(state), _MOST_PRODUCTS)
     current: Solver
     current = products = _ConjugateGradients(
-        state, _diagonal(state), int(min(_MOST_PRODUCTS, plan.products_per_factor))
+        state, _diagonal(state), int(min(_MOST_PRODUCTS, plan.factor_cost))
     )
 
     def solve(b: Array, accuracy: float, guess: Step | None = None) -> Step:
         nonlocal current
         step = current(b, accuracy, guess)
-        if current is products and not products.converged and plan.start_factoring():
-            current = solver(state)
+        if current is products and not products.converged and plan.factor_cost < np.inf:
+            plan.is_factoring = True
+            current = solver(state, plan)
             return current(b, accuracy)
         return step
 
@@ -74,8 +112,8 @@ class Factor:
         return self._scale * lapack.dpotrs(self._factor, self._scale * b)[0]
 
 
-def _factored(state: State) -> Solver:
-    f, inverse = state.function, Factor(hessian(state), state.function.ranked)
+def _factored(state: Local) -> Solver:
+    f, inverse = state.function, Factor(state.hessian(), state.function.ranked)
     # Columns that are only scaled can be nearly collinear. Products with the Hessian keep what forming it then loses.
     if f.whitening.is_diagonal and inverse.blurred > f.loss.shift_invariant:
         products = _ConjugateGradients(state, inverse, min(f.size, _MOST_PRODUCTS))
@@ -89,7 +127,7 @@ def _factored(state: State) -> Solver:
 
 
 def _diagonal(state: State) -> Inverse:
-    f, by_score = state.function, np.ascontiguousarray(own_curvature(state).T)
+    f, by_score = state.function, np.ascontiguousarray(state.own_curvature().T)
     V = np.array([f.features.squares(weights) for weights in by_score]) / f.divisor
     V *= _OWN
     V[:, : f.whitening.rank] += f.whitening.hessian_diagonal(state.penalty.curvature)
@@ -103,9 +141,8 @@ def _in_row_space(state: State) -> Inverse:
     Its inverse is Q - Q Z' R (I + R' Z Q Z' R)^-1 R' Z Q, with Q the inverse of P.
     """
     f, (n, labels) = state.function, state.scores.shape
-    Q, kernel = f.features.row_products(
-        np.ravel(state.penalty.curvature) if f.penalty.l1 else f.penalty.curvature
-    )
+    curvature = np.ravel(state.penalty.curvature) if f.penalty.has_lasso else f.penalty.ridge
+    Q, kernel = f.features.row_products(curvature, f.penalty.ridge)
     units = (Step(np.zeros(f.size), np.tile(unit, (n, 1))) for unit in np.eye(labels))
     blocks = np.stack([state.response(unit)[1] for unit in units], axis=2) / f.divisor
     values, vectors = np.linalg.eigh(blocks) if labels > 1 else (blocks[:, 0], np.ones_like(blocks))
@@ -128,7 +165,7 @@ def _in_row_space(state: State) -> Inverse:
 class _ConjugateGradients:
     """Deflated: the equations of the intercepts and lam hold exactly at every iterate, as a dual point needs."""
 
-    def __init__(self, state: State, precondition: Inverse, most_products: int) -> None:
+    def __init__(self, state: Local, precondition: Inverse, most_products: int) -> None:
         self._state, self._precondition, self._most_products = state, precondition, most_products
         f, self.converged = state.function, True
         unpenalised = np.zeros(f.shape, dtype=bool)

@@ -9,15 +9,13 @@ import numpy as np
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Objective
 from ..._support import checks
-from ..base import BuiltIn, Solution, Tolerance
-from . import batches, coordinate, labels
-from .adaptive import MiniBatches
-from .published import published
-from .run import Run, Settings
-from .scheduled import scheduled
+from ..base import BuiltIn, unless_in_memory, unless_linear
+from ..driver import Goal, Outcome, Watch, drive
+from . import coordinate
+from .batches import MiniBatches, Settings
+from .fixed import published, scheduled
+from .method import Method
 from .shares import FixedShares
-from .stages import Method, Stages
-from .tracing import Tracer
 
 _SCHEDULES: dict[str, Callable[[int], float]] = {
     "constant": lambda epoch: 1.0,
@@ -25,11 +23,9 @@ _SCHEDULES: dict[str, Callable[[int], float]] = {
     "inverse": lambda epoch: 1 / epoch,
 }
 _EPOCHS = 100
-_TIGHTEST, _LOOSEST_CONVEX = 1e-5, 3e-4
-_TIGHTEST_TOP_K = 3e-4  # some row changes its top labels at every step, for gains that do not matter
-_LOOSEST_KINKED, _LOOSEST_SMOOTH = 1.2e-3, 5e-3  # each leaves F within about 1% of a long run
-# DCA's last steps are many and small, so the default tolerance loosens as passes get costly.
-_TOL_PER_WORK = 3e-10
+# The budget of a run. By then Newton's method would have been quicker, but on small data SGD gets a second or so.
+_PASSES, _LEAST_WORK = 3000, 3e8
+_SUBPROBLEMS = 10  # one may take this share of it
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ class SGD(BuiltIn):
     """
 
     name: ClassVar[str] = "sgd"
-    _zeros_cost: ClassVar[float] = 0.01  # its proximal steps find nearly all zeros themselves
+    finest_gap: ClassVar[float] = 1e-3
     step: float | None = None
     schedule: str | Callable[[int], float] | None = None
     epochs: int | None = None
@@ -89,10 +85,12 @@ class SGD(BuiltIn):
         for name in ("precondition", "variance_reduction", "trace"):
             checks.flag(name, getattr(self, name))
 
-        if self.steps is not None and (
-            self.step is None or self.schedule or self.epochs or self.precondition
-        ):
-            raise ValueError("steps is for the paper's inner loop alone: use rr.SGD.published(step, steps).")
+        others = self.schedule, self.epochs, self.batch_size, self.precondition, self.variance_reduction
+        if self.steps is not None and (self.step is None or others != (None, None, 1, False, False)):
+            raise ValueError(
+                "steps is for the paper's inner loop alone, which needs a step, and has batch_size=1 and no schedule, "
+                "epochs, precondition or variance_reduction: use rr.SGD.published(step, steps)."
+            )
 
     @classmethod
     def published(cls, step: float, steps: int) -> Self:
@@ -105,69 +103,51 @@ class SGD(BuiltIn):
         return cls(step, batch_size=1, precondition=False, variance_reduction=False, steps=steps)
 
     @property
-    def self_tuning(self) -> bool:
+    def tunes_itself(self) -> bool:
         return self.step is None and self.schedule is None and self.epochs is None
 
-    @property
-    def gives_way(self) -> bool:
-        return self.self_tuning
-
-    def stall_report(self, values: str) -> str:
-        step = "" if self.step is None else f" with step={self.step:g}"
-        return f"SGD stalled{step} {values}; change the step or the epochs, or leave them to adapt"
-
-    def check_objective(self, objective: Objective) -> None:
-        self.require_linear(objective)
-        if not (self.self_tuning or objective.ranking.has_top_sums):
-            raise ValueError(
+    def refusal(self, objective: Objective) -> str | None:
+        if not isinstance(objective, LinearObjective):
+            return unless_in_memory(self.name, objective) or unless_linear(self.name, objective)
+        if not (self.tunes_itself or objective.ranking.has_top_sums):
+            return (
                 "SGD with a set step, schedule or epochs cannot take this spectrum or these groups: it needs a term "
                 "for each row. Leave those to adapt, with rr.SGD(), or use backend='newton'."
             )
+        return None
 
-    def default_tol(self, objective: Objective) -> float:
-        linear = self.require_linear(objective)
-        loosest = _LOOSEST_KINKED if linear.loss.has_kinks else _LOOSEST_SMOOTH
-        if linear.convex:
-            loosest = _LOOSEST_CONVEX
-        tightest = _TIGHTEST if linear.loss.convex else _TIGHTEST_TOP_K
-        return float(np.clip(linear.pass_work * _TOL_PER_WORK, tightest, loosest))
+    def budget(self, objective: Objective) -> float:
+        return max(_PASSES, _LEAST_WORK / objective.pass_cost) if self.tunes_itself else np.inf
 
     def _minimize(
-        self, subproblem: LinearSubproblem, tolerance: Tolerance, rng: np.random.Generator
-    ) -> Solution:
+        self, subproblem: LinearSubproblem, goal: Goal, watch: Watch, rng: np.random.Generator
+    ) -> Outcome:
+        objective, descent = subproblem.objective, subproblem.descent
         if self.step is not None and self.steps is not None:
-            return published(subproblem, self.step, self.steps, rng)
-        descent = subproblem.descent
-        with np.errstate(all="ignore"):  # a step that diverges is reported through its value
-            if self.self_tuning:
-                stages = descent.state(Stages, lambda: Stages(self._method(subproblem, rng)), self)
-                return stages.minimize(subproblem, tolerance)
+            return published(subproblem, self.step, self.steps, watch, rng)
+        if not self.tunes_itself:
             schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
             epochs = range(1, (self.epochs or _EPOCHS) + 1)
             factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
-            run = descent.state(Run, lambda: self._run(subproblem.objective, rng, Tracer(self.trace)), self)
-            return scheduled(run, subproblem, self.step, factors)
+            batches = descent.keep(self, lambda: MiniBatches(objective, rng, watch, self._settings))
+            return scheduled(batches, subproblem, goal, self.step, factors)
+        method = descent.keep(self, lambda: self._method(subproblem, rng, watch))
+        # No other backend will finish a subproblem that belongs to no run.
+        budget = self.budget(objective) / (1 if subproblem.is_alone else _SUBPROBLEMS)
+        start = subproblem.evaluate(subproblem.first)
+        return drive(method.steps(subproblem, start, goal), subproblem, start, goal, budget)
 
     @property
     def _settings(self) -> Settings:
         return Settings(self.batch_size, self.precondition, self.variance_reduction)
 
-    def _run(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> Run:
-        objective.check_scores_fit(self.name)
-        return Run(objective, rng, self._settings, tracer)
-
-    def _method(self, subproblem: LinearSubproblem, rng: np.random.Generator) -> Method:
+    def _method(self, subproblem: LinearSubproblem, rng: np.random.Generator, watch: Watch) -> Method:
         """Whoever sets the mini-batches' options gets mini-batches."""
-        objective, tracer = subproblem.objective, Tracer(self.trace)
-        if self._settings == Settings() and not subproblem.has_linear_term and labels.suit(objective):
-            return labels.LabelSweeps(objective, rng, tracer)
-        if self._settings == Settings() and batches.suit(objective):
-            return batches.GrowingBatches(objective, rng, tracer)
-        if objective.ranking.has_top_sums:
-            return self._row_method(objective, rng, tracer)
-        return FixedShares(self._row_method(objective, rng, Tracer(False)), tracer)
-
-    def _row_method(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> Method:
-        if self._settings == Settings() and coordinate.suit(objective):
-            return coordinate.DualCoordinates(objective, rng, tracer)
-        return MiniBatches(self._run(objective, rng, tracer))
+        objective = subproblem.objective
+        own = watch if objective.ranking.has_top_sums else Watch()
+        method: Method
+        if self._settings == Settings() and coordinate.suit(subproblem):
+            method = coordinate.DualCoordinates(subproblem, rng, own)
+        else:
+            method = MiniBatches(objective, rng, own, self._settings)
+        return method if own is watch else FixedShares(method, watch)

@@ -1,142 +1,136 @@
-"""Growing batches, for tall data: a few preconditioned steps on each of ever larger samples, and at last on all rows.
+"""Variance-reduced mini-batch steps that tune themselves. Each stage restarts from the average of the last."""
 
-A step's gradient comes from the whole batch, and its preconditioner from a small sample's Hessian. Steps of length 1
-then work. The rows are ranked afresh for each step, so no work goes into a subproblem that is about to change.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._data import passes
 from ..._problems.linear import LinearObjective, LinearSubproblem
-from ..._problems.objective import Evaluation, Point
-from ..._problems.samples import growing_samples, resolution
-from ..._support.threads import serial_blas
+from ..._problems.subproblem import Evaluation
+from ..._ranking.selection import kth_largest
+from ..._support.sizes import TYPICAL_ROWS
 from ..._support.types import Array
-from .. import costs
-from ..base import Tolerance
-from .curvature import HESSIAN_ROWS, LocalModel
-from .stages import Method
-from .tracing import Tracer
+from ..bound import Cuts
+from ..driver import Goal, Watch
+from .cuts import RowCuts
+from .method import Method
+from .preconditioner import Preconditioner
+from .stage import Stage
 
-_MOST_VARIABLES = 500  # beyond that, a sample's Hessian costs more than the passes that it saves
-# From where these steps are quicker than mini-batches: in rows, and in rows of the range for each variable. A proof
-# at a loss's kink takes more rows and more steps.
-_LEAST_ROWS, _TALL, _TALL_AT_KINKS = 10_000, 100, 1200
-_SAMPLE_STEPS, _TRIALS = 10, 4  # at most: on one sample, and lengths of one step
-_GROWTH_NOISE = 16  # times the noise of all rows: about what the largest sample leaves to gain
-# A proof that needs more than this share of the rows costs more than a step, which makes the next one easy.
-_PROOF_SHARE = 0.04
-
-
-def suit(objective: LinearObjective) -> bool:
-    has_steps = objective.has_hessian and objective.loss.convex and not objective.makes_zeros
-    tall = _TALL_AT_KINKS if objective.loss.has_kinks else _TALL
-    is_large = objective.design.n >= _LEAST_ROWS and costs.rows_per_variable(objective) >= tall
-    return has_steps and is_large and objective.variables <= _MOST_VARIABLES
+DIVERGED = 2  # times the best value, above which a stage is thrown away
+# Rows below lam that are visited: a share of those above it, and a number. All of them take 22 times the passes.
+_SPARE, _RESERVE = 0.25, 100
+# The least length of a stage, so that the Python around it and its judging cost little.
+_STAGE_ROWS, _STAGE_SHARE = 10_000, 1 / 16
+# Limits on one stage's change in the step, which is estimated from noisy movements.
+_SHRINK, _GROW = 0.25, 2.0
 
 
-def _lowest_along(sample: LinearObjective, start: Point, step: Array) -> Point:
-    """The step, doubled or halved for as long as that lowers F. Scores are linear, so only the first reads X."""
-    best = end = sample.point(start.theta + step)
-    factor = 2 if end.objective < start.objective else 0.5
-    for power in range(1, _TRIALS):
-        if not (trial := sample.along(start, end, factor**power)).objective < best.objective:
-            break
-        best = trial
-    return best if best.objective < start.objective else start
+class Settings(NamedTuple):
+    batch_size: int | None = None
+    precondition: bool = True
+    variance_reduction: bool = True
 
 
-def on_samples(samples: list[LinearObjective], theta: Array, rng: np.random.Generator) -> Array:
-    """Steps on F itself on each sample in turn, until what they gain is the sample's own noise."""
-    for sample in samples:
-        point = sample.point(theta)
-        for _ in range(_SAMPLE_STEPS):
-            subproblem = sample.subproblem(point)
-            step, _ = LocalModel(subproblem, subproblem.evaluate(point.theta), rng).newton_step()
-            before, point = point, _lowest_along(sample, point, step)
-            if not before.objective - point.objective > resolution(sample) * point.objective:
-                break
-        theta = point.theta
-    return theta
+def _few(rows: Array) -> Array:
+    return rows[:: len(rows) // TYPICAL_ROWS + 1]
 
 
-def _stepped(subproblem: LinearSubproblem, at: Evaluation, step: Array, slope: float) -> Evaluation:
-    """The whole step, unless that ends higher. It is then cut to the minimum of a parabola."""
-    for _ in range(_TRIALS):
-        end = subproblem.evaluate(at.theta + step)
-        if end.value < at.value:
-            return end
-        shorter = max(np.nan_to_num(-slope / (2 * (end.value - at.value - slope))), 0.1)
-        step, slope = shorter * step, shorter * slope
-    return at
+class MiniBatches(Method):
+    def __init__(
+        self, objective: LinearObjective, rng: np.random.Generator, watch: Watch, settings: Settings
+    ) -> None:
+        objective.check_scores_fit("sgd")
+        super().__init__(objective, rng, watch)
+        self._settings, self._cuts = settings, RowCuts(objective)
+        self._metric: Preconditioner | None = None
+        self._step = self._metric_step = 0.0
 
+    def begin(self, subproblem: LinearSubproblem, goal: Goal) -> None:
+        super().begin(subproblem, goal)
+        self._cuts.begin(subproblem)
 
-class GrowingBatches(Method):
-    worth_ranking = 0.1  # fresh ranks cost little beside a step, and extrapolation then gains far more
+    def cuts(self, at: Evaluation) -> Cuts:
+        return self._cuts.at(at)
 
-    def __init__(self, objective: LinearObjective, rng: np.random.Generator, tracer: Tracer) -> None:
-        super().__init__(objective, rng, tracer)
-        self._is_first_stage, self._is_gaining = True, True
-        self._caution = 1.5  # a factor on the rows of a proof, doubled whenever one falls short
+    # The parts of a stage, which a run with a fixed step uses too
 
-    def begin(self, subproblem: LinearSubproblem, tolerance: Tolerance) -> None:
-        super().begin(subproblem, tolerance)
-        self._bound = -np.inf
+    def first_step(self, at: Evaluation, rows: Array) -> float:
+        rows = _few(rows)
+        return self.subproblem.loss.subset(rows).first_step(at.scores[rows])
 
-    def lower_bound(self, at: Evaluation) -> float:
-        return self._bound
+    def preconditioner(self, rows: Array, step: float) -> Preconditioner:
+        """The penalty's part in it is stable for steps up to twice `step`."""
+        if not self._settings.precondition:
+            return Preconditioner.identity(self.objective.design, self.rng)
+        weights = self.subproblem.top.weights[rows]
+        return Preconditioner.of(self.objective, rows, weights, self._ridge(rows, step), self.rng)
+
+    def new_stage(self, at: Evaluation, rows: Array, metric: Preconditioner, step: float) -> Stage:
+        batch = int(self._settings.batch_size or min(metric.batch, len(rows)))
+        stage = Stage(self.subproblem, at, rows, metric, batch, self.rng)
+        if self._settings.variance_reduction:
+            has_cuts = self._cuts.keep_only(rows)
+            stage.use_cuts(self._cuts.table, step if has_cuts else 0.0)
+        return stage
+
+    def advance(self, stage: Stage, batches: int, step: float) -> None:
+        """An epoch at a time, if anyone is watching."""
+        piece = stage.batches_per_epoch if self.watch.is_on else batches
+        for left in range(batches, 0, -piece):
+            stage.advance(min(piece, left), step)
+            if self.watch.is_on:
+                self.watch.epoch(self.subproblem, step, stage.average, stage.last, stage.lam)
+        self.visits += batches * stage.batch
+
+    # Tuning itself
 
     def stage(self, at: Evaluation, best: Evaluation) -> Evaluation:
-        with serial_blas():
-            end = self._step_or_proof(best)
-        self.visits += self.objective.ranking.range_share * self.objective.design.n
-        self._is_first_stage, self._is_gaining = False, end.value < best.value
-        self.tracer.epoch(self.subproblem, 1.0, end.theta, end.theta, end.lam)
-        return end
+        cuts, rows = self._cuts, self._working_rows(at)
+        self._step = self._step or self.first_step(at, rows)
+        stage = self.new_stage(at, rows, self._current_metric(rows), self._step)
+        batches = int(max(_STAGE_ROWS, _STAGE_SHARE * self.objective.design.n) / stage.batch) + 1
+        watched = _few(rows)
+        slopes = cuts.slopes[watched]
+        self.advance(stage, batches, self._step)
+        # Crowding holds the cuts back. If their movement did not count for more, the step could run away.
+        average, updates = stage.average, min(stage.size / stage.batch, batches) * np.sqrt(stage.crowding)
+        del stage  # its vectors, before the pass makes more
+        end = self.subproblem.evaluate(average)
+        if not end.value <= DIVERGED * best.value:
+            self._step *= _SHRINK
+            cuts.in_use[:] = False  # they went with it
+            return best
+        if self._settings.variance_reduction:
+            self._balance(end.scores[watched] - at.scores[watched], cuts.slopes[watched] - slopes, updates)
+        else:  # nothing to balance, so the step grows until a stage ends higher
+            self._step *= np.sqrt(_GROW if end.value < best.value else _SHRINK)
+        return end  # even if higher: the cuts have moved on with it
 
-    def _step_or_proof(self, at: Evaluation) -> Evaluation:
-        subproblem, objective, (gain, gap) = self.subproblem, self.objective, self.tolerance
-        model = LocalModel(subproblem, at, self.rng)
-        step, slope = model.newton_step()
-        expected = -slope / 2 / at.value
-        if self._is_first_stage and (end := self._from_afar(at, expected)).value < at.value:
-            return end
+    def _working_rows(self, at: Evaluation) -> Array:
+        """The rows above lam, those nearest below it, and those whose cuts still pull."""
+        top, cuts = self.subproblem.top, self._cuts
+        wanted = int((1 + _SPARE) * np.count_nonzero(at.unclipped >= at.lam)) + _RESERVE
+        if wanted >= top.size:
+            return top.rows
+        chosen = (at.unclipped >= kth_largest(at.unclipped, wanted)) | (cuts.in_use & (cuts.mass > 0))
+        return np.flatnonzero(chosen & top.kept)
 
-        # Rows that hold a share of the curvature prove a gap as many times wider than the true one.
-        size = model.rows_for(min(self._caution * expected / max(gap, 1e-16), 0.9))
-        if self._is_gaining and (expected > gain or size > _PROOF_SHARE * objective.design.n):
-            del model  # its vectors, before a pass makes more
-            return _stepped(subproblem, at, step, slope)
-        size = max(size, self._caution * HESSIAN_ROWS * objective.variables)
-        while True:  # more rows, for as long as they cost less than a step
-            bound, theta = model.proof(size, gap / 2)
-            self._bound = max(self._bound, bound)
-            if at.value - self._bound <= gap * at.value:
-                return at
-            self._caution, size = 2 * self._caution, 2 * size
-            if size > _PROOF_SHARE * objective.design.n:
-                break
-        del model
-        return min(
-            _stepped(subproblem, at, step, slope), subproblem.evaluate(theta), key=lambda end: end.value
-        )
+    def _balance(self, score_change: Array, slope_change: Array, updates: float) -> None:
+        """The step trades movement of the scores against that of the cuts. Go halfway to making them equal."""
+        moved, turned = np.square(score_change).sum(), np.square(slope_change).sum() * updates
+        if moved or turned:
+            balanced = np.sqrt(moved / turned) if turned else np.inf
+            self._step *= float(np.clip(np.sqrt(balanced / self._step), _SHRINK, _GROW))
 
-    def _from_afar(self, at: Evaluation, expected: float) -> Evaluation:
-        """Through the samples that resolve F more finely than the gain `expected`, where ranks may change."""
-        subproblem, objective = self.subproblem, self.objective
-        may_rank_afresh = subproblem.descent.partial or objective.convex
-        if (
-            subproblem.has_linear_term
-            or not may_rank_afresh
-            or expected <= _GROWTH_NOISE * resolution(objective)
-        ):
-            return at
-        samples = [sample for sample in growing_samples(objective, self.rng) if resolution(sample) < expected]
-        if not samples:
-            return at
-        with passes.metered() as meter:
-            theta = on_samples(samples, at.theta, self.rng)
-        self.visits += meter.rows
-        end = subproblem.evaluate(theta)
-        # Its value is that of the next subproblem.
-        return end._replace(value=objective.point(end.theta, end.scores).objective)
+    def _ridge(self, rows: Array, step: float) -> Array | float:
+        """The penalty's curvature for each of these rows, times the step."""
+        per_row = self.subproblem.divisor / self.subproblem.top.weights[rows].sum()
+        return min(step, 1e100) * self.objective.penalty.ridge * per_row
+
+    def _current_metric(self, rows: Array) -> Preconditioner:
+        """A new one once the step has outgrown the last, unless the penalty is weak beside the rows' covariance."""
+        metric, is_outgrown = self._metric, self._step > _GROW * self._metric_step
+        if metric is None or (is_outgrown and metric.stretch(self._ridge(rows, self._step)) >= 1):
+            self._metric_step = _GROW * self._step
+            metric = self._metric = self.preconditioner(rows, self._metric_step)
+        return metric

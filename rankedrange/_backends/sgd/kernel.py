@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numba import uint64
 
 from ..._data.kernels import add_row, fetch_row, prefetch, score_row
@@ -24,7 +25,7 @@ class WorkingSet(NamedTuple):
     rows: Array  # each row's index among the loss's targets and the cuts
     places: Array  # and its position in the matrix
     reach: Array  # how far a unit change in its slope moves its own score, per unit of step
-    weights: Array  # with a mean of 1, or empty if they all are
+    weights: Array  # with a mean of 1
 
 
 class SGDState(NamedTuple):
@@ -47,11 +48,32 @@ class SGDState(NamedTuple):
 class SGDSettings(NamedTuple):
     batch_size: int
     step: float
-    alpha: float
-    l1: float  # needs a diagonal preconditioner
+    ridge: Array
+    lasso: Array  # needs a diagonal preconditioner
     top_count: float
     lam_scale: float  # lam's step, relative to the intercept's
     variance_reduction: bool
+
+
+@inner
+def shuffle(values: Array, count: int, state: Array) -> None:
+    """The first `count` values, in place. `state` is that of Knuth's 64-bit linear congruential generator."""
+    for r in range(count):
+        state[0] = state[0] * uint64(6364136223846793005) + uint64(1442695040888963407)
+        other = r + np.int64(((state[0] >> uint64(32)) * uint64(count - r)) >> uint64(32))
+        values[r], values[other] = values[other], values[r]
+
+
+@compiled
+def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -> None:
+    """Fill `out` with whole epochs over range(size): runs of neighbours, the runs in random order."""
+    filled = 0
+    while filled < len(out):
+        shuffle(starts, len(starts), state)
+        for start in starts:
+            for position in range(start, min(start + run, size)):
+                out[filled] = position
+                filled += 1
 
 
 @inner
@@ -158,18 +180,19 @@ def _precondition(root: Array, gradient: Array, whitened: Array) -> None:
 
 @shared
 def _descend(
-    preconditioner: Preconditioner, theta: Array, gradient: Array, whitened: Array, step: float, l1: float
+    preconditioner: Preconditioner, theta: Array, gradient: Array, whitened: Array, settings: SGDSettings
 ) -> None:
     """One preconditioned step for one score, whose weights and intercept are `theta`."""
     centre, root, d, shift = preconditioner.centre, preconditioner.root, len(theta) - 1, 0.0
-    moves, level = gradient[:d], gradient[d]
-    add(moves, -level, centre)
+    moves, level, step = gradient[:d], gradient[d], settings.step
+    for c in range(uint64(d)):
+        moves[c] += settings.ridge[c] * theta[c] - level * centre[c]
     if len(root) > 1:
         _precondition(root, moves, whitened)
     for c in range(uint64(d)):
         rate = step if len(root) > 1 else step * root[0, c] * root[0, c]
         target = theta[c] - rate * moves[c]
-        target -= min(max(target, -rate * l1), rate * l1)  # the proximal step
+        target -= min(max(target, -rate * settings.lasso[c]), rate * settings.lasso[c])  # the proximal step
         shift += centre[c] * (theta[c] - target)
         theta[c] = target
     theta[d] += shift - step * preconditioner.intercept_rate * level
@@ -187,11 +210,11 @@ def sgd(
     settings: SGDSettings,
     order: Array,
 ) -> None:
-    """Mini-batch steps on (1/N) sum [s_i - lam]+ + (count/N) lam + (alpha/2) |W|^2 over N working rows.
+    """Mini-batch steps on (1/N) sum [s_i - lam]+ + (count/N) lam + the penalty, over N working rows.
 
     `order` holds positions in the working set.
     """
-    loss, state = borrowed((loss, state))
+    loss, state, settings = borrowed((loss, state, settings))
     rows, places, cuts, slope, step = working.rows, working.places, state.cuts, state.slope, settings.step
     size, labels = len(rows), state.theta.shape[0]
     mass, seen = 0.0, 0
@@ -208,7 +231,7 @@ def sgd(
         score_row(data, indices, indptr, places[r], state.theta, state.scores, only)
         value = row_loss(loss, loss.marks, rows[r], state.scores, only, slope)
         reach = step * working.reach[r]
-        weight = working.weights[r] if len(working.weights) else 1.0
+        weight = working.weights[r]
         mass += weight * move_cut(
             value, slope, state.scores, only, state.lam[0], settings.lam_scale, reach, cuts, slot
         )
@@ -227,8 +250,7 @@ def sgd(
                 theta, change, total = state.theta[label], state.batch_slope[label], state.total_slope[label]
                 assign(state.gradient, 1 / seen, change)
                 add(state.gradient, 1 / size, total)
-                add(state.gradient[:-1], settings.alpha, theta)
-                _descend(preconditioner, theta, state.gradient, state.whitened, step, settings.l1)
+                _descend(preconditioner, theta, state.gradient, state.whitened, settings)
                 add(total, 1.0 * settings.variance_reduction, change)
                 assign(change, 0.0, change)
                 assign(state.average[label], 1 - newest, state.average[label])

@@ -8,11 +8,11 @@ The weighted sum lies below the subproblem, so its dual bound is one for the sub
 import numpy as np
 
 from ..._problems.linear import LinearSubproblem
-from ..._problems.objective import Evaluation
+from ..._problems.subproblem import Evaluation
 from ..._support.types import Array
-from ..base import Tolerance
-from .stages import Method
-from .tracing import Tracer
+from ..bound import Cuts
+from ..driver import Goal, Watch
+from .method import Method
 
 _GROWTH = 2  # of the step on the shares, at most, from one stage to the next
 # Of the step that the last change in the losses suggests. A stage ends short of its minimum, and hides curvature.
@@ -21,17 +21,17 @@ _LONGEST = 1e4  # step, in units of 1 / F: the shares are then those of the rank
 
 
 class FixedShares(Method):
-    def __init__(self, inner: Method, tracer: Tracer) -> None:
-        super().__init__(inner.objective, inner.rng, tracer)
+    def __init__(self, inner: Method, watch: Watch) -> None:
+        super().__init__(inner.objective, inner.rng, watch)
         self._inner, self._step = inner, 0.0
         self._shares: Array | None = None
 
-    def begin(self, subproblem: LinearSubproblem, tolerance: Tolerance) -> None:
-        super().begin(subproblem, tolerance)
+    def begin(self, subproblem: LinearSubproblem, goal: Goal) -> None:
+        super().begin(subproblem, goal)
         self._weights = subproblem.weights
 
-    def lower_bound(self, at: Evaluation) -> float:
-        return self._inner.lower_bound(self._end)
+    def cuts(self, at: Evaluation) -> Cuts:
+        return self._inner.cuts(self._end)
 
     def stage(self, at: Evaluation, best: Evaluation) -> Evaluation:
         subproblem, inner, losses = self.subproblem, self._inner, at.unclipped.clip(0)
@@ -43,12 +43,12 @@ class FixedShares(Method):
 
         weighted = subproblem.with_shares(self._shares)
         start = weighted.rescored(at)
-        inner.begin(weighted, self.tolerance)
+        inner.begin(weighted, self.goal)
         self._end = inner.stage(start, start)
-        self.visits += inner.visits
+        self.visits = inner.visits
         end = subproblem.rescored(self._end)
         self._adapt(self._shares - before, end.unclipped.clip(0) - losses)
-        self.tracer.epoch(subproblem, self._step, end.theta, end.theta, end.lam)
+        self.watch.epoch(subproblem, self._step, end.theta, end.theta, end.lam)
         return end
 
     def _adapt(self, moved: Array, answered: Array) -> None:

@@ -1,9 +1,12 @@
-"""One epoch of dual coordinate steps on TKML's hinge, compiled. Matrices are as in `_data/kernels.py`.
+"""Sweeps of dual coordinate steps, compiled. Matrices are as in `_data/kernels.py`.
 
-A row's hinge is  [1 + its best rival's score - its worst true label's]+.  Its cut has positive slopes on rivals and
-negative ones on true labels, and both kinds add up to the same amount, at most 1. A step first undoes the row's cut,
-which gives its *free* scores. Then it finds the best new one: that lowers the highest rivals to a common *ceiling*,
-and raises the lowest true labels to a common *floor*.
+A step scores one row, improves its cut, and moves the weights to match. For most losses the cut moves towards the
+tangent, as in the mini-batches' kernel. For TKML's hinge the best cut is known, and only the active labels are read.
+
+That hinge is  [1 + the row's best rival's score - its worst true label's]+.  Its cut has positive slopes on rivals and
+negative ones on true labels, and both kinds add up to the same amount, at most 1. Undoing the row's cut gives its
+*free* scores. The best new cut lowers the highest rivals to a common *ceiling*, and raises the lowest true labels to a
+common *floor*.
 """
 
 import math
@@ -11,10 +14,11 @@ from typing import NamedTuple
 
 from numba import uint64
 
-from ..._data.kernels import fetch_row
-from ..._losses.kernels import SKIPPED, TRUE
+from ..._data.kernels import fetch_row, prefetch
+from ..._losses.kernels import SKIPPED, TRUE, KernelLoss, row_loss
 from ..._support.compiling import borrowed, compiled, inner
-from ..._support.types import Array
+from ..._support.types import Array, Indices
+from .kernel import move_cut, shuffle, swap_slopes
 
 _BRACKET_STEPS = 60  # enough for halving alone to reach the rounding
 
@@ -34,11 +38,14 @@ class Steps(NamedTuple):
     theta: Array  # before the L1 penalty's shrinkage
     step: Array
     shrinkage: Array  # of each weight; empty without an L1 penalty
-    centre: Array
-    weights: Array
+    centre: Array  # empty if it is 0
+    lam: Array  # of length 1. Below 0 it counts as 0
+    lam_step: float
+    weights: Array  # of the rows
+    reach: Array  # how far a unit change in a row's slope moves its own score
     features: Array  # this and the rest are scratch, for one row
-    moves: Array
-    free: Array
+    scores: Array
+    change: Array  # in its slopes
 
 
 @inner
@@ -107,7 +114,51 @@ def _ceiling_and_floor(marks: Array, free: Array, reach: float) -> tuple[float, 
 
 
 @inner
-def _score(indices: Array | None, start: int, size: int, weights: Array, steps: Steps) -> float:
+def _best_cut(marks: Array, slopes: Array, free: Array, reach: float, change: Array) -> None:
+    """Of TKML's hinge. `free` comes as the scores."""
+    for q in range(len(marks)):
+        free[q] += reach * slopes[q]
+    ceiling, floor = _ceiling_and_floor(marks, free, reach)
+    for q in range(len(marks)):
+        lowered = max(free[q] - ceiling, 0.0) if _is_rival(marks[q]) else 0.0
+        raised = max(floor - free[q], 0.0) if _is_true(marks[q]) else 0.0
+        change[q], slopes[q] = (lowered - raised) / reach - slopes[q], (lowered - raised) / reach
+
+
+@inner
+def _moved_cut(loss: KernelLoss, i: int, cuts: Array, steps: Steps) -> float:
+    """Of any loss, and lam with it. It returns how far the row's loss lies from lam."""
+    only, reach, lam_step = (
+        i & 0,
+        steps.reach[i],
+        steps.lam_step * steps.weights[i],
+    )  # a literal 0 would compile twice
+    value, lam = row_loss(loss, loss.marks, i, steps.scores, only, steps.change), max(steps.lam[0], 0.0)
+    steps.lam[0] += lam_step * move_cut(
+        value, steps.change, steps.scores, only, lam, lam_step / reach, reach, cuts, i
+    )
+    swap_slopes(loss, loss.marks, i, steps.scores[0], reach, cuts[i], steps.change)
+    return abs(value - lam)
+
+
+@inner
+def _read_row(data: Array, indices: Indices, indptr: Indices, place: int, steps: Steps) -> tuple[int, int]:
+    """Its centred entries go into `steps.features`. It returns where they start in the matrix, and their number."""
+    d = len(steps.step) - 1
+    if indptr is None:
+        start, size = uint64(place * d), uint64(d)
+    else:
+        start, size = uint64(indptr[place]), uint64(indptr[place + 1] - indptr[place])
+    for p in range(size):
+        steps.features[p] = data[start + p]
+    if len(steps.centre):
+        for p in range(size):
+            steps.features[p] -= steps.centre[p if indices is None else uint64(indices[start + p])]
+    return start, size
+
+
+@inner
+def _score(indices: Indices, start: int, size: int, weights: Array, steps: Steps) -> float:
     """Of the row in `steps.features`, under one label's weights."""
     total, features, shrinkage = 0.0, steps.features, steps.shrinkage
     for p in range(size):
@@ -119,49 +170,67 @@ def _score(indices: Array | None, start: int, size: int, weights: Array, steps: 
     return total + weights[len(weights) - 1]
 
 
+@inner
+def _follow(indices: Indices, start: int, size: int, change: float, weights: Array, steps: Steps) -> None:
+    """Move one label's weights, for this change in the weighted slope of the row in `steps.features`."""
+    for p in range(size):
+        j = p if indices is None else uint64(indices[start + p])
+        weights[j] -= change * steps.step[j] * steps.features[p]
+    weights[len(weights) - 1] -= change * steps.step[len(weights) - 1]
+
+
 @compiled
-def sweep_labels(
+def sweep(
     data: Array,
-    indices: Array | None,
-    indptr: Array | None,
-    rows: Array,
+    indices: Indices,
+    indptr: Indices,
     places: Array,
-    active: ActiveLabels,
+    loss: KernelLoss,
+    cuts: Array,
+    active: ActiveLabels | None,
     steps: Steps,
-) -> None:
-    """A step on each of `rows` in turn. It reads and writes only the weights of the row's active labels."""
-    active, steps = borrowed((active, steps))
-    d, free, moves = len(steps.centre), steps.free, steps.moves
-    for r in range(len(rows)):
-        if r + 2 < len(rows):
-            fetch_row(data, indices, indptr, d, places[r + 2])
-        if indptr is None:
-            start, size = uint64(places[r] * d), uint64(d)
-        else:
-            start, size = uint64(indptr[places[r]]), uint64(indptr[places[r] + 1] - indptr[places[r]])
-        length = steps.step[d]
-        for p in range(size):
-            j = p if indices is None else uint64(indices[start + p])
-            steps.features[p] = data[start + p] - steps.centre[j]
-            moves[p] = steps.features[p] * steps.step[j]
-            length += moves[p] * steps.features[p]
+    rows: Array,
+    budget: int,
+    seed: Array,
+) -> int:
+    """Shuffled epochs over `rows`, until at least `budget` have been visited. It returns how many were.
 
-        i = rows[r]
-        # How far a unit change in a slope moves the row's score.
-        reach = max(length * steps.weights[i], 1e-100)
-        own = slice(active.indptr[i], active.indptr[i + 1])
-        labels, marks, slopes = active.labels[own], active.marks[own], active.slopes[own]
-        for q in range(len(labels)):
-            free[q] = _score(indices, start, size, steps.theta[labels[q]], steps) + reach * slopes[q]
-        ceiling, floor = _ceiling_and_floor(marks, free, reach)
-
-        for q in range(len(labels)):
-            lowered = max(free[q] - ceiling, 0.0) if _is_rival(marks[q]) else 0.0
-            raised = max(floor - free[q], 0.0) if _is_true(marks[q]) else 0.0
-            slope = (lowered - raised) / reach
-            if slope != slopes[q]:
-                change, weights = (slope - slopes[q]) * steps.weights[i], steps.theta[labels[q]]
-                for p in range(size):
-                    weights[p if indices is None else uint64(indices[start + p])] -= change * moves[p]
-                weights[d] -= change * steps.step[d]
-                slopes[q] = slope
+    A row whose cut stands still is left out of later epochs, if it lies further from lam than any whose cut moved.
+    """
+    loss, cuts, steps = borrowed((loss, cuts, steps))
+    left, visits, band, scores = len(rows), 0, math.inf, steps.scores[0]
+    while visits < budget and left:
+        shuffle(rows, left, seed)
+        kept, widest = 0, 0.0
+        for r in range(left):
+            if r + 8 < left:
+                prefetch(cuts, rows[r + 8] * cuts.shape[1])
+                prefetch(steps.reach, rows[r + 8])
+                prefetch(places, rows[r + 8])
+                fetch_row(data, indices, indptr, len(steps.step) - 1, places[rows[r + 4]])
+            i, first, count = rows[r], 0, len(scores)
+            if active is not None:
+                first, count = active.indptr[i], active.indptr[i + 1] - active.indptr[i]
+            start, size = _read_row(data, indices, indptr, places[i], steps)
+            for q in range(count):
+                label = q if active is None else active.labels[first + q]
+                scores[q] = _score(indices, start, size, steps.theta[label], steps)
+            distance, moved = 0.0, False
+            if active is None:
+                distance = _moved_cut(loss, i, cuts, steps)
+            else:
+                own = slice(first, first + count)
+                _best_cut(active.marks[own], active.slopes[own], scores, steps.reach[i], steps.change)
+            for q in range(count):
+                if steps.change[q] != 0:
+                    label, moved = q if active is None else active.labels[first + q], True
+                    _follow(
+                        indices, start, size, steps.change[q] * steps.weights[i], steps.theta[label], steps
+                    )
+            if moved:
+                widest = max(widest, distance)
+            if moved or distance < band:
+                rows[r], rows[kept] = rows[kept], i
+                kept += 1
+        visits, left, band = visits + left, kept, widest / 2
+    return visits

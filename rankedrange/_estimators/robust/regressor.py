@@ -10,8 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._data.design import Design
-from ..._data.distance import Distance
-from ..._data.whitening import robust_units
+from ..._data.distance import Distance, robust_units
 from ..._problems.aorr import AoRRProblem
 from ..._solver.solve import quiet_solve
 from ..._support import checks

@@ -56,7 +56,7 @@ class Choice:
     """Its `winner` is a recipe, and the top-k accuracy that it had."""
 
     def __init__(self, objective: LinearObjective, folds: list[Fold], on_trial: Callable[[], object]) -> None:
-        self._folds, self._work, self._on_trial = folds, folds[0].training.pass_work, on_trial
+        self._folds, self._work, self._on_trial = folds, folds[0].training.pass_cost, on_trial
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.ranking.weights for fold in folds])
         self._weights /= self._weights.sum()

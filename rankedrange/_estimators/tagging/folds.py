@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._losses.tkml import as_top_k
 from ..._problems.linear import LinearObjective
-from ..._ranking.weighted import WeightedRanks
+from ..._ranking.rows import RowRanking
 from ..._support.types import Array
 from ..folds import row_hashes, scrambled, splits
 
@@ -33,8 +33,8 @@ class DistinctRows:
         features = row_hashes(objective.design.matrix)[rows]
         keys = features + scrambled(row_hashes(true)[rows])
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        merged = np.bincount(copies, np.ones(len(rows)) if weights is None else weights[rows])
-        ranking = WeightedRanks(len(merged), merged.sum(), 0, merged)
+        merged = np.bincount(copies, weights[rows])
+        ranking = RowRanking.mean(merged)
         self.objective = objective.on_rows(rows[firsts]).replace(ranking=ranking)
         # Rows with the same features get the same number.
         self._features = np.unique(features[firsts], return_inverse=True)[1]

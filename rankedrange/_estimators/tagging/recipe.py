@@ -5,12 +5,16 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ..._backends.base import Backend, Solution
+from ..._backends.lbfgs.variables import Variables
 from ..._data.axes import principal_axes
+from ..._losses.base import Loss
+from ..._losses.labels import Binary, Softmax
 from ..._losses.penalty import Penalty
 from ..._losses.tkml import LOSSES, as_top_k
 from ..._problems.linear import LinearObjective
-from ..._problems.objective import Subproblem
-from ..._solver.starts.tagging import plain_fit, top_k_fit
+from ..._problems.subproblem import Subproblem
+from ..._solver.starts.descent import Landscape
+from ..._support.threads import serial_blas
 from ..._support.types import Array, Seed
 
 STOPS = (5, 14, 30, 60)  # the passes on a top-k loss after which it may stop
@@ -27,6 +31,21 @@ class Recipe(NamedTuple):
     @property
     def is_plain(self) -> bool:
         return self.loss not in LOSSES
+
+
+def _legs(
+    objective: LinearObjective, loss: Loss, mass: float, start: Array, tol: float, legs: list[int]
+) -> Iterator[Array]:
+    """The model after each leg of L-BFGS, of at most so many passes. A top-k loss ranks the labels afresh in each."""
+    with serial_blas():
+        variables = Variables(objective, mass)
+        batch = variables.batch(variables.locate(start), longest=1.0)
+    for passes in legs:
+        with serial_blas():
+            theta = variables.theta(
+                Landscape(objective, variables, loss).descend(batch, tol, passes - 1).x[0]
+            )
+        yield theta
 
 
 class Trainer:
@@ -46,15 +65,24 @@ class Trainer:
         return self._objective.replace(penalty=Penalty(recipe.ridge / self._objective.ranking.total))
 
     def plain(self, recipe: Recipe, start: Array | None) -> Array:
-        run = plain_fit(self._penalised(recipe), recipe.loss == "logistic", start=start)
-        return run.advance(_TOL, recipe.passes)
+        """Softmax regression, or a logistic regression for each label."""
+        objective, is_binary, own = (
+            self._penalised(recipe),
+            recipe.loss == "logistic",
+            as_top_k(self._objective.loss),
+        )
+        mass = own.frequencies(objective.ranking).sum() if is_binary else 1.0
+        start = objective.plain_origin(is_binary) if start is None else start
+        loss = (Binary if is_binary else Softmax)(own.marks)
+        return next(_legs(objective, loss, mass, start, _TOL, [recipe.passes]))
 
     def stops(self, recipe: Recipe, start: Array) -> Iterator[Array]:
         """The model at each of the `STOPS`."""
         own = as_top_k(self._objective.loss)
-        run = top_k_fit(self._penalised(recipe).replace(loss=LOSSES[recipe.loss](own.marks, own.k)), start)
-        for before, passes in pairwise((0, *STOPS)):
-            yield run.advance(_TOL / 2, passes - before)
+        legs = [passes - before for before, passes in pairwise((0, *STOPS))]
+        return _legs(
+            self._penalised(recipe), LOSSES[recipe.loss](own.marks, own.k), 1.0, start, _TOL / 2, legs
+        )
 
     def plain_model(self, recipe: Recipe) -> Array:
         """The last plain fit on the recipe's way."""
@@ -78,4 +106,5 @@ class EarlyStop(Backend):
             return Solution(*subproblem.start, settled=False)
         models = self._trainer.stops(self._recipe, self._trainer.turned(subproblem.first))
         theta = self._trainer.restored(next(islice(models, STOPS.index(self._recipe.passes), None)))
-        return Solution(*subproblem.objective.unpack(theta), work=self._recipe.passes, settled=False)
+        coef, intercept = subproblem.objective.unpack(theta)
+        return Solution(coef, intercept, work=self._recipe.passes, settled=False)

@@ -4,40 +4,31 @@ import numpy as np
 
 from ..._data.design import Design
 from ..._data.distance import robust_distance, sample_size
-from ..._data.whitened import Whitened
-from ..._data.whitening import Whitening, is_diagonal
 from ..._problems.linear import LinearObjective
-from ..._ranking.weights import RankWeights
-from ..._support.sizes import COVARIANCE_ROWS
+from ..._ranking.base import Ranking
+from ..._ranking.selection import SLIVER
 from ..._support.types import Array
 
-_BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
 
-
-def _squared_distances(design: Design, ranking: RankWeights, rng: np.random.Generator) -> Array:
-    size = min(design.n, sample_size(design.row_size))
-    sample = (
-        np.sort(rng.choice(design.n, size, replace=False))
-        if ranking.weights is None
-        else ranking.representatives(size)
-    )
-    return robust_distance(design.take(sample)).squares(design)
-
-
-def squared_distances(objective: LinearObjective, rng: np.random.Generator) -> Array:
-    """Of each row from the median. A regression target counts as one more feature."""
-    distances = _squared_distances(objective.design, objective.ranking, rng)
-    targets = objective.loss.numeric_targets()
+def squared_distances(objective: LinearObjective) -> Array:
+    """Of each row from the bulk. A regression target counts as one more feature."""
+    distances, targets = objective.distance.squares(objective.design), objective.loss.numeric_targets()
     if targets is not None:
-        distances += _squared_distances(Design(targets, "y"), objective.ranking, rng)
+        sample = targets[objective.ranking.representatives(min(len(targets), sample_size(1)))]
+        distances += robust_distance(sample).squares(Design(targets, "y"))
     return distances
 
 
-def _count(ranking: RankWeights, order: Array, share: float) -> int:
+def _count(ranking: Ranking, order: Array, share: float) -> int:
     """How many of the rows in this order make up a `share` of the weight."""
-    if ranking.weights is None:
-        return round(share * len(order))
-    return max(int(np.searchsorted(ranking.weights[order].cumsum(), share * ranking.total, side="right")), 1)
+    return max(
+        int(
+            np.searchsorted(
+                ranking.weights[order].cumsum(), share * ranking.total * (1 + SLIVER), side="right"
+            )
+        ),
+        1,
+    )
 
 
 def farthest(objective: LinearObjective, distances: Array) -> Array:
@@ -56,15 +47,3 @@ def nearest(objective: LinearObjective, distances: Array, share: float) -> Array
             members = order[classes[order] == c]
             mask[members[: (len(members) + 3) // 4]] = True
     return mask
-
-
-def whitened_by_bulk(objective: LinearObjective, distances: Array) -> Whitened:
-    """With the far rows drawn in. A far cluster would otherwise flatten the very direction that matters."""
-    design, usual = objective.design, np.median(distances[objective.ranking.representatives(len(distances))])
-    stride = (
-        1 if is_diagonal(design, objective.penalty) else design.n // max(COVARIANCE_ROWS, 5 * design.d) or 1
-    )
-    rows = np.arange(0, design.n, stride)
-    weights = 1 / np.maximum(distances / (_BULK * usual or 1), 1)
-    whitening = Whitening.of(design.subset(rows), weights[rows], objective.penalty, objective.fit_intercept)
-    return Whitened(design.rough(), whitening)

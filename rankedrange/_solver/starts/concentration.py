@@ -9,12 +9,13 @@ import math
 import numpy as np
 from numba import uint64
 
-from ..._ranking.compiled import range_shares
+from ..._problems.linear import LinearObjective
+from ..._ranking.selection import are_counts, range_shares
 from ..._support.compiling import borrowed, compiled, shared
 from ..._support.types import Array
 from ..._support.vectors import add, assign, dot
 
-MOST_VARIABLES = 60  # beyond that no random set is clean, unless outliers are few
+_MOST_VARIABLES = 60  # beyond that no random set is clean, unless outliers are few
 _CLEAN = 30  # sets without an outlier that there should be among the first fits
 _FITS, _WORK = (64, 1024), 2e8  # the limits on their number, and on the multiplications in one step of all
 _REDRAWN = 128  # more fits, from the rows that the best of the first keeps, which are mostly clean
@@ -91,12 +92,30 @@ def _fits_needed(size: int, kept_share: float) -> float:
     return _CLEAN / max(kept_share**size, 1e-300)
 
 
-def is_reliable(size: int, kept_share: float) -> bool:
-    """Whether some of the fits are as good as certain to be clean."""
-    return _fits_needed(size, kept_share) <= min(_FITS[1], _WORK / (_ROWS_PER_VARIABLE * size**3))
+def applies(objective: LinearObjective) -> bool:
+    """Whether this is regression on few enough features for a random handful of rows to miss every outlier."""
+    are_few = objective.variables <= min(_MOST_VARIABLES, objective.design.n - 1)
+    return are_few and objective.loss.numeric_targets() is not None and objective.whitened.whitening.size > 0
 
 
-def trimmed_fits(Z: Array, y: Array, kept_share: float, count: int, rng: np.random.Generator) -> Array:
+def is_reliable(objective: LinearObjective) -> bool:
+    """Whether some of the fits are as good as certain to be clean, so that no other candidate is needed."""
+    size, kept_share = objective.variables, 1 - objective.ranking.trimmed_share
+    affordable = min(_FITS[1], _WORK / (_ROWS_PER_VARIABLE * size**3))
+    return objective.ranking.is_flat and applies(objective) and _fits_needed(size, kept_share) <= affordable
+
+
+def trimmed_fits(objective: LinearObjective, count: int, rng: np.random.Generator) -> Array:
+    """The `count` best, one in each row."""
+    ranking, origin, features = objective.ranking, objective.origin(), objective.whitened
+    rows = ranking.representatives(ranking.n if are_counts(ranking.weights) else max(ranking.n, _ROWS))
+    y = objective.loss.response()[rows, 0] - origin[0, -1]
+    return origin + features.whitening.theta(
+        _best_fits(features.dense()[rows], y, 1 - ranking.ignored_share, count, rng)
+    )
+
+
+def _best_fits(Z: Array, y: Array, kept_share: float, count: int, rng: np.random.Generator) -> Array:
     """The `count` best fits, as rows of coefficients of Z, that keep this share of the rows."""
     size = Z.shape[1]
     if len(Z) > (most := max(_ROWS, _ROWS_PER_VARIABLE * size)):

@@ -6,7 +6,7 @@ from ..._backends.exact import UNBOUNDED, Exact
 from ..._problems.expressions import CustomObjective
 from ..._ranking.convex import TopSum
 from ..._support.types import Array, Expression
-from .base import Start
+from .search import Start
 
 
 def _fit(
@@ -27,11 +27,10 @@ def _fit(
 
 def _average(objective: CustomObjective, backend: Exact) -> Array:
     # Losses that can be negative may have an unbounded average although their range is bounded.
-    n = objective.ranking.n
-    for count in (n, objective.ranking.size):
+    for count in (objective.ranking.n, objective.ranking.size):
         theta, status = _fit(
             objective,
-            TopSum(np.ones(n, dtype=bool), count).expression(objective.losses) / count + objective.penalty,
+            TopSum(objective.ranking.weights, count).expression(objective.losses) / count + objective.penalty,
             1 / count,
             backend,
         )
@@ -41,7 +40,7 @@ def _average(objective: CustomObjective, backend: Exact) -> Array:
         raise ValueError("The problem is infeasible: no point meets all of its constraints.")
     if "unbounded" in status:  # this last objective lies above F
         raise ValueError(UNBOUNDED)
-    raise ValueError(f"No feasible start was found (the solver ended {status}). Set the variables' values.")
+    raise ValueError(f"No feasible start was found (the solver ended {status}). Give one as init.")
 
 
 def custom_starts(
@@ -53,13 +52,11 @@ def custom_starts(
 ) -> list[Start]:
     import cvxpy as cp
 
-    current, size = objective.current(), objective.dimension
+    size = objective.dimension
     if isinstance(init, Start):
-        field = [init]
-    elif init == "auto" and current is not None and np.isfinite(objective.point(current).objective):
-        field = [Start("given", current)]
+        starts = [init]
     elif init in ("auto", "average"):
-        field = [Start("average", _average(objective, backend))]
+        starts = [Start("average", _average(objective, backend))]
     elif init == "central":
         raise ValueError(
             "init='central' needs features, which a CustomProblem lacks: use 'average' or n_starts."
@@ -71,11 +68,11 @@ def custom_starts(
             inside = 1e-6 * (cp.sum(objective.losses) + objective.penalty)  # keeps it within their domains
             nearest, _ = _fit(objective, cp.sum_squares(objective.flattened() - target) + inside, 1, backend)
             target = _average(objective, backend) if nearest is None else nearest
-        field = [Start(init, target)]
+        starts = [Start(init, target)]
     for _ in range(0 if objective.convex else n_starts or 0):
         count = min(round(size * 5 ** rng.random()), max(objective.ranking.n // 2, 1))
         total = cp.sum(objective.losses[rng.choice(objective.ranking.n, count, replace=False)])
         theta, _ = _fit(objective, total / count + objective.penalty, 1 / count, backend)
         if theta is not None:
-            field.append(Start("subset", theta))
-    return field
+            starts.append(Start("subset", theta))
+    return starts

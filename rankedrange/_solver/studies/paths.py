@@ -95,7 +95,8 @@ def _changed(problem: LinearProblem, parameter: str, value: Limit) -> LinearProb
     )
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
         arguments["Y"] = problem.classes[problem.labels.indices]
-    arguments |= problem.function.checked_targets
+    if checks.is_dask(problem.X):  # its rows have been checked already
+        arguments["y"] = problem.function.table
     return type(problem)(**{**arguments, parameter: value})
 
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from tqdm import tqdm
 
+from ..._backends.choice import backend_for
 from ..._problems.base import Problem
 from ..._support import checks
 from ..._support.warnings import RankedRangeWarning
@@ -24,7 +25,7 @@ def check_options(problem: Problem, settings: Settings) -> None:
         checks.choice("option", name, [option.name for option in fields(Options)])
     options = Options(**settings)
     problem.check_surrogate(options.surrogate)
-    options.backend_for(problem.function)
+    backend_for(options.backend, problem.function)
     checks.generator(options.random_state)
     if not isinstance(options.init, str):
         problem.function.given("init", options.init)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.whitening import nonzero_medians
+from ..._data.distance import nonzero_medians
 from ..._losses.base import ConvexLoss
 from ..._problems.linear import LinearObjective
-from ..._problems.objective import Point
+from ..._problems.points import RowPoint
 from ..._support.types import Array
 
 _BATCH = 400_000  # numbers in the largest array of one batch: enough to hide Python, and still in cache
@@ -47,7 +47,7 @@ def _whitening(objective: LinearObjective, typical: Array) -> Array:
     reach = _GROSS * nonzero_medians(np.abs(typical - middle))
     typical = np.clip(typical, middle - reach, middle + reach)
     d, centre = objective.design.d, typical.mean(axis=0) * objective.fit_intercept
-    ridge = np.sqrt(objective.penalty.curvature) * np.eye(d)
+    ridge = np.sqrt(objective.penalty.ridge) * np.eye(d)
     stacked = np.vstack([(typical - centre) / np.sqrt(len(typical)), ridge])
     scale = np.linalg.norm(stacked, axis=0)
     scale[scale == 0] = 1
@@ -60,7 +60,7 @@ def _whitening(objective: LinearObjective, typical: Array) -> Array:
 class Bounds:
     """F in whitened coordinates z around a point, where cubes fit it best: theta = origin + z @ basis."""
 
-    def __init__(self, objective: LinearObjective, around: Point) -> None:
+    def __init__(self, objective: LinearObjective, around: RowPoint) -> None:
         X = objective.design.dense(slice(None))
         self._objective, self._origin, self._scores = objective, around.theta[0], around.scores[:, 0]
         self._basis = _whitening(objective, X[~around.aside])

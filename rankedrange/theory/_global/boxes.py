@@ -36,7 +36,7 @@ def _next_round(boxes: Boxes, lows: Array, least: int) -> Array:
 
 
 def search(best: Incumbent) -> Generator[float, None, float]:
-    bounds = Bounds(best.objective, best.point)
+    bounds = Bounds(best.objective, best.objective.point(best.point.theta))
     boxes = yield from first_box(bounds, best)
     lows = np.zeros(1)
     while len(lows):

@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from ... import updates
 from ..._backends.base import Backend
 from ..._backends.exact import Exact
 from ..._backends.newton import Newton
 from ..._problems.linear import LinearObjective
-from ..._solver.loop import Rules, descend
+from ..._solver.inner import Rules
+from ..._solver.loop import Run
 from ..._solver.record import Recorder
 from ..._solver.result import Result
 from ..._support.types import Array
 
 _ROUNDING = 1e-12  # of F at zero weights. Below this an exact fit cannot be told from a better one
-_DESCENT = Rules(tol=1e-7, max_iter=100)  # as accurate as the default certificate; DCA needs far fewer steps
+_DESCENT = Rules(gap=1e-6, max_iter=100)  # as accurate as the default certificate; DCA needs far fewer steps
 
 
 def backend_for(objective: LinearObjective) -> Backend:
@@ -34,7 +36,9 @@ class Incumbent:
         self.objective, self.tol, self.point = objective, tol, self._record.start(start)
         self.work: Counter[str] = Counter()
         self._recorded = 0
-        self._negligible = max(objective.floor, _ROUNDING * objective.point(objective.origin()).objective)
+        self._negligible = max(
+            objective.loss.solved, objective.floor, _ROUNDING * objective.point(objective.origin()).objective
+        )
         self._rng = np.random.default_rng(0)
 
     @property
@@ -56,11 +60,9 @@ class Incumbent:
     def polish(self) -> None:
         """Descend from the best point by DCA."""
         if not self.out_of_time:
-            backend = backend_for(self.objective)
-            ending = descend(
-                self.objective, self.point, backend, _DESCENT, self._rng, lambda *_: self.out_of_time
-            )
-            self.offer(ending.point.theta)
+            backend, update = backend_for(self.objective), updates.extrapolated()
+            run = Run(self.objective, backend, update, _DESCENT, self._rng, lambda _: self.out_of_time)
+            self.offer(run.descend(self.point).point.theta)
 
     def result(self, **report: Any) -> Result:
         self._record.add(self.point, self.point, self.point.objective, self.work.total() - self._recorded)

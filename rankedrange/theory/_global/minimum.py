@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from ..._problems.aorr import AoRRProblem
 from ..._problems.linear import LinearObjective
+from ..._ranking.selection import are_counts
 from ..._solver.result import Result
 from ..._solver.solve import quiet_solve
 from ..._support import checks
@@ -146,7 +147,7 @@ def global_minimum(
         raise ValueError(
             "global_minimum takes no spectrum and no groups. Use rr.solve, with n_starts unless the problem is convex."
         )
-    if problem.function.ranking.weights is not None:
+    if not are_counts(problem.function.ranking.weights):
         raise ValueError(
             "global_minimum takes no sample_weight and no m by class. Repeat the rows, and give one m."
         )

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._backends.exact import Exact
 from ..._problems.linear import LinearObjective
-from ..._ranking.plain import PlainRanks
+from ..._ranking.rows import RowRanking
 from ..._support.types import Array
 from .incumbent import Incumbent
 
@@ -38,7 +38,7 @@ def subsets(objective: LinearObjective) -> int:
 
 def obstacle(objective: LinearObjective, max_subsets: float) -> str | None:
     """Why this search cannot take the problem, if it cannot."""
-    if not objective.has_conic_form:
+    if not objective.loss.has_expression:
         return "needs your loss as a cvxpy expression"
     if objective.conic_size > MOST_SIZE or subsets(objective) > max_subsets:
         return f"takes up to max_subsets={max_subsets:,.0f} choices of m rows and n * L * (d + 20) up to {MOST_SIZE:,}"
@@ -50,7 +50,7 @@ def _relaxed(objective: LinearObjective, kept: Array) -> tuple[float, Array]:
     count = min(int(objective.ranking.size), len(kept))
     share = count / objective.ranking.size
     part = objective.on_rows(kept).replace(
-        ranking=PlainRanks(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
+        ranking=RowRanking.plain(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
     )
     found = Exact().solve(part.subproblem(part.point(part.origin())))
     if found.failure is not None:

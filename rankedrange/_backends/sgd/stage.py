@@ -7,12 +7,10 @@ of flipping from one to the other.
 """
 
 import numpy as np
-from numba import uint64
 
 from ..._data import passes
 from ..._problems.linear import LinearSubproblem
-from ..._problems.objective import Evaluation
-from ..._support.compiling import compiled, inner
+from ..._problems.subproblem import Evaluation
 from ..._support.sizes import LONGEST_RUN, SCORE_WORK
 from ..._support.threads import map_blocks
 from ..._support.types import Array
@@ -23,27 +21,6 @@ CALL_WORK = 2e8  # multiplications in one kernel call: Python sees Ctrl-C severa
 _CACHED = 4_000_000  # entries of X up to which memory order does not matter
 _RUNS_PER_BATCH = 8  # at least, so that sorted data still mix
 _CROWDED = 3  # working rows for each variable, up to which the cuts hinder each other most
-
-
-@inner
-def shuffle(values: Array, count: int, state: Array) -> None:
-    """The first `count` values, in place. `state` is that of Knuth's 64-bit linear congruential generator."""
-    for r in range(count):
-        state[0] = state[0] * uint64(6364136223846793005) + uint64(1442695040888963407)
-        other = r + np.int64(((state[0] >> uint64(32)) * uint64(count - r)) >> uint64(32))
-        values[r], values[other] = values[other], values[r]
-
-
-@compiled
-def shuffle_runs(starts: Array, run: int, size: int, state: Array, out: Array) -> None:
-    """Fill `out` with whole epochs over range(size): runs of neighbours, the runs in random order."""
-    filled = 0
-    while filled < len(out):
-        shuffle(starts, len(starts), state)
-        for start in starts:
-            for position in range(start, min(start + run, size)):
-                out[filled] = position
-                filled += 1
 
 
 class Stage:
@@ -68,16 +45,16 @@ class Stage:
         self._design, self._loss, self._start = design, subproblem.loss.kernel(), start
         self._leverage = preconditioner.leverage
         self._preconditioner = kernel.Preconditioner(
-            preconditioner.centre, preconditioner.root, float(objective.fit_intercept)
+            preconditioner.whitening.centre, preconditioner.root, float(objective.fit_intercept)
         )
-        weights = subproblem.top.weights
-        unit = 1.0 if weights is None else float(weights[rows].mean())
-        per_row = subproblem.divisor / (unit * len(rows))
+        weights = subproblem.top.weights[rows]
+        unit = float(weights.mean())
+        penalty = objective.penalty.rescaled(1, unit * len(rows) / subproblem.divisor)
         self._settings = kernel.SGDSettings(
             batch_size=batch,
             step=0.0,
-            alpha=objective.penalty.curvature * per_row,
-            l1=objective.penalty.l1 * per_row,
+            ridge=np.full(design.d, penalty.ridge),
+            lasso=np.full(design.d, penalty.lasso),
             top_count=subproblem.count / unit,
             lam_scale=lam_scale_at(subproblem, start, rows) if lam_scale is None else lam_scale,
             variance_reduction=False,
@@ -93,7 +70,7 @@ class Stage:
             total_mass=np.zeros(1),
             batch_slope=np.zeros_like(theta),
             gradient=np.empty(theta.shape[1]),
-            whitened=np.empty(len(preconditioner.centre)),
+            whitened=np.empty(design.d),
             scores=np.empty((1, labels)),
             slope=np.empty(labels),
         )
@@ -101,7 +78,7 @@ class Stage:
             rows,
             design.places(rows),
             np.zeros(len(rows)),
-            np.empty(0) if weights is None else weights[rows] / unit,
+            weights / unit,
         )
         cached = design.n * design.row_size <= _CACHED
         self._run = 1 if cached else int(np.clip(batch // _RUNS_PER_BATCH, 1, LONGEST_RUN))
@@ -115,7 +92,7 @@ class Stage:
         leverage, reach, weights = self._leverage(rows), self._working.reach, self._working.weights
         np.maximum(leverage, min(leverage.mean(), self.batch), out=reach)
         reach += 2  # the intercept and lam add 1 each
-        reach *= self.crowding / self.batch * (weights if len(weights) else 1)
+        reach *= self.crowding / self.batch * weights
         slopes = np.empty((len(rows), labels))
         lam_scale = self._settings.lam_scale
         scores = np.asarray(start.scores)
@@ -124,9 +101,7 @@ class Stage:
             # All cuts now move at once, with no answer from theta in between: the most crowded case.
             far, scratch = 2 / self.crowding * step * reach[part], np.empty(labels)
             kernel.move_cuts(self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, scratch)
-            own = cuts.take(rows[part], axis=0)
-            if len(weights):
-                own *= weights[part, None]
+            own = cuts.take(rows[part], axis=0) * weights[part, None]
             slopes[part] = own[:, :labels]
             return own[:, labels].sum()
 
@@ -143,7 +118,7 @@ class Stage:
     def average(self) -> Array:
         """Weighted by the cube of the step's number, so that the early ones are soon forgotten."""
         average = self._state.average.copy()
-        if self._settings.l1:  # the early ones would blur the zeros
+        if self._settings.lasso.any():  # the early ones would blur the zeros
             dropped = average[:, :-1] * (self._state.theta[:, :-1] == 0)
             average -= np.column_stack([dropped, -(dropped * self._preconditioner.centre).sum(axis=1)])
         return average
@@ -174,7 +149,7 @@ class Stage:
         """The next positions in an endless sequence of shuffled epochs."""
         if len(self._order) < count:
             more = np.empty(-((len(self._order) - count) // self.size) * self.size, dtype=np.int64)
-            shuffle_runs(self._run_starts, self._run, self.size, self._seed, more)
+            kernel.shuffle_runs(self._run_starts, self._run, self.size, self._seed, more)
             self._order = np.concatenate([self._order, more]) if len(self._order) else more
         order, self._order = self._order[:count], self._order[count:]
         return order
