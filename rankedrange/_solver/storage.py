@@ -26,9 +26,10 @@ def _arrays(record: "DataclassInstance", prefix: str = "") -> dict[str, Any]:
         if is_dataclass(value) and not isinstance(value, type):
             arrays |= _arrays(value, f"{field.name}.")
         elif value is not None:
-            # Objects would need a pickle.
-            is_objects = isinstance(value, np.ndarray) and value.dtype.kind == "O"
-            arrays[prefix + field.name] = value.astype(str) if is_objects else value
+            needs_pickle = isinstance(value, np.ndarray) and value.dtype.hasobject  # NumPy 2's strings do too
+            arrays[prefix + field.name] = (
+                np.array(list(map(str, value)), dtype=str) if needs_pickle else value
+            )
     return arrays
 
 
