@@ -7,8 +7,6 @@ from functools import partial
 import data
 import numpy as np
 import peers
-from rankedrange._backends.sgd.run import Run, Settings
-from rankedrange._backends.sgd.tracing import Tracer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.preprocessing import scale
 from timing import SEED, Contestant, race, ratio, solver
@@ -65,28 +63,20 @@ def own_loss(options: Namespace) -> None:
 
 
 def kernel(options: Namespace) -> None:
-    """One epoch with variance reduction, against an epoch of SGDClassifier less its fixed costs."""
+    """One epoch with variance reduction, against one of SGDClassifier. Each is half of what two more epochs take."""
     X, y = data.dense(1_000_000)
-    rows, w = np.arange(len(y)), np.ones(100)
     for loss, theirs in (("logistic", "log_loss"), ("hinge", "hinge")):
-        subproblem = rr.AoRRProblem(X, y, loss=loss).subproblem((0 * w, 0))
-        run = Run(subproblem.objective, np.random.default_rng(0), Settings(), Tracer(False))
-        run.begin(subproblem)
-        start = subproblem.evaluate(subproblem.first)
-        stage = run.stage(start, rows, run.preconditioner(start, rows, 0.1), 0.1)
-        stage.advance(1, 0.1)
-        contestants: dict[str, Contestant] = {
-            loss: lambda _, stage=stage: stage.advance(len(y) // stage.batch, 0.1),
-            "one": lambda seed, theirs=theirs: SGDClassifier(
-                theirs, max_iter=1, tol=None, random_state=seed
-            ).fit(X, y),
-            "three": lambda seed, theirs=theirs: SGDClassifier(
-                theirs, max_iter=3, tol=None, random_state=seed
-            ).fit(X, y),
-            "X @ w": lambda _: X @ w,
-        }
+        subproblem = rr.AoRRProblem(X, y, loss=loss).subproblem((np.zeros(100), 0))
+        contestants: dict[str, Contestant] = {"X @ w": lambda _: X @ np.ones(100)}
+        for epochs in (1, 3):
+            ours, peer = rr.SGD(step=0.1, epochs=epochs), SGDClassifier(theirs, max_iter=epochs, tol=None)
+            contestants[f"ours {epochs}"] = partial(ours.solve, subproblem, None)
+            contestants[f"peer {epochs}"] = lambda seed, peer=peer: peer.set_params(random_state=seed).fit(
+                X, y
+            )
         seconds, _ = race(contestants, options.repeats)
-        seconds["SGDClassifier"] = (seconds["three"] - seconds["one"]) / 2
+        for name, side in ((loss, "ours"), ("SGDClassifier", "peer")):
+            seconds[name] = (seconds[f"{side} 3"] - seconds[f"{side} 1"]) / 2
         print(ratio(seconds, "SGDClassifier", loss), ratio(seconds, loss, "X @ w"), sep="; ")
 
 

@@ -1,7 +1,6 @@
-"""Wide, sparse and L1 fits against the tools that users would pick for them, and the time either side of thresholds."""
+"""Wide, sparse and L1 fits against the tools that users would pick for them."""
 
 from argparse import Namespace
-from functools import partial
 from typing import Any
 
 import data
@@ -79,70 +78,4 @@ def lasso(options: Namespace) -> None:
         )
 
 
-def _last_alike(method: Any, low: int, high: int) -> int | None:
-    """The largest size from `low` on that gets the same `method` as `low`, unless `high` does too."""
-    first = method(low)
-    if method(high) == first:
-        return None
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if method(middle) == first else (low, middle)
-    return low
-
-
-def thresholds(options: Namespace) -> None:
-    """Along each range of sizes, every place at which the default fit changes its method."""
-    from rankedrange._backends import choice, costs
-    from rankedrange._backends.sgd import batches, coordinate
-    from rankedrange._data.whitening import is_diagonal
-
-    def method(make: Any, size: int) -> tuple[Any, ...]:
-        function = make(size).function
-        name, diagonal = choice.fastest(function).name, is_diagonal(function.design, function.penalty)
-        if name == "newton":
-            return name, costs.Plan.cheapest(function).way, "diagonal" if diagonal else "whitened"
-        return name, "batches" if batches.suit(function) else "coordinates" if coordinate.suit(
-            function
-        ) else "mini-batches"
-
-    wide, tall, (words, labels) = data.spectra(1500, 1500), data.dense(100_000, 30), data.words("trec")
-    ranges = {
-        "ridge, 100 rows, columns": (
-            lambda d: rr.AoRRProblem(wide[0][:100, :d], wide[1][:100], loss="squared"),
-            20,
-            1500,
-        ),
-        "ridge, 1,500 rows, columns": (
-            lambda d: rr.AoRRProblem(wide[0][:, :d], wide[1], loss="squared"),
-            20,
-            1500,
-        ),
-        "hinge, 400 rows, columns": (
-            lambda d: rr.AoRRProblem(wide[0][:400, :d], wide[1][:400] > 0, loss="hinge"),
-            20,
-            1500,
-        ),
-        "logistic, 30 columns, rows": (lambda n: rr.AoRRProblem(tall[0][:n], tall[1][:n]), 500, 100_000),
-        "hinge, 30 columns, rows": (
-            lambda n: rr.AoRRProblem(tall[0][:n], tall[1][:n], loss="hinge"),
-            500,
-            100_000,
-        ),
-        "hinge on text, rows": (lambda n: rr.AoRRProblem(words[:n], labels[:n], loss="hinge"), 50, 4700),
-    }
-    for name, (make, size, largest) in ranges.items():
-        while (size := _last_alike(partial(method, make), size, largest)) is not None:
-            fits = {
-                f"{each}: {', '.join(method(make, each))}": lambda seed, each=each, make=make: rr.solve(
-                    make(each), "fastest", random_state=seed
-                )
-                for each in (size + 1, size)
-            }
-            race(fits, 1)
-            seconds, results = race(fits, options.repeats)
-            gap = max(result.gap for side in results.values() for result in side)
-            print(f"{name} {ratio(seconds, *fits)}; the widest gap {gap:.0e}", flush=True)
-            size += 1
-
-
-CASES = {case.__name__: case for case in (text, ridge, lasso, thresholds)}
+CASES = {case.__name__: case for case in (text, ridge, lasso)}

@@ -1,5 +1,6 @@
 """Whole fits against other tools, and how their cost grows."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -26,11 +27,20 @@ def million(options: Namespace, correlated: bool = False, by_class: bool = False
     if by_class:
         X, y = X[np.argsort(y, kind="stable")], np.sort(y)
     ranges = {"logistic": (0.5, 0.12, "logistic"), "hinge": (0.5, 0.12, "hinge"), "estimator": (1.0, 0.12)}
-    contestants = {name: solver(rr.AoRRProblem, X, y, *ranges[name]) for name in ("logistic", "hinge")}
-    contestants["estimator"] = lambda seed: rr.AoRRClassifier(m=0.12, random_state=seed).fit(X, y).result_
+    contestants = {
+        name: solver(rr.AoRRProblem, X, y, *ranges[name], backend="fastest") for name in ("logistic", "hinge")
+    }
+    for loss in ("logistic", "hinge"):
+        ranges[f"{loss} by SGD"] = ranges[loss]
+        contestants[f"{loss} by SGD"] = solver(rr.AoRRProblem, X, y, *ranges[loss])
+    contestants["estimator"] = lambda seed: (
+        rr.AoRRClassifier(m=0.12, alpha=1e-4, random_state=seed).fit(X, y).result_
+    )
     if correlated:  # scikit-learn's C = 1 is a far weaker penalty than our default
         ranges["alpha as the peer's"] = 0.5, 0.12, "logistic", 1 / len(y)
-        contestants["alpha as the peer's"] = solver(rr.AoRRProblem, X, y, *ranges["alpha as the peer's"])
+        contestants["alpha as the peer's"] = solver(
+            rr.AoRRProblem, X, y, *ranges["alpha as the peer's"], backend="fastest"
+        )
     peer = LogisticRegression(solver="newton-cholesky" if correlated else "lbfgs")
     seconds, answers = race({**contestants, "peer": lambda _: peer.fit(X, y)}, options.repeats)
     for name in contestants:
@@ -119,9 +129,9 @@ def scaling(options: Namespace) -> None:
 def memory(options: Namespace) -> None:
     X, y = data.dense(1_000_000)
     X = X.astype(np.float32)
-    for loss in ("logistic", "hinge"):
+    for loss, backend in itertools.product(("logistic", "hinge"), ("fastest", "sgd")):
         print(
-            f"{loss}: {peak_memory(solver(rr.AoRRProblem, X, y, 0.5, 0.12, loss)) / X.nbytes:.1%} of a float32 X"
+            f"{loss}, {backend}: {peak_memory(solver(rr.AoRRProblem, X, y, 0.5, 0.12, loss, backend=backend)) / X.nbytes:.1%} of a float32 X"
         )
 
 

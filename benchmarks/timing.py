@@ -40,7 +40,7 @@ def solver(kind: Any, X: Any, y: Any, *arguments: Any, backend: str = "sgd") -> 
 def excess(problem: Any, results: list[rr.Result]) -> str:
     """How far F ends above a long run, which goes on from the best of them."""
     best = min(results, key=lambda result: result.objective)
-    long = rr.solve(problem, "sgd", init=best, tol=1e-5, max_iter=_LONG_RUN, random_state=0)
+    long = rr.solve(problem, "fastest", init=best, tol=1e-3, max_iter=_LONG_RUN, random_state=0)
     above = [result.objective / long.objective - 1 for result in results]
     return f"F above a long run's {long.objective:.5f}: median {np.median(above):.2%}, worst {max(above):.2%}"
 
