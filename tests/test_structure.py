@@ -41,6 +41,41 @@ def test_there_are_no_import_cycles():
     assert order.index("rankedrange._data.kernels") < order.index("rankedrange._solver.solve")
 
 
+LAYERS = [
+    "_support",
+    "_ranking",
+    "_data",
+    "_losses",
+    "_problems",
+    "_backends",
+    "_solver updates",
+    "_dask",
+    "theory",
+    "_estimators",
+    "plot datasets torch",
+    "_paper _demo",
+    "_command",
+    "__main__",
+]
+
+
+def test_imports_run_only_one_way():
+    """Each folder imports from those before it. Only a function that has been given Dask data may import `_dask`."""
+    layer = {folder: place for place, line in enumerate(LAYERS) for folder in line.split()}
+    upwards = []
+    for module, tree in TREES.items():
+        at_top = set(
+            imported(module, ast.Module([node for node in tree.body if isinstance(node, ast.ImportFrom)], []))
+        )
+        for target in imported(module, tree):
+            own, other = module.split(".")[1], target.split(".")[1]
+            if "__init__" in (own, other) or (other == "_dask" and target not in at_top):
+                continue
+            if layer[other] > layer[own]:
+                upwards.append(f"{module} imports {target}")
+    assert upwards == []
+
+
 def test_no_object_reads_the_private_members_of_another():
     reads = [
         f"{module}: {ast.unparse(node)}"

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve
 
+from .._data.penalty import Penalty
 from .._data.whitening import Whitening
-from .._losses.penalty import Penalty
 from .._problems.linear import LinearSubproblem
 from .._support.types import Array, Matrix
 

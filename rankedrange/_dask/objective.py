@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.design import Design
+from .._data.penalty import Penalty
 from .._data.whitening import Whitening, is_diagonal
 from .._losses.base import ConvexLoss
-from .._losses.penalty import Penalty
 from .._problems.blocks import BlockSubproblem, KeptRows, Sum
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective

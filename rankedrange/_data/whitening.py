@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from .._losses.penalty import Penalty
 from .._support.sizes import BLAS_SPEED, BLOCK_ENTRIES
 from .._support.threads import map_blocks
 from .._support.types import Array
 from .design import Design
+from .penalty import Penalty
 
 MOST_COLUMNS = 1024  # for a full whitening; wider data are only centred and scaled
 _FEW_COLUMNS = 200  # whose whitening takes a few milliseconds
@@ -217,8 +217,10 @@ class Whitening:
         return V[:, : self.rank] * self.root if self.is_diagonal else V[:, : self.rank] @ self.root.T
 
     def theta(self, V: Array) -> Array:
-        W = self.weights(V)
-        return np.column_stack([W, V[:, -1] - W @ self.centre if self.fit_intercept else np.zeros(len(V))])
+        theta = np.empty_like(V, shape=(len(V), len(self.centre) + 1))
+        W = theta[:, :-1] = self.weights(V)
+        theta[:, -1] = V[:, -1] - W @ self.centre if self.fit_intercept else 0
+        return theta
 
     def locate(self, theta: Array) -> Array:
         """The V that `theta` maps back to this one, as far as the scores can tell."""
@@ -228,10 +230,10 @@ class Whitening:
 
     def gradient(self, in_theta: Array) -> Array:
         """A gradient in theta, as one in V."""
-        level = in_theta[:, -1:]
-        return np.hstack(
-            [self.whiten(in_theta[:, :-1] - level * self.centre), level[:, : self.fit_intercept]]
-        )
+        out, level = np.empty_like(in_theta, shape=(len(in_theta), self.size)), in_theta[:, -1:]
+        out[:, : self.rank] = self.whiten(in_theta[:, :-1] - level * self.centre)
+        out[:, self.rank :] = level
+        return out
 
     def features(self, design: Design, rows: Array | slice) -> Array:
         """The dense matrix Z for which the scores of `rows` are Z V'."""

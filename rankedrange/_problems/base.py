@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.design import Design, read_only
+from .._data.penalty import Penalty
 from .._losses.base import Loss
-from .._losses.penalty import Penalty
 from .._ranking.arguments import checked_group_ranking, checked_groups, checked_ranking
 from .._ranking.base import Ranking
 from .._ranking.rows import RowRanking

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._data.penalty import Penalty
 from .._data.whitened import Whitened
 from .._losses.base import ConvexLoss, Tangents
-from .._losses.penalty import Penalty
 from .._ranking.convex import ConvexRanking
 from .._support.types import Array
 from .points import RowPoint

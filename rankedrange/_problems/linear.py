@@ -19,11 +19,11 @@ from numpy.typing import ArrayLike
 
 from .._data.design import Design
 from .._data.distance import Distance, robust_distance, sample_size
+from .._data.penalty import Penalty
 from .._data.scores import Scores, score_blocks, spread
 from .._data.whitened import Whitened
 from .._data.whitening import Whitening, is_diagonal
 from .._losses.base import Loss
-from .._losses.penalty import Penalty
 from .._losses.tkml import UNSEEN, TopK
 from .._ranking.base import Majorant, Ranking
 from .._ranking.convex import fixed_sum
@@ -38,7 +38,7 @@ from .resolution import ROUNDING, resolution_at
 from .subproblem import Descent, Evaluation, Model, RowSubproblem
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
-_BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
+_BULK = 16  # times the median squared distance: no row shapes a whitening more than one that far out
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
 
 

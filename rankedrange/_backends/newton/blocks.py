@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.penalty import Penalty
 from ..._data.whitened import Whitened
 from ..._data.whitening import Whitening
-from ..._losses.penalty import Penalty
 from ..._problems.blocks import BlockSubproblem, KeptRows
 from ..._problems.subproblem import Evaluation
 from ..._ranking.smoothing import TopSumSmoothing

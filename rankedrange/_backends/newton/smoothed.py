@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.penalty import Penalty
 from ..._data.whitened import Whitened
 from ..._losses.base import ConvexLoss
-from ..._losses.penalty import Penalty
 from ..._problems.linear import LinearSubproblem
 from ..._problems.subproblem import Evaluation
 from ..._ranking.smoothing import Smoothing

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..._data import passes
 from ..._data.axes import Axes, principal_axes
+from ..._data.penalty import Penalty
 from ..._data.whitening import MOST_COLUMNS
-from ..._losses.penalty import Penalty
 from ..._losses.tkml import TKML
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.subproblem import Evaluation

@@ -11,8 +11,8 @@ Here theta belongs to centred features, and the subproblem is a sum in which the
 import numpy as np
 
 from ..._data.design import Design
+from ..._data.penalty import Penalty
 from ..._data.whitening import column_units
-from ..._losses.penalty import Penalty
 from ..._support.types import Array
 
 _UNPENALISED = (

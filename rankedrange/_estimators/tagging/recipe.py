@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ..._backends.base import Backend, Solution
 from ..._backends.lbfgs.variables import Variables
 from ..._data.axes import principal_axes
+from ..._data.penalty import Penalty
 from ..._losses.base import Loss
 from ..._losses.labels import Binary, Softmax
-from ..._losses.penalty import Penalty
 from ..._losses.tkml import LOSSES, as_top_k
 from ..._problems.linear import LinearObjective
 from ..._problems.subproblem import Subproblem

@@ -38,12 +38,12 @@ class Landscape:
         weights = None if masks is None else masks * objective.ranking.weights
         self._shares = None if weights is None else weights / weights.sum(axis=1, keepdims=True)
 
+    @np.errstate(all="ignore")  # a trial that overflows is not taken
     def __call__(self, x: Array, which: Array, scores: Array | None = None) -> tuple[Array, Array]:
         objective, variables, fixed = self.objective, self.variables, self._shares
         shares = objective.ranking.shares if fixed is None else fixed[which % len(fixed)]
         thetas = variables.thetas(x)
-        with np.errstate(all="ignore"):  # a trial that overflows is not taken
-            values, gradients = values_and_gradients(objective, self._loss, thetas, shares, scores)
+        values, gradients = values_and_gradients(objective, self._loss, thetas, shares, scores)
         if objective.penalty.has_lasso:  # at 0, the least of the subgradients
             slopes = gradients[:, :-1] - gradients[:, -1:] * variables.whitening.centre
             gradients[:, :-1] -= (thetas[:, :-1] == 0) * slopes.clip(
@@ -54,5 +54,4 @@ class Landscape:
     def descend(self, batch: Batch, tol: float, trials: int, observe: Observer | None = None) -> Batch:
         """While the last few trials gain a share `tol` of F."""
         shown = None if observe is None else lambda x: observe(self.variables.theta(x))
-        with np.errstate(all="ignore"):  # a trial that overflows is not taken
-            return batch.descend(self, tol, trials, self.objective.floor, shown)
+        return batch.descend(self, tol, trials, self.objective.floor, shown)

@@ -51,7 +51,7 @@ class Penalty:
 
     def values(self, W: Array) -> Array:
         """Of each row of W."""
-        squares = np.einsum("ij,ij,j->i", W, W, np.atleast_1d(self.ridge)) / 2
+        squares = np.einsum("ij,ij->i", W, self.ridge * W) / 2
         return squares + (self.lasso * np.abs(W)).sum(axis=1) if self.has_lasso else squares
 
     def gradient(self, W: Array) -> Array:
