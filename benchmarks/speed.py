@@ -130,9 +130,8 @@ def memory(options: Namespace) -> None:
     X, y = data.dense(1_000_000)
     X = X.astype(np.float32)
     for loss, backend in itertools.product(("logistic", "hinge"), ("fastest", "sgd")):
-        print(
-            f"{loss}, {backend}: {peak_memory(solver(rr.AoRRProblem, X, y, 0.5, 0.12, loss, backend=backend)) / X.nbytes:.1%} of a float32 X"
-        )
+        peak = peak_memory(solver(rr.AoRRProblem, X, y, 0.5, 0.12, loss, backend=backend))
+        print(f"{loss}, {backend}: {peak / X.nbytes:.1%} of a float32 X")
 
 
 def compilation(options: Namespace) -> None:

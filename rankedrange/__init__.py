@@ -40,7 +40,7 @@ if _typing.TYPE_CHECKING:
         top_k_scorer,
     )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "LBFGS",
     "SGD",

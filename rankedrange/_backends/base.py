@@ -192,10 +192,8 @@ def sparsified(subproblem: Subproblem, best: Evaluation, goal: Goal) -> Evaluati
         return best
     theta, W, whitening = best.theta, best.theta[:, :-1], rows.whitened.whitening
     order = np.argsort(np.abs(whitening.unwhiten(W)), axis=None)
-    order, limit = (
-        order[W.ravel()[order] != 0],
-        best.value + goal._replace(gap=min(goal.gap, _ZEROS_GAP)).negligible(best.value) / 2,
-    )
+    order = order[W.ravel()[order] != 0]
+    limit = best.value + goal._replace(gap=min(goal.gap, _ZEROS_GAP)).negligible(best.value) / 2
     possible, impossible, count = 0, len(order) + 1, 1
     while possible + 1 < impossible:
         removed = np.zeros(W.shape)

@@ -133,9 +133,8 @@ def levelled(table: Matrix) -> Array:
     for _ in range(_STEPS):
         if not np.abs(excess).max() > rounding:
             break
-        damping = (
-            np.abs(excess) + rounding
-        ) / 2  # so a label whose flows do not yet answer moves by at most 2
+        # So a label whose flows do not yet answer moves by at most 2.
+        damping = (np.abs(excess) + rounding) / 2
         hessian = LinearOperator(table.shape, product, dtype=float)
         jacobi = LinearOperator(table.shape, (1 / (moving + damping)).__mul__, dtype=float)
         direction = cg(hessian, excess, rtol=_FORCING, maxiter=labels + _STEPS, M=jacobi)[0]

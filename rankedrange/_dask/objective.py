@@ -98,10 +98,8 @@ class TableObjective(Objective[TablePoint]):
     def whitening(self) -> Whitening:
         """Of the sample, and of each column's extreme rows, so that a column that seldom varies is not lost."""
         sample, design = self.sample, Design(np.vstack([self.table.sample.X, self.table.sample.extremes]))
-        diagonal, weights = (
-            is_diagonal(design, sample.penalty, sample.loss.width),
-            np.sqrt(sample.nearness(design)),
-        )
+        diagonal = is_diagonal(design, sample.penalty, sample.loss.width)
+        weights = np.sqrt(sample.nearness(design))
         return Whitening.of(
             design, np.arange(design.n), weights, sample.penalty.ridge, sample.fit_intercept, diagonal
         )

@@ -163,11 +163,9 @@ class Table:
         for b, rows in enumerate(cluster.gathered(firsts)):
             if len(rows) and len(lacking):
                 more, targets = cluster.each(_fetched, [self.X[b]], [self.targets[b]], [rows])[0].compute()
-                X, y, weights = (
-                    np.vstack([X, more]),
-                    np.append(y, targets.y),
-                    np.append(weights, targets.weights),
-                )
+                X = np.vstack([X, more])
+                y = np.append(y, targets.y)
+                weights = np.append(weights, targets.weights)
                 lacking = np.setdiff1d(lacking, targets.y)
         if not weights.any():
             raise ValueError(

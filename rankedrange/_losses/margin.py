@@ -47,10 +47,8 @@ class Margin(ConvexLoss):
     def constants(self, ranking: Ranking, rival: float) -> list[Array]:
         """A constant gives each class one loss, so the search needs only one row of each."""
         present, firsts = np.unique(self.classes(), return_index=True)
-        one_each, sizes = (
-            self.subset(firsts),
-            kept_by_class(ranking, self.classes(), max(self.width, 2))[present],
-        )
+        one_each = self.subset(firsts)
+        sizes = kept_by_class(ranking, self.classes(), max(self.width, 2))[present]
 
         def top_sum(b: Array) -> float:
             losses = one_each.values(np.tile(b, (len(firsts), 1)))

@@ -98,6 +98,15 @@ class LinearObjective(Objective[RowPoint]):
         """Under a penalty F has a minimum, which may be far below any fixed number."""
         return self.loss.underflow if self.penalty else max(self.loss.solved, self.loss.underflow)
 
+    def is_solved(self, point: RowPoint) -> bool:
+        return super().is_solved(point) or (point.objective <= self.loss.solved and self._intercept_solves)
+
+    @cached_property
+    def _intercept_solves(self) -> bool:
+        """If so, no penalty keeps F from 0, and a smooth loss would be chased there for ever."""
+        candidates = self.loss.constants(self.ranking, 0.0) if self.fit_intercept else []
+        return any(self.flat(b).objective <= self.loss.solved for b in candidates)
+
     @property
     def pass_cost(self) -> float:
         return self.design.n * self.loss.width * (self.design.row_size + SCORE_WORK)

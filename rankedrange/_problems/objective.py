@@ -99,6 +99,10 @@ class Objective(ABC, Generic[P]):
         """At an F this low, there is nothing left to solve."""
         return -np.inf
 
+    def is_solved(self, point: P) -> bool:
+        """Whether F is as low there as is worth seeking."""
+        return point.objective <= self.floor
+
     @abstractmethod
     def resolution(self, point: P) -> Resolution: ...
 
@@ -108,9 +112,8 @@ class Objective(ABC, Generic[P]):
         It is never below what rounding can do to F, unless F itself is 0 up to rounding.
         """
         value, noise = point.objective, self.resolution(point).noise
-        bound = (
-            max(bound, 0) if value <= self.floor + noise else bound
-        )  # no loss of a linear model is negative
+        if value <= self.floor + noise:
+            bound = max(bound, 0)  # no loss of a linear model is negative
         if max(abs(value), value - bound) <= noise:
             return 0.0
         noise = max(noise, _SUM_ROUNDING * abs(value))

@@ -17,10 +17,8 @@ from .._problems.points import Point
 from .starts.descent import Landscape
 
 _FIRST_GAIN = 0.02  # of F: what the first trial aims at. Less would not get past the next few rows
-_WORK, _FIRST_TRIALS = (
-    1e8,
-    (1, 8),
-)  # the multiplications that the first trials may cost, and the limits on their number
+# The multiplications that the first trials may cost, and the limits on their number.
+_WORK, _FIRST_TRIALS = 1e8, (1, 8)
 _TRIALS = 60  # once those have shown a way down
 _NUDGE = 1e-6  # in whitened variables, so that a constant model's losses do not tie
 

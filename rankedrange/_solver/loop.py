@@ -75,13 +75,8 @@ class Run:
         watch: Callable[[Move], bool] | None = None,
         observe: Observer | None = None,
     ) -> None:
-        self._objective, self._update, self._rules, self._rng, self._watch = (
-            objective,
-            update,
-            rules,
-            rng,
-            watch,
-        )
+        self._objective, self._update, self._rules = objective, update, rules
+        self._rng, self._watch = rng, watch
         self._solver, self._backends = InnerSolver(objective, backend, rules, rng, observe), [backend.name]
         self._steps, self._passes = 0, 0.0  # the second, by the present backend
         self._previous: Array | None = None
@@ -93,10 +88,10 @@ class Run:
         self._point = start
         del start  # each point holds vectors of all rows, so only the current one is kept
         while self._may_go_on():
-            if self._take_step():
-                continue
-            if not (self._look_further() or self._prove() or self._leave_ties()):
+            if not (self._take_step() or self._look_further() or self._prove() or self._leave_ties()):
                 return self._ending("converged")
+            if self._rules.monotone and self._may_go_on():
+                self._keep_to_budget()
         return self._ending("max_iter")
 
     def _may_go_on(self) -> bool:
@@ -111,10 +106,8 @@ class Run:
         return self._objective.resolution(self._point).of(share * self._rules.gap)
 
     def _is_proved(self) -> bool:
-        F = self._point.objective
-        return self._objective.floor >= F or (
-            self._proof is not None and F - self._proof.lower_bound <= self._change(1)
-        )
+        bound = -np.inf if self._proof is None else self._proof.lower_bound
+        return self._objective.is_solved(self._point) or self._point.objective - bound <= self._change(1)
 
     def _move(
         self, point: Point, answers: list[Solution], read: float, proof: Solution | None = None
@@ -133,22 +126,16 @@ class Run:
             has_gained = self._point.objective - point.objective > self._change(NEGLIGIBLE)
             if self._rules.monotone and not (has_gained or self._failure):
                 point, has_gained = self._after_no_gain(step, point)
-        self._previous, own = self._point.theta, step.own
-        proof = (
-            own.answer
-            if own and own.answer.lower_bound > -np.inf and own.subproblem.is_same_at(point)
-            else None
-        )
+        self._previous, own, proof = self._point.theta, step.own, None
+        if own and own.answer.lower_bound > -np.inf and own.subproblem.is_same_at(point):
+            proof = own.answer
         self._move(point, step.answers, passes_read(meter, self._objective, self._solver.backend), proof)
         self._passes += meter.rows / self._objective.ranking.n
         if self._failure or self._is_stopped or not self._rules.monotone:
             return True
         # A step that gained can still be the last, if the next subproblem would be the one that it has just solved.
-        is_solved = own is not None and bool(own.answer.settled) and point.objective <= own.point.objective
-        if not has_gained or (is_solved and self._is_proved()) or point.objective <= self._objective.floor:
-            return False
-        self._keep_to_budget()
-        return True
+        is_settled = own is not None and bool(own.answer.settled) and point.objective <= own.point.objective
+        return has_gained and not (is_settled and self._is_proved()) and not self._objective.is_solved(point)
 
     def _proposed(self, step: OuterStep) -> Point:
         """Where the update leads, if that can be used."""
@@ -202,10 +189,7 @@ class Run:
     # 2
 
     def _look_further(self) -> bool:
-        if (
-            not (self._rules.looks_further and self._may_go_on())
-            or self._point.objective <= self._objective.floor
-        ):
+        if not (self._rules.looks_further and self._may_go_on()) or self._objective.is_solved(self._point):
             return False
         with passes.metered() as meter:
             point = look_further(self._objective, self._point, self._rules.gap)
@@ -241,11 +225,8 @@ class Run:
         """The surest backend tries each choice. The run's own then takes the step, so that it is the one studied."""
         if not (self._rules.leaves_ties and self._may_go_on()):
             return False
-        objective, scout, lower = (
-            self._objective,
-            surest(self._objective),
-            self._point.objective - self._change(1 / 2),
-        )
+        objective, scout = self._objective, surest(self._objective)
+        lower = self._point.objective - self._change(1 / 2)
         with passes.metered() as meter:
             for anchor in other_choices(objective, self._point, self._rules.surrogate):
                 if scout.solve(objective.subproblem(anchor), self._rules.gap, self._rng).value >= lower:

@@ -114,10 +114,8 @@ def quiet_solve(
         words["validate"] = "name another init"
 
     with _progress_bar(options.verbose) as bar, objective.solving(bar), serial_blas():
-        best, unused = (
-            None,
-            copy.deepcopy(rng),
-        )  # each descent gets a copy, so that none depends on the other starts
+        # Each descent gets a copy, so that none depends on the other starts.
+        best, unused = None, copy.deepcopy(rng)
         with passes.metered() as meter:
             starts = _starts(objective, request, backend, rng, validation)
         rng.random()  # a generator that the user shares between solves moves on

@@ -69,11 +69,9 @@ class State:
 
     def __init__(self, step: OuterStep) -> None:
         self._step, self._objective = step, step.solver.objective
-        self.iteration, self.value, self.tol = (
-            step.iteration,
-            step.start.objective,
-            NEGLIGIBLE * step.solver.rules.gap,
-        )
+        self.iteration = step.iteration
+        self.value = step.start.objective
+        self.tol = NEGLIGIBLE * step.solver.rules.gap
 
     @property
     def point(self) -> Coefficients:

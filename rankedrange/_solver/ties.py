@@ -95,7 +95,7 @@ def _choice(objective: Objective, point: Any) -> int:
 
 def other_choices(objective: Objective, point: Point, surrogate: str) -> Iterator[Point]:
     """Anchors of the "trim" subproblems that are worth a try, for rows in memory."""
-    if objective.convex or not isinstance(point, RowPoint) or point.objective <= objective.floor:
+    if objective.convex or not isinstance(point, RowPoint) or objective.is_solved(point):
         return
     resolution = objective.resolution(point)
     if isinstance(objective, LinearObjective) and point.objective <= resolution.noise:  # an exact fit

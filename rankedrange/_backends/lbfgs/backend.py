@@ -152,10 +152,8 @@ class _Surrogate:
         smoothed = self._smoothed(losses[0, rows])
         self._shares = np.zeros(losses.shape[1])
         self._shares[rows] = smoothed.shares * min(self._subproblem.count / smoothed.shares.sum(), 1)
-        self.smoothing_gap, self.sharpening = (
-            smoothed.gap / divisor,
-            (smoothed.sharp - smoothed.value) / divisor,
-        )
+        self.smoothing_gap = smoothed.gap / divisor
+        self.sharpening = (smoothed.sharp - smoothed.value) / divisor
         self._added = smoothed.value - float(self._shares @ losses[0])
         return self._shares[None] / divisor
 
@@ -180,11 +178,9 @@ class _Surrogate:
 
 def _cuts_of_rows(subproblem: LinearSubproblem, theta: Array, shares: Array) -> Cuts:
     rows = np.flatnonzero(shares)
-    loss, scores, shares = (
-        subproblem.loss.subset(rows),
-        Scores(subproblem.objective.design, theta)[rows],
-        shares[rows],
-    )
+    loss = subproblem.loss.subset(rows)
+    scores = Scores(subproblem.objective.design, theta)[rows]
+    shares = shares[rows]
     slopes = loss.gradient(scores)
     if subproblem.objective.fit_intercept:
         slopes *= levelling_factors(slopes * shares[:, None], subproblem.linear_term[:, -1])[:, None]

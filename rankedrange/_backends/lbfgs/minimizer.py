@@ -19,10 +19,8 @@ from ..._support.vectors import add, assign, dot
 Function = Callable[[Array, Array], tuple[Array, Array]]
 
 _WALL = 4  # times the value: the curvature that far up says nothing of here
-_MEMORY_SIZE, _LEAST_PAIRS = (
-    20_000_000,
-    4,
-)  # numbers in all the pairs of one start, beyond which it keeps fewer
+# Numbers in all the pairs of one start, beyond which it keeps fewer.
+_MEMORY_SIZE, _LEAST_PAIRS = 20_000_000, 4
 _RESCALING = 4  # of the step's length, after a trial that showed no curvature. One that did can only halve it
 _MOST_PAIRS = 10  # of a step and its change in the gradient; the usual choice
 _PATIENCE = 3  # trials over which the gain is judged, since one may be cut short by a kink

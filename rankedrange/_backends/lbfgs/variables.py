@@ -33,10 +33,8 @@ class Variables:
         curvatures = mass * objective.loss.curvatures(objective.ranking)
         rows = np.flatnonzero(objective.counted if aside is None else objective.counted & ~aside)
         sample = rows[:: len(rows) // max(COVARIANCE_ROWS, _ROWS_PER_COLUMN * design.d) or 1]
-        diagonal, ridge = (
-            is_diagonal(design.subset(sample), penalty, labels),
-            penalty.ridge / curvatures.mean(),
-        )
+        diagonal = is_diagonal(design.subset(sample), penalty, labels)
+        ridge = penalty.ridge / curvatures.mean()
         rows = rows if diagonal else sample
         # Far rows that will be set aside must not flatten the very direction in which they lie.
         may_be_far = objective.ranking.trims and aside is None

@@ -75,9 +75,8 @@ class Newton(BuiltIn):
     ) -> Outcome:
         method = subproblem.descent.keep(self, lambda: _Method(self.max_steps))
         start = subproblem.evaluate(subproblem.first)
-        budget = (
-            np.inf if columns.suit(subproblem.objective) else self.max_steps
-        )  # each working set has its own
+        # Each working set has its own.
+        budget = np.inf if columns.suit(subproblem.objective) else self.max_steps
         found = drive(method.steps(subproblem, start, goal), subproblem, start, goal, budget, watch)
         method.excess = max(start.value - found.end.value, goal.negligible(found.end.value))
         return found

@@ -60,13 +60,11 @@ class BlockState:
     """What `path` needs of a `State`."""
 
     def __init__(self, own: State, over_blocks: Callable[..., Any]) -> None:
-        self.function, self.x, self.mu, self._own, self._over_blocks = (
-            own.function,
-            own.x,
-            own.mu,
-            own,
-            over_blocks,
-        )
+        self.function = own.function
+        self.x = own.x
+        self.mu = own.mu
+        self._own = own
+        self._over_blocks = over_blocks
         pairs = zip(_derivatives(own), over_blocks(x=own.x, mu=own.mu, task=_derivatives), strict=True)
         self.value, self.sharp, self.smoothing, self.gradient, self._hessian = (a + b for a, b in pairs)
 
@@ -75,10 +73,8 @@ class BlockState:
         sample, whitening, none = subproblem.objective.in_memory, subproblem.whitening, np.empty(0, dtype=int)
         ranked, divisor = not subproblem.objective.ranking.counts_all_kept, subproblem.divisor
         parts = Whitened(sample.design.subset(none), whitening), sample.loss.subset(none)
-        scores, smoothing = (
-            np.empty((0, sample.loss.width)),
-            TopSumSmoothing(subproblem.count, ranked, np.empty(0)),
-        )
+        scores = np.empty((0, sample.loss.width))
+        smoothing = TopSumSmoothing(subproblem.count, ranked, np.empty(0))
         function = Smoothed(
             *parts, scores, smoothing, base, sample.penalty, divisor, subproblem.objective.ranking.n
         )

@@ -122,11 +122,9 @@ class LocalModel:
         self.has_kinks = subproblem.loss.has_kinks or not top.takes_all
         self._gradient = subproblem.loss_gradient(at, self._shares) - subproblem.linear_term
 
-        wanted, n, in_range = (
-            _HESSIAN_ROWS * objective.variables,
-            objective.design.n,
-            objective.ranking.range_share,
-        )
+        wanted = _HESSIAN_ROWS * objective.variables
+        n = objective.design.n
+        in_range = objective.ranking.range_share
         stride = max(int(n / max(_POOL, 2 * wanted / in_range)), 1)
         pool = np.arange(0, n - stride + 1, stride)
         pool += rng.integers(stride, size=len(pool))

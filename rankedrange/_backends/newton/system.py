@@ -57,9 +57,8 @@ class Plan:
             and not (penalty.has_lasso and labels > 1)
         ):
             by_rows = cost(design.n * labels, design.n**2 * design.row_size / 2 * penalty.has_lasso)
-        in_row_space = (
-            by_rows + _CALL_COST < by_variables
-        )  # it squares the features' units, so it has to save something
+        # It squares the features' units, so it has to save something.
+        in_row_space = by_rows + _CALL_COST < by_variables
         factor = by_rows if in_row_space else by_variables
         is_factoring = factor <= _PRODUCTS * objective.pass_cost + _CALL_COST
         return cls(is_factoring, in_row_space, factor / objective.pass_cost)

@@ -24,7 +24,8 @@ _SCHEDULES: dict[str, Callable[[int], float]] = {
 }
 _EPOCHS = 100
 # The budget of a run. By then Newton's method would have been quicker, but on small data SGD gets a second or so.
-_PASSES, _LEAST_WORK = 3000, 3e8
+_PASSES = 3000, 20_000  # the limits on a number of passes that costs _WORK multiplications
+_WORK = 3e8
 _SUBPROBLEMS = 10  # one may take this share of it
 
 
@@ -117,7 +118,7 @@ class SGD(BuiltIn):
         return None
 
     def budget(self, objective: Objective) -> float:
-        return max(_PASSES, _LEAST_WORK / objective.pass_cost) if self.tunes_itself else np.inf
+        return float(np.clip(_WORK / objective.pass_cost, *_PASSES)) if self.tunes_itself else np.inf
 
     def _minimize(
         self, subproblem: LinearSubproblem, goal: Goal, watch: Watch, rng: np.random.Generator

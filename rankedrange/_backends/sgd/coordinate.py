@@ -44,11 +44,9 @@ def suit(subproblem: LinearSubproblem) -> bool:
     """Where they touch few labels; or where a full preconditioner costs more than it saves, and they converge fast."""
     if _has_few_active_labels(subproblem):
         return True
-    design, ranking, penalty = (
-        subproblem.objective.design,
-        subproblem.objective.ranking,
-        subproblem.objective.penalty,
-    )
+    design = subproblem.objective.design
+    ranking = subproblem.objective.ranking
+    penalty = subproblem.objective.penalty
     is_wide = design.d > MOST_COLUMNS or design.d**2 >= design.n * design.row_size
     if not (is_wide and penalty.has_ridge) or penalty.has_lasso:
         return False
@@ -88,10 +86,8 @@ class DualCoordinates(Method):
         self._cuts.begin(subproblem)
         if isinstance(self._cuts, RowCuts):
             self._cuts.seed(start)
-        self._lam, self._lam_scale = (
-            np.array([start.lam]),
-            lam_scale_at(subproblem, start, subproblem.top.rows),
-        )
+        self._lam = np.array([start.lam])
+        self._lam_scale = lam_scale_at(subproblem, start, subproblem.top.rows)
         self._stages = 0
         if self._proximal.anchor is None:
             theta = start.theta if self._axes is None else self._axes.turned(start.theta)
@@ -111,10 +107,8 @@ class DualCoordinates(Method):
         )
         self._proximal.adapt(end.value, at.value, best.value)
         # Stages grow while they gain little, so that slow progress shows.
-        (fewest, most), has_gained = (
-            self._cuts.sweeps,
-            best.value - end.value > self.goal.negligible(best.value),
-        )
+        fewest, most = self._cuts.sweeps
+        has_gained = best.value - end.value > self.goal.negligible(best.value)
         self._sweeps = fewest if has_gained else min(2 * self._sweeps, most)
         return end
 

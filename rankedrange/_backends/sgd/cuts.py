@@ -134,10 +134,8 @@ class LabelCuts:
         rows, labels = entry_rows(pattern), pattern.indices.astype(np.int64)
         marks = self._marks[rows, labels]
         used = matters[rows] & (marks != SKIPPED)
-        slopes, indptr = (
-            self._slopes[rows, labels][used],
-            np.searchsorted(rows[used], np.arange(len(matters) + 1)),
-        )
+        slopes = self._slopes[rows, labels][used]
+        indptr = np.searchsorted(rows[used], np.arange(len(matters) + 1))
         self._slopes = sp.csr_array((slopes, labels[used], indptr), self._slopes.shape, copy=False)
         self._active, self.slope_count = ActiveLabels(indptr, labels[used], marks[used], slopes), len(slopes)
         return np.flatnonzero(np.diff(indptr))

@@ -45,11 +45,9 @@ def published(
     subproblem: LinearSubproblem, step: float, steps: int, watch: Watch, rng: np.random.Generator
 ) -> Outcome:
     """The inner loop of the paper's Algorithm 1: single rows drawn with replacement, and the last iterate."""
-    start, rows, design = (
-        subproblem.evaluate(subproblem.first),
-        subproblem.top.rows,
-        subproblem.objective.design,
-    )
+    start = subproblem.evaluate(subproblem.first)
+    rows = subproblem.top.rows
+    design = subproblem.objective.design
     unused = np.random.default_rng(0)  # the stage's own shuffling and probes, which must not take from `rng`
     stage = Stage(subproblem, start, rows, Preconditioner.identity(design, unused), 1, unused, lam_scale=1.0)
     for done in range(0, steps, len(rows)):

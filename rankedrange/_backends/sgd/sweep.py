@@ -128,11 +128,8 @@ def _best_cut(marks: Array, slopes: Array, free: Array, reach: float, change: Ar
 @inner
 def _moved_cut(loss: KernelLoss, i: int, cuts: Array, steps: Steps) -> float:
     """Of any loss, and lam with it. It returns how far the row's loss lies from lam."""
-    only, reach, lam_step = (
-        i & 0,
-        steps.reach[i],
-        steps.lam_step * steps.weights[i],
-    )  # a literal 0 would compile twice
+    # A literal 0 would compile twice.
+    only, reach, lam_step = i & 0, steps.reach[i], steps.lam_step * steps.weights[i]
     value, lam = row_loss(loss, loss.marks, i, steps.scores, only, steps.change), max(steps.lam[0], 0.0)
     steps.lam[0] += lam_step * move_cut(
         value, steps.change, steps.scores, only, lam, lam_step / reach, reach, cuts, i

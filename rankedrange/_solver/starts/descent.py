@@ -28,11 +28,9 @@ class Landscape:
         loss: Loss | None = None,
         masks: Array | None = None,
     ) -> None:
-        self.objective, self.variables, self._loss = (
-            objective,
-            variables or Variables(objective),
-            loss or objective.loss,
-        )
+        self.objective = objective
+        self.variables = variables or Variables(objective)
+        self._loss = loss or objective.loss
         if masks is None and objective.ranking.is_average:
             masks = objective.counted[None]
         weights = None if masks is None else masks * objective.ranking.weights

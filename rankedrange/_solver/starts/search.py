@@ -25,18 +25,14 @@ from .descent import Landscape
 
 INITS = ("auto", "average", "central", "random", "zeros")
 
-_CHEAP, _COSTLY = (
-    4e5,
-    4e6,
-)  # the cost of a pass up to which random candidates are tried, and from which few others are
+# The cost of a pass up to which random candidates are tried, and from which few others are.
+_CHEAP, _COSTLY = 4e5, 4e6
 _ROUND = 8  # subset fits in a round, and as many restarts for each round so far
 _SURVIVORS = 2  # of each kind in the first round. Each later one seeks rarer minima, and has as many more
 _TRIMMED_PER_ROUND = 0.06  # of the range: the more is set aside, the more local minima there are to try
 _FEW_TRIALS, _TRIALS = 6, 60  # of L-BFGS: to sort the candidates of the first round, and for a survivor
-_ROUGH, _FINE = (
-    1e-2,
-    1e-4,
-)  # tolerances: for a model that only has to rank the rows, and to tell two minima apart
+# Tolerances: for a model that only has to rank the rows, and to tell two minima apart.
+_ROUGH, _FINE = 1e-2, 1e-4
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
 _NOISE = (
     0.35  # of a restart, beside the weights' size: enough to change which rows are set aside, and no more
