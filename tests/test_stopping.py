@@ -112,3 +112,22 @@ def test_a_gap_is_true_however_small_f_is(unit, alpha, loss, backend):
     result = rr.solve(problem, backend, random_state=0)
     assert known < 1e-9 and result.lower_bound <= known
     assert np.isnan(result.gap) or result.objective * (1 - result.gap) <= known
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_running_out_of_steps_is_not_taken_for_the_bottom(seed):
+    problem = rr.AoRRProblem(*binary(500, seed=seed), k=0.5, m=0.1)
+    with pytest.warns(rr.RankedRangeWarning) as said:
+        short = rr.solve(problem, "newton", init="zeros", max_iter=1)
+    assert rr.solve(problem, "newton", init="zeros").objective < 0.99 * short.objective
+    assert any("max_iter=1" in str(warning.message) for warning in said)
+
+
+@pytest.mark.parametrize("backend", ["newton", "sgd"])
+def test_a_run_stops_where_the_intercept_alone_takes_f_to_zero(backend):
+    """All of one class can be set aside, and the penalty is nothing beside such features, so F has no minimum."""
+    X = 1e9 * np.random.default_rng(0).normal(size=(300, 3))
+    problem = rr.AoRRProblem(X, np.arange(300) < 10, k=0.5, m=0.1, alpha=1)
+    with pytest.warns(rr.RankedRangeWarning, match="set aside"):
+        result = rr.solve(problem, backend, init=(np.full(3, 1e-11), -3))
+    assert result.objective < 1e-9 and result.n_iter < 20 and result.status != "max_iter"

@@ -56,7 +56,7 @@ class Progress(NamedTuple):
     work: float  # in the backend's own unit
     cuts: Cuts | Callable[[], Cuts] | None = None  # a function, where making them costs something
     may_prove: bool = True  # whether the cuts are likely to prove the gap, and so to repay their cost
-    may_pause: bool = True  # whether most of the gain has been made
+    may_pause: bool = True  # false where a few more cheap steps would gain much more
 
 
 class Outcome(NamedTuple):
@@ -122,7 +122,8 @@ def follow(
     while best > max(goal.floor, goal.resolution.noise):
         if outcome.work >= budget or (step := next(steps, None)) is None:
             outcome = outcome if unused is None else proved(unused)
-            return theta, outcome._replace(settled=best - outcome.bound <= goal.allowed(best) or None)
+            is_proved = best - outcome.bound <= goal.allowed(best)
+            return theta, outcome._replace(settled=True if is_proved else None)
         gain, outcome = best - step.value, outcome._replace(work=outcome.work + step.work)
         theta, best = (step.theta, step.value) if gain > 0 else (theta, best)
         if watch is not None:

@@ -46,9 +46,7 @@ class Model(NamedTuple):
 class Descent:
     """What the subproblems of one run of DCA have in common."""
 
-    partial: bool = (
-        False  # whether a backend may return with most of the gain, as the rows will be ranked again
-    )
+    partial: bool = False  # whether a backend may pause after a clear gain, as the rows will be ranked again
     observe: Observer | None = None  # wants to see the inner iterates
     memory: dict[str, Any] = field(default_factory=dict)  # for a user's backend
     _kept: dict[str, Any] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """The subproblems of one run: making them, having a backend solve them, and checking its answers.
 
-An answer is taken for its coefficients alone. Its value is recomputed.
+An answer's value is recomputed from its coefficients. Its bound, and whether it settled or failed, are believed.
 """
 
 from collections.abc import Callable
@@ -77,7 +77,7 @@ class InnerSolver:
     def solve(
         self, anchor: Point, proximal: float = 0.0, tol: float | None = None, surrogate: str = ""
     ) -> Solved:
-        """To the share `tol` of its value. Without one, a backend may return once it has most of the gain."""
+        """To the share `tol` of its value. Without one, a backend may pause once it has made a clear gain."""
         if not proximal:
             subproblem = self.objective.subproblem(anchor, surrogate or self.rules.surrogate, self._descent)
         else:

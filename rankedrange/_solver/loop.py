@@ -6,7 +6,7 @@
 4. Try other choices among tied rows. If one leads down, go on.
 5. Stop. `endings.py` says what that means.
 
-It has one tolerance, the *gap*: the share of F that one more subproblem may gain. A step that gains under a tenth of
+It has one tolerance, `Rules.gap`: the share of F that one more subproblem may gain. A step that gains under a tenth of
 it counts as no gain. It has one budget too: a backend that has used up its own is relieved by a surer one.
 """
 
@@ -85,6 +85,7 @@ class Run:
         self._is_stopped = False
 
     def descend(self, start: Point) -> Ending:
+        """Each of the four stages returns true unless the run may end as converged. A failure is true too."""
         self._point = start
         del start  # each point holds vectors of all rows, so only the current one is kept
         while self._may_go_on():
@@ -161,7 +162,8 @@ class Run:
             if own.answer.failure:
                 self._failure = Failure("backend", own.answer.failure)
             elif point.objective - own.answer.value > self._change(1 / 2) and point is not start:
-                return point, True  # its small gains add up
+                # Too much is left for a proof, but the update did move. So it is slow, and has not stalled.
+                return point, True
             elif self._has_stalled(own.answer.value):
                 values = f"{start.objective:.6g}, where one subproblem can reach {own.answer.value:.6g}"
                 self._failure = Failure("update", f"it stalled at {values}")
@@ -189,14 +191,19 @@ class Run:
     # 2
 
     def _look_further(self) -> bool:
-        if not (self._rules.looks_further and self._may_go_on()) or self._objective.is_solved(self._point):
+        if not self._rules.looks_further or self._objective.is_solved(self._point):
             return False
         with passes.metered() as meter:
             point = look_further(self._objective, self._point, self._rules.gap)
         if point is None:
             return False
-        self._previous = None
-        self._move(point, [], passes_read(meter, self._objective))
+        return self._jump(point, [], passes_read(meter, self._objective))
+
+    def _jump(self, point: Point, answers: list[Solution], read: float) -> bool:
+        """To a lower point that no step led to. If the steps have run out, it still shows that this is no end."""
+        if self._may_go_on():
+            self._previous = None
+            self._move(point, answers, read)
         return True
 
     # 3
@@ -214,16 +221,17 @@ class Run:
             if self._has_stalled(found.value):
                 self._failure = Failure("backend", _stall(backend, self._point.objective, found.value))
             return self._failure is not None
-        if self._point.objective - found.value <= self._change(1 / 2) or not self._may_go_on():
+        if self._point.objective - found.value <= self._change(1 / 2):
             return False
-        self._hand_over(prover)
+        if self._may_go_on():
+            self._hand_over(prover)
         return True
 
     # 4
 
     def _leave_ties(self) -> bool:
         """The surest backend tries each choice. The run's own then takes the step, so that it is the one studied."""
-        if not (self._rules.leaves_ties and self._may_go_on()):
+        if not self._rules.leaves_ties:
             return False
         objective, scout = self._objective, surest(self._objective)
         lower = self._point.objective - self._change(1 / 2)
@@ -239,9 +247,7 @@ class Run:
         answer = replace(
             solved.answer, value=float(np.clip(solved.answer.value, solved.point.objective, lower))
         )
-        self._previous = None
-        self._move(solved.point, [answer], passes_read(meter, objective, self._solver.backend))
-        return True
+        return self._jump(solved.point, [answer], passes_read(meter, objective, self._solver.backend))
 
 
 def _stall(backend: Backend, F: float, reachable: float) -> str:

@@ -216,8 +216,8 @@ def solve(
         the lowest. By default it does, unless `n_starts` is given.
     inner_tol : float or callable, optional
         Solve each subproblem to this share of its value before the rows are ranked again. A function gives
-        the share from the number of steps taken so far. By default a backend may return once it has most of
-        the gain.
+        the share from the number of steps taken so far. By default a backend may return once it has made a
+        clear gain.
     monotone : bool
         False takes whatever the backend returns, even if F rises, for exactly `max_iter` steps. There
         is then no extrapolation, no stopping test and no collapse rule.

@@ -17,7 +17,7 @@ from .preconditioner import Preconditioner
 from .stage import Stage
 
 DIVERGED = 2  # times the best value, above which a stage is thrown away
-# Rows below lam that are visited: a share of those above it, and a number. All of them take 22 times the passes.
+# Rows below lam that are visited: a share of those above it, and a number. Visiting all takes 22 times as many passes.
 _SPARE, _RESERVE = 0.25, 100
 # The least length of a stage, so that the Python around it and its judging cost little.
 _STAGE_ROWS, _STAGE_SHARE = 10_000, 1 / 16
