@@ -88,4 +88,7 @@ def tunes_itself(backend: Backend) -> bool:
 
 
 def default_gap(objective: Objective, backend: Backend) -> float:
+    """cvxpy solves a convex problem in one step, which no tolerance would make cheaper."""
+    if isinstance(backend, Exact) and objective.convex:
+        return backend.finest_gap
     return gap_for(objective, backend.finest_gap if isinstance(backend, BuiltIn) else _USERS_GAP)

@@ -57,6 +57,7 @@ class Progress(NamedTuple):
     cuts: Cuts | Callable[[], Cuts] | None = None  # a function, where making them costs something
     may_prove: bool = True  # whether the cuts are likely to prove the gap, and so to repay their cost
     may_pause: bool = True  # false where a few more cheap steps would gain much more
+    bound: float = -np.inf  # one that it has from solving a lower subproblem
 
 
 class Outcome(NamedTuple):
@@ -110,7 +111,8 @@ def follow(
     steps: Iterator[Progress], start: Evaluation, goal: Goal, budget: float, watch: Watch | None = None
 ) -> tuple[Array, Outcome]:
     """The best theta of some steps, and how they ended. The outcome's `end` is still the start."""
-    theta, best, outcome = start.theta, start.value, Outcome(start, 0.0)  # no loss is negative
+    theta, best = start.theta, start.value
+    outcome = Outcome(start, min(goal.floor, 0.0))  # where F has a floor, no loss is negative
 
     def proved(given: Cuts | Callable[[], Cuts]) -> Outcome:
         cuts = given if isinstance(given, Cuts) else given()
@@ -119,12 +121,13 @@ def follow(
         return outcome._replace(bound=max(bound, outcome.bound), cuts=cuts) if is_better else outcome
 
     unused = None
-    while best > max(goal.floor, goal.resolution.noise):
+    while best > goal.floor + goal.resolution.noise:
         if outcome.work >= budget or (step := next(steps, None)) is None:
             outcome = outcome if unused is None else proved(unused)
             is_proved = best - outcome.bound <= goal.allowed(best)
             return theta, outcome._replace(settled=True if is_proved else None)
-        gain, outcome = best - step.value, outcome._replace(work=outcome.work + step.work)
+        gain = best - step.value
+        outcome = outcome._replace(work=outcome.work + step.work, bound=max(outcome.bound, step.bound))
         theta, best = (step.theta, step.value) if gain > 0 else (theta, best)
         if watch is not None:
             watch.show(step.theta)

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._problems.expressions import CustomObjective
 from .._problems.linear import LinearObjective, LinearSubproblem
+from .._problems.merged import MergedCustom, MergedLinear, usual_cells
 from .._problems.objective import Objective
 from .._problems.subproblem import Model, RowSubproblem
 from .._support import checks
 from . import conic
 from .base import BuiltIn, unless_in_memory
-from .driver import Goal, Outcome, Watch
+from .cells import Cells
+from .driver import NEGLIGIBLE, Goal, Outcome, Watch, drive
 from .newton import Newton
 
 _SHORT = {"max_step_fraction": 0.8}
@@ -25,6 +27,8 @@ _OPTIONS: dict[str, list[dict[str, float]]] = {
 }
 UNBOUNDED = "The problem is unbounded: its objective has no minimum. Add a penalty or constraints."
 _NEAR = 1e-2  # of F: the smoothing that Newton steps begin with, from an answer that is probably right
+_REMEMBERED = 12  # points, whose splits of the merged rows carry over to the next subproblem
+_FAR = 1e3  # times the start's size: far enough to show which cells let a merged model fall without end
 _TRUSTED = 1e-6  # how far the value that a solver claims may lie from the recomputed one
 # A value below this share of the model's unit has lost digits, which the next model, made there, will keep.
 _COARSE = 1e-3
@@ -37,7 +41,8 @@ class Exact(BuiltIn):
     Parameters
     ----------
     max_size : float
-        Problems with n * L * (d + 20) above this are refused; L is the number of scores in a row.
+        Problems with n * L * (d + 20) above this are refused; L is the number of scores in a row. Under the
+        hinge, the absolute and the pinball loss, rows are merged, and n counts as at most 200 for each coefficient.
     solvers : tuple of str
         cvxpy solvers, tried in turn until one gives an answer that checks out.
 
@@ -81,10 +86,12 @@ class Exact(BuiltIn):
                 "backend='newton' (with a loss of your own as an rr.MarginLoss or rr.ResidualLoss), or fewer distinct "
                 "weights with rr.Spectrum.from_weights, or raise the limit with rr.Exact(max_size=...)."
             )
-        if objective.conic_size > self.max_size:
+        size = objective.conic_size * (usual_cells(objective) or objective.ranking.n) // objective.ranking.n
+        if size > self.max_size:
+            merged = " even with its rows merged" if usual_cells(objective) else ""
             return (
                 f"backend='exact' takes problems up to n * L * (d + 20) = {self.max_size:,.0f}, and this one "
-                f"has {objective.conic_size:,}. Use backend='sgd', or raise the limit with rr.Exact(max_size=...)."
+                f"has {size:,}{merged}. Use backend='sgd', or raise the limit with rr.Exact(max_size=...)."
             )
         return None
 
@@ -97,6 +104,35 @@ class Exact(BuiltIn):
     def _minimize(
         self, subproblem: RowSubproblem, goal: Goal, watch: Watch, rng: np.random.Generator
     ) -> Outcome:
+        merged = self._on_cells(subproblem, goal, watch) if usual_cells(subproblem.objective) else None
+        if merged is not None and merged.settled is not None:
+            return merged
+        if merged is not None and subproblem.objective.conic_size > self.max_size:
+            return merged._replace(failure="its merged model could not be solved within max_size")
+        found = self._on_all_rows(subproblem, goal)
+        if found.failure == UNBOUNDED:
+            raise ValueError(UNBOUNDED)
+        return found
+
+    def _on_cells(self, subproblem: Any, goal: Goal, watch: Watch) -> Outcome:
+        def solve(part: MergedLinear | MergedCustom, goal: Goal) -> Outcome:
+            if part.objective.conic_size > self.max_size:
+                return Outcome(start, failure="too large")
+            found = self._on_all_rows(part, goal)
+            if isinstance(part, MergedCustom) and found.failure == UNBOUNDED:
+                part.confine(_FAR * max(np.abs(start.theta).max(), 1))
+                found = self._on_all_rows(part, goal)
+                return found._replace(end=found.end._replace(value=-np.inf), bound=-np.inf)
+            return found
+
+        start = subproblem.evaluate(subproblem.first)
+        cells = subproblem.descent.keep(self, lambda: Cells(_REMEMBERED))
+        if not goal.partial:  # like cvxpy on all rows, it is exact whatever the tolerance
+            goal = goal._replace(gap=min(goal.gap, NEGLIGIBLE * self.accuracy))
+        found = drive(cells.steps(subproblem, start, goal, solve), subproblem, start, goal, np.inf, watch)
+        return found._replace(source="the bound on merged rows")
+
+    def _on_all_rows(self, subproblem: RowSubproblem, goal: Goal) -> Outcome:
         import cvxpy as cp
 
         best = subproblem.evaluate(subproblem.first)
@@ -106,7 +142,7 @@ class Exact(BuiltIn):
         for solver, status, iterations, claimed, bound in self.attempts(model):
             reports[solver], work = f"{solver} ended {status}", work + iterations
             if status == cp.UNBOUNDED and goal.floor == -np.inf:
-                raise ValueError(UNBOUNDED)
+                return Outcome(best, failure=UNBOUNDED)
             found = subproblem.evaluate(model.theta()) if status in cp.settings.SOLUTION_PRESENT else None
             slack = _TRUSTED * abs(best.value) + 1e-7 * model.unit
             # The anchor is feasible, so an "optimum" clearly above the best point is none.

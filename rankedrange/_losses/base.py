@@ -58,6 +58,7 @@ class Loss(ABC):
     convex = True
     has_expression = True
     has_hessian = False  # whether the kernel can smooth it, as Newton's method needs
+    is_piecewise_linear = False  # whether it is the larger of two straight lines in its one score
     shift_invariant = False  # whether adding one number to all of a row's scores changes nothing
     solved = 1e-9  # without a penalty, a mean loss this low will do; the logistic loss only ever nears 0
     underflow = 1e-100  # a mean loss this low is 0, since its powers are

@@ -63,6 +63,7 @@ class Hinge(Margin):
 
     code = kernels.HINGE
     kinks = np.array([[1.0, 1.0]])
+    is_piecewise_linear = True
 
     def of(self, margins: Expression) -> Expression:
         import cvxpy as cp

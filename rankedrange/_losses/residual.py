@@ -134,6 +134,7 @@ class Huber(Residual):
 class Absolute(Residual):
     code = kernels.ABSOLUTE
     kinks = np.array([[0.0, 2.0]])
+    is_piecewise_linear = True
 
     def of(self, residuals: Expression) -> Expression:
         import cvxpy as cp
@@ -146,6 +147,7 @@ class Pinball(Residual):
 
     code = kernels.PINBALL
     kinks = np.array([[0.0, 1.0]])
+    is_piecewise_linear = True
 
     def of(self, residuals: Expression) -> Expression:
         import cvxpy as cp

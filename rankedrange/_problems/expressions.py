@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from .._data.design import Design
 from .._data.distance import nonzero_medians
 from .._ranking.base import Ranking
 from .._support import checks
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 _FEASIBLE = 1e-6  # the violation that a solver's answer may have, relative to the variables' size
 _RESOLVED = 1e-9
 _FAR = 1000  # times the answer: if that is no worse, the answer has no size of its own
+_LONG = 2.0**100
 _STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
-Losses = TypeVar("Losses", Array, Expression)
 
 
 def _joined(values: Iterable[Matrix]) -> Array:
@@ -56,6 +57,10 @@ class CustomObjective(Objective[RowPoint]):
     @property
     def conic_size(self) -> int:
         return self.ranking.conic_size
+
+    @property
+    def pass_cost(self) -> float:
+        return self.ranking.n * self.dimension
 
     def current(self) -> Array | None:
         """The variables' values, if all are set."""
@@ -172,6 +177,25 @@ class CustomObjective(Objective[RowPoint]):
 
         return cp.hstack([cp.vec(variable, order="C") for variable in self.variables])
 
+    @cached_property
+    def affine(self) -> tuple[Design, Array]:
+        """Affine losses as a matrix and a vector. Steps so long that the vector's rounding is lost find the matrix."""
+        constants, slopes = (
+            self.terms(np.zeros(self.dimension))[0],
+            np.empty((self.ranking.n, self.dimension)),
+        )
+        for j, step in enumerate(_LONG * np.eye(self.dimension)):
+            slopes[:, j] = (self.terms(step)[0] - constants) / _LONG
+        return Design(slopes, checked=True), constants
+
+    def weighted_sum(self, weights: Array) -> Expression:
+        """Of the losses. If they are affine and many, cvxpy never sees a row."""
+        rows = np.flatnonzero(weights)
+        if not (self.losses.is_affine() and self.ranking.n > self.dimension**2):
+            return weights[rows] @ self.losses[rows]
+        slopes, constants = self.affine
+        return weights @ slopes.matrix @ self.flattened() + weights @ constants
+
     def pulled_to(self, centre: Array, strength: float) -> "CustomObjective":
         """With a proximal term in its penalty."""
         import cvxpy as cp
@@ -205,17 +229,14 @@ class CustomSubproblem(RowSubproblem):
         self, objective: CustomObjective, anchor: RowPoint, surrogate: str, descent: Descent | None
     ) -> None:
         super().__init__(objective, anchor, surrogate, descent)
-        self._rows = np.flatnonzero(self.majorant.linearized)
-        self._offset = self._linearized_sum(anchor.losses) - self.linear_term @ anchor.theta
-
-    def _linearized_sum(self, losses: Losses) -> Losses:
-        return losses[self._rows] @ self.majorant.linearized[self._rows].astype(float)
+        self._linearized = self.majorant.linearized.astype(float)
+        self.offset = self._linearized @ anchor.losses - self.linear_term @ anchor.theta
 
     @cached_property
     def linear_term(self) -> Array:
-        if len(self._rows) == 0:
+        if not self._linearized.any():
             return np.zeros(len(self.anchor.theta))
-        slope = self.objective.gradient(self._linearized_sum(self.objective.losses), self.anchor.theta)
+        slope = self.objective.gradient(self.objective.weighted_sum(self._linearized), self.anchor.theta)
         if slope is None:
             raise ValueError(
                 "surrogate='linearize', or a spectrum that rises, needs a gradient that cvxpy cannot give here: "
@@ -227,7 +248,7 @@ class CustomSubproblem(RowSubproblem):
     def _evaluate(self, theta: Array) -> Evaluation:
         losses, penalty = self.objective.terms(theta)
         total, lam = self.top.of(losses)
-        value = float(total - self.linear_term @ theta - self._offset) / self.divisor + penalty
+        value = float(total - self.linear_term @ theta - self.offset) / self.divisor + penalty
         return Evaluation(theta, np.empty(0), value, lam, np.where(self.top.kept, losses, -np.inf))
 
     def subgradient(self, theta: Array) -> Array:
@@ -248,5 +269,5 @@ class CustomSubproblem(RowSubproblem):
         total = unit * self.top.expression((objective.losses[self.top.rows] - least) / unit)
         if self.linear_term.any():
             total -= self.linear_term @ objective.flattened()
-        offset = (self.count * least - self._offset) / divisor
+        offset = (self.count * least - self.offset) / divisor
         return objective.model(total / divisor + objective.penalty, unit / divisor, offset)

@@ -342,7 +342,13 @@ class LinearSubproblem(RowSubproblem):
     def linear_term(self) -> Array:
         if self.tangents is None:
             return self.objective.zeros()
-        return self.objective.design.combine(self.tangents.rows, self.tangents.slopes)
+        of_rows = self.objective.design.combine(self.tangents.rows, self.tangents.slopes)
+        return of_rows if self.pull is None else of_rows + self.pull
+
+    @cached_property
+    def row_share(self) -> float:
+        """The factor on a usual row's loss."""
+        return float(self.top.kept_weights.mean() / self.divisor)
 
     @property
     def has_linear_term(self) -> bool:
@@ -353,6 +359,7 @@ class LinearSubproblem(RowSubproblem):
         part, entries = copy.copy(self), np.append(columns, self.objective.design.d)
         part.objective = self.objective.on_columns(columns)
         part.linear_term, part._lowest = self.linear_term[:, entries], None
+        part.pull = None if self.pull is None else self.pull[:, entries]
         return part
 
     def with_shares(self, shares: Array) -> "LinearSubproblem":
@@ -390,7 +397,7 @@ class LinearSubproblem(RowSubproblem):
         total, lam = self.top.of(unclipped, 0)
         unclipped[self.top.dropped] = -np.inf
         if self.tangents is not None:
-            total -= self.tangents.at(scores)
+            total -= self.tangents.at(scores) + (0 if self.pull is None else np.vdot(self.pull, theta))
         value = total / self.divisor + self.objective.penalty.value(theta[:, :-1])
         return Evaluation(theta, scores, value, lam, unclipped)
 

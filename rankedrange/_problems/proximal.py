@@ -4,7 +4,6 @@ For a linear model that is more curvature in the penalty, less a linear term. Ev
 """
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,20 +31,9 @@ class _ProximalSubproblem(LinearSubproblem):
         tangents = self.tangents or Tangents(np.empty(0, dtype=int), np.empty((0, len(anchor.theta))), 0.0)
         self.tangents = tangents._replace(offset=tangents.offset - np.vdot(self.pull, anchor.theta) / 2)
 
-    @cached_property
-    def linear_term(self) -> Array:
-        return super().linear_term + self.pull
-
-    def on_columns(self, columns: Array) -> LinearSubproblem:
-        part = super().on_columns(columns)
-        part.pull = self.pull[:, np.append(columns, -1)]
-        return part
-
     def _evaluate(self, theta: Array) -> Evaluation:
         found = super()._evaluate(theta)
-        if theta is self.anchor.theta:
-            return found._replace(value=self.anchor.objective)
-        return found._replace(value=found.value - float(np.vdot(self.pull, theta)) / self.divisor)
+        return found._replace(value=self.anchor.objective) if theta is self.anchor.theta else found
 
 
 class Proximal:

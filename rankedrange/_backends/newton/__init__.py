@@ -4,6 +4,7 @@ backend   the user's settings, and the method: which of the next three takes the
 path      damped steps on all rows, while the smoothing is taken away
 sampled   on tall data, steps whose Hessian comes from a sample of the rows
 columns   under an L1 penalty, a working set of columns
+          (where the loss is made of straight pieces, `../cells` merges most rows before `path` sees them)
 smoothed  the smoothed subproblem, and its derivatives at a point
 blocks    the same for Dask data, as a sum over blocks
 system    solving for a step

@@ -9,17 +9,21 @@ import numpy as np
 
 from ..._problems.blocks import BlockSubproblem
 from ..._problems.linear import LinearObjective, LinearSubproblem
+from ..._problems.merged import usual_cells
 from ..._problems.objective import Objective
 from ..._problems.samples import sampling_error
 from ..._problems.subproblem import Evaluation
 from ..._support import checks
 from ..base import BuiltIn, sparsified, unless_linear
+from ..cells import Cells
 from ..driver import Goal, Outcome, Progress, Watch, drive
 from . import columns, path, sampled
 from .blocks import BlockState
 from .smoothed import Smoothed
 from .system import Local, Plan
 
+# Rows for each variable: those nearest to a kink, which are not merged; and those within the first smoothing.
+_ALONE, _SMOOTHED = 50, 10
 _REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
 
 
@@ -100,7 +104,19 @@ class _Method:
             if sampled.suit(subproblem.objective):
                 start = yield from sampled.steps(subproblem, start, goal, self._rng)
                 self.excess = sampling_error(subproblem.objective) * start.value
+            if usual_cells(subproblem.objective):
+                cells = Cells(alone=_ALONE * subproblem.objective.variables)
+                for step in cells.steps(subproblem, start, goal, self._solve_merged):
+                    yield step._replace(work=1)
+                start = min(start, subproblem.evaluate(step.theta), key=lambda at: at.value)
         yield from self._on_all_rows(subproblem, start, goal)
+
+    def _solve_merged(self, part: LinearSubproblem, goal: Goal) -> Outcome:
+        """Its first smoothing is wide enough for some rows to feel it. On tall data, what is left to gain is not."""
+        start = part.evaluate(part.first)
+        distances = np.sort(np.abs(start.unclipped - start.lam))[: _SMOOTHED * part.objective.variables]
+        self.excess = max(self.excess, distances[-1] / path.FIRST_MU)
+        return drive(self._on_all_rows(part, start, goal), part, start, goal, self._max_steps)
 
     def _solve_part(self, part: LinearSubproblem, start: Evaluation, goal: Goal) -> Outcome:
         found = drive(self._on_all_rows(part, start, goal), part, start, goal, self._max_steps)

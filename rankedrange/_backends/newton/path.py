@@ -46,7 +46,9 @@ def steps(state: Local, goal: Goal, plan: system.Plan) -> Iterator[Progress]:
             state.value - moved.value > min(aim / 2, _FINEST * state.value + goal.resolution.noise) / 100
         )
         idle = 0 if progressed else idle + 1
-        is_near_the_path = idle or decrement <= _NEAR * state.smoothing
+        # The rows at a kink, one for each variable, have to find their places before it is made sharper.
+        at_kinks = function.size * function.row_share * state.mu
+        is_near_the_path = idle or decrement <= min(_NEAR * state.smoothing, at_kinks)
         if is_near_the_path and moved.smoothing > aim / 4:
             moved, idle = _sharpened(moved, solve), 0
         lowest = min(lowest, moved.sharp)

@@ -16,6 +16,7 @@ import numpy as np
 from ..._data.whitened import Whitened
 from ..._data.whitening import Whitening
 from ..._problems.linear import LinearObjective, LinearSubproblem
+from ..._problems.merged import usual_cells
 from ..._problems.samples import sampling_error
 from ..._problems.subproblem import Evaluation
 from ..._ranking.selection import kth_largest
@@ -56,7 +57,7 @@ def suit(objective: LinearObjective) -> bool:
 def steps(
     subproblem: LinearSubproblem, at: Evaluation, goal: Goal, rng: np.random.Generator
 ) -> Generator[Progress, None, Evaluation]:
-    """It returns the lowest point, once only steps on all rows can go further."""
+    """It returns the lowest point, once steps on merged rows, or on all, would be quicker."""
     objective, size, is_gaining = subproblem.objective, 0.0, True
     while True:
         model = LocalModel(subproblem, at, rng)
@@ -74,7 +75,7 @@ def steps(
             yield Progress(at.theta, at.value, 1)
             continue
         size = max(2 * size, needed)
-        if size > subproblem.top.size * objective.ranking.range_share / 2:
+        if size > (usual_cells(objective) or subproblem.top.size * objective.ranking.range_share / 2):
             return at
         theta, cuts = model.relaxed(size, goal)
         del model

@@ -48,6 +48,7 @@ class Smoothed:
         self.shape = self.loss.width, self.whitening.size
         self.size = self.shape[0] * self.shape[1] + self.ranked
         self.linear, self.linear_at_base = np.zeros(self.shape), 0.0
+        self.row_share = 1 / self.kept  # the factor on a usual row's loss
 
     @classmethod
     def of(cls, subproblem: LinearSubproblem, base: Evaluation) -> "Smoothed":
@@ -56,6 +57,7 @@ class Smoothed:
         function = cls(
             *parts, subproblem.top.smoothing(), base, objective.penalty, subproblem.divisor, len(rows)
         )
+        function.row_share = subproblem.row_share
         if (tangents := subproblem.tangents) is not None:
             function.linear = objective.whitened.subset(tangents.rows).combine(tangents.slopes)
             function.linear_at_base = tangents.at(base.scores)

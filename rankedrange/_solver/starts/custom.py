@@ -1,12 +1,16 @@
 """Starts for a `CustomProblem`. Each must be feasible, so each comes from cvxpy."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..._backends.exact import UNBOUNDED, Exact
+from ..._backends.exact import Exact
 from ..._problems.expressions import CustomObjective
-from ..._ranking.convex import TopSum
+from ..._ranking.rows import RowRanking
 from ..._support.types import Array, Expression
 from .search import Start
+
+_INSIDE = 1e-6  # of the losses and the penalty, which keeps a start within their domains
 
 
 def _fit(
@@ -25,22 +29,27 @@ def _fit(
     return None, status
 
 
+def _feasible_near(objective: CustomObjective, target: Array, backend: Exact) -> tuple[Array | None, str]:
+    import cvxpy as cp
+
+    inside = _INSIDE * (objective.weighted_sum(np.ones(objective.ranking.n)) + objective.penalty)
+    return _fit(objective, cp.sum_squares(objective.flattened() - target) + inside, 1, backend)
+
+
 def _average(objective: CustomObjective, backend: Exact) -> Array:
-    # Losses that can be negative may have an unbounded average although their range is bounded.
-    for count in (objective.ranking.n, objective.ranking.size):
-        theta, status = _fit(
-            objective,
-            TopSum(objective.ranking.weights, count).expression(objective.losses) / count + objective.penalty,
-            1 / count,
-            backend,
-        )
-        if theta is not None:
-            return theta
-    if "infeasible" in status:
+    ranking = objective.ranking
+    mean = objective.weighted_sum(np.ones(ranking.n)) / ranking.n
+    theta, status = _fit(objective, mean + objective.penalty, 1 / ranking.n, backend)
+    if theta is not None:
+        return theta
+    theta, status = _feasible_near(objective, np.zeros(objective.dimension), backend)
+    if theta is None and "infeasible" in status:
         raise ValueError("The problem is infeasible: no point meets all of its constraints.")
-    if "unbounded" in status:  # this last objective lies above F
-        raise ValueError(UNBOUNDED)
-    raise ValueError(f"No feasible start was found (the solver ended {status}). Give one as init.")
+    if theta is None:
+        raise ValueError(f"No feasible start was found (the solver ended {status}). Give one as init.")
+    # Losses that can be negative may have an unbounded average although their range is bounded. This lies above F.
+    above = replace(objective, ranking=RowRanking.plain(ranking.n, int(ranking.size), 0))
+    return backend.solve(above.subproblem(above.point(theta))).coef
 
 
 def custom_starts(
@@ -50,8 +59,6 @@ def custom_starts(
     backend: Exact,
     rng: np.random.Generator,
 ) -> list[Start]:
-    import cvxpy as cp
-
     size = objective.dimension
     if isinstance(init, Start):
         starts = [init]
@@ -65,13 +72,13 @@ def custom_starts(
         # The feasible point nearest to the one asked for.
         target = objective.projected(np.zeros(size) if init == "zeros" else rng.normal(size=size))
         if not np.isfinite(objective.point(target).objective):
-            inside = 1e-6 * (cp.sum(objective.losses) + objective.penalty)  # keeps it within their domains
-            nearest, _ = _fit(objective, cp.sum_squares(objective.flattened() - target) + inside, 1, backend)
+            nearest, _ = _feasible_near(objective, target, backend)
             target = _average(objective, backend) if nearest is None else nearest
         starts = [Start(init, target)]
     for _ in range(0 if objective.convex else n_starts or 0):
         count = min(round(size * 5 ** rng.random()), max(objective.ranking.n // 2, 1))
-        total = cp.sum(objective.losses[rng.choice(objective.ranking.n, count, replace=False)])
+        rows = rng.choice(objective.ranking.n, count, replace=False)
+        total = objective.weighted_sum(np.bincount(rows, minlength=objective.ranking.n).astype(float))
         theta, _ = _fit(objective, total / count + objective.penalty, 1 / count, backend)
         if theta is not None:
             starts.append(Start("subset", theta))
