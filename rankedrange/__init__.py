@@ -13,6 +13,7 @@ from ._backends.trace import Trace
 from ._losses.user import MarginLoss, ResidualLoss
 from ._problems.aorr import AoRRProblem
 from ._problems.custom import CustomProblem
+from ._problems.functions import FunctionProblem
 from ._problems.subproblem import Subproblem
 from ._problems.tkml import TKMLProblem
 from ._ranking.operators import aorr, precision_at_k, sorr, tkml_loss, top_k_accuracy
@@ -54,6 +55,7 @@ __all__ = [
     "ConvergenceWarning",
     "CustomProblem",
     "Exact",
+    "FunctionProblem",
     "History",
     "Iterates",
     "MarginLoss",

@@ -1,9 +1,11 @@
 """Which backend takes a problem, by its shape alone. Each proves its gap, so a poor choice costs only time."""
 
+from .._problems.functions import FunctionObjective
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
 from .base import Backend, BuiltIn, gap_for, unless_in_memory
 from .exact import Exact
+from .functions import ByGradient, Refit
 from .lbfgs import LBFGS
 from .newton import Newton, sampled
 from .sgd import SGD
@@ -39,6 +41,8 @@ def exact_or_sgd(objective: Objective) -> BuiltIn:
 
 def fastest(objective: Objective) -> BuiltIn:
     """Newton, unless the loss has no Hessian, or kinks call for many steps and each has a large system to solve."""
+    if isinstance(objective, FunctionObjective):
+        return Refit() if objective.refit else ByGradient()
     if not isinstance(objective, LinearObjective):
         return Exact() if objective.in_memory is objective else Newton()
     if _is_smooth_tagging(objective):
@@ -75,6 +79,12 @@ def backend_for(given: str | Backend, objective: Objective) -> Backend:
             if given in BY_NAME
             else (exact_or_sgd if given == "auto" else fastest)(objective)
         )
+    if isinstance(objective, FunctionObjective) and isinstance(given, Exact | Newton | SGD):
+        raise ValueError(
+            f"backend={given.name!r} cannot solve a FunctionProblem: use backend='auto' or 'lbfgs'."
+        )
+    if isinstance(objective, FunctionObjective) and isinstance(given, LBFGS):
+        given = ByGradient(given.max_passes)
     reason = (
         given.refusal(objective) if isinstance(given, BuiltIn) else unless_in_memory(given.name, objective)
     )

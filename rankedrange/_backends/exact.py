@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._problems.expressions import CustomObjective
+from .._problems.expressions import CustomObjective, CustomSubproblem
 from .._problems.linear import LinearObjective, LinearSubproblem
 from .._problems.merged import MergedCustom, MergedLinear, usual_cells
 from .._problems.objective import Objective
-from .._problems.subproblem import Model, RowSubproblem
+from .._problems.subproblem import Model
 from .._support import checks
 from . import conic
 from .base import BuiltIn, unless_in_memory
@@ -102,7 +102,11 @@ class Exact(BuiltIn):
                 yield conic.attempt(model.program, solver, options, rescale=turn == 0)
 
     def _minimize(
-        self, subproblem: RowSubproblem, goal: Goal, watch: Watch, rng: np.random.Generator
+        self,
+        subproblem: LinearSubproblem | CustomSubproblem,
+        goal: Goal,
+        watch: Watch,
+        rng: np.random.Generator,
     ) -> Outcome:
         merged = self._on_cells(subproblem, goal, watch) if usual_cells(subproblem.objective) else None
         if merged is not None and merged.settled is not None:
@@ -132,7 +136,7 @@ class Exact(BuiltIn):
         found = drive(cells.steps(subproblem, start, goal, solve), subproblem, start, goal, np.inf, watch)
         return found._replace(source="the bound on merged rows")
 
-    def _on_all_rows(self, subproblem: RowSubproblem, goal: Goal) -> Outcome:
+    def _on_all_rows(self, subproblem: LinearSubproblem | CustomSubproblem, goal: Goal) -> Outcome:
         import cvxpy as cp
 
         best = subproblem.evaluate(subproblem.first)

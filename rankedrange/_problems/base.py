@@ -74,7 +74,8 @@ class Problem:
 def check_problem(problem: object) -> None:
     if not isinstance(problem, Problem):
         raise ValueError(
-            f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem or a CustomProblem."
+            f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem, a CustomProblem "
+            "or a FunctionProblem."
         )
 
 

@@ -11,12 +11,12 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._data.design import Design
-from .._data.distance import nonzero_medians
 from .._ranking.base import Ranking
 from .._support import checks
 from .._support.types import Array, Coefficients, Expression, Matrix
 from .objective import Objective
 from .points import Resolution, RowPoint
+from .resolution import spread_of
 from .subproblem import Descent, Evaluation, Model, RowSubproblem
 
 if TYPE_CHECKING:
@@ -161,10 +161,9 @@ class CustomObjective(Objective[RowPoint]):
     def resolution(self, point: RowPoint) -> Resolution:
         """Any loss may hold a constant, so their spread is the scale. The noise is what a conic solver can resolve."""
         kept, penalty = point.losses[~point.aside], point.objective - self.ranking.rank(point.losses).mean
-        spread = nonzero_medians(np.abs(kept - np.median(kept))[:, None])[0]
         at_origin = np.abs(self.terms(0 * point.theta)[0])
         return Resolution(
-            min(abs(point.objective), spread + abs(penalty)), _RESOLVED * float(np.median(at_origin))
+            min(abs(point.objective), spread_of(kept) + abs(penalty)), _RESOLVED * float(np.median(at_origin))
         )
 
     def is_separated(self, point: RowPoint) -> bool:

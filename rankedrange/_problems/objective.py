@@ -6,7 +6,7 @@ Inside, all variables are one array `theta`. Users see it as `(coef, intercept)`
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,10 +68,16 @@ class Objective(ABC, Generic[P]):
     # Its shape
 
     ranking: Range
+    has_bounds: ClassVar[bool] = True  # whether its subproblems' minima can be bounded from below
 
     @property
     def convex(self) -> bool:
         return self.ranking.convex
+
+    @property
+    def is_free(self) -> bool:
+        """Whether F itself says where theta may go. If not, only the backend may move it."""
+        return True
 
     @property
     def pass_cost(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from .._losses.base import Tangents
 from .._support.types import Array
 from .expressions import CustomObjective
+from .functions import FunctionObjective
 from .linear import LinearObjective, LinearSubproblem
 from .objective import Objective
 from .points import RowPoint
@@ -51,5 +52,5 @@ class Proximal:
         objective = self._objective
         if isinstance(objective, LinearObjective):
             return _ProximalSubproblem(objective, anchor, surrogate, self._descent, self.strength)
-        assert isinstance(objective, CustomObjective)
+        assert isinstance(objective, CustomObjective | FunctionObjective)
         return objective.pulled_to(anchor.theta, self.strength).subproblem(anchor, surrogate, self._descent)

@@ -1,8 +1,9 @@
-"""How finely a linear model's F can be known, and how much of it a model can change. Both are judged on a sample."""
+"""How finely F can be known, and how much of it a model can change. For a linear model both are judged on a sample."""
 
 import numpy as np
 
 from .._data.design import Design
+from .._data.distance import nonzero_medians
 from .._losses.base import Loss
 from .._ranking.base import Ranking
 from .._support.sizes import BLOCK_ENTRIES
@@ -30,6 +31,11 @@ def resolution_at(
         scale = min(scale, shares @ np.minimum(values, cap) + penalty)
     noise = _rounding(design.take(rows), loss, point.theta, scores, values) @ shares
     return Resolution(max(float(scale - loss.least), 0.0), float(noise) + loss.underflow)
+
+
+def spread_of(losses: Array) -> float:
+    """Of losses that may hold any constant: their usual distance from the median."""
+    return float(nonzero_medians(np.abs(losses - np.median(losses))[:, None])[0])
 
 
 def _rounding(X: Array, loss: Loss, theta: Array, scores: Array, values: Array) -> Array:

@@ -198,7 +198,3 @@ class RowSubproblem(Subproblem):
     @property
     def count(self) -> float:
         return self.top.count
-
-    @abstractmethod
-    def model(self) -> Model:
-        """The subproblem, written for cvxpy."""

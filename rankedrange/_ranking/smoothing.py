@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import brentq
 
 from .._support.compiling import compiled, inner
 from .._support.sizes import SCORE_WORK
@@ -56,6 +57,24 @@ class Smoothing(ABC):
 
     @abstractmethod
     def at(self, losses: SmoothedLosses, lam: float, mu: float) -> SmoothedSum: ...
+
+    def at_best_lam(self, losses: Array, mu: float) -> SmoothedSum:
+        """Of losses that are smooth already. The shares there add up to `count`."""
+        smooth = SmoothedLosses(losses, *np.zeros((2, len(losses))))
+
+        def surplus(lam: float) -> float:
+            return self.at(smooth, lam, mu).shares.sum() - self.count
+
+        if not (self.has_threshold and np.isfinite(losses).all()):
+            return self.at(smooth, 0.0, mu)
+        margin = np.ptp(losses) + mu
+        while not surplus(losses.min() - margin) >= 0 >= surplus(losses.max() + margin):
+            margin *= 2
+        return self.at(
+            smooth,
+            brentq(surplus, losses.min() - margin, losses.max() + margin, xtol=1e-12 * mu, disp=False),
+            mu,
+        )
 
     @abstractmethod
     def nearest_shares(self, guess: Array) -> Array:

@@ -36,6 +36,7 @@ class Findings(NamedTuple):
     chosen_by: str  # "run", "validation" or "constant"
     F: float
     convex: bool
+    has_bounds: bool
     gap: float
     finest_gap: float  # that rounding allows
     lower_bound: float
@@ -81,6 +82,7 @@ def examine(
         chosen_by,
         point.objective,
         objective.convex,
+        objective.has_bounds,
         gap=objective.gap(point, bound),
         finest_gap=objective.gap(point, point.objective),
         lower_bound=bound if objective.convex else -np.inf,
@@ -118,6 +120,8 @@ def verdict(
     elif found.chosen_by == "constant":
         status = "collapsed"
         notes.append(_collapse(found, problem, words))
+    elif status == "converged" and not found.has_bounds:
+        said = f"{_proof(found, 0, NEGLIGIBLE * rules.gap)} No bound is known for these losses, so there is no gap."
     elif status == "converged":
         said = _proof(found, max(_PROVED, tol or 0), NEGLIGIBLE * rules.gap)
         if not (found.gap <= promised or found.is_solved):

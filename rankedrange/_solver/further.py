@@ -5,15 +5,20 @@ although F goes on falling. Near a constant model all losses tie, and the same h
 rows afresh at every trial, and sees that.
 """
 
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .._backends.driver import NEGLIGIBLE
+from .._backends.lbfgs.minimizer import Batch
 from .._backends.lbfgs.variables import Variables
+from .._problems.functions import FunctionError, FunctionObjective
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
 from .._problems.points import Point
+from .._support.types import Array
 from .starts.descent import Landscape
 
 _FIRST_GAIN = 0.02  # of F: what the first trial aims at. Less would not get past the next few rows
@@ -25,6 +30,8 @@ _NUDGE = 1e-6  # in whitened variables, so that a constant model's losses do not
 
 def look_further(objective: Objective, point: Point, gap: float) -> Point | None:
     """A point that is clearly lower, if the first few trials lead to one. For Dask data they run on the sample."""
+    if isinstance(objective, FunctionObjective):
+        return _by_gradient(objective, point, gap) if objective.is_free else None
     rows = objective.in_memory
     if objective.convex or not isinstance(rows, LinearObjective):
         return None
@@ -49,3 +56,21 @@ def look_further(objective: Objective, point: Point, gap: float) -> Point | None
     found = objective.point(variables.theta(batch.x[0]))
     loses_a_class = objective.sort_key(found)[0] > objective.sort_key(point)[0]
     return found if point.objective - found.objective > enough and not loses_a_class else None
+
+
+def _by_gradient(objective: FunctionObjective, point: Any, gap: float) -> Point | None:
+    resolution, shape = objective.resolution(point), point.theta.shape
+
+    def landscape(x: Array, _: Array) -> tuple[Array, Array]:
+        """Shifted, since L-BFGS measures its steps against a positive value."""
+        at = objective.point(x[0].reshape(shape))
+        if at.objective == np.inf:
+            return np.full(1, np.inf), np.zeros(x.shape)
+        gradient = objective.gradient_at(at.theta, objective.ranking.shares(at.losses[None])[0])
+        return np.full(1, at.objective - point.objective + resolution.scale), gradient.reshape(1, -1)
+
+    batch = Batch.at(point.theta.reshape(1, -1), first_gain=_FIRST_GAIN)
+    with np.errstate(all="ignore"), suppress(FunctionError):  # a step reports that, if it goes there
+        batch.descend(landscape, -np.inf, _TRIALS)
+    found = objective.point(batch.x[0].reshape(shape))
+    return found if point.objective - found.objective > resolution.of(gap) else None

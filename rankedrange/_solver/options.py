@@ -69,7 +69,7 @@ class Options:
         return not self.n_starts if self.guard is None else bool(self.guard)
 
     def update_for(self, objective: Objective) -> Update:
-        extrapolates = self.extrapolate and self.monotone and not objective.convex
+        extrapolates = self.extrapolate and self.monotone and objective.is_free and not objective.convex
         return self.update or (updates.extrapolated() if extrapolates else updates.plain())
 
     def rules(self, objective: Objective, backend: Backend) -> Rules:

@@ -16,6 +16,7 @@ from .._backends.exact import Exact
 from .._data import passes
 from .._problems.base import Problem, check_problem
 from .._problems.expressions import CustomObjective
+from .._problems.functions import FunctionObjective
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
 from .._problems.samples import sampling_error
@@ -31,6 +32,7 @@ from .options import Options, Validation
 from .record import Recorder
 from .result import Result, Step
 from .starts.custom import custom_starts
+from .starts.functions import function_starts
 from .starts.search import Request, Start, linear_starts
 from .validation import BestIterate
 
@@ -54,6 +56,8 @@ def _starts(
     if isinstance(objective, CustomObjective):
         exact = backend if isinstance(backend, Exact) else Exact()
         return custom_starts(objective, request.init, request.n_starts, exact, rng)
+    if isinstance(objective, FunctionObjective):
+        return function_starts(objective, request.init, request.n_starts, rng)
     sample = objective.in_memory
     assert isinstance(sample, LinearObjective)
     starts = linear_starts(sample, request, rng, observe)
@@ -179,7 +183,7 @@ def solve(
 
     Parameters
     ----------
-    problem : AoRRProblem, TKMLProblem or CustomProblem
+    problem : AoRRProblem, TKMLProblem, CustomProblem or FunctionProblem
         What is minimised.
     backend : {"auto", "fastest", "exact", "newton", "sgd", "lbfgs"} or Backend
         What solves each convex subproblem. "auto" is exact for small problems, and SGD for large ones.

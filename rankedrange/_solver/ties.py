@@ -67,8 +67,9 @@ def nudged(objective: Objective, point: Point, window: float, count: int) -> Ite
     """`count` points beside this one, whose subproblems stand for the choices there."""
     for theta in islice(nudges(objective, point.theta, window), count):
         found = objective.point(theta)
-        if isinstance(found, RowPoint) and isinstance(point, RowPoint) and not np.isfinite(found.objective):
-            yield point.setting_aside(found.trimmed)  # the nudge broke a constraint
+        is_allowed = objective.is_free and np.isfinite(found.objective)
+        if isinstance(found, RowPoint) and isinstance(point, RowPoint) and not is_allowed:
+            yield point.setting_aside(found.trimmed)  # the nudge broke a constraint, or may have
         else:
             yield found
 

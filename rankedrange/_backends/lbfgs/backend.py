@@ -10,25 +10,23 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.optimize import brentq
 
 from ..._data.scores import Scores
 from ..._losses.labels import Pairs
 from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.objective import Objective
 from ..._problems.subproblem import Evaluation
-from ..._ranking.smoothing import SmoothedLosses, SmoothedSum
 from ..._support import checks, memory
 from ..._support.types import Array
 from .. import flows
 from ..base import BuiltIn, unless_in_memory, unless_linear
 from ..bound import Cuts, levelling_factors
 from ..driver import NEGLIGIBLE, Goal, Outcome, Progress, Watch, drive
+from .minimizer import SHORTEST
 from .variables import Variables, losses_and_slopes, values_and_gradients
 
 _PAUSE = 12  # passes, after which the rows and labels are worth ranking again
 _FINER = 4  # by which the forecast must fall after a bound that was too weak, and the smoothing when it is to blame
-_SHORTEST = 1e-6  # of a step: rounding has hidden every way down
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ class _Method:
         surrogate = _Surrogate(subproblem, variables, self._mu)
         batch.x[:] = variables.locate(start.theta)
         batch.restart()
-        while batch.lengths[0] >= _SHORTEST:
+        while batch.lengths[0] >= SHORTEST:
             batch.step(surrogate, np.arange(1))
             passes, theta, value = passes + 1, variables.theta(batch.x[0]), batch.values[0]
             is_slow, allowed = not batch.gains[0] > goal.negligible(value), goal.allowed(value)
@@ -127,29 +125,10 @@ class _Surrogate:
         # sum of the losses times their shares.
         self.smoothing_gap = self.sharpening = self._added = 0.0
 
-    def _smoothed(self, losses: Array) -> SmoothedSum:
-        """At the best lam, where the shares add up to the ranking's count."""
-        smoothing, nothing = self._subproblem.top.smoothing(), np.zeros(len(losses))
-
-        def at(lam: float) -> SmoothedSum:
-            return smoothing.at(SmoothedLosses(losses, nothing, nothing), lam, self.mu)
-
-        def surplus(lam: float) -> float:
-            return at(lam).shares.sum() - smoothing.count
-
-        if not (smoothing.has_threshold and np.isfinite(losses).all()):
-            return at(0.0)
-        margin = np.ptp(losses) + self.mu
-        while not surplus(losses.min() - margin) >= 0 >= surplus(losses.max() + margin):
-            margin *= 2
-        return at(
-            brentq(surplus, losses.min() - margin, losses.max() + margin, xtol=1e-12 * self.mu, disp=False)
-        )
-
     def _ranked(self, losses: Array) -> Array:
         """Takes and gives a batch of one."""
         rows, divisor = self._subproblem.top.rows, self._subproblem.divisor
-        smoothed = self._smoothed(losses[0, rows])
+        smoothed = self._subproblem.top.smoothing().at_best_lam(losses[0, rows], self.mu)
         self._shares = np.zeros(losses.shape[1])
         self._shares[rows] = smoothed.shares * min(self._subproblem.count / smoothed.shares.sum(), 1)
         self.smoothing_gap = smoothed.gap / divisor

@@ -18,6 +18,7 @@ from ..._support.vectors import add, assign, dot
 # From some starts' variables, one in each row, and those starts' numbers, to their values and gradients.
 Function = Callable[[Array, Array], tuple[Array, Array]]
 
+SHORTEST = 1e-6  # of a step: rounding has hidden every way down
 _WALL = 4  # times the value: the curvature that far up says nothing of here
 # Numbers in all the pairs of one start, beyond which it keeps fewer.
 _MEMORY_SIZE, _LEAST_PAIRS = 20_000_000, 4

@@ -6,4 +6,5 @@ centrality     the rows nearest to the bulk, whose fit far outliers cannot captu
 guard          refusing the starts that they have captured
 concentration  FAST-LTS's candidates, for regression
 custom         the starts of a `CustomProblem`
+functions      and of a `FunctionProblem`
 """

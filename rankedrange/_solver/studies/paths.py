@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._problems.base import LinearProblem
+from ..._problems.functions import FunctionProblem
 from ..._problems.tkml import TKMLProblem
 from ..._support import checks
 from ..._support.columns import frame
@@ -19,6 +20,9 @@ from .runs import Run, Settings, attempt, check_options, gather
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+Varied = LinearProblem | FunctionProblem
+_KEPT_AS = {"Y": "labels", "losses": "loss_function"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,10 +88,10 @@ class Path:
         return "\n".join(["Path" + f", with {len(self.failures)} failures" * bool(self.failures), *lines])
 
 
-def _changed(problem: LinearProblem, parameter: str, value: Limit) -> LinearProblem:
+def _changed(problem: Varied, parameter: str, value: Limit) -> Varied:
     """A problem keeps each of its arguments under the argument's name."""
     arguments = {
-        name: getattr(problem, "labels" if name == "Y" else name)
+        name: getattr(problem, _KEPT_AS.get(name, name))
         for name in inspect.signature(type(problem)).parameters
     }
     arguments |= zip(
@@ -95,23 +99,27 @@ def _changed(problem: LinearProblem, parameter: str, value: Limit) -> LinearProb
     )
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
         arguments["Y"] = problem.classes[problem.labels.indices]
-    if checks.is_dask(problem.X):  # its rows have been checked already
+    if isinstance(problem, LinearProblem) and checks.is_dask(problem.X):  # its rows have been checked already
         arguments["y"] = problem.function.table
     return type(problem)(**{**arguments, parameter: value})
 
 
-def _varied(problem: LinearProblem, **sequences: Iterable[Limit] | None) -> tuple[str, list[Limit]]:
+def _varied(problem: Varied, **sequences: Iterable[Limit] | None) -> tuple[str, list[Limit]]:
     given = [name for name, values in sequences.items() if values is not None]
     if len(given) != 1:
         raise ValueError(f"path takes exactly one of ks, ms and alphas, and was given {given or 'none'}.")
     name, values = given[0], sequences[given[0]]
     if not isinstance(values, Iterable) or not (listed := list(values)):
         raise ValueError(f"{name}={values!r} is not allowed: it must be a sequence of at least one value.")
+    if name == "alphas" and isinstance(problem, FunctionProblem):
+        raise ValueError(
+            "alphas is not allowed: a FunctionProblem has no alpha, since its losses hold any penalty."
+        )
     parameter = "row_m" if name == "ms" and isinstance(problem, TKMLProblem) else name.removesuffix("s")
     return parameter, listed
 
 
-def _runs(problem: LinearProblem, parameter: str, values: list[Limit], settings: Settings) -> Iterator[Run]:
+def _runs(problem: Varied, parameter: str, values: list[Limit], settings: Settings) -> Iterator[Run]:
     warm: dict[str, Result] = {}
     for place, value in enumerate(values):
         run = attempt(
@@ -124,7 +132,7 @@ def _runs(problem: LinearProblem, parameter: str, values: list[Limit], settings:
 
 
 def path(
-    problem: LinearProblem,
+    problem: Varied,
     ks: Iterable[float] | None = None,
     ms: Iterable[float] | None = None,
     alphas: Iterable[float] | None = None,
@@ -140,7 +148,7 @@ def path(
 
     Parameters
     ----------
-    problem : AoRRProblem or TKMLProblem
+    problem : AoRRProblem, TKMLProblem or FunctionProblem
         Everything else stays as it is here.
     ks, ms, alphas : sequence
         Give exactly one. For a `TKMLProblem`, `ks` are numbers of labels, and `ms` sets `row_m`.
@@ -161,9 +169,9 @@ def path(
     >>> rr.path(problem, ms=[1, 2, 3], backend="newton").coef.shape
     (3, 2)
     """
-    if not isinstance(problem, LinearProblem):
+    if not isinstance(problem, Varied):
         raise ValueError(
-            f"problem is a {type(problem).__name__}: path takes an AoRRProblem or a TKMLProblem."
+            f"problem is a {type(problem).__name__}: path takes an AoRRProblem, a TKMLProblem or a FunctionProblem."
         )
     parameter, values = _varied(problem, ks=ks, ms=ms, alphas=alphas)
     verbose, counts = checks.flag("verbose", verbose), []
