@@ -13,6 +13,7 @@ from .sgd import SGD
 BY_NAME: dict[str, type[Backend]] = {kind.name: kind for kind in (Exact, Newton, SGD, LBFGS)}
 NAMES = ["auto", "fastest", *BY_NAME]
 _QUICK_EXACT, _SLOW_EXACT = 40_000, 300_000  # sizes at which an exact solve takes about a second, and ten
+LAST_RESORT = 1_000_000  # and half a minute, which is better than an answer that no other backend can prove
 _SMALL_SYSTEM = 500  # unknowns, up to which Newton's equations cost no more than a few dozen passes
 _CHEAP_HESSIAN = (
     5e7  # multiplications, so that the dozens that a loss's kink needs take under a tenth of a second

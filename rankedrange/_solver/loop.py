@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backends.base import Backend, BuiltIn, Solution
-from .._backends.choice import surest, tunes_itself
+from .._backends.choice import LAST_RESORT, surest, tunes_itself
 from .._backends.driver import NEGLIGIBLE
 from .._backends.exact import Exact
 from .._backends.sgd import SGD
@@ -177,7 +177,7 @@ class Run:
     def _keep_to_budget(self) -> None:
         backend = self._solver.backend
         if isinstance(backend, BuiltIn) and self._passes > backend.budget(self._objective):
-            if (surer := surest(self._objective)).name == backend.name:
+            if (surer := surest(self._objective, LAST_RESORT)).name == backend.name:
                 self._failure = Failure(
                     "backend", "it crawls, as it does on correlated columns or under a weak penalty"
                 )
@@ -210,7 +210,7 @@ class Run:
 
     def _prove(self) -> bool:
         """A backend that tunes itself hands over to one that finds a lower point. Any other has stalled."""
-        backend, prover = self._solver.backend, surest(self._objective)
+        backend, prover = self._solver.backend, surest(self._objective, LAST_RESORT)
         if self._is_proved() or (tunes_itself(backend) and prover.name == backend.name):
             return False
         subproblem = self._objective.subproblem(self._point, self._rules.surrogate)

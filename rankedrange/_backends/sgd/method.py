@@ -38,5 +38,5 @@ class Method(ABC):
             # A stage that ends clearly higher was upset by new ranks or too long a step. It must not end the run.
             is_upset = at.value - best.value > goal.allowed(best.value)
             best = at if at.value < best.value else best
-            work = (self.visits - visits) / self.objective.design.n
+            work = (self.visits - visits) / self.objective.design.n + 1  # the pass that judges it
             yield Progress(at.theta, at.value, work, partial(self.cuts, at), may_prove=not is_upset)
