@@ -6,6 +6,7 @@ import platform
 
 import backends
 import cluster
+import merged
 import minima
 import quality
 import shapes
@@ -19,6 +20,7 @@ CASES = {
     **small.CASES,
     **shapes.CASES,
     **backends.CASES,
+    **merged.CASES,
     **spectra.CASES,
     **quality.CASES,
     **minima.CASES,
