@@ -6,7 +6,6 @@ import pytest
 import scipy.sparse as sp
 from helpers import binary, multilabel
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -54,13 +53,8 @@ def test_features_in_any_form_give_the_same_model(form):
 
 
 @pytest.mark.parametrize("form", ["pandas", "pandas_nullable", "polars", "pyarrow"])
-def test_column_names_are_kept_wherever_scikit_learn_can_read_them(form):
-    frame = FORMS[form](X)
-    if hasattr(LinearRegression().fit(frame, y), "feature_names_in_"):
-        assert fit(frame, y).feature_names_in_.tolist() == NAMES
-    else:
-        with pytest.warns(rr.RankedRangeWarning, match="scikit-learn 1.9"):
-            fit(frame, y)
+def test_column_names_are_kept(form):
+    assert fit(FORMS[form](X), y).feature_names_in_.tolist() == NAMES
 
 
 def test_boolean_features():
@@ -187,7 +181,7 @@ def spoiled(value, dtype=object):
         (spoiled(np.inf, float), "Column 'c' of X holds infinity"),
         (spoiled("high").to_numpy().tolist(), "Column 2 of X holds text"),
         (spoiled(np.nan, float).to_numpy(), "Column 2 of X has a missing"),
-        (sp.csc_array(spoiled(np.nan, float).to_numpy()), "Column 2 of X holds NaN"),
+        (sp.csc_array(spoiled(np.nan, float).to_numpy()), "Column 2 of X has a missing value.*row 5"),
         (pl.DataFrame({"a": X[:, 0], "town": WORDS}), "Column 'town' of X holds text"),
         (pl.DataFrame({"a": X[:, 0], "age": [None, *range(119)]}), "Column 'age' of X has a missing"),
         (

@@ -17,7 +17,8 @@ from .._backends.base import Backend
 from .._problems.base import LinearProblem
 from .._solver.options import Options
 from .._solver.result import Result
-from .._support import checks
+from .._support import checks, reading
+from .._support.reading import RowKeys
 from .._support.types import Array, Coefficients, Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import ConvergenceWarning, RankedRangeWarning
 from . import folds, inputs
@@ -65,16 +66,15 @@ class LinearEstimator(BaseEstimator):
         raise NotImplementedError
 
     def _training_features(self, X: MatrixLike) -> Matrix:
-        return inputs.features(self, X, reset=True, finite=False)
+        return inputs.features(self, X, reset=True)
 
     def _fit_whole(self, X: MatrixLike, y: MatrixLike, **arguments: object) -> Self:
         """Fit a copy, and take over its state only if nothing goes wrong."""
         draft = copy.copy(self)
-        try:  # a problem reads all of X anyway, so the search for NaN is left to it
-            notes = draft._fit(draft._training_features(X), y, **arguments)
-        except checks.NotFinite:
-            inputs.features(draft, X, reset=True)  # names the column
-            raise
+        features = draft._training_features(X)
+        keys = RowKeys.of(features.shape[0] if hasattr(features, "shape") else len(features), X, y)
+        reading.check_order("sample_weight", arguments.get("weights"), keys.labels)
+        notes = draft._fit(features, y, keys=keys, **arguments)
         for note in notes:  # before the hand-over: a filter may turn a warning into an error
             warnings.warn(
                 _Unconverged(*note.args) if isinstance(note, ConvergenceWarning) else note, stacklevel=3

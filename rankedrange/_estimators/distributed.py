@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
-from .._support import checks
+from .._support import checks, reading
 from .._support.types import Array, Matrix, MatrixLike
 from . import inputs
 from .base import LinearEstimator, best_classes
@@ -37,7 +37,7 @@ class TakesDask(LinearEstimator):
             )
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = np.shape(X)[-1]
-        if (names := inputs.column_names(X)) and all(isinstance(name, str) for name in names):
+        if (names := reading.column_names(X)) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         return X
 
@@ -51,7 +51,7 @@ class TakesDask(LinearEstimator):
     def _theta_for(self, X: MatrixLike) -> Array:
         """The coefficients, with the intercepts last, once X's columns have been checked."""
         check_is_fitted(self)
-        names, given = list(getattr(self, "feature_names_in_", ())), inputs.column_names(X)
+        names, given = list(getattr(self, "feature_names_in_", ())), reading.column_names(X)
         if names and given and given != names:
             raise ValueError(f"X has the columns {given}: they must be those of the fit, {names}.")
         return np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])

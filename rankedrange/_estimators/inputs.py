@@ -1,7 +1,5 @@
-"""Input as people bring it. scikit-learn converts it; this module says which column is at fault."""
+"""What scikit-learn's contract adds to `reading`: the columns of the fit, and the checks of X and y."""
 
-import warnings
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +7,10 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d
 
-from .._support import checks
+from .._support import checks, reading
 from .._support.types import Array, Matrix, MatrixLike
-from .._support.warnings import RankedRangeWarning
 
 
 class Rows(NamedTuple):
@@ -69,112 +66,67 @@ def innermost(fitted: BaseEstimator) -> BaseEstimator:
     return innermost(fitted.best_estimator_) if hasattr(fitted, "best_estimator_") else fitted
 
 
-def column_names(table: object) -> list[object]:
-    """Those of a frame, or none. Arrow alone means the data by `columns`."""
-    return list(getattr(table, "column_names" if hasattr(type(table), "column_names") else "columns", ()))
+def note_columns(estimator: BaseEstimator, X: object, count: int | None) -> None:
+    """Set `n_features_in_` to the `count` of X's columns, if it has any, and `feature_names_in_` if they are text."""
+    names = reading.column_names(X)
+    for stale in ("n_features_in_", "feature_names_in_"):
+        vars(estimator).pop(stale, None)
+    if count is not None:
+        estimator.n_features_in_ = count
+    if names and all(isinstance(name, str) for name in names):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
-def _refuse_dates(X: MatrixLike) -> None:
-    """Some frames would turn them into numbers in silence."""
-    if names := column_names(X):
-        kinds = X.dtypes if hasattr(X, "dtypes") else getattr(getattr(X, "schema", None), "types", ())
-        for name, kind in zip(names, kinds, strict=False):
-            if str(kind).lower().startswith(("date", "time", "dur")):
-                raise ValueError(f"Column {name!r} of X holds dates or durations: convert it to numbers.")
-
-
-def is_missing(value: object) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA
-        return True
-
-
-def _fault(values: Array) -> str | None:
-    with suppress(TypeError, ValueError):
-        if np.isfinite(values.astype(float)).all():
-            return None
-    for row, value in enumerate(values):
-        if is_missing(value):
-            return f"has a missing value (NaN) in row {row}: impute it or drop the row"
-        try:
-            if np.isinf(float(value)):
-                return f"holds infinity in row {row}: all values must be finite"
-        except (TypeError, ValueError):
-            if isinstance(value, str | bytes):
-                return f"holds text ({str(value)!r} in row {row}): encode it as numbers, for example with OneHotEncoder"
-    return None
-
-
-def _blame(X: MatrixLike) -> str | None:
-    """The first column with text, a missing value or infinity, and what to do about it."""
-    if sp.issparse(X):
-        entries = sp.coo_array(X)
-        bad = np.flatnonzero(~np.isfinite(entries.data))
-        if len(bad) == 0:
-            return None
-        return f"Column {entries.col[bad[0]]} of X holds NaN or infinity in row {entries.row[bad[0]]}."
-    table = np.asarray(X, dtype=None if hasattr(X, "shape") else object)
-    if table.ndim != 2 or table.dtype.kind == "c":
-        return None
-    for name, column in zip(column_names(X) or range(table.shape[1]), table.T, strict=True):
-        if fault := _fault(column):
-            return f"Column {name!r} of X {fault}."
-    return None
-
-
-def features(estimator: BaseEstimator, X: MatrixLike, reset: bool, finite: bool = True) -> Matrix:
-    """Unless `finite`, NaN is let through, for a caller that finds it itself and then asks again."""
-    checks.in_memory("X", X)
-    _refuse_dates(X)
-    try:
-        checked = validate_data(
-            estimator,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=finite,
+def check_columns(estimator: BaseEstimator, X: object, count: int | None) -> None:
+    """Refuse an X whose columns, `count` in number, are not those of the fit."""
+    given, fitted = reading.column_names(X), list(getattr(estimator, "feature_names_in_", ()))
+    if fitted and given != fitted and any(isinstance(name, str) for name in given):
+        raise ValueError(
+            "The feature names should match those that were passed during fit, in the same order. "
+            f"X has the columns {given}: they must be those of the fit, {fitted}."
         )
-    except (TypeError, ValueError) as error:
-        if blame := _blame(X):
-            raise ValueError(blame) from error
-        raise
-    names = column_names(X) if reset else []
-    if names and all(isinstance(name, str) for name in names) and not hasattr(estimator, "feature_names_in_"):
-        warnings.warn(
-            f"This scikit-learn cannot read the column names of this {type(X).__name__}, so columns are matched "
-            "by position. Upgrade to scikit-learn 1.9 to have them checked.",
-            RankedRangeWarning,
-            stacklevel=2,
+    if count != (expected := getattr(estimator, "n_features_in_", count)):
+        raise ValueError(
+            f"X has {count} features, but {type(estimator).__name__} is expecting {expected} features as input."
         )
-    return checked
+
+
+def _check_finite(X: Matrix, names: list[object]) -> None:
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(X @ np.zeros(X.shape[1], X.dtype)))
+    if len(suspects):
+        entries = sp.coo_array(X[suspects[:1]])
+        first = np.isfinite(entries.data).argmin()
+        column, row = int(entries.col[first]), suspects[0]
+        fault = (
+            f"has a missing value (NaN) in row {row}: impute it or drop the row"
+            if np.isnan(entries.data[first])
+            else f"holds infinity in row {row}: all values must be finite"
+        )
+        raise ValueError(f"Column {names[column] if names else column!r} of X {fault}.")
+
+
+def features(estimator: BaseEstimator, X: MatrixLike, reset: bool) -> Matrix:
+    """X as finite floats, dense or CSR. With `reset` its columns become those of the fit; else they must be."""
+    matrix = check_array(reading.matrix("X", X), "csr", ensure_all_finite=False, estimator=estimator)
+    (note_columns if reset else check_columns)(estimator, X, matrix.shape[1])
+    _check_finite(matrix, reading.column_names(X))
+    return matrix
 
 
 def target(estimator: BaseEstimator, y: MatrixLike | None, name: str = "y") -> Array:
-    """A 1-D target with nothing missing. Numbers held as objects become plain ones."""
-    checks.in_memory(name, y)
+    """A 1-D target with nothing missing."""
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    if sp.issparse(y) and np.shape(y)[1:] not in ((), (1,)):
-        raise ValueError(
-            f"{name} is a sparse matrix of shape {np.shape(y)}: it must have one value for each row."
-        )
-    values = checks.dense(y)
-    if values.dtype.kind == "O":
-        if missing := [row for row, value in enumerate(values.flat) if is_missing(value)]:
-            raise ValueError(
-                f"{name} has a missing value (NaN) in row {missing[0]}: each row needs a target."
-            )
-        if all(isinstance(value, int | float | np.number | np.bool_) for value in values.flat):
-            values = np.array(values.tolist())
-    if values.dtype.kind == "f":
-        checks.finite(name, values.ravel())
-    return column_or_1d(values, warn=True)
+    values = reading.vector(name, y) if sp.issparse(y) else column_or_1d(reading.array(name, y), warn=True)
+    return checks.complete(name, values)
 
 
 def labels(estimator: BaseEstimator, y: MatrixLike | None, name: str = "y") -> Array:
+    """A `target` of class labels."""
     values = target(estimator, y, name)
-    if values.dtype.kind not in "biu":  # those are labels whatever they hold, and the check sorts them
-        check_classification_targets(values)
+    if values.dtype.kind not in "biu":  # those are labels whatever they hold
+        check_classification_targets(
+            checks.present_labels(name, values)[:1] if values.dtype.kind in "OU" else values
+        )
     return values

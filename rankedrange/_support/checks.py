@@ -1,7 +1,7 @@
-"""Argument checks. Each error names the argument, its value and what is allowed."""
+"""Argument checks. Each error names the argument, its value and what is allowed. Data come through `reading`."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import TypeGuard
@@ -10,7 +10,16 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from . import reading
+from .reading import RowKeys
+from .reading import in_memory as in_memory
+from .reading import is_dask as is_dask
+from .reading import same_rows as same_rows
+from .reading import vector as vector
 from .types import Array, Matrix, MatrixLike
+
+numeric = reading.numbers
+UNCHECKED = -1  # in place of a class, for a row that nobody has looked at
 
 _FIRST_ROWS = 1000  # enough to show any class that is not rare
 _FROM_LISTS = "If it lists each row's tags, convert it with scikit-learn's MultiLabelBinarizer."
@@ -101,10 +110,12 @@ def are_whole(weights: Array) -> bool:
     return bool((weights == np.round(weights)).all())
 
 
-def row_weights(name: str, values: object, n: int) -> Array | None:
+def row_weights(name: str, values: object, rows: RowKeys | int) -> Array | None:
     """A copy, or None if none are given. One number stands for all rows."""
     if values is None:
         return None
+    n, labels = rows if isinstance(rows, RowKeys) else RowKeys(rows)
+    reading.check_order(name, values, labels)
     weights = np.array(finite(name, np.full(n, values) if isinstance(values, Real) else values))
     if weights.shape != (n,):
         raise ValueError(
@@ -144,31 +155,6 @@ def label_count(k: object, labels: int, most: int) -> int:
     return int(k)
 
 
-def is_dask(values: object) -> bool:
-    """The module matters, since xarray's objects have a graph too."""
-    return hasattr(values, "__dask_graph__") and type(values).__module__.startswith("dask")
-
-
-def in_memory(name: str, values: object) -> None:
-    if is_dask(values):
-        raise ValueError(
-            f"{name} is a Dask collection, and would have to be loaded whole here. Only AoRRProblem, AoRRClassifier "
-            "and AoRRRegressor take those, as training data with a Dask X. If it fits in memory, call .compute() first."
-        )
-
-
-def numeric(name: str, values: object) -> Array:
-    """`values` as a float array. float32 and float64 arrays are not copied."""
-    in_memory(name, values)
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind not in "biufO":
-            raise TypeError(f"its type is {array.dtype}")
-        return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a rectangular array of real numbers, but {error}.") from None
-
-
 def finite(name: str, values: object) -> Array:
     """`values` as float64, without NaN or infinity."""
     array = numeric(name, values).astype(np.float64, copy=False)
@@ -186,25 +172,8 @@ def validation_pair(value: object) -> None:
         )
 
 
-def same_rows(name: str, rows: int, n: int) -> None:
-    if rows != n:
-        raise ValueError(f"{name} has {rows} rows and X has {n}: they must have the same number.")
-
-
 def dense(values: MatrixLike) -> Array:
     return values.toarray() if isinstance(values, sp.sparray | sp.spmatrix) else np.asarray(values)
-
-
-def vector(name: str, values: MatrixLike) -> Array:
-    in_memory(name, values)
-    array = np.asarray(
-        dense(values) if sp.issparse(values) and np.shape(values)[1:] in ((), (1,)) else values
-    )
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise ValueError(f"{name} has shape {array.shape}: it must be 1-D, with one value for each row.")
-    return array
 
 
 def distinct(labels: Array) -> Array:
@@ -216,17 +185,44 @@ def distinct(labels: Array) -> Array:
     return np.unique(labels)
 
 
+def complete(name: str, values: Array) -> Array:
+    """A vector in which nothing may be missing, or infinite."""
+    if values.dtype.kind not in "biuU" and (gaps := reading.missing(values)).any():
+        raise ValueError(f"{name} has a missing value (NaN) in row {gaps.argmax()}: each row needs one.")
+    if values.dtype.kind == "f":
+        finite(name, values)
+    return values
+
+
 def present_labels(name: str, labels: Array) -> Array:
     """`distinct`, of labels of which none may be missing."""
-    if labels.dtype.kind == "f":
-        finite(name, labels)
     try:
-        classes = distinct(labels)
-        if any(label is None or label != label for label in classes):
-            raise TypeError
+        return distinct(complete(name, labels))
     except TypeError:
-        raise ValueError(f"{name} holds missing values or mixed types: each row needs a label.") from None
-    return classes
+        raise ValueError(
+            f"{name} holds mixed types, such as text and numbers: use one kind of label."
+        ) from None
+
+
+def numbered(name: str, values: object, rows: RowKeys) -> tuple[Array, Array]:
+    """The sorted distinct values of an argument such as `groups`, and each row's position among them."""
+    given = reading.per_row(name, values, rows)
+    labels = present_labels(name, given)
+    return labels, np.searchsorted(labels, given)
+
+
+def checked_classes(checked: object, classes: Array, rows: RowKeys) -> Array:
+    """Each row's confirmed class as a position among the `classes`, or `UNCHECKED`."""
+    places, answers = reading.some_rows("checked", checked, rows)
+    could_be_labels = classes.dtype == bool and (len(places) < rows.n or isinstance(checked, Mapping))
+    if answers.dtype == bool and not could_be_labels:
+        raise ValueError(
+            "checked looks like a mask of the rows that were checked. It must hold their labels: give a dict "
+            "from row to label, or a label for each row with None where nobody has looked."
+        )
+    index = np.full(rows.n, UNCHECKED)
+    index[places] = class_indices("checked", answers, classes)
+    return index
 
 
 def two_classes_weighted(sizes: Array) -> None:
@@ -266,7 +262,7 @@ def tags(name: str, Y: MatrixLike) -> Matrix:
     if sp.issparse(Y):
         return Y
     with suppress(ValueError):  # rows of several lengths
-        array = np.asarray(Y)
+        array = reading.array(name, Y)
         first = array.flat[0] if array.size else None
         holds_lists = np.iterable(first) and not isinstance(first, str | bytes)
         holds_words = isinstance(first, str) and array.size > len(array)
@@ -296,8 +292,7 @@ def one_hot(index: Array, classes: int) -> sp.csr_array:
 
 def label_matrix(name: str, Y: MatrixLike) -> Array:
     """A dense or sparse 0/1 array as booleans."""
-    in_memory(name, Y)
-    array = dense(Y)
+    array = reading.array(name, Y)
     if array.dtype == bool:
         return array
     if array.dtype.kind not in "iu":

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._support import checks
+from ..._support import checks, reading
 from ..._support.types import Array
 from .. import folds
-from ..inputs import is_missing
 
 UNCHECKED = -1
 NO_SOURCE, FAR, FIRST_SOURCE = range(3)  # rows far from the rest count as a source of their own
@@ -65,7 +64,7 @@ def checked_classes(checked: ArrayLike, classes: Array, n: int) -> Array:
     # As objects, or NumPy would spell NaN out among strings.
     values = checks.vector("checked", np.asarray(checked, dtype=object))
     checks.same_rows("checked", len(values), n)
-    looked = ~np.fromiter(map(is_missing, values), dtype=bool)
+    looked = ~reading.missing(values)
     index = np.full(n, UNCHECKED)
     index[looked] = checks.class_indices("checked", values[looked], classes)
     return index

@@ -12,7 +12,7 @@ from ..._data.scores import row_blocks
 from ..._losses.leaders import are_right
 from ..._problems.base import LinearProblem
 from ..._problems.tkml import TKMLProblem, is_label_matrix
-from ..._support import checks
+from ..._support import checks, reading
 from ..._support.types import Array, Matrix, MatrixLike
 from .. import inputs
 from ..base import LinearEstimator, amount_set_aside
@@ -34,7 +34,7 @@ class Tagger(ClassifierMixin, LinearEstimator):
             plain_type = np.dtype(int) if targets.dtype.kind == "O" else targets.dtype
             self._label_type = plain_type if is_matrix else None
             self.__dict__.pop("label_names_in_", None)
-            if is_matrix and (names := inputs.column_names(y)):
+            if is_matrix and (names := reading.column_names(y)):
                 self.label_names_in_ = np.fromiter(names, dtype="O")
         return scorers.indicators(y, self) if is_matrix else super()._targets(targets, name)
 

@@ -13,8 +13,9 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from ..._losses.leaders import are_right, best_labels, looked_up
 from ..._problems.tkml import is_label_matrix
 from ..._support import checks
+from ..._support.reading import column_names
 from ..._support.types import Array, MatrixLike
-from ..inputs import column_names, innermost
+from ..inputs import innermost
 
 Measure = Callable[[sp.csr_array, Array], Array]  # of the labels and each row's top k: a figure for each row
 
