@@ -5,13 +5,17 @@ difference of a subgradient of the top-k sum and one of the top-m sum, as DCA re
 branch depends on a tensor's values, so both compile as one graph.
 """
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._ranking.spectrum import Spectrum
 from ._ranking.spectrum import checked_spectrum as _checked_spectrum
 from ._support import checks as _checks
+from ._support import reading as _reading
 
 try:
     import torch
@@ -33,10 +37,21 @@ def _widened(values: torch.Tensor) -> tuple[torch.Tensor, torch.dtype]:
     return wide, wide.dtype if autocast or not values.is_floating_point() else values.dtype
 
 
+def _tensor(name: str, values: torch.Tensor | ArrayLike) -> torch.Tensor:
+    """The values where they are. A compiled graph can convert arrays and lists, but cannot read a frame."""
+    is_plain = isinstance(values, torch.Tensor) or type(values) in (np.ndarray, list)
+    return torch.as_tensor(values if is_plain else _reading.numbers(name, values).copy())
+
+
 def _refuse(wrong: torch.Tensor, values: torch.Tensor, name: str, rule: str) -> None:
-    """A compiled graph cannot raise on a value, so there the loss turns NaN instead."""
-    if not (torch.compiler.is_compiling() or values.is_meta) and wrong.any():
-        raise ValueError(f"{name} holds {values[wrong][0].item()}: {rule}.")
+    """Raise for a wrong value. Where values cannot be read, the loss turns NaN instead."""
+    with suppress(RuntimeError):  # under vmap, and on the meta device
+        if not torch.compiler.is_compiling() and wrong.any():
+            raise ValueError(f"{name} holds {values[wrong][0].item()}: {rule}.")
+
+
+def _table_of(spectrum: Spectrum) -> torch.Tensor:
+    return torch.from_numpy(spectrum.table() * _UNIT).long()
 
 
 class AoRRLoss(torch.nn.Module):
@@ -81,8 +96,15 @@ class AoRRLoss(torch.nn.Module):
         if name in ("k", "m"):
             value = int(value) if _checks.is_count(value) else float(value)
         if name == "spectrum" and (shape := _checked_spectrum(value)) is not None:
-            self.register_buffer("_table", torch.from_numpy(shape.table() * _UNIT).long(), persistent=False)
+            self.register_buffer("_table", _table_of(shape), persistent=False)
         super().__setattr__(name, value)
+
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        """The table is in no checkpoint, so it is made anew after any move: `to_empty` would leave it unset."""
+        super()._apply(fn, recurse)
+        if self.spectrum is not None:
+            self._table = _table_of(self.spectrum).to(self._table.device)
+        return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -125,11 +147,11 @@ class AoRRLoss(torch.nn.Module):
 
     @staticmethod
     def _weights(losses: torch.Tensor, mask: _Vector, sample_weight: _Vector) -> torch.Tensor:
-        exact = torch.float32 if losses.device.type == "mps" else torch.float64  # which that device lacks
+        exact = torch.float64 if losses.device.type in ("cpu", "cuda") else losses.dtype  # others may lack it
         weights = torch.ones_like(losses, dtype=exact)
         for name, given in (("mask", mask), ("sample_weight", sample_weight)):
             if given is not None:
-                factor = torch.as_tensor(given, dtype=exact, device=losses.device).detach()
+                factor = _tensor(name, given).detach().to(exact).to(losses.device)
                 if factor.shape != losses.shape:
                     raise ValueError(
                         f"{name} has shape {tuple(factor.shape)}: it must be {tuple(losses.shape)}, as losses."
@@ -172,7 +194,8 @@ def _smooth(scores: torch.Tensor, truth: torch.Tensor, k: int) -> torch.Tensor:
         )
 
     r = truth.sum(dim=1, keepdim=True).clamp(max=k)
-    wanted, rivals = best(truth, r), ~truth & ~best(~truth, k - r)
+    false = ~truth & (scores > -_INFINITY)  # a label that is ruled out is no rival
+    wanted, rivals = best(truth, r), false & ~best(false, k - r)
     # An empty sum has a NaN gradient.
     empty = ~(wanted.any(dim=1, keepdim=True) & rivals.any(dim=1, keepdim=True))
     up, down = (
@@ -223,7 +246,8 @@ class TKMLLoss(torch.nn.Module):
         self.loss = _checks.choice("loss", loss, ("hinge", "smooth"))
 
     def forward(self, scores: torch.Tensor, Y: torch.Tensor | ArrayLike) -> torch.Tensor:
-        Y = torch.as_tensor(Y, device=scores.device)
+        Y = _tensor("Y", Y)
+        Y = (Y.float() if Y.is_floating_point() else Y).to(scores.device)  # some devices lack float64
         if scores.ndim != 2 or (Y.shape != scores.shape and Y.shape != scores.shape[:1]):
             shapes = f"scores has shape {tuple(scores.shape)} and Y {tuple(Y.shape)}"
             raise ValueError(f"{shapes}: they must be (n, L), and (n, L) or (n,).")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import rankedrange as rr
@@ -145,3 +146,50 @@ def test_a_numpy_count_set_later_and_an_empty_batch():
     function.m = np.int64(2)
     assert function(torch.tensor(LOSSES)).item() == pytest.approx(rr.aorr(LOSSES, 1.0, 2))
     assert TKMLLoss(1, "sum")(torch.ones(0, 3), torch.zeros(0, dtype=int)) == 0
+
+
+def test_a_spectrum_survives_deferred_initialisation():
+    spectrum, losses = rr.Spectrum.extremile(2), torch.tensor(LOSSES)
+    with torch.device("meta"):
+        model = torch.nn.Sequential(AoRRLoss(1.0, 2, spectrum=spectrum))
+    value = model.to("meta").to_empty(device="cpu").half()(losses)
+    assert (
+        value.item() == pytest.approx(rr.aorr(LOSSES, 1.0, 2, spectrum=spectrum)) and not model.state_dict()
+    )
+
+
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+def test_a_score_of_minus_infinity_acts_as_a_very_low_one(loss):
+    ruled_out = ~Y & (np.random.default_rng(1).random(Y.shape) < 0.7)
+    scores = [torch.tensor(np.where(ruled_out, low, SCORES), requires_grad=True) for low in (-np.inf, -1e3)]
+    values = [TKMLLoss(2, loss=loss)(each, Y) for each in scores]
+    torch.testing.assert_close(*values)
+    torch.testing.assert_close(*map(torch.autograd.grad, values, scores))
+
+
+@pytest.mark.parametrize("loss", ["hinge", "smooth"])
+def test_vmap_gives_what_a_loop_gives(loss):
+    def total(scores, labels, weights):
+        return AoRRLoss(1.0, 1)(TKMLLoss(2, "none", loss=loss)(scores, labels), weights > 0, weights)
+
+    gradient = torch.func.grad(total)
+    batches = torch.tensor(SCORES).view(3, 4, 5), torch.tensor(Y).view(3, 4, 5), torch.arange(12.0).view(3, 4)
+    torch.testing.assert_close(
+        torch.func.vmap(gradient)(*batches), torch.stack(list(map(gradient, *batches)))
+    )
+
+
+def test_no_float64_goes_to_a_device_that_may_lack_it():
+    sent = set()
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            if getattr(result, "is_meta", False):
+                sent.add(result.dtype)
+            return result
+
+    with Watch():
+        rows = TKMLLoss(2, "none")(torch.ones(12, 5, device="meta"), pd.DataFrame(1.0 * Y))
+        AoRRLoss(1.0, 0.2, spectrum=rr.Spectrum.extremile(2))(rows, np.ones(12), pd.Series(LOSSES[:12]))
+    assert torch.float32 in sent and torch.float64 not in sent
