@@ -1,9 +1,11 @@
 """From a user's Dask collections to blocks of rows, so that X, y and the weights come from one read.
 
 A shuffle or a merge may order its rows differently each time it runs. Dask optimises each collection apart,
-and would then run it once for X and again for y, which pairs rows with the wrong targets.
+and would then run it once for X and again for y, which pairs rows with the wrong targets. So they are
+read in one graph; and where they no longer share their shuffles, as after `to_dask_array`, they are refused.
 """
 
+import re
 from collections.abc import Sequence
 from numbers import Real
 from typing import NamedTuple
@@ -11,10 +13,18 @@ from typing import NamedTuple
 import dask.array as da
 from numpy.typing import ArrayLike
 
-from .._support import checks
+from .._support import checks, reading
 from . import cluster
 from .blocks import Collection, aligned, row_blocks, vector_blocks
 from .cluster import Blocks
+
+_SHUFFLE = re.compile(
+    r"(disk|task|p2p)shuffle|shuffle.(p2p|transfer)|hash.?join"
+)  # Dask's names for such tasks
+_REMEDY = (
+    "A shuffle, a sort or a merge can order its rows differently each time: persist the frame, or write it to disk, "
+    "before taking X and y from it."
+)
 
 
 def feature_names(X: Collection) -> list[object] | None:
@@ -52,6 +62,16 @@ def _in_one_graph(collections: Sequence[Collection]) -> tuple[list[Blocks], bool
     return [[bundle[place] for bundle in bundles] for place in range(len(collections))], True
 
 
+def _shuffles(parts: Blocks) -> set[object]:
+    """The keys of the tasks that reorder rows on the way to these blocks."""
+    return {key for key in parts[0].dask if _SHUFFLE.search(str(key))}
+
+
+def _check_order(X: object, values: object, name: str) -> None:
+    if reading.is_reordered(values, reading.RowKeys.of(0, X).labels):
+        raise ValueError(f"{name} has X's rows in another order. {_REMEDY}")
+
+
 class Source(NamedTuple):
     """Lazy blocks. Those of y and the weights need not have the sizes of X's."""
 
@@ -59,6 +79,7 @@ class Source(NamedTuple):
     y: Blocks
     weights: Blocks | float
     paired: bool  # whether y is computed from the same tasks as X
+    orders: Blocks  # they raise where the indexes of frames show that rows have moved
 
     @classmethod
     def of(cls, X: Collection, y: Collection | ArrayLike, weights: Collection | ArrayLike | None) -> "Source":
@@ -68,19 +89,28 @@ class Source(NamedTuple):
         lazy = {name: values for name, values in given.items() if checks.is_dask(values)}
         parts, related = _in_one_graph(list(lazy.values()))
         found = dict(zip(lazy, parts, strict=True))
+        plain = {name: row_blocks(values, optimise=False) for name, values in lazy.items()}
+        orders: list[object] = []
+        for name in ("y", "sample_weight")[: 1 if weights is None or isinstance(weights, Real) else 2]:
+            if _shuffles(plain["X"]) != (_shuffles(plain[name]) if name in lazy else set()):
+                raise ValueError(
+                    f"X and {name} are not shuffled together, so their rows may not pair. {_REMEDY}"
+                )
+            if not related and len(found.get(name, ())) == len(found["X"]) and not isinstance(X, da.Array):
+                orders += cluster.each(_check_order, found["X"], found[name], name=name)
         if weights is None or isinstance(weights, Real):
             row_weights: Blocks | float = 1.0 if weights is None else checks.number("sample_weight", weights)
         else:
             row_weights = vector_blocks("sample_weight", weights, found.get("sample_weight"))
-        return cls(found["X"], vector_blocks("y", y, found.get("y")), row_weights, related and "y" in lazy)
+        targets = vector_blocks("y", y, found.get("y"))
+        return cls(found["X"], targets, row_weights, related and "y" in lazy, orders)
 
     def read_with(self, of_X: Blocks) -> tuple[Blocks, "Source"]:
         """Compute something of X, and y and the weights, all at once, and hold them on the workers."""
-        if isinstance(self.weights, float):
-            of_X, y = cluster.held_together(of_X, self.y)
-            return of_X, self._replace(y=y)
-        of_X, y, weights = cluster.held_together(of_X, self.y, self.weights)
-        return of_X, self._replace(y=y, weights=weights)
+        weights = () if isinstance(self.weights, float) else self.weights
+        of_X, y, weights, orders = cluster.held_together(of_X, self.y, weights, self.orders)
+        cluster.gathered(orders)
+        return of_X, self._replace(y=y, weights=weights or self.weights)
 
     def lined_up(self, sizes: list[int]) -> tuple[Blocks, Blocks]:
         """y and the weights, once held, in blocks of X's `sizes`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,8 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted
 
-from .._support import checks, reading
+from .._support import checks
+from .._support.reading import RowKeys
 from .._support.types import Array, Matrix, MatrixLike
 from . import inputs
 from .base import LinearEstimator, best_classes
@@ -35,10 +37,7 @@ class TakesDask(LinearEstimator):
             raise ValueError(
                 "early_stopping cannot split Dask data. Pass rows in memory as X_val and y_val instead."
             )
-        self.__dict__.pop("feature_names_in_", None)
-        self.n_features_in_ = np.shape(X)[-1]
-        if (names := reading.column_names(X)) and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
+        inputs.note_columns(self, X, np.shape(X)[-1])
         return X
 
     def _rows(self, X: Matrix, y: MatrixLike, weights: ArrayLike | None, suffix: str = "") -> Rows:
@@ -51,9 +50,7 @@ class TakesDask(LinearEstimator):
     def _theta_for(self, X: MatrixLike) -> Array:
         """The coefficients, with the intercepts last, once X's columns have been checked."""
         check_is_fitted(self)
-        names, given = list(getattr(self, "feature_names_in_", ())), reading.column_names(X)
-        if names and given and given != names:
-            raise ValueError(f"X has the columns {given}: they must be those of the fit, {names}.")
+        inputs.check_columns(self, X, np.shape(X)[-1])
         return np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])
 
     def _predicted(self, X: MatrixLike, finish: Callable[[Array], Array]) -> Array:
@@ -66,8 +63,9 @@ class TakesDask(LinearEstimator):
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """A classifier's accuracy, or a regressor's coefficient of determination."""
         if not checks.is_dask(X):
-            checks.in_memory("y", y)
-            return super().score(X, y, sample_weight)
+            targets = self._targets(checks.vector("y", y), "y")
+            weights = checks.row_weights("sample_weight", sample_weight, RowKeys.of(len(targets), X, y))
+            return super().score(X, targets, weights)
         from .._dask.predictions import moments
 
         theta = self._theta_for(X)
@@ -78,7 +76,12 @@ class TakesDask(LinearEstimator):
         return float(1 - found.error / found.spread) if found.spread else float(found.error == 0)
 
     def __getstate__(self) -> dict[str, object]:
-        """Lazy vectors are left out, as they are from `result_`, which says so."""
-        state = super().__getstate__()
-        lazy = [name for name in ("losses_", "outlier_mask_") if checks.is_dask(state.get(name))]
-        return state | {name: np.empty(0, dtype=state[name].dtype) for name in lazy}
+        """Lazy vectors are left out, as they are from `result_`."""
+        return {name: value for name, value in super().__getstate__().items() if not checks.is_dask(value)}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("losses_", "outlier_mask_") and "result_" in vars(self):
+            raise AttributeError(
+                f"{name} was left out when this fit to Dask data was stored: it needs the data."
+            )
+        return object.__getattribute__(self, name)

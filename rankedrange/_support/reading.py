@@ -28,6 +28,11 @@ def is_dask(values: object) -> bool:
     return hasattr(values, "__dask_graph__") and type(values).__module__.startswith("dask")
 
 
+def is_pandas(values: object) -> bool:
+    """Whether these are a pandas frame or series."""
+    return nw.dependencies.is_pandas_dataframe(values) or nw.dependencies.is_pandas_series(values)
+
+
 def in_memory(name: str, values: object) -> None:
     """Refuse a Dask collection."""
     if is_dask(values):
@@ -42,7 +47,7 @@ def _wrapped(values: object) -> Any:
     if isinstance(values, np.ndarray) or is_dask(values):
         return values
     if hasattr(values, "__arrow_c_array__") and hasattr(values, "schema"):  # a record batch
-        return nw.from_arrow(values, backend="pyarrow")  # type: ignore[arg-type]
+        return nw.from_arrow(values, backend="pyarrow")
     return nw.from_native(values, allow_series=True, pass_through=True)
 
 
@@ -76,9 +81,9 @@ def _with_gaps(values: Array, gaps: Array) -> Array:
             values[~gaps] = present
     if not gaps.any():
         return values
-    if values.dtype.kind in "iuf":
-        return np.where(gaps, np.nan, values)
-    return np.where(gaps, values.dtype.type("NaT") if values.dtype.kind in "mM" else None, values)
+    kind = values.dtype.kind
+    gap: Any = np.nan if kind in "iuf" else values.dtype.type("NaT") if kind in "mM" else None
+    return np.where(gaps, gap, values)
 
 
 def array(name: str, values: object) -> Array:
@@ -225,6 +230,12 @@ def column_order(name: str, given: Sequence[object], wanted: Sequence[object], o
     return np.array([places[each] for each in theirs])
 
 
+def matched(name: str, table: Any, wanted: Sequence[object], owner: str) -> Any:
+    """The table, with its columns in the order of the `wanted` names. It is read only if they must move."""
+    order = column_order(name, column_names(table), wanted, owner)
+    return table if order is None else matrix(name, table)[:, order]
+
+
 # Rows
 
 
@@ -261,8 +272,7 @@ class RowKeys(NamedTuple):
 
 
 def _index(values: Any) -> Any:
-    is_pandas = nw.dependencies.is_pandas_dataframe(values) or nw.dependencies.is_pandas_series(values)
-    return values.index if is_pandas else None
+    return values.index if is_pandas(values) else None
 
 
 def same_rows(name: str, rows: int, n: int) -> None:
@@ -271,12 +281,17 @@ def same_rows(name: str, rows: int, n: int) -> None:
         raise ValueError(f"{name} has {rows} rows and X has {n}: they must have the same number.")
 
 
+def is_reordered(values: object, labels: Any) -> bool:
+    """Whether the values have a pandas index that holds these labels, but in another order."""
+    index = _index(values)
+    if index is None or labels is None or len(index) != len(labels):
+        return False
+    return not index.equals(labels) and set(index) == set(labels) and list(index) != list(labels)
+
+
 def check_order(name: str, values: object, labels: Any) -> None:
     """Refuse an index that has X's `labels` in another order: position and label would pair the rows differently."""
-    index = _index(values)
-    if index is None or labels is None or len(index) != len(labels) or index.equals(labels):
-        return
-    if set(index) == set(labels):
+    if is_reordered(values, labels):
         raise ValueError(
             f"{name} has X's index in another order, so its rows could be paired in two ways. To pair them by "
             f"label, pass {name}.loc[X.index]; by position, {name}.to_numpy()."
