@@ -85,10 +85,8 @@ def test_a_3_percent_minority_survives_the_defaults(kind):
 
 def test_auto_m_and_the_two_meanings_of_k():
     X, y = binary(noise=0)
-    assert (
-        rr.AoRRClassifier().fit(X, y).m_,
-        rr.AoRRClassifier().fit(X, X[:, 0] > np.sort(X[:, 0])[-13]).m_,
-    ) == (10, 3)
+    labels = [X[:, 0] > np.sort(X[:, 0])[-size - 1] for size in (100, 40, 12)]
+    assert [rr.AoRRClassifier().fit(X, each).m_ for each in labels] == [10, 4, 1]
     assert [rr.AoRRClassifier(k=k, m=0).fit(X, y).k_ for k in (1, 1.0)] == [1, 200]
     assert rr.AoRRClassifier(k=4).fit(X, y).m_ == 3
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -15,15 +14,23 @@ from .._backends.base import Backend
 from .._losses import catalogue
 from .._losses.user import MarginLoss, ResidualLoss
 from .._problems.aorr import AoRRProblem, refuse_on_dask
-from .._ranking.arguments import checked_groups, group_weights
+from .._ranking.arguments import group_weights
 from .._ranking.spectrum import Spectrum
 from .._support import checks
+from .._support.reading import RowKeys
 from .._support.types import Array, Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import RankedRangeWarning
+from . import units
 from .base import Classifier, Init, LinearEstimator, SingleFit, best_classes
+from .calibration import Calibration, calibrate
 from .distributed import TakesDask
-from .inputs import GroupedRows, Rows
+from .inputs import Rows
 from .weights import ClassTotals, ClassWeight, auto_m
+
+_CALIBRATION_ENTRIES = 2e6  # of X: enough rows to fix a slope to a few per cent
+_ROWS_TO_SHARPEN = (
+    10  # for each coefficient. With fewer, training rows flatter a model, and may only temper it
+)
 
 
 def _is_logistic(estimator: BaseEstimator) -> bool:
@@ -34,12 +41,26 @@ def _decisions(scores: Array) -> Array:
     return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-def _log_chances(scores: Array) -> Array:
-    return log_softmax(np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores, axis=1)
-
-
 class Predictions(Classifier, LinearEstimator):
     classes_: Array
+    _calibration: tuple[Any, ...] = ()  # a `Calibration`; without one, the scores are the log odds
+
+    def calibrate_on(self, rows: Rows) -> None:
+        """Fit `predict_proba` to the training rows, those set aside included. No shift is fitted, so no class changes.
+
+        An average of the logistic loss is a likelihood already, and is left as it is.
+        """
+        solved, self._calibration = self.range_solved(), ()
+        if not _is_logistic(self) or solved.is_average:
+            return
+        X, y, weights, _ = solved.weighted(rows.sample(_CALIBRATION_ENTRIES), self.classes_)
+        if weights is not None:  # small weights do not make the rows fewer
+            weights = weights / min(weights.mean(), 1)
+        classes = checks.class_indices("y", y, self.classes_)
+        fit = calibrate(self.result_.decision_function(X), classes, weights, shift=False, floor="even")
+        if rows.size < _ROWS_TO_SHARPEN * self.coef_.size:
+            fit = fit._replace(slopes=fit.slopes.clip(max=1))
+        self._calibration = tuple(fit)
 
     def decision_function(self, X: MatrixLike) -> Array:
         """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
@@ -53,14 +74,16 @@ class Predictions(Classifier, LinearEstimator):
     @available_if(_is_logistic)
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`."""
-        return self._predicted(X, _log_chances)
+        check_is_fitted(self)
+        plain = np.ones(1), np.zeros(len(self.classes_)), np.zeros(len(self.classes_))
+        return self._predicted(X, Calibration(*self._calibration or plain).log_proba)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: MatrixLike) -> Array:
-        """Class probabilities, for the logistic loss.
+        """Class probabilities, for the logistic loss. The likeliest class is `predict`'s.
 
-        Trimming makes them overconfident: the rows that would temper them were set aside. Where
-        their values matter, wrap the estimator in `CalibratedClassifierCV`.
+        Trimming alone would make them overconfident, so they are calibrated on the training rows, those set
+        aside included.
         """
         return np.exp(self.predict_log_proba(X))
 
@@ -89,21 +112,35 @@ class RanksRowsOrGroups(SingleFit):
         held_out = X_val, y_val, sample_weight_val
         return self._fit_whole(X, y, weights=sample_weight, held_out=held_out, groups=rank_groups)
 
-    def _given_rows(self, X: Matrix, y: MatrixLike, arguments: Mapping[str, ArrayLike | None]) -> Rows:
-        if checks.is_dask(X):
-            refuse_on_dask(spectrum=self.spectrum, rank_groups=arguments["groups"])
-        rows = super()._given_rows(X, y, arguments)
-        if arguments["groups"] is None:
-            return rows
-        labels, members = checked_groups("rank_groups", arguments["groups"], X.shape[0])
-        return GroupedRows.of(rows, labels[members])
+    def problem(
+        self,
+        X: MatrixLike,
+        y: MatrixLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        rank_groups: ArrayLike | None = None,
+    ) -> AoRRProblem:
+        """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
+        rows = self._training_rows_again(X, y, sample_weight)
+        return self._solved_on(self._grouped(rows, rank_groups, RowKeys.of(rows.X.shape[0], X, y)))
 
-    def _range(self, rows: Rows) -> tuple[float, Limit, list[RankedRangeWarning]]:
-        if rows.groups is None or not isinstance(self.m, str):
+    def _grouped(self, rows: Rows, groups: ArrayLike | None, keys: RowKeys) -> Rows:
+        if checks.is_dask(rows.X):
+            refuse_on_dask(spectrum=self.spectrum, rank_groups=groups)
+        if groups is None:
+            return rows
+        labels, members = checks.numbered("rank_groups", groups, keys)
+        return rows._replace(groups=labels[members])
+
+    def _given_rows(self, X: Matrix, y: MatrixLike, arguments: Mapping[str, Any]) -> Rows:
+        return self._grouped(super()._given_rows(X, y, arguments), arguments["groups"], arguments["keys"])
+
+    def _range(self, rows: Rows) -> tuple[float, Limit]:
+        if rows.groups is None:
             return super()._range(rows)
-        labels, members = checked_groups("rank_groups", rows.groups, len(rows.groups))
+        labels, members = np.unique(rows.groups, return_inverse=True)
         totals = ClassTotals.of(labels, group_weights(members, rows.weights, self.group_weight), False)
-        return self.k, *auto_m(self.m, self.k, totals)
+        return self.k, auto_m(self.m, self.k, totals)
 
 
 class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
@@ -115,13 +152,14 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
         An integer is a count and a float is a share: `k=1.0` is all rows, but `k=1` is the single
         worst row, the maximum loss.
     m : int, float, dict or "auto"
-        Rows to set aside; somewhat more than the outliers expected. "auto" is 5% of the rows, but
-        at most a quarter of the rarest class, and less than k. With `{class: count or share}`,
-        each class sets aside its own worst rows.
+        Rows to set aside; somewhat more than the outliers expected. "auto" is 5% of the rows, or
+        fewer where that spares a rare class, and less than k. With `{class: count or share}`, each class
+        sets aside its own worst rows.
     loss : {"logistic", "hinge", "squared_hinge"} or MarginLoss
         With more than two classes, softmax, Crammer-Singer, and for the others one-versus-rest.
-    alpha : float
-        The penalty is (alpha / 2) |W|^2; scikit-learn's C is 1 / (alpha (k - m)).
+    alpha : float or "auto"
+        The penalty is (alpha / 2) |W|^2; scikit-learn's C is 1 / (alpha (k - m)). "auto" is about C = 1 on
+        standardised features, whatever their units.
     fit_intercept : bool
         Whether there is an intercept. It is never penalised.
     backend, surrogate, init, n_starts, extrapolate, tol, max_iter, verbose, random_state, guard
@@ -151,12 +189,14 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
         As in scikit-learn.
     k_, m_ : int
         The counts used, or with weights the amounts. `m_` is a dict if m is.
+    alpha_, unit_
+        The penalty used. With "auto" it is on `coef_ * unit_`; with a number, `unit_` is None.
     outlier_mask_ : ndarray of bool, shape (n,)
         The training rows set aside.
     losses_ : ndarray of shape (n,)
         Each training row's loss. The largest mark the most suspect labels.
     result_ : Result
-        All that `solve` reported, with `groups_set_aside`.
+        All that `solve` reported, with `groups_set_aside`. `problem` rebuilds what it solved.
 
     References
     ----------
@@ -172,8 +212,6 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
     """
 
     loss: str | MarginLoss
-    alpha: float
-    l1_ratio: float
     fit_intercept: bool
 
     def __init__(
@@ -181,7 +219,7 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
         k: float = 1.0,
         m: Limit | str = "auto",
         loss: str | MarginLoss = "logistic",
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         *,
         fit_intercept: bool = True,
         backend: str | Backend = "auto",
@@ -204,6 +242,11 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
     ) -> None:
         self._keep(locals())
 
+    def _fit_rows(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
+        notes = self.fit_checked(rows, **options)
+        self.calibrate_on(rows)
+        return notes
+
     def make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_classes(self.loss)
         return AoRRProblem(
@@ -212,13 +255,12 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
             k,
             m,
             self.loss,
-            self.alpha,
-            self.fit_intercept,
-            l1_ratio=self.l1_ratio,
+            fit_intercept=self.fit_intercept,
             sample_weight=rows.weights,
             spectrum=self.spectrum,
             groups=rows.groups,
             group_weight=self.group_weight,
+            **self._penalty(),
         )
 
 
@@ -234,8 +276,8 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
         Counts when integers, shares when floats. `m="auto"` is 5% of the rows, but less than k.
     loss : {"squared", "absolute", "huber", "pinball"} or ResidualLoss
         "huber" is r^2 up to |r| = delta and 2 delta |r| - delta^2 beyond.
-    alpha : float
-        May be 0.
+    alpha : float or "auto"
+        May be 0. "auto" is next to no penalty, whatever the units of the features and of y.
     delta : float
         For "huber", in the units of y.
     quantile : float
@@ -261,8 +303,6 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
     """
 
     loss: str | ResidualLoss
-    alpha: float
-    l1_ratio: float
     fit_intercept: bool
     delta: float
     quantile: float
@@ -272,7 +312,7 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
         k: float = 1.0,
         m: Limit | str = "auto",
         loss: str | ResidualLoss = "squared",
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         *,
         delta: float = 1.0,
         fit_intercept: bool = True,
@@ -300,6 +340,12 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
         """The fitted values."""
         return self._predicted(X, np.ravel)
 
+    def _auto_penalty(self, rows: Rows, l1_ratio: float) -> units.AutoPenalty:
+        return units.for_numbers(rows, l1_ratio, power=1 if self.loss in ("absolute", "pinball") else 2)
+
+    def _targets(self, y: MatrixLike, name: str) -> Array:
+        return checks.finite(name, super()._targets(y, name))
+
     def make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_numbers(self.loss)
         return AoRRProblem(
@@ -308,13 +354,12 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
             k,
             m,
             self.loss,
-            self.alpha,
-            self.fit_intercept,
+            fit_intercept=self.fit_intercept,
             delta=self.delta,
             quantile=self.quantile,
-            l1_ratio=self.l1_ratio,
             sample_weight=rows.weights,
             spectrum=self.spectrum,
             groups=rows.groups,
             group_weight=self.group_weight,
+            **self._penalty(),
         )

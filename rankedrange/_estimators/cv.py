@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from .._backends.base import Backend
 from .._losses.user import MarginLoss
-from .._support import checks
+from .._problems.aorr import AoRRProblem
+from .._support import checks, reading
 from .._support.types import Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import CollapseWarning, RankedRangeWarning
 from . import folds, grid
@@ -136,20 +137,38 @@ class AoRRClassifierCV(Predictions):
             if any(part is not None for part in held_out):
                 raise ValueError("validation and X_val are two ways to say one thing: give only one.")
             held_out = (*validation, None)[:3]
-        return self._fit_whole(X, y, weights=sample_weight, held_out=held_out, groups=groups)
+        return self._fit_whole(X, y, weights=sample_weight, held_out=held_out, groups=groups, given=X)
+
+    def problem(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> AoRRProblem:
+        """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
+        rows = self._training_rows_again(X, y, sample_weight)
+        return self.range_solved().problem(self._single(alpha=self.alpha_).make_problem, rows, self.classes_)
+
+    def _single(self, alpha: float) -> AoRRClassifier:
+        """The estimator that fits one cell."""
+        shared = AoRRClassifier().get_params().keys() & self.get_params(deep=False).keys()
+        return AoRRClassifier(alpha=alpha, **{name: getattr(self, name) for name in shared})
 
     def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
-        shared = AoRRClassifier().get_params().keys() & self.get_params(deep=False).keys()
-        model = AoRRClassifier(**{name: getattr(self, name) for name in shared})
+        model = self._single(alpha=0.0)
         problem = model.make_problem(rows, 1.0, 0)  # the data's faults, before any work
         totals, held = ClassTotals.of(rows.y, rows.weights, True), self._held_out(*arguments["held_out"])
-        cells, notes = grid.cells(self.ks, self.ms, self.alphas, totals)
+        cells = grid.cells(self.ks, self.ms, self.alphas, totals)
+        groups = arguments["groups"]
+        if groups is not None:
+            groups = reading.per_row("groups", groups, arguments["keys"])
         splits: Sequence[folds.Split | Rows] = (
             [held]
             if held
             else folds.splits(
-                self.cv, X, rows.y, rng, weights=rows.weights, groups=arguments["groups"], every_class=True
+                self.cv,
+                arguments["given"],
+                rows.y,
+                rng,
+                weights=rows.weights,
+                groups=groups,
+                every_class=True,
             )
         )
         fits = self._search(model, rows, splits, cells, rng)
@@ -157,6 +176,7 @@ class AoRRClassifierCV(Predictions):
         self.cv_results_ = grid.tabulate(cells, fits, totals)
         if np.isnan(self.cv_results_["mean_test_score"]).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN for every cell: none can be chosen.")
+        notes: list[RankedRangeWarning] = []
         if self.cv_results_["collapsed"].all():
             notes.append(
                 CollapseWarning("Every cell of the grid collapsed. Try larger ks or ms, or smaller alphas.")
@@ -176,7 +196,8 @@ class AoRRClassifierCV(Predictions):
         model.set_params(k=k, m=m, alpha=best.alpha)
         notes += model.fit_checked(rows, verbose=False, random_state=rng, known=known, words=_WORDS)
         self._store(model.result_)
-        self.classes_ = model.classes_
+        self.classes_, self._range_solved = model.classes_, tuple(model.range_solved())
+        self.calibrate_on(rows)
         return notes
 
     def _search(

@@ -13,11 +13,10 @@ from sklearn.metrics import check_scoring
 from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array, Intercept, Limit
-from .._support.warnings import RankedRangeWarning
 from .aorr import AoRRClassifier
 from .folds import Split
 from .inputs import Rows
-from .weights import ClassTotals, auto_m, tiny_class_warning
+from .weights import ClassTotals, auto_m
 
 _SHARES = 0.0, 0.05, 0.1, 0.2  # of the rows: ms="auto", as documented
 # Folds only compare cells, so they do less than the refit. On five tables, each of these saved 30% of the time.
@@ -80,25 +79,20 @@ def _amounts(m: Limit, totals: ClassTotals) -> Limit:
     return totals.amount("ms", m)
 
 
-def _limits(
-    ms: Sequence[Limit | str] | str, totals: ClassTotals
-) -> tuple[list[Limit], list[RankedRangeWarning]]:
+def _limits(ms: Sequence[Limit | str] | str, totals: ClassTotals) -> list[Limit]:
     if not isinstance(ms, str):
-        resolved = [auto_m(m, 1.0, totals) for m in _listed("ms", ms)]
-        notes = [note for _, some in resolved for note in some]
-        return [_amounts(m, totals) for m, _ in resolved], notes
+        return [_amounts(auto_m(m, 1.0, totals), totals) for m in _listed("ms", ms)]
     checks.choice("ms", ms, ["auto"], "a sequence of counts or shares")
-    consequence = 'which would keep one m near 0. So ms="auto" gives each class its own share.'
-    if notes := tiny_class_warning(totals, consequence):
-        return [0, *(_amounts(dict.fromkeys(totals.sizes, share), totals) for share in _SHARES[1:])], notes
-    return [min(totals.amount("ms", share), totals.of_rarest(0.5)) for share in _SHARES], []
+    if not totals.is_near_zero(totals.of_rarest(0.25)):
+        return [min(totals.amount("ms", share), totals.of_rarest(0.5)) for share in _SHARES]
+    return [0, *(_amounts(dict.fromkeys(totals.sizes, share), totals) for share in _SHARES[1:])]
 
 
 def cells(
     ks: Sequence[float], ms: Sequence[Limit | str] | str, alphas: Sequence[float], totals: ClassTotals
-) -> tuple[list[Cell], list[RankedRangeWarning]]:
+) -> list[Cell]:
     """From the ordinary model outwards: the least m first, then the largest k and alpha."""
-    limits, notes = _limits(ms, totals)
+    limits = _limits(ms, totals)
     tops = {totals.amount("ks", k) for k in _listed("ks", ks)}
     if max(tops) > totals.total or min(tops) == 0:
         raise ValueError(
@@ -110,7 +104,7 @@ def cells(
     found = sorted((Cell(k, m, alpha) for m, k, alpha in grid), key=lambda cell: cell.total_m)
     if not (found := [cell for cell in found if cell.total_m < cell.k]):
         raise ValueError(f"ks={ks!r} and ms={ms!r} leave no cell: at least one needs m < k.")
-    return found, notes
+    return found
 
 
 def _takes_weights(scorer: Callable[..., float]) -> bool:
@@ -157,6 +151,8 @@ def fit_path(
         if result.status != "collapsed":
             sound.append(result)
             searched.append(cell.m)
+        if scoring is not None:  # accuracy needs no probabilities
+            model.calibrate_on(train)
         score = scorer(model, test.X, test.y, **weighted)
         if np.ndim(score) or isinstance(score, Mapping):
             raise ValueError(

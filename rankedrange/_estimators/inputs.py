@@ -7,56 +7,53 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from .._support import checks, reading
 from .._support.types import Array, Matrix, MatrixLike
+
+_LEAST_SAMPLE = 500  # rows; they fix a standard deviation to about 3%
 
 
 class Rows(NamedTuple):
     """Checked data. If X is Dask's, y is the table that holds the targets and the weights."""
 
     X: Any  # dense, CSR or Dask's
-    y: Matrix
+    y: Any
     weights: Array | None = None
+    groups: Array | None = None  # each row's label, if groups are what is ranked
 
     @property
-    def groups(self) -> Array | None:
-        """Each row's label, if groups are what is ranked."""
-        return None
+    def size(self) -> float:
+        """How many rows these stand for. Weights count as copies, but small ones do not make the rows fewer."""
+        if reading.is_dask(self.X):
+            return max(self.y.total, self.y.counted)
+        if self.weights is None:
+            return self.X.shape[0]
+        return max(float(self.weights.sum()), int(np.count_nonzero(self.weights)))
 
     def reweighted(self, classes: Array, factors: Array) -> "Rows":
         """With a factor on each class's weights. In a label matrix, a row has the sum of its labels' factors."""
-        if hasattr(self.y, "reweighted"):
+        if reading.is_dask(self.X):
             return self._replace(y=self.y.reweighted(factors))
         is_matrix = self.y.ndim == 2
         weights = self.y @ factors if is_matrix else factors[checks.class_indices("y", self.y, classes)]
         return self._replace(weights=weights if self.weights is None else weights * self.weights)
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
+        """The rows at these positions."""
+        return Rows(*(None if part is None else part[rows] for part in self))
 
-
-class GroupedRows(Rows):
-    """It still unpacks as (X, y, weights)."""
-
-    labels: Array
-
-    @classmethod
-    def of(cls, rows: Rows, groups: Array) -> "GroupedRows":
-        grouped = cls(*rows)
-        grouped.labels = groups
-        return grouped
-
-    @property
-    def groups(self) -> Array:
-        return self.labels
-
-    def reweighted(self, classes: Array, factors: Array) -> Rows:
-        return self.of(super().reweighted(classes, factors), self.groups)
-
-    def take(self, rows: Array) -> Rows:
-        return self.of(super().take(rows), self.groups[rows])
+    def sample(self, entries: float) -> "Rows":
+        """Rows that have weight, in memory: all of them, or about so many entries' worth, always the same."""
+        if reading.is_dask(self.X):
+            X, (y, weights), _ = self.y.sample
+            return Rows(X, y if self.y.classes is None else self.y.classes[y], weights).sample(entries)
+        n = self.X.shape[0]
+        rows = np.arange(n) if self.weights is None else np.flatnonzero(self.weights)
+        if len(rows) > (size := max(int(entries * n / max(self.X.size, 1)), _LEAST_SAMPLE)):
+            rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+        return self if len(rows) == n else self.take(rows)
 
 
 def innermost(fitted: BaseEstimator) -> BaseEstimator:
@@ -69,21 +66,27 @@ def innermost(fitted: BaseEstimator) -> BaseEstimator:
 def note_columns(estimator: BaseEstimator, X: object, count: int | None) -> None:
     """Set `n_features_in_` to the `count` of X's columns, if it has any, and `feature_names_in_` if they are text."""
     names = reading.column_names(X)
-    for stale in ("n_features_in_", "feature_names_in_"):
+    for stale in ("n_features_in_", "feature_names_in_", "_column_labels"):
         vars(estimator).pop(stale, None)
     if count is not None:
         estimator.n_features_in_ = count
     if names and all(isinstance(name, str) for name in names):
         estimator.feature_names_in_ = np.array(names, dtype=object)
+    elif names:  # such as numbers, which scikit-learn does not count as names
+        vars(estimator)["_column_labels"] = names
 
 
 def check_columns(estimator: BaseEstimator, X: object, count: int | None) -> None:
     """Refuse an X whose columns, `count` in number, are not those of the fit."""
-    given, fitted = reading.column_names(X), list(getattr(estimator, "feature_names_in_", ()))
-    if fitted and given != fitted and any(isinstance(name, str) for name in given):
+    given = reading.column_names(X)
+    if not given or reading.is_pandas(X):  # every version of scikit-learn reads these, and has its own words
+        validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=False)
+    names = list(getattr(estimator, "feature_names_in_", ()))
+    are_others = names and given != names and any(isinstance(name, str) for name in given)
+    fitted = names or getattr(estimator, "_column_labels", [])
+    if are_others or reading.column_order("X", given, fitted, "the fit") is not None:
         raise ValueError(
-            "The feature names should match those that were passed during fit, in the same order. "
-            f"X has the columns {given}: they must be those of the fit, {fitted}."
+            f"X has the columns {given}: they must be those of the fit, {fitted}, in that order."
         )
     if count != (expected := getattr(estimator, "n_features_in_", count)):
         raise ValueError(
@@ -92,8 +95,8 @@ def check_columns(estimator: BaseEstimator, X: object, count: int | None) -> Non
 
 
 def _check_finite(X: Matrix, names: list[object]) -> None:
-    with np.errstate(all="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(X @ np.zeros(X.shape[1], X.dtype)))
+    with np.errstate(all="ignore"):  # half the mean of finite numbers cannot overflow
+        suspects = np.flatnonzero(~np.isfinite(X @ np.full(X.shape[1], 0.5 / X.shape[1], X.dtype)))
     if len(suspects):
         entries = sp.coo_array(X[suspects[:1]])
         first = np.isfinite(entries.data).argmin()

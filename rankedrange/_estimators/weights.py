@@ -15,12 +15,12 @@ from .._solver.result import Result
 from .._solver.solve import quiet_solve
 from .._support import checks
 from .._support.types import Array, Limit, Matrix
-from .._support.warnings import ClassSetAsideWarning, RankedRangeWarning
+from .._support.warnings import RankedRangeWarning
 from .inputs import Rows
 
-# m="auto", as documented: this share of the rows, but at most that share of the rarest class.
+# m="auto", as documented: this share of the rows, but never more than that share of the rarest class.
 _AUTO_SHARE, _AUTO_SHARE_OF_RAREST = 0.05, 0.25
-_NEAR_ZERO = 0.1  # a rare class that cuts m="auto" to less than this part of its share is warned of
+_NEAR_ZERO = 0.1  # a class is tiny if sparing it would cut one m to less than this part of the usual share
 # Of sharing m out under the weighted model, which need not settle. Most of the gain is in the second.
 _ROUNDS = 4
 
@@ -32,6 +32,9 @@ class Fitted(NamedTuple):
     problem: LinearProblem  # as the user's k and m define it, without class weights
     result: Result
     notes: list[RankedRangeWarning]
+    k: float  # these three pose what was solved: the range, over rows with these factors on the classes
+    m: Limit
+    factors: Array | None = None
 
 
 class ClassTotals(NamedTuple):
@@ -75,28 +78,31 @@ class ClassTotals(NamedTuple):
         part = min((share * size for size in self.sizes.values() if size), default=self.total)
         return int(part) if self.whole else part
 
-
-def tiny_class_warning(totals: ClassTotals, consequence: str) -> list[RankedRangeWarning]:
-    if totals.of_rarest(_AUTO_SHARE_OF_RAREST) >= _NEAR_ZERO * totals.amount("m", _AUTO_SHARE):
-        return []
-    label, size = min(totals.sizes.items(), key=lambda item: item[1] or np.inf)
-    return [
-        ClassSetAsideWarning(f"The class {label!r} is tiny ({size:g} of {totals.total:g}), {consequence}")
-    ]
+    def is_near_zero(self, m: float) -> bool:
+        """Whether this m is too small to do any good, beside the usual share of the rows."""
+        return m < _NEAR_ZERO * self.amount("m", _AUTO_SHARE)
 
 
-def auto_m(m: Limit | str, k: float, totals: ClassTotals) -> tuple[Limit, list[RankedRangeWarning]]:
-    """`m`, with "auto" read as 5% of the rows, but at most a quarter of the rarest class, and below k."""
+def auto_m(m: Limit | str, k: float, totals: ClassTotals) -> Limit:
+    """`m`, with "auto" read as 5% of the rows that there would be if every class were as small as the rarest.
+
+    One m goes wherever the outliers are, but a rare class's hard rows are the first to go, so it is sized to that
+    class. Beside a tiny class it would be near 0; then each class gets 5% of its own.
+    """
     if not isinstance(m, str):
-        return m, []
+        return m
     checks.choice("m", m, ["auto"], "a count, a share, or a dict of those by class")
-    amount = min(
-        totals.amount("m", _AUTO_SHARE),
-        totals.of_rarest(_AUTO_SHARE_OF_RAREST),
-        totals.below(totals.amount("k", k)),
-    )
-    advice = f'so m="auto" sets only {amount:g} aside. To trim the other classes, give m={{class: count or share}}.'
-    return totals.argument(amount), tiny_class_warning(totals, advice)
+    sizes = {label: size for label, size in totals.sizes.items() if size}
+    most, usual = totals.below(totals.amount("k", k)), totals.amount("m", _AUTO_SHARE)
+    even = totals._replace(total=len(sizes) * min(sizes.values())) if sizes else totals
+    single = min(even.amount("m", _AUTO_SHARE), usual, totals.of_rarest(_AUTO_SHARE_OF_RAREST))
+    if not totals.is_near_zero(single) or usual >= most:
+        return totals.argument(min(single, most))
+    # A class that outnumbers all the others would push the boundary into its own side, so it counts only as they do.
+    return {
+        label: totals.of_class(label).argument(_AUTO_SHARE * min(size, totals.total - size))
+        for label, size in sizes.items()
+    }
 
 
 def class_factors(class_weight: ClassWeight, labels: Array, kept: Array) -> Array:
@@ -119,17 +125,17 @@ def class_factors(class_weight: ClassWeight, labels: Array, kept: Array) -> Arra
     return kept.mean() / kept
 
 
-def _class_weighted(
-    make: Maker, rows: Rows, plain: LinearProblem, labels: Array, limits: Array, factors: Array
-) -> LinearProblem:
-    """Each class sets aside its `limits`, and the range keeps its share of what is left."""
+def _weighted_range(
+    plain: LinearProblem, labels: Array, limits: Array, factors: Array
+) -> tuple[float, Limit]:
+    """k and m under class weights: each class sets aside its `limits`, and the range keeps its share of the rest."""
     ranking, sizes = plain.function.ranking, plain.class_sizes
-    if rows.groups is not None:  # a group holds several classes, so the factors act within its mean
-        return make(rows.reweighted(labels, factors), ranking.k / ranking.total, ranking.trimmed_share)
+    if plain.groups is not None:  # a group holds several classes, so the factors act within its mean
+        return ranking.k / ranking.total, ranking.trimmed_share
     share_of_kept = ranking.range_share / (1 - ranking.trimmed_share)
     k = (limits + share_of_kept * (sizes - limits)) @ factors / (sizes @ factors)
     m = {c: limit / size for c, limit, size in zip(labels.tolist(), limits, sizes, strict=True) if limit}
-    return make(rows.reweighted(labels, factors), min(float(k), 1.0), m or 0)
+    return min(float(k), 1.0), m or 0
 
 
 def solve_with_class_weights(
@@ -137,7 +143,7 @@ def solve_with_class_weights(
 ) -> Fitted:
     plain = make(rows, k, m)
     if class_weight is None:
-        return Fitted(plain, *quiet_solve(plain, **options))
+        return Fitted(plain, *quiet_solve(plain, **options), k, m)
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
     objective, labels, sizes = plain.function, plain.classes, plain.class_sizes
@@ -154,11 +160,12 @@ def solve_with_class_weights(
     held = options.get("validation")
     for _ in range(_ROUNDS):
         factors = class_factors(class_weight, labels, sizes - limits)
-        problem = _class_weighted(make, rows, plain, labels, limits, factors)
-        options = options | {"validation": held and Rows(*held).reweighted(labels, factors)}
+        k, m = _weighted_range(plain, labels, limits, factors)
+        problem = make(rows.reweighted(labels, factors), k, m)
+        options = options | {"validation": held and Rows(*held).reweighted(labels, factors)[:3]}
         result, notes = quiet_solve(problem, **options)
         moved = limits if fixed or result.status == "collapsed" else shared_out(result)
         if np.allclose(moved, limits) or (moved >= sizes)[sizes > 0].any():
             break
         limits, options = moved, options | {"init": result}
-    return Fitted(plain, result, notes)
+    return Fitted(plain, result, notes, k, m, factors)

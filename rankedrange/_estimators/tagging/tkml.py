@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from ..._backends.base import Backend
 from ..._problems.tkml import TKMLProblem
+from ..._support import checks
 from ..._support.types import Limit, Seed
 from ..._support.warnings import RankedRangeWarning
 from ..base import WORDS, Init, SingleFit
@@ -20,12 +21,13 @@ class TKMLClassifier(Tagger, SingleFit):
     k : int or "auto"
         The labels to predict. "auto" is the mean number of labels in a row that has any, rounded and
         kept within 1 to L - 1.
-    alpha : float
-        The strength of the penalty.
+    alpha : float or "auto"
+        The strength of the penalty. "auto" is as for `AoRRClassifier`, and does not depend on the features' units.
     row_k, row_m : int or float
         A range over rows on top: the `row_m` rows with the largest losses are set aside.
-    loss : {"hinge", "smooth"}
-        The paper's loss, or one that does not collapse when rows have more than k labels.
+    loss : {"auto", "hinge", "smooth"}
+        The paper's hinge, or a loss that does not collapse when rows have more than k labels. "auto" is
+        the hinge unless it collapses; `loss_` says which was used.
 
     Notes
     -----
@@ -48,8 +50,6 @@ class TKMLClassifier(Tagger, SingleFit):
     """
 
     loss: str
-    alpha: float
-    l1_ratio: float
     row_k: float
     row_m: Limit
     fit_intercept: bool
@@ -58,7 +58,7 @@ class TKMLClassifier(Tagger, SingleFit):
     def __init__(
         self,
         k: int | str = "auto",
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         *,
         row_k: float = 1.0,
         row_m: Limit = 0,
@@ -78,24 +78,30 @@ class TKMLClassifier(Tagger, SingleFit):
         guard: bool | None = None,
         l1_ratio: float = 0.0,
         class_weight: ClassWeight = None,
-        loss: str = "hinge",
+        loss: str = "auto",
     ) -> None:
         self._keep(locals())
 
-    def _range(self, rows: Rows) -> tuple[float, Limit, list[RankedRangeWarning]]:
-        self.k_ = self._count(rows)
-        return self.row_k, self.row_m, []
+    def _fit_rows(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
+        self.k_, loss = self._count(rows), checks.choice("loss", self.loss, ["auto", "hinge", "smooth"])
+        for self.loss_ in ("hinge", "smooth") if loss == "auto" else (loss,):
+            notes = self.fit_checked(rows, **options)
+            if self.result_.status != "collapsed":
+                break
+        return notes
+
+    def _range(self, rows: Rows) -> tuple[float, Limit]:
+        return self.row_k, self.row_m
 
     def make_problem(self, rows: Rows, k: float, m: Limit) -> TKMLProblem:
         return TKMLProblem(
             rows.X,
             rows.y,
             getattr(self, "k_", 1),
-            self.alpha,
-            self.fit_intercept,
+            fit_intercept=self.fit_intercept,
             row_k=k,
             row_m=m,
-            loss=self.loss,
-            l1_ratio=self.l1_ratio,
+            loss=getattr(self, "loss_", "hinge"),
             sample_weight=rows.weights,
+            **self._penalty(),
         )
