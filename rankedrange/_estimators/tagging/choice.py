@@ -1,5 +1,6 @@
 """Choosing a recipe on held-out rows. Another loss must win by more than chance, row for row."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -10,9 +11,10 @@ from ..._data.whitening import column_units
 from ..._losses.leaders import are_right, leaders, looked_up
 from ..._losses.tkml import TopK, as_top_k
 from ..._problems.linear import LinearObjective
+from ..._ranking.weighted import WeightedRanks
 from ..._support.threads import in_one_thread, map_blocks, serial_blas
 from ..._support.types import Array
-from .folds import Fold
+from ..folds import row_hashes, scrambled, splits
 from .recipe import STOPS, Recipe, Trainer
 
 T = TypeVar("T")
@@ -23,6 +25,46 @@ _DEPTH = 20  # labels past k whose order is judged too
 _CLEARLY, _SOMEWHAT = 1.0, 0.3  # standard errors by which another loss must lead, and another penalty
 # The lead that a loss's first trial needs, for its penalty to be moved.
 _PROMISING = {"smooth": -_CLEARLY, "hinge": 0.0}
+_PARTS = 4  # of the rows; one is held out at a time
+_ENOUGH = 600  # held-out rows, short of which further parts are held out in turn
+_MOST_VARIABLES = 2e6  # in all folds but the last, since each holds a dozen copies of its own
+_LEAST_ROWS, _MOST_SCORES = 10_000, 5e7  # with more of both, the choice is made on a sample
+
+
+class Fold(NamedTuple):
+    training: LinearObjective
+    held_out: LinearObjective
+
+
+def merged(objective: LinearObjective) -> tuple[LinearObjective, Array]:
+    """Each row that has weight and a label, once, with the weight of all its copies; and a key to its features.
+
+    They come in an order of their own, so a weight of 3 gives the very model that three copies give.
+    """
+    true, weights = as_top_k(objective.loss).true, objective.ranking.weights
+    rows = np.flatnonzero(objective.counted & (np.diff(true.indptr) > 0))
+    if len(rows) == 0:
+        raise ValueError("sample_weight leaves no row that has a label.")
+    keys = row_hashes(objective.design.matrix)[rows]
+    _, firsts, copies = np.unique(
+        keys + scrambled(row_hashes(true)[rows]), return_index=True, return_inverse=True
+    )
+    sums = np.bincount(copies, np.ones(len(rows)) if weights is None else weights[rows])
+    return objective.on_rows(rows[firsts]).replace(
+        ranking=WeightedRanks(len(sums), sums.sum(), 0, sums)
+    ), keys[firsts]
+
+
+def _folds(objective: LinearObjective, keys: Array, rng: np.random.Generator) -> list[Fold]:
+    """As many as the choice needs. Rows with the same key share one."""
+    n, groups = len(keys), np.unique(keys, return_inverse=True)[1]
+    if groups.max() < _PARTS:
+        return [Fold(objective, objective)]
+    parts = splits(_PARTS, groups[:, None], None, rng, groups=groups)
+    sampled = rng.permutation(n) < max(_LEAST_ROWS, _MOST_SCORES / objective.loss.width)
+    count = math.ceil(min(_PARTS * _ENOUGH / n, _MOST_VARIABLES / objective.variables))
+    sides = ([objective.on_rows(rows[sampled[rows]]) for rows in split] for split in parts[:count])
+    return [Fold(*(side.replace(ranking=side.ranking.averaged()) for side in pair)) for pair in sides]
 
 
 class Trial(NamedTuple):
@@ -55,7 +97,14 @@ def _unit(objective: LinearObjective) -> float:
 class Choice:
     """Its `winner` is a recipe, and the top-k accuracy that it had."""
 
-    def __init__(self, objective: LinearObjective, folds: list[Fold], on_trial: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        objective: LinearObjective,
+        keys: Array,
+        rng: np.random.Generator,
+        on_trial: Callable[[], object],
+    ) -> None:
+        folds = _folds(objective, keys, rng)
         self._folds, self._work, self._on_trial = folds, folds[0].training.pass_work, on_trial
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.ranking.weights for fold in folds])
