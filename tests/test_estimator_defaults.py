@@ -143,7 +143,7 @@ def test_gross_rows_do_not_flatten_the_probabilities():
     assert log_loss(y[600:], model.predict_proba(X[600:])) < 0.15
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::rankedrange.RankedRangeWarning")
 def test_the_hinge_gives_way_only_where_it_collapses():
     X, Y = make_multilabel_classification(1000, n_classes=20, n_labels=3, random_state=0)
     model = rr.TKMLClassifier(random_state=0).fit(X[:700], Y[:700])

@@ -21,11 +21,12 @@ from .._support.reading import RowKeys
 from .._support.types import Array, Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import RankedRangeWarning
 from . import units
-from .base import Classifier, Init, LinearEstimator, SingleFit, best_classes
+from .base import Classifier, LinearEstimator, best_classes
 from .calibration import Calibration, calibrate
 from .distributed import TakesDask
 from .inputs import Rows
-from .weights import ClassTotals, ClassWeight, auto_m
+from .single import Init, SingleFit
+from .weights import ClassTotals, ClassWeight, RangeSolved, auto_m
 
 _CALIBRATION_ENTRIES = 2e6  # of X: enough rows to fix a slope to a few per cent
 _ROWS_TO_SHARPEN = (
@@ -43,6 +44,7 @@ def _decisions(scores: Array) -> Array:
 
 class Predictions(Classifier, LinearEstimator):
     classes_: Array
+    _range_solved: tuple[Any, ...] = ()
     _calibration: tuple[Any, ...] = ()  # a `Calibration`; without one, the scores are the log odds
 
     def calibrate_on(self, rows: Rows) -> None:
@@ -50,7 +52,7 @@ class Predictions(Classifier, LinearEstimator):
 
         An average of the logistic loss is a likelihood already, and is left as it is.
         """
-        solved, self._calibration = self.range_solved(), ()
+        solved, self._calibration = RangeSolved.of(self._range_solved), ()
         if not _is_logistic(self) or solved.is_average:
             return
         X, y, weights, _ = solved.weighted(rows.sample(_CALIBRATION_ENTRIES), self.classes_)

@@ -18,9 +18,9 @@ from .._support.types import Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import CollapseWarning, RankedRangeWarning
 from . import folds, grid
 from .aorr import AoRRClassifier, Predictions
-from .base import Init
 from .inputs import Rows
-from .weights import ClassTotals, ClassWeight
+from .single import Init
+from .weights import ClassTotals, ClassWeight, RangeSolved
 
 _WORDS = {
     "k": "ks",
@@ -142,7 +142,9 @@ class AoRRClassifierCV(Predictions):
     def problem(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> AoRRProblem:
         """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
         rows = self._training_rows_again(X, y, sample_weight)
-        return self.range_solved().problem(self._single(alpha=self.alpha_).make_problem, rows, self.classes_)
+        return RangeSolved.of(self._range_solved).problem(
+            self._single(alpha=self.alpha_).make_problem, rows, self.classes_
+        )
 
     def _single(self, alpha: float) -> AoRRClassifier:
         """The estimator that fits one cell."""
@@ -196,7 +198,7 @@ class AoRRClassifierCV(Predictions):
         model.set_params(k=k, m=m, alpha=best.alpha)
         notes += model.fit_checked(rows, verbose=False, random_state=rng, known=known, words=_WORDS)
         self._store(model.result_)
-        self.classes_, self._range_solved = model.classes_, tuple(model.range_solved())
+        self.classes_, self._range_solved = model.classes_, vars(model)["_range_solved"]
         self.calibrate_on(rows)
         return notes
 

@@ -28,13 +28,38 @@ ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 Maker: TypeAlias = Callable[[Rows, float, Limit], LinearProblem]  # from rows, k and m
 
 
+class RangeSolved(NamedTuple):
+    """What turns the arguments of a fit into the problem that it solved. Estimators store it as a plain tuple."""
+
+    k: float
+    m: Limit
+    is_average: bool  # whether every rank has the same weight
+    factors: Array | None = None  # on the classes' weights
+    trained: Array | None = None  # a mask of the rows, if `early_stopping` held some out
+
+    @classmethod
+    def of(cls, stored: tuple[Any, ...]) -> "RangeSolved":
+        if not stored:
+            raise ValueError(
+                "This model was stored by a release that did not record its problem: fit it again."
+            )
+        return cls(*stored)
+
+    def weighted(self, rows: Rows, classes: Array) -> Rows:
+        """The rows with their class weights."""
+        return rows if self.factors is None else rows.reweighted(classes, self.factors)
+
+    def problem(self, make: Maker, rows: Rows, classes: Array) -> Any:
+        """The problem, from all the rows that `fit` was given."""
+        rows = rows if self.trained is None else rows.take(np.flatnonzero(self.trained))
+        return make(self.weighted(rows, classes), self.k, self.m)
+
+
 class Fitted(NamedTuple):
     problem: LinearProblem  # as the user's k and m define it, without class weights
     result: Result
     notes: list[RankedRangeWarning]
-    k: float  # these three pose what was solved: the range, over rows with these factors on the classes
-    m: Limit
-    factors: Array | None = None
+    solved: RangeSolved
 
 
 class ClassTotals(NamedTuple):
@@ -142,8 +167,9 @@ def solve_with_class_weights(
     make: Maker, rows: Rows, k: float, m: Limit, class_weight: ClassWeight, options: dict[str, Any]
 ) -> Fitted:
     plain = make(rows, k, m)
+    is_average = plain.function.ranking.is_average
     if class_weight is None:
-        return Fitted(plain, *quiet_solve(plain, **options), k, m)
+        return Fitted(plain, *quiet_solve(plain, **options), RangeSolved(k, m, is_average))
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
     objective, labels, sizes = plain.function, plain.classes, plain.class_sizes
@@ -168,4 +194,4 @@ def solve_with_class_weights(
         if np.allclose(moved, limits) or (moved >= sizes)[sizes > 0].any():
             break
         limits, options = moved, options | {"init": result}
-    return Fitted(plain, result, notes, k, m, factors)
+    return Fitted(plain, result, notes, RangeSolved(k, m, is_average, factors))

@@ -7,8 +7,8 @@ from ..._problems.tkml import TKMLProblem
 from ..._support import checks
 from ..._support.types import Limit, Seed
 from ..._support.warnings import RankedRangeWarning
-from ..base import WORDS, Init, SingleFit
 from ..inputs import Rows
+from ..single import WORDS, Init, SingleFit
 from ..weights import ClassWeight
 from .base import Tagger
 
