@@ -188,7 +188,10 @@ def distinct(labels: Array) -> Array:
 def complete(name: str, values: Array) -> Array:
     """A vector in which nothing may be missing, or infinite."""
     if values.dtype.kind not in "biuU" and (gaps := reading.missing(values)).any():
-        raise ValueError(f"{name} has a missing value (NaN) in row {gaps.argmax()}: each row needs one.")
+        row = gaps.argmax()
+        raise ValueError(
+            f"{name} has a missing value in row {row} ({name}[{row}] is {values[row]}): drop or fill NaN."
+        )
     if values.dtype.kind == "f":
         finite(name, values)
     return values

@@ -149,7 +149,7 @@ def _check_number(subject: str, value: Any, place: tuple[int, ...]) -> None:
         float(value)
     except ValueError:
         raise ValueError(
-            f"{subject} holds text ({str(value)!r}{row}): encode it as numbers, for example with OneHotEncoder."
+            f"{subject} holds text ({str(value)!r}{row}): encode it as real numbers, for example with OneHotEncoder."
         ) from None
     except TypeError as error:
         raise _NotANumber(f"{subject} holds {value!r}{row}, which is no real number: {error}.") from None
@@ -170,8 +170,10 @@ def numbers(name: str, values: object) -> Array:
 
 
 def matrix(name: str, X: Any) -> Matrix:
-    """`numbers`, except that sparse data stay sparse, as CSR. So does a frame of sparse columns."""
-    if nw.dependencies.is_pandas_dataframe(X) and X.shape[1] and hasattr(X, "sparse"):
+    """`numbers`, except that sparse data stay sparse, as CSR. So does a frame whose columns all leave out 0."""
+    if nw.dependencies.is_pandas_dataframe(X) and {getattr(each, "fill_value", 1) for each in X.dtypes} == {
+        0
+    }:
         X = X.sparse.to_coo()
     if not sp.issparse(X):
         return numbers(name, X)
