@@ -1,12 +1,10 @@
 """The estimator: check the input, choose a recipe on held-out rows, and follow it on all."""
 
-import copy
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from ..._losses.tkml import LOSSES
 from ..._problems.tkml import TKMLProblem
@@ -14,11 +12,9 @@ from ..._solver.solve import quiet_solve
 from ..._support import checks
 from ..._support.types import Matrix, MatrixLike, Seed
 from ..._support.warnings import RankedRangeWarning
-from .. import inputs
 from ..inputs import Rows
 from .base import Tagger
-from .choice import Choice
-from .folds import DistinctRows
+from .choice import Choice, merged
 from .recipe import EarlyStop, Recipe, Trainer
 
 
@@ -87,9 +83,7 @@ class TopKClassifier(Tagger):
 
         Its loss is `loss_`, or the smooth one if `loss_` is plain.
         """
-        check_is_fitted(self)
-        draft = copy.copy(self)  # reading y notes its form
-        return self._problem(draft._rows(inputs.features(self, X, reset=False), y, sample_weight))
+        return self._problem(self._training_rows_again(X, y, sample_weight))
 
     def _problem(self, rows: Rows) -> TKMLProblem:
         loss = self.loss_ if self.loss_ in LOSSES else "smooth"
@@ -101,15 +95,13 @@ class TopKClassifier(Tagger):
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         given = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
         self._describe(given)
-        distinct = DistinctRows(given.function.compacted())
+        distinct, keys = merged(given.function.compacted())
         with tqdm(desc="Choosing", unit=" models", disable=not checks.flag("verbose", self.verbose)) as bar:
-            recipe, self.validation_score_ = Choice(
-                distinct.objective, distinct.folds(rng), bar.update
-            ).winner
+            recipe, self.validation_score_ = Choice(distinct, keys, rng, bar.update).winner
         self.loss_, self.alpha_ = recipe.loss, recipe.ridge / given.function.ranking.total
 
-        trainer = Trainer(distinct.objective)
-        start = distinct.objective.unpack(trainer.restored(trainer.plain_model(recipe)))
+        trainer = Trainer(distinct)
+        start = distinct.unpack(trainer.restored(trainer.plain_model(recipe)))
         problem, backend = self._problem(rows), EarlyStop(trainer, recipe)
         result, _ = quiet_solve(problem, backend, init=start, extrapolate=False, callback=lambda _: True)
         self.result_ = replace(result, message=_message(recipe), validation_score=self.validation_score_)
