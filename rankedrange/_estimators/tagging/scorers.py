@@ -12,8 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from ..._losses.leaders import are_right, best_labels, looked_up
 from ..._problems.tkml import is_label_matrix
-from ..._support import checks
-from ..._support.reading import column_names
+from ..._support import checks, reading
 from ..._support.types import Array, MatrixLike
 from ..inputs import innermost
 
@@ -25,22 +24,11 @@ def _fitted_names(fitted: BaseEstimator) -> list[object]:
     return list(getattr(innermost(fitted), "label_names_in_", ()))
 
 
-def _in_fitted_order(truth: sp.csr_array, names: list[object], fitted: list[object]) -> sp.csr_array:
-    """Columns go by name. They go by position only where no name contradicts that."""
-    places = {name: place for place, name in enumerate(names)}
-    if all(name == other or other not in places for name, other in zip(names, fitted, strict=False)):
-        return truth
-    if len(places) < len(names) or len(names) != len(fitted) or places.keys() != set(fitted):
-        raise ValueError(f"y has the columns {names}: they must be those of the fit, {fitted}, in any order.")
-    return truth[:, [places[name] for name in fitted]].sorted_indices()
-
-
 def indicators(y: MatrixLike, fitted: BaseEstimator) -> sp.csr_array:
     """A label matrix of 0 and 1, or of -1 and 1, as a CSR mask whose columns are those of the fit."""
-    array = checks.tags("y", y)
+    array = checks.tags("y", reading.matched("y", y, _fitted_names(fitted), "the fit"))
     signed = not sp.issparse(array) and array.dtype.kind in "if" and (np.abs(array) == 1).all()
-    truth = checks.sparse_labels("y", array > 0 if signed else array)
-    return _in_fitted_order(truth, column_names(y), _fitted_names(fitted))
+    return checks.sparse_labels("y", array > 0 if signed else array)
 
 
 def top_labels(blocks: Iterable[Array], k: int) -> Array:
@@ -66,7 +54,7 @@ def measured(
         index = checks.class_indices("y", y, np.asarray(fitted.classes_), allow_unseen=True)
         checks.same_rows("y", len(index), len(top))
         truth = checks.one_hot(index, labels + 1)
-    weights = checks.row_weights("sample_weight", sample_weight, len(top))
+    weights = checks.row_weights("sample_weight", sample_weight, reading.RowKeys.of(len(top), y))
     return float(np.average(measure(truth, top), weights=weights))
 
 
