@@ -31,7 +31,7 @@ class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
 
 def amount_set_aside(problem: LinearProblem) -> Limit:
     """An estimator's `m_`: one amount, or one for each class."""
-    return problem.class_m or problem.function.ranking.amounts.m
+    return problem.class_m or problem.function.ranking.m
 
 
 def best_classes(classes: Array, scores: Array) -> Array:

@@ -97,9 +97,9 @@ class SingleFit(LinearEstimator):
 
     def _describe(self, problem: LinearProblem) -> None:
         """Set the attributes that come from the problem."""
-        self.k_, self.m_ = problem.function.ranking.amounts.k, amount_set_aside(problem)
+        self.k_, self.m_ = problem.function.ranking.k, amount_set_aside(problem)
         if isinstance(self.m, str):  # one number, however it was shared out
-            self.m_ = problem.function.ranking.amounts.m
+            self.m_ = problem.function.ranking.m
         if problem.classes is not None:
             self.classes_ = problem.classes
 

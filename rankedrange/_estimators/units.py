@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._data.design import Design
-from .._data.whitening import column_units, robust_units
+from .._data.distance import robust_units
+from .._data.whitening import column_units
 from .._support import reading
 from .._support.types import Array, Matrix
 from .folds import row_hashes

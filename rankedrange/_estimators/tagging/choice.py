@@ -11,7 +11,7 @@ from ..._data.whitening import column_units
 from ..._losses.leaders import are_right, leaders, looked_up
 from ..._losses.tkml import TopK, as_top_k
 from ..._problems.linear import LinearObjective
-from ..._ranking.weighted import WeightedRanks
+from ..._ranking.rows import RowRanking
 from ..._support.threads import in_one_thread, map_blocks, serial_blas
 from ..._support.types import Array
 from ..folds import row_hashes, scrambled, splits
@@ -49,10 +49,8 @@ def merged(objective: LinearObjective) -> tuple[LinearObjective, Array]:
     _, firsts, copies = np.unique(
         keys + scrambled(row_hashes(true)[rows]), return_index=True, return_inverse=True
     )
-    sums = np.bincount(copies, np.ones(len(rows)) if weights is None else weights[rows])
-    return objective.on_rows(rows[firsts]).replace(
-        ranking=WeightedRanks(len(sums), sums.sum(), 0, sums)
-    ), keys[firsts]
+    sums = np.bincount(copies, weights[rows])
+    return objective.on_rows(rows[firsts]).replace(ranking=RowRanking.mean(sums)), keys[firsts]
 
 
 def _folds(objective: LinearObjective, keys: Array, rng: np.random.Generator) -> list[Fold]:
@@ -105,7 +103,7 @@ class Choice:
         on_trial: Callable[[], object],
     ) -> None:
         folds = _folds(objective, keys, rng)
-        self._folds, self._work, self._on_trial = folds, folds[0].training.pass_work, on_trial
+        self._folds, self._work, self._on_trial = folds, folds[0].training.pass_cost, on_trial
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.ranking.weights for fold in folds])
         self._weights /= self._weights.sum()
