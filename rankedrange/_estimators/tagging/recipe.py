@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from ..._backends.base import Backend, Solution
 from ..._backends.lbfgs.variables import Variables
 from ..._data.axes import principal_axes
 from ..._losses.base import Loss
@@ -12,10 +11,9 @@ from ..._losses.labels import Binary, Softmax
 from ..._losses.penalty import Penalty
 from ..._losses.tkml import LOSSES, as_top_k
 from ..._problems.linear import LinearObjective
-from ..._problems.subproblem import Subproblem
 from ..._solver.starts.descent import Landscape
 from ..._support.threads import serial_blas
-from ..._support.types import Array, Seed
+from ..._support.types import Array
 
 STOPS = (5, 14, 30, 60)  # the passes on a top-k loss after which it may stop
 _PLAIN_PASSES = 24
@@ -55,9 +53,6 @@ class Trainer:
         self._axes = principal_axes(objective.design)
         self._objective = objective if self._axes is None else objective.replace(design=self._axes.design)
 
-    def turned(self, theta: Array) -> Array:
-        return theta if self._axes is None else self._axes.turned(theta)
-
     def restored(self, theta: Array) -> Array:
         return theta if self._axes is None else self._axes.theta(theta)
 
@@ -89,22 +84,6 @@ class Trainer:
         start = None if recipe.start is None else self.plain_model(recipe.start)
         return self.plain(recipe, start) if start is None or recipe.is_plain else start
 
-
-class EarlyStop(Backend):
-    """Takes a recipe's passes on its top-k loss as one step of `solve`, the way that the folds took them.
-
-    Each pass ranks the labels afresh, so it is on the subproblem of its own point. A plain recipe has no such passes.
-    """
-
-    name = "lbfgs"
-
-    def __init__(self, trainer: Trainer, recipe: Recipe) -> None:
-        self._trainer, self._recipe = trainer, recipe
-
-    def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
-        if self._recipe.is_plain:
-            return Solution(*subproblem.start, settled=False)
-        models = self._trainer.stops(self._recipe, self._trainer.turned(subproblem.first))
-        theta = self._trainer.restored(next(islice(models, STOPS.index(self._recipe.passes), None)))
-        coef, intercept = subproblem.objective.unpack(theta)
-        return Solution(coef, intercept, work=self._recipe.passes, settled=False)
+    def stopped_model(self, recipe: Recipe, start: Array) -> Array:
+        """The model at the recipe's stopping point, reached in the legs that the folds took."""
+        return next(islice(self.stops(recipe, start), STOPS.index(recipe.passes), None))

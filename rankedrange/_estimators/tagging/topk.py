@@ -1,6 +1,6 @@
 """The estimator: check the input, choose a recipe on held-out rows, and follow it on all."""
 
-from dataclasses import replace
+import time
 from typing import Self
 
 import numpy as np
@@ -8,14 +8,15 @@ from numpy.typing import ArrayLike
 
 from ..._losses.tkml import LOSSES
 from ..._problems.tkml import TKMLProblem
-from ..._solver.solve import quiet_solve
+from ..._solver.record import Recorder
+from ..._solver.result import Result
 from ..._support import checks
 from ..._support.types import Matrix, MatrixLike, Seed
 from ..._support.warnings import RankedRangeWarning
 from ..inputs import Rows
 from .base import Tagger
 from .choice import Choice, merged
-from .recipe import EarlyStop, Recipe, Trainer
+from .recipe import Recipe, Trainer
 
 
 class TopKClassifier(Tagger):
@@ -100,15 +101,24 @@ class TopKClassifier(Tagger):
             recipe, self.validation_score_ = Choice(distinct, keys, rng, bar.update).winner
         self.loss_, self.alpha_ = recipe.loss, recipe.ridge / given.function.ranking.total
 
-        trainer = Trainer(distinct)
-        start = distinct.unpack(trainer.restored(trainer.plain_model(recipe)))
-        problem, backend = self._problem(rows), EarlyStop(trainer, recipe)
-        result, _ = quiet_solve(problem, backend, init=start, extrapolate=False, callback=lambda _: True)
-        self.result_ = replace(result, message=_message(recipe), validation_score=self.validation_score_)
+        self.result_ = result = self._follow(recipe, Trainer(distinct), self._problem(rows))
         self.n_iter_ = recipe.passes
         # In the order in which predictions read it.
         self.coef_, self.intercept_ = (np.asfortranarray(result.coef), np.copy(result.intercept))
         return []
+
+    def _follow(self, recipe: Recipe, trainer: Trainer, problem: TKMLProblem) -> Result:
+        """The recipe's plain model is the start, and its passes on a top-k loss are one step, kept if F falls."""
+        objective = problem.function.compacted()
+        record, plain = Recorder(objective, time.perf_counter()), trainer.plain_model(recipe)
+        point = record.start(trainer.restored(plain))
+        if not recipe.is_plain:
+            end = objective.point(trainer.restored(trainer.stopped_model(recipe, plain)))
+            if end.objective < point.objective:
+                record.add(point, end, end.objective, recipe.passes)
+                point = end
+        how = {"status": "stopped", "backend": "lbfgs", "surrogate": "trim", "start": "given"}
+        return record.result(point, message=_message(recipe), validation_score=self.validation_score_, **how)
 
 
 def _message(recipe: Recipe) -> str:
