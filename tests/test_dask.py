@@ -163,8 +163,8 @@ def test_a_stored_model_says_that_it_lacks_its_rows(tmp_path, capsys):
     for result in (copy.result_, rr.load_result(tmp_path / "model.npz")):
         assert "without losses" in result.message and result.lacks_rows
         np.testing.assert_allclose(result.decision_function(lazy(X)), copy.predict(X))
-        assert rr.verify(rr.AoRRProblem(X, y, m=20, loss="squared"), result).ok
-    assert len(copy.losses_) == 0 and len(model.losses_) == 400
+        assert rr.verify(copy.problem(X, y), result).ok
+    assert not hasattr(copy, "losses_") and len(model.losses_) == 400
 
 
 def test_a_collapse_is_reported():

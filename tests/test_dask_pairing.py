@@ -46,10 +46,12 @@ def test_frames_that_were_persisted_apart_are_known_by_their_index():
 
 
 @pytest.mark.filterwarnings("ignore:The model is stored without")
-def test_an_array_that_a_pickle_left_out_raises_when_read():
+def test_an_array_that_a_pickle_left_out_raises_when_read(tmp_path):
     rows = dd.from_pandas(FRAME, npartitions=2)
     model = pickle.loads(pickle.dumps(rr.AoRRRegressor(m=0).fit(rows[NAMES], rows.y)))
     np.testing.assert_allclose(model.coef_, SLOPES, rtol=1e-3)
-    for name in ("losses_", "outlier_mask_"):
+    model.result_.save(tmp_path / "fit.npz")
+    holders = [model, model, model.result_, rr.load_result(tmp_path / "fit.npz")]
+    for holder, name in zip(holders, ("losses_", "outlier_mask_", "losses", "set_aside"), strict=True):
         with pytest.raises(AttributeError, match="left out"):
-            getattr(model, name)
+            getattr(holder, name)

@@ -4,7 +4,7 @@ import html
 import os
 import warnings
 from dataclasses import astuple, dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -227,10 +227,19 @@ class Result:
     @property
     def lacks_rows(self) -> bool:
         """Whether `losses` and `set_aside` were left out when a fit to Dask data was stored."""
-        return self.losses.shape == (0,)
+        return vars(self)["losses"].shape == (0,)
+
+    if not TYPE_CHECKING:  # or any misspelt attribute would pass
+
+        def __getattribute__(self, name: str) -> object:
+            if name in ("losses", "set_aside") and self.lacks_rows:
+                raise AttributeError(
+                    f"{name} was left out when this fit to Dask data was stored: it needs the data."
+                )
+            return object.__getattribute__(self, name)
 
     def _storable(self) -> "Result":
-        if not checks.is_dask(self.losses):
+        if self.lacks_rows or not checks.is_dask(self.losses):
             return self
         note = "The model is stored without losses and set_aside, which are lazy and need the data."
         warnings.warn(note, RankedRangeWarning, stacklevel=3)

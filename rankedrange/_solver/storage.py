@@ -22,7 +22,7 @@ _FORMAT, _VERSION = "rankedrange.Result", 2
 def _arrays(record: "DataclassInstance", prefix: str = "") -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     for field in fields(record):
-        value = getattr(record, field.name)
+        value = vars(record).get(field.name, field.default)
         if is_dataclass(value) and not isinstance(value, type):
             arrays |= _arrays(value, f"{field.name}.")
         elif value is not None:
