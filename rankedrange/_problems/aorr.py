@@ -117,6 +117,7 @@ class AoRRProblem(LinearProblem):
         given = Arguments(
             k, m, alpha, fit_intercept, l1_ratio, sample_weight, "", spectrum, groups, group_weight, unit
         )
+        self._note_names(X, y, sample_weight=sample_weight, groups=groups)
         if checks.is_dask(X):
             self._on_dask(X, y, loss, shape, given)
             return

@@ -15,7 +15,7 @@ from .._ranking.base import Ranking
 from .._ranking.rows import RowRanking
 from .._ranking.selection import unit_weights
 from .._ranking.spectrum import Spectrum
-from .._support import checks
+from .._support import checks, reading
 from .._support.types import Array, Limit, MatrixLike
 from .linear import LinearObjective
 from .objective import Objective
@@ -129,6 +129,12 @@ class LinearProblem(Problem):
     sample_weight: Array | None
     class_m: dict[Hashable, float] | None
 
+    def _note_names(self, X: MatrixLike, y: MatrixLike, **per_row: object) -> None:
+        """Keep X's column names for validation rows, and refuse arguments whose index contradicts X's."""
+        self._feature_names = reading.column_names(X)
+        for name, values in per_row.items():
+            reading.check_order(name, values, reading.RowKeys.of(0, X, y).labels)
+
     def _assemble(
         self,
         design: Design,
@@ -179,7 +185,7 @@ class LinearProblem(Problem):
         raise NotImplementedError
 
     def held_out(self, X: MatrixLike, y: MatrixLike, weights: ArrayLike | None = None) -> LinearObjective:
-        design = Design(X, "validation X")
+        design = Design(reading.matched("validation X", X, self._feature_names, "X"), "validation X")
         if design.d != self.d:
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._support import checks
+from .._support.reading import RowKeys
 from .._support.types import Array, Limit
 from .base import Range
 from .groups import Grouping, GroupRanking
@@ -91,19 +92,9 @@ class Groups(NamedTuple):
 
 
 def checked_groups(name: str, groups: ArrayLike, n: int) -> Groups:
-    given = checks.vector(name, groups)
-    checks.same_rows(name, len(given), n)
-    # NumPy has spelt out any NaN in a list.
-    if given.dtype.kind == "U" and not isinstance(groups, np.ndarray):
-        given = np.asarray(groups, dtype=object).ravel()
-    try:
-        labels = checks.present_labels(name, given)
-    except ValueError:
-        raise ValueError(
-            f"{name} holds a missing label, or mixes text and numbers: each row needs a group."
-        ) from None
+    labels, members = checks.numbered(name, groups, RowKeys(n))
     is_plain = labels.dtype.kind == "O" and all(map(np.isscalar, labels))
-    return Groups(np.array(labels.tolist()) if is_plain else labels, np.searchsorted(labels, given))
+    return Groups(np.array(labels.tolist()) if is_plain else labels, members)
 
 
 def group_weights(index: Array, weights: Array | None, group_weight: str) -> Array | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._support import checks
+from .._support import checks, reading
 from .._support.types import Array, MatrixLike
 from .selection import largest, select
 from .spectrum import Spectrum, checked_spectrum
@@ -39,6 +39,7 @@ def labels_and_scores(Y: MatrixLike, scores: ArrayLike, axis: int = -1) -> tuple
     f = _axis_last("scores", given, axis)
     if f.size == 0:
         raise ValueError(f"scores has shape {given.shape}: it needs at least one row.")
+    Y = reading.matched("Y", Y, reading.column_names(scores), "the scores")
     shape = np.shape(Y)
     if shape == given.shape:
         return np.moveaxis(checks.label_matrix("Y", Y), axis, -1), f
