@@ -184,7 +184,7 @@ def test_the_smooth_loss_does_not_collapse_where_the_hinge_does():
     Y[:, 5], Y[:, 6] = np.arange(150) % 3 > 0, np.arange(150) % 7 > 0
     X, Y = X[Y.sum(axis=1) > 1], Y[Y.sum(axis=1) > 1]
     with pytest.warns(rr.CollapseWarning, match='loss="smooth"'):
-        hinge = rr.TKMLClassifier(1, 1e-2, random_state=0).fit(X, Y)
+        hinge = rr.TKMLClassifier(1, 1e-2, loss="hinge", random_state=0).fit(X, Y)
     assert (np.diff(Y.sum(axis=0)[hinge.predict_top_k(X[:1], 7)[0]]) <= 0).all()
     assert hinge.result_.objective == pytest.approx(1, abs=1e-9)
     assert (
@@ -197,7 +197,9 @@ def test_the_smooth_loss_does_not_collapse_where_the_hinge_does():
 @pytest.mark.parametrize("max_iter", [1, 2])
 def test_a_collapse_takes_no_step_beyond_max_iter(max_iter):
     X, Y = np.random.default_rng(0).normal(size=(100, 3)), np.random.default_rng(1).random((100, 6)) < 0.7
-    model = rr.TKMLClassifier(1, init="random", max_iter=max_iter, random_state=0).fit(X, Y)
+    model = rr.TKMLClassifier(1, 1e-4, loss="hinge", init="random", max_iter=max_iter, random_state=0).fit(
+        X, Y
+    )
     assert model.result_.status == "collapsed" and model.n_iter_ <= max_iter
     assert model.result_.history.objective[-1] == model.result_.objective
 

@@ -203,13 +203,12 @@ def test_setting_aside_most_of_a_class_warns():
         rr.AoRRClassifier(m=0.05, random_state=0).fit(*rare(0))
 
 
-def test_one_tiny_class_is_named_and_the_grid_still_trims():
+def test_beside_one_tiny_class_the_others_are_still_trimmed():
     X, y = binary(600, noise=0.1)
     y[:3], X[:3], y[3:90] = 2, X[:3] + np.array([9, -9, 0, 0]), 1 - y[3:90]
-    with pytest.warns(rr.ClassSetAsideWarning, match='class 2 is tiny.*m="auto" sets only 0'):
-        rr.AoRRClassifier(random_state=0).fit(X, y)
-    with pytest.warns(rr.ClassSetAsideWarning, match="each class its own"):
-        search = rr.AoRRClassifierCV(ks=[1.0], alphas=[1e-2], random_state=0).fit(X, y)
+    model = rr.AoRRClassifier(random_state=0).fit(X, y)
+    assert model.m_ == model.outlier_mask_.sum() > 25 and not model.outlier_mask_[:3].any()
+    search = rr.AoRRClassifierCV(ks=[1.0], alphas=[1e-2], random_state=0).fit(X, y)
     assert search.cv_results_["param_m"].max() > 100 and search.cv_results_["params"][-1]["m"][2] <= 1
 
 
