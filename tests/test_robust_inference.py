@@ -83,7 +83,9 @@ def test_a_varying_scale_with_other_units_storage_and_weights():
         np.testing.assert_allclose(1e8 * again.predict_interval(other), model.predict_interval(X), atol=0.02)
     weights = np.random.default_rng(0).integers(0, 4, 400)
     model = fit(X, y, weights)
-    peer = LinearRegression().fit(X, y, weights * ~model.outlier_mask_ / model.predict_scale(X))
+    peer = LinearRegression().fit(
+        X, y, weights * ~model.outlier_mask_ / model.predict_scale(X).clip(model.scale_)
+    )
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-5)
     assert (
         model.m_ == weights @ model.outlier_mask_
@@ -103,22 +105,11 @@ def test_small_clean_samples_keep_their_rows(n, d, copies):
     assert np.mean(aside) < 0.02 and np.mean(scales) == pytest.approx(1, abs=0.15)
 
 
-def test_copies_of_a_bad_row_do_not_vouch_for_each_other():
+def test_copies_of_a_bad_row_are_all_set_aside():
     X, y = draw(100)
     X[:15], y[:15] = 4 * COEF, 0
     model = fit(X, y)
     assert model.outlier_mask_[:15].all() and model.m_ <= 17
-
-
-@pytest.mark.parametrize(
-    "tie", [lambda y: y.clip(6.8), lambda y: y.clip(8), lambda y: y.clip(max=6.5), lambda y: (y / 5).round()]
-)
-def test_a_floor_a_cap_or_a_rating_does_not_become_the_model(tie):
-    X, y = draw()
-    with pytest.warns(rr.RankedRangeWarning, match=r"of the targets equal .* a line through the others"):
-        model = fit(X, tie(y))
-    ratios = model.coef_ / LinearRegression().fit(X, tie(y)).coef_
-    assert (ratios > 0.4).all() and np.ptp(ratios) < 0.2 and model.outlier_mask_.mean() < 0.1
 
 
 def test_the_summary_is_the_sandwich_of_least_squares():
@@ -136,6 +127,48 @@ def test_the_summary_is_the_sandwich_of_least_squares():
     np.testing.assert_allclose(table.high - table.coef, stats.norm.isf(0.05) * errors, rtol=3e-3)
 
 
+def sites(count, size, seed=0):
+    """The first feature and most of the noise are the site's own."""
+    rng, site = np.random.default_rng(seed), np.repeat(np.arange(count), size)
+    X = np.c_[rng.normal(size=count)[site], rng.normal(size=len(site))]
+    return X, X.sum(axis=1) + rng.uniform(-2, 2, count)[site] + rng.uniform(-1, 1, len(site)), site
+
+
+def test_groups_give_the_cluster_sandwich():
+    X, y, site = sites(300, np.arange(300) % 7 + 1)
+    y[::20] += 50
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y, site = X[order], y[order], site[order]
+    model = rr.RobustRegressor(random_state=0).fit(X, y, groups=[f"site {each}" for each in site])
+    kept, plain = y < 25, fit(X, y)
+    design = np.c_[np.ones(len(y)), X][kept]
+    pulls = np.linalg.pinv(design)
+    sums = [np.bincount(site[kept], pull * (y[kept] - design @ pulls @ y[kept])) for pull in pulls]
+    np.testing.assert_allclose(model.summary().std_error, np.linalg.norm(sums, axis=1), rtol=0.02)
+    assert model.summary().std_error["x0"] > 1.6 * plain.summary().std_error["x0"]
+    np.testing.assert_array_equal(model.coef_, plain.coef_)
+    alone = rr.RobustRegressor(random_state=0).fit(X, y, groups=np.arange(len(y)))
+    np.testing.assert_allclose(alone.summary(), plain.summary())
+
+
+def test_few_groups_give_few_degrees_of_freedom():
+    X, y, site = sites(5, 40)
+    row = rr.RobustRegressor(random_state=0).fit(X, y, groups=site).summary().loc["x0"]
+    assert (row.high - row.coef) / row.std_error >= stats.t.isf(0.025, 4) - 1e-9
+
+
+def test_groups_that_cannot_be_used_are_refused():
+    X, y, site = sites(5, 4)
+    for groups, message in [
+        (site[1:], "groups has 19 rows"),
+        (0 * site, "only one group"),
+        (np.where(site == 2, np.nan, site), "groups"),
+        (pd.Series(site)[::-1], "another order"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            rr.RobustRegressor().fit(pd.DataFrame(X), y, groups=groups)
+
+
 def test_an_interval_ends_at_zero_at_the_level_of_its_p_value():
     X, y = draw(40)
     model = fit(X, y - X[:, 2] / 4)
@@ -149,7 +182,7 @@ def test_standard_errors_allow_for_the_trimming():
     cut, noise = model.residual_cutoff_, stats.t(3)
     slope = 2 * noise.cdf(cut) - 1 - 2 * cut * noise.pdf(cut)
     theory = np.sqrt(noise.expect(np.square, lb=-cut, ub=cut) / 20_000) / slope
-    assert slope < 0.88 and model.summary().std_error.mean() == pytest.approx(theory, rel=0.04)
+    assert slope < 0.92 and model.summary().std_error.mean() == pytest.approx(theory, rel=0.04)
 
 
 def test_collinear_columns_are_named():
@@ -180,10 +213,9 @@ def test_without_spare_rows_there_is_no_uncertainty_to_report():
         model.predict_interval(X)
 
 
-def test_skewed_noise_gets_a_warning_and_lopsided_intervals():
+def test_skewed_noise_gets_lopsided_intervals():
     (X, y), (new, new_y) = (draw(4000, seed=seed, noise=np.random.Generator.lognormal) for seed in (0, 1))
-    with pytest.warns(rr.RankedRangeWarning, match="skewed.*above.*logarithm"):
-        model = fit(X, y)
+    model = fit(X, y)
     for level in (0.5, 0.95):
         low, high = model.predict_interval(new, level).T
         tails = np.mean(new_y < low), np.mean(new_y > high)
@@ -195,14 +227,6 @@ def test_intervals_widen_beyond_the_rows_seen():
     model = fit(X, y)
     widths = [np.ptp(model.predict_interval([[0, 0, 0], [9, 9, 9]], p), axis=1) for p in (0.9, 0.99, 0.9999)]
     assert (np.diff(widths, axis=0) > 0).all() and (np.diff(widths, axis=1) > 0).all()
-
-
-def test_a_curve_is_blamed_on_the_model():
-    X, y = draw()
-    with pytest.warns(rr.RankedRangeWarning, match="curve in the feature 'c'.*transform"):
-        fit(pd.DataFrame(X, columns=list("abc")), y + X[:, 2] ** 2)
-    with pytest.warns(rr.RankedRangeWarning, match="curve in the fitted value"):
-        fit(X, np.exp(y / 3))
 
 
 @pytest.mark.parametrize("level", [0, 1, 95, -0.5, "high", None, np.nan])

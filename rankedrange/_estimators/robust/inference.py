@@ -1,20 +1,21 @@
 """Standard errors and prediction intervals, from what a fit keeps of its rows: a covariance and some quantiles."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from ..._support.types import Array, Matrix
-from .least_squares import BLOCK, MOST_INVERTED, Inverse, gram, least_squares, quadratic_forms
-from .residuals import CUTOFF, Sample, fit_weights
-from .tails import quantiles, with_tails
+from .least_squares import Basis, blocks, squared_lengths
+from .residuals import Verdict
+from .sample import Sample
 
 _WINDOW = 0.5  # scales on either side of the cutoff, within which the noise's density there is counted
 _LEAST_SLOPE = 0.5  # of the estimating equations; a few rows near the cutoff must not make errors unbounded
-_UNDEFINED = 1e-7  # of an estimate's length: with more along a free direction, the rows do not determine it
 _LEAST_SPREAD = 1e-4  # of a residual, or its inverse: a row that no other predicts says nothing of errors
-_TINY = np.finfo(float).tiny
+_NEAR_MISS = 1.5  # cutoffs, within which a row set aside may be the noise's own: 5 scales if that is normal
+_TINY = 1e-100  # stands for a sum of 0 in a denominator
 _QUANTILES = 201  # of the errors are stored, evenly spaced in normal scores
 
 
@@ -40,15 +41,16 @@ class Estimates(NamedTuple):
 class Errors(NamedTuple):
     """What a prediction misses by: the line's own uncertainty, and the distribution of standardised errors."""
 
-    covariance: Array  # of theta, in squared scales: (p, p), or with too many features a mean for all rows
+    # Theta's covariance, in squared scales, is root @ root.T. With too many features it is one number, the
+    # root of the fitted values' mean variance.
+    root: Array
     shares: Array
     quantiles: Array
     freedom: int
 
     def spreads(self, design: Matrix, relative: Array) -> Array:
         """The standard deviation of each new row's error, in units of a typical row's scale."""
-        line = quadratic_forms(design, self.covariance) if self.covariance.ndim else self.covariance
-        return np.sqrt(relative**2 + line)
+        return np.sqrt(relative**2 + _line_variances(design, self.root))
 
     def central(self, level: float) -> Array:
         """The ends of the central `level` of the errors. Beyond the rows seen, a tail goes on as Student's t."""
@@ -58,56 +60,95 @@ class Errors(NamedTuple):
         return median + (ends - median) * (wanted / within if within else 1)
 
 
-def _error_quantiles(errors: Array, weights: Array, kept: Array) -> tuple[Array, Array]:
-    rows = np.flatnonzero(with_tails(errors, weights, kept))
-    rows, extreme = rows[np.argsort(errors[rows])], ndtri(1 / (len(rows) + 1))
-    shares = ndtr(np.linspace(extreme, -extreme, _QUANTILES))
-    return shares, quantiles(errors[rows], weights[rows], shares)
+def _line_variances(design: Matrix, root: Array) -> Array:
+    return squared_lengths(design, root) if root.ndim else root**2
 
 
-def _sandwich(sample: Sample, pulls: Array, scores: Array, spreads: Array, kept: Array) -> Estimates:
-    """For estimates whose errors are `pulls.T @ design.T @ (weights * scores)`, summed over the kept rows.
+def _covariance_root(design: Matrix, basis: Basis, sizes: Array) -> Array:
+    """The sandwich, where `sizes` holds each row's weight times its noise's standard deviation."""
+    pieces = (design[rows] @ basis.axes * sizes[rows, None] for rows in blocks(*design.shape))
+    variances, axes = np.linalg.eigh(sum(piece.T @ piece for piece in pieces))
+    return basis.axes @ axes * np.sqrt(variances.clip(0))
 
-    Each row's squared residual stands for its own variance, so the noise may be unequal in any way.
-    The degrees of freedom are Satterthwaite's: few where few rows decide an estimate, as for a rare category.
 
-    Trimming adds to the error, since rows cross the cutoff c as the line moves, and push it further. With the density
-    f of the absolute scores, the estimating equation's slope is 1 - c f(c) / (the share kept): 0.97 for normal noise.
+def prediction_errors(sample: Sample, verdict: Verdict, weights: Array) -> Errors:
+    """From the rows' studentised residuals, where `verdict.fit` had these `weights` on the kept rows.
+
+    Rows set aside count too if they miss the cutoff narrowly, since new rows will have such errors as well.
     """
-    # The fit absorbs part of a row's noise, and all of it if the row is alone in a category. The scale stands in.
-    absorbed = (1 - np.square(spreads)).clip(0)
-    squares = np.square(scores * kept) * (1 + absorbed) + absorbed**2 * kept
-    borderline = np.abs(np.abs(scores) - CUTOFF) < _WINDOW
-    sums, fourth = np.zeros((3, pulls.shape[1])), np.zeros(pulls.shape[1])
-    for rows in np.array_split(np.flatnonzero(kept | borderline), len(kept) * len(pulls) // BLOCK + 1):
-        shares = np.square(sample.design[rows] @ pulls * sample.weights[rows, None])
-        sums += np.stack([squares[rows], kept[rows], borderline[rows]]) @ shares
-        fourth += kept[rows] * np.square(1 - absorbed[rows] ** 2) @ np.square(shares)
-    variances, totals, at_cutoff = sums
-    slopes = 1 - CUTOFF * at_cutoff / (2 * _WINDOW) / totals.clip(_TINY)
-    return Estimates(np.sqrt(variances) / slopes.clip(_LEAST_SLOPE), totals**2 / fourth.clip(_TINY))
+    kept, fit, noise = verdict.kept, verdict.fit, verdict.noise
+    freedom, weights = int(kept.sum()) - fit.rank, weights * kept
+    if fit.basis is None:
+        root = np.sqrt(np.array(fit.rank / max(freedom, 1)))
+        variances = np.where(kept, freedom / kept.sum(), 1 + root**2)
+    else:
+        root = _covariance_root(sample.design, fit.basis, weights * noise.relative)
+        hats = weights * np.where(kept, fit.variances, 0)
+        variances = 1 - 2 * hats + _line_variances(sample.design, root) / noise.relative**2
+    spreads = np.sqrt(variances.clip(0))
+    rows = (spreads > _LEAST_SPREAD) & (spreads < 1 / _LEAST_SPREAD) & np.isfinite(fit.variances)
+    errors = np.zeros(kept.sum())
+    if noise.scale and (rows & kept).any():
+        errors = fit.residuals[rows] / (noise.scale * noise.curves * spreads)[rows]
+        sizes = np.abs(errors) * noise.scale / noise.factors[rows]
+        errors = errors[kept[rows] | (sizes <= _NEAR_MISS * verdict.cutoff)]
+    extreme = ndtri(1 / (len(errors) + 1))
+    shares = ndtr(np.linspace(extreme, -extreme, _QUANTILES))
+    # The i-th of n errors lies at i / (n + 1), the chance that a new one falls below it.
+    return Errors(root, shares, np.quantile(errors, shares, method="weibull"), freedom)
 
 
-def infer(
-    sample: Sample, kept: Array, scale: float, relative: Array, origin: Array
-) -> tuple[Estimates, Errors]:
-    """`relative` is each row's scale over `scale`. The intercept is the fitted value at the features `origin`."""
-    design, y, given = sample
-    weights, parameters = fit_weights(given * kept, relative), design.shape[1]
-    fit = least_squares(design, y, weights, relative**2)
-    freedom = int(kept.sum()) - fit.rank
-    scores = fit.residuals / (scale * relative) if scale else np.zeros(len(y))
-    rows = kept if freedom == 0 else (fit.spreads > _LEAST_SPREAD) & (fit.spreads < 1 / _LEAST_SPREAD)
-    tails = _error_quantiles((scores / fit.spreads)[rows], given[rows], kept[rows])
-    if parameters > MOST_INVERTED + 1 or freedom == 0:
-        unknown = np.full(parameters, np.nan)
-        return Estimates(unknown, unknown), Errors(np.array(fit.rank / max(freedom, 1)), *tails, freedom)
+def _by_size(groups: Array, rows: Array, width: int) -> Iterator[Array]:
+    """These rows in arrays of shape (groups, size), each of a few groups of one size."""
+    sizes = np.bincount(groups[rows])[groups[rows]]
+    order = np.lexsort((groups[rows], sizes))
+    distinct, starts = np.unique(sizes[order], return_index=True)
+    for size, alike in zip(distinct, np.split(rows[order], starts[1:]), strict=True):
+        members = alike.reshape(-1, size)
+        yield from (members[block] for block in blocks(len(members), size * width))
 
-    inverse, directions = Inverse.of(gram(design, weights)), np.eye(parameters, k=-1)
-    directions[0] = np.append(origin, 1)
-    lengths = np.linalg.norm(directions, axis=1)
-    directions /= lengths[:, None]
-    errors, each = _sandwich(sample, inverse.determined @ directions.T, scores, fit.spreads, kept)
-    undefined = np.linalg.norm(directions @ inverse.free, axis=1) > _UNDEFINED
-    estimates = Estimates(np.where(undefined, np.nan, errors * lengths * scale), each.clip(1, freedom))
-    return estimates, Errors(inverse.sandwich(design, weights, relative**2), *tails, freedom)
+
+def standard_errors(
+    sample: Sample, verdict: Verdict, weights: Array, groups: Array, origin: Array
+) -> Estimates:
+    """Sandwich errors, for independent `groups` of rows. The intercept is the fitted value at the features `origin`.
+
+    Each group's squared sum of residuals stands for its own variance, so the noise may be unequal, and related
+    within a group, in any way. The degrees of freedom are Satterthwaite's: few where few groups decide an estimate.
+    """
+    kept, fit, noise, parameters = verdict.kept, verdict.fit, verdict.noise, sample.parameters
+    freedom = min(kept.sum() - fit.rank, np.count_nonzero(np.bincount(groups[kept])) - 1)
+    if fit.basis is None or freedom == 0:
+        return Estimates(*np.full((2, parameters), np.nan))
+    estimates = np.vstack([np.append(origin, 1), np.eye(parameters)[:-1]])
+    directions = fit.basis.axes.T @ estimates.T
+    lengths = np.linalg.norm(directions, axis=0).clip(_TINY)
+    directions /= lengths
+    scores = fit.residuals / (noise.scale * noise.relative) if noise.scale else np.zeros(len(kept))
+    roots = np.sqrt(weights)
+
+    def influences(rows: Array) -> tuple[Array, Array]:
+        """The rows in the orthonormal basis, and what a score of 1 in each adds to each estimate."""
+        Q = sample.design[rows] @ fit.basis.axes * roots[rows, None]  # type: ignore[union-attr]
+        return Q, Q @ directions * (roots * noise.relative)[rows, None]
+
+    variances, totals, fourth = np.zeros((3, parameters))
+    for members in _by_size(groups, np.flatnonzero(kept), parameters):
+        Q, influence = (part.reshape(*members.shape, -1) for part in influences(members.ravel()))
+        shares = np.square(influence).sum(axis=1)
+        # The fit absorbs part of a group's noise, and all of it if the group has a dummy. The scale stands in.
+        projected = Q @ Q.mT @ influence if members.shape[1] < parameters else Q @ (Q.mT @ influence)
+        absorbed = (influence * projected).sum(axis=1) / shares.clip(_TINY)
+        sums = (influence * scores[members, None]).sum(axis=1)
+        variances += (sums**2 * (1 + absorbed) + shares * absorbed**2).sum(axis=0)
+        totals += shares.sum(axis=0)
+        fourth += np.square(shares * (1 - absorbed**2)).sum(axis=0)
+
+    # Trimming adds to the error, since rows cross the cutoff c as the line moves, and push it further. With the
+    # density f of the absolute scores, the estimating equation's slope is 1 - c f(c).
+    cutoff = verdict.cutoff / noise.scale if noise.scale else 0.0
+    borderline = np.flatnonzero(np.abs(np.abs(scores) - cutoff) < min(_WINDOW, cutoff))
+    density = np.square(influences(borderline)[1]).sum(axis=0) / (2 * _WINDOW * totals).clip(_TINY)
+    errors = noise.scale * lengths * np.sqrt(variances) / (1 - cutoff * density).clip(_LEAST_SLOPE)
+    undefined = fit.basis.undetermined(estimates)
+    return Estimates(np.where(undefined, np.nan, errors), (totals**2 / fourth.clip(_TINY)).clip(1, freedom))

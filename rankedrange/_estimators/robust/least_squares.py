@@ -1,28 +1,27 @@
-"""Weighted least squares, with the variances that judging its rows and its coefficients takes.
+"""Weighted least squares in an orthonormal basis of the columns, with each row's hat value.
 
-A design is the features with a last column of ones, so theta ends in the intercept. The weights w say how much
-each row counts, and need not be precisions. With the noise's variances v and G = Z' diag(w) Z, the
-covariance of theta is the sandwich G^-1 Z' diag(w^2 v) Z G^-1.
+Each fit finds its own basis, from the rows that have weight. So neither nearly collinear columns, such as the
+powers of a year, nor huge values in the rows left out cost it any accuracy.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.sparse.linalg import lsqr
 
 from ..._data.distance import dense
 from ..._support.types import Array, Matrix
 from .geometry import weighted
+from .sample import Sample
 
-MOST_INVERTED = 1000  # features; beyond that, least squares is iterative and all rows get the mean leverage
-_SINGULAR = 1e-11  # of a Gram matrix's largest eigenvalue: no row determines a direction with less
-BLOCK = 1_000_000  # entries of the design that are made dense at a time
-
-
-def with_ones(X: Matrix) -> Matrix:
-    ones = np.ones((X.shape[0], 1))
-    return sp.hstack([sp.csr_array(X), ones], format="csr") if sp.issparse(X) else np.hstack([X, ones])
+MOST_INVERTED = 1000  # features; beyond that, least squares is iterative and all rows get the mean hat value
+BLOCK = 1_000_000  # entries that are made dense at a time
+_WEAK = 1e-4  # a singular value this small has half of its digits left in a Gram matrix
+_SINGULAR = 1e-11  # one this small is the rounding of the arithmetic
+UNDETERMINED = (
+    1e-7  # of a vector's length: with more along a free direction, the rows do not determine its value
+)
 
 
 def gram(design: Matrix, weights: Array) -> Array:
@@ -30,65 +29,79 @@ def gram(design: Matrix, weights: Array) -> Array:
     return dense(rooted.T @ rooted)
 
 
-def quadratic_forms(design: Matrix, matrix: Array) -> Array:
-    """z' matrix z for each row z."""
-    step = max(BLOCK // design.shape[1], 1)
-    blocks = (design[start : start + step] for start in range(0, design.shape[0], step))
-    return np.concatenate([np.einsum("ij,ij->i", block @ matrix, dense(block)) for block in blocks]).clip(0)
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    step = BLOCK // width + 1
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
-class Inverse(NamedTuple):
-    """Of a Gram matrix, in two parts."""
+def squared_lengths(design: Matrix, matrix: Array) -> Array:
+    """Of the rows of design @ matrix."""
+    products = (design[rows] @ matrix for rows in blocks(*design.shape))
+    return np.concatenate([[], *(np.einsum("ij,ij->i", product, product) for product in products)])
 
-    determined: Array  # (p, p): the inverse within the directions that the rows determine
-    free: Array  # (p, q), orthonormal: the other directions, along which theta moves no row's fitted value
+
+class Basis(NamedTuple):
+    """Directions for theta, in two parts."""
+
+    axes: Array  # (p, rank): the columns of design @ axes are orthonormal under the weights
+    free: Array  # (p, p - rank), orthonormal: along these, theta moves the fitted value of no row with weight
 
     @classmethod
-    def of(cls, matrix: Array) -> "Inverse":
-        sizes = np.sqrt(matrix.diagonal())
-        sizes = np.where(sizes > 0, sizes, 1)
-        values, axes = np.linalg.eigh(matrix / sizes / sizes[:, None])
-        axes, known = axes / sizes[:, None], values > _SINGULAR * values[-1]
-        return cls(axes[:, known] / values[known] @ axes[:, known].T, np.linalg.qr(axes[:, ~known])[0])
+    def of(cls, design: Matrix, weights: Array, rounding: Array) -> "Basis":
+        """Columns count as collinear if they are so to within their `rounding`."""
+        products = gram(design, weights)
+        sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+        squares, axes = np.linalg.eigh(products / sizes / sizes[:, None])
+        lengths, axes = np.sqrt(squares.clip(0)), axes / sizes[:, None]
+        weak = lengths < _WEAK
+        if weak.any():  # the Gram matrix has lost their lengths, so the rows themselves are asked
+            factor = np.empty((0, weak.sum()))
+            for rows in blocks(*design.shape):
+                block = weighted(design[rows] @ axes[:, weak], np.sqrt(weights[rows]))
+                factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+            _, found, turn = np.linalg.svd(factor)
+            lengths[weak], axes[:, weak] = np.pad(found, (0, len(turn) - len(found))), axes[:, weak] @ turn.T
+        noise = np.sqrt(weights.sum()) * np.linalg.norm(rounding[:, None] * axes, axis=0)
+        known = lengths > noise.clip(_SINGULAR, _WEAK)
+        return cls(axes[:, known] / lengths[known], np.linalg.qr(axes[:, ~known])[0])
 
-    def sandwich(self, design: Matrix, weights: Array, variances: Array) -> Array:
-        """The covariance of theta."""
-        return self.determined @ gram(design, weights**2 * variances) @ self.determined
-
-    def unforeseen(self, design: Matrix) -> Array:
-        """Mask of the rows whose fitted value is not determined, such as the first of a new category."""
-        along = np.abs(design @ self.free).max(axis=1, initial=0)
-        return along > np.sqrt(_SINGULAR) * abs(design).sum(axis=1)
+    def undetermined(self, vectors: Matrix) -> Array:
+        """Mask of the rows z for which z @ theta is not determined, such as the first of a new category."""
+        lengths = np.asarray(abs(vectors).sum(axis=1)).ravel()
+        return np.sqrt(squared_lengths(vectors, self.free)) > UNDETERMINED * lengths
 
 
 class Fit(NamedTuple):
     theta: Array
     residuals: Array
-    spreads: (
-        Array  # each residual's standard deviation over its noise's: under 1 in the fit, and over 1 outside
+    variances: (
+        Array  # of the fitted values, if each row's noise had a variance of 1 / weight. May be infinite
     )
     rank: int
+    basis: Basis | None  # None with too many features
 
 
-def least_squares(design: Matrix, y: Array, weights: Array, variances: Array) -> Fit:
-    """A row of weight 0 is predicted by the others. Only the ratios of the noise's `variances` matter."""
-    if design.shape[1] > MOST_INVERTED + 1:
-        return _iterative(design, y, weights)
-    inverse = Inverse.of(gram(design, weights))
-    theta = inverse.determined @ (weights * y @ design)
-    theta += inverse.determined @ (weights * (y - design @ theta) @ design)  # wins back what rounding lost
-    covariance = inverse.sandwich(design, weights, variances)
-    own_shares = weights * quadratic_forms(design, inverse.determined)
-    squares = 1 - 2 * own_shares + quadratic_forms(design, covariance) / variances
-    squares[(weights == 0) & inverse.unforeseen(design)] = 1 / _SINGULAR
-    return Fit(
-        theta, y - design @ theta, np.sqrt(squares.clip(_SINGULAR)), len(theta) - inverse.free.shape[1]
-    )
+def least_squares(sample: Sample, weights: Array) -> Fit:
+    """Fit the sample with these weights in place of its own. A row of weight 0 is predicted by the others."""
+    design, y = sample.design, sample.y
+    if sample.parameters > MOST_INVERTED + 1:
+        return _iterative(sample, weights)
+    basis, theta, residuals = Basis.of(design, weights, sample.rounding.columns), np.zeros(design.shape[1]), y
+    for _ in range(2):  # the second turn wins back what rounding lost
+        theta = theta + basis.axes @ ((weights * residuals) @ design @ basis.axes)
+        residuals = sample.residuals(theta)
+    variances = squared_lengths(design, basis.axes)
+    if basis.free.size:
+        left_out = np.flatnonzero(weights == 0)
+        variances[left_out[basis.undetermined(design[left_out])]] = np.inf
+    return Fit(theta, residuals, variances, basis.axes.shape[1], basis)
 
 
-def _iterative(design: Matrix, y: Array, weights: Array) -> Fit:
-    roots, rows = np.sqrt(weights), int(np.count_nonzero(weights))
-    theta = lsqr(weighted(design, roots), roots * y, atol=1e-12, btol=1e-12)[0]
+def _iterative(sample: Sample, weights: Array) -> Fit:
+    roots, rows = np.sqrt(weights), np.count_nonzero(weights)
+    theta = lsqr(weighted(sample.design, roots), roots * sample.y, atol=1e-12, btol=1e-12)[0]
     rank = min(len(theta), rows)
-    within = np.sqrt(max(1 - rank / rows, _SINGULAR))
-    return Fit(theta, y - design @ theta, np.where(weights > 0, within, 1 / within), rank)
+    hat = rank / rows
+    variances = np.where(weights > 0, hat, hat / max(1 - hat, _SINGULAR))
+    typical = np.where(weights > 0, weights, weights.sum() / rows)
+    return Fit(theta, sample.residuals(theta), variances / typical, rank, None)

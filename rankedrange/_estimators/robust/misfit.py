@@ -1,75 +1,172 @@
-"""Signs that the line, and not the rows that miss it, is at fault. Each gives a sentence for a warning."""
+"""Signs that the line, and not the rows that miss it, is at fault. Each gives the text of a warning.
 
-from collections.abc import Sequence
+A remedy is advised only after it has been tried on the kept rows, and has cut their leave-one-out error by much.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtri
 
+from ..._data.distance import dense
 from ..._support.types import Array
+from ..inputs import Rows
+from .base import MOSTLY_SPOILT
 from .least_squares import least_squares
-from .residuals import FALSE_ALARMS, Inliers, Sample
-from .scale import candidate_variables
-from .tails import with_tails
+from .residuals import Verdict
+from .sample import Sample, subsample
+from .trimming import trimmed_fit, trimmed_scale
 
-_FALSE_WARNINGS = 0.001  # the chance of each warning when the model is right
-_LEAST_CURVE = 0.04  # of the residuals' variance: a curve that explains less changes their size by under 2%
-_LEAST_SKEWNESS = 0.25  # of the kept rows; with less, the median is within a twentieth of a scale of the mean
-# Quantiles, closer at the ends, where a curve leaves a line most.
-_BINS = (0.05, 0.15, 0.35, 0.65, 0.85, 0.95)
-_POOLED = 20  # rows of the usual variance, added to each bin to steady its own
-_MANY = 3 * FALSE_ALARMS  # of the rows, set aside
-_ADVICE = "so the model, not the rows, may be wrong"
-
-
-def _curved(variables: Array, scores: Array) -> int | None:
-    """The variable along which the scores' mean moves most, if that is both significant and much.
-
-    It is an analysis of variance between bins of each variable, so a curve may have any form.
-    """
-    scores, most, found = (scores - scores.mean()) / scores.std(), _LEAST_CURVE * len(scores), None
-    for number, (values, edges) in enumerate(
-        zip(variables, np.quantile(variables, _BINS, axis=1).T, strict=True)
-    ):
-        bins = edges.searchsorted(values)
-        counts, sums, squares = np.array([np.bincount(bins, scores**power) for power in range(3)])[
-            :, np.unique(bins)
-        ]
-        between = sums**2 / counts
-        within = (squares - between + _POOLED) / (counts - 1 + _POOLED)  # the scale may be off in a bin
-        beyond_chance, statistic = between.sum() - len(sums), np.sum(between / within)
-        if beyond_chance > most and statistic > chdtri(len(sums), _FALSE_WARNINGS / len(variables)):
-            most, found = beyond_chance, number
-    return found
+_ROWS = 2000  # enough to compare two errors, or two scales
+_MOST_FEATURES = 300  # beyond that, trying a term for each costs more than the fit
+_MATERIAL = 0.15  # of the root mean square error, which a remedy must save
+_FALSE_WARNINGS = 0.001  # the chance that a remedy seems to help when the line is right
+_LEAST_AT_BOUND = 0.05  # of the rows, for the lowest or highest y to count as a floor or a cap
+_MINORITY = 0.25  # of the rows; a fit to so few finds the good ones when they are outnumbered
+_MINORITY_ROWS_EACH = 40  # for each parameter; with fewer, some quarter of any data fits closely by chance
+_TIGHTER = 3.0  # times: such a minority's scale against the fit's. Normal noise gives at most about 2
 
 
-def _skewed_side(scores: Array, kept: Array) -> int:
-    """1 or -1 if most rows set aside lie on that side and the kept rows lean the same way; else 0."""
-    if np.mean(~kept) < _MANY:
-        return 0
-    side, centred = int(np.sign(np.median(scores[~kept]))), scores[kept] - scores[kept].mean()
-    skewness = np.mean(centred**3) / np.mean(centred**2) ** 1.5
-    least = max(-ndtri(_FALSE_WARNINGS) * np.sqrt(6 / len(centred)), _LEAST_SKEWNESS)
-    return side if side * skewness > least else 0
+class Remedy(NamedTuple):
+    error: float  # the mean squared leave-one-out error once it is applied
+    cause: str
+    advice: str
 
 
-def misfit(sample: Sample, inliers: Inliers, names: Sequence[str]) -> str | None:
-    """A curve or a skew in the residuals. Gross outliers have no say, however they lie."""
-    scores = sample.residuals(inliers.theta) / inliers.relative
-    near = with_tails(scores, sample.weights, inliers.kept)
-    (design, y, weights), variances = sample.take(near), inliers.relative[near] ** 2
-    # Weighted by precision, since the fit's own error would look like a curve among the least noisy rows.
-    fit = least_squares(design, y, weights / variances, variances)
-    variable = _curved(candidate_variables(design, inliers.theta)[1], fit.residuals / inliers.relative[near])
-    if variable is not None:
-        name = f"the feature {names[variable - 1]!r}" if variable else "the fitted value"
-        return (
-            f"The residuals follow a curve in {name}, {_ADVICE}. Try a transform, such as the logarithm of y "
-            "or of a feature, or add squared terms. rr.plot.residuals draws them."
-        )
-    if side := _skewed_side(scores, inliers.kept):
-        where, transform = ("above", "logarithm or the square root") if side > 0 else ("below", "square")
-        return (
-            f"The noise is skewed, and most rows set aside are its long tail {where} the line, {_ADVICE}. "
-            f"Try a transform, such as the {transform} of y. rr.plot.residuals draws them."
-        )
+class _Trials:
+    """Other models of the kept rows. `X` and `y` are in the user's units."""
+
+    def __init__(self, sample: Sample, weights: Array, X: Array, y: Array, groups: int) -> None:
+        self.freedom = max(min(sample.distinct() - sample.parameters, groups - 1), 1)
+        self.sample, self.weights, self.X, self.y = sample._replace(y=y - np.median(y)), weights, X, y
+        self.line = self.error(self.predictions(y, weights))
+
+    def predictions(self, y: Array, weights: Array, terms: Sequence[Array] = ()) -> Array:
+        """Each row's, from a fit to the others, with these `terms` as further columns."""
+        design, rounding = np.column_stack([self.sample.design, *terms]), self.sample.rounding
+        rounding = rounding._replace(columns=np.pad(rounding.columns, (0, len(terms))))
+        fit = least_squares(self.sample._replace(design=design, y=y, rounding=rounding), weights)
+        hats = np.where(weights > 0, fit.variances, 0) * weights * self.sample.copies
+        return y - fit.residuals / (1 - hats).clip(1 / len(y))
+
+    def error(self, predictions: Array) -> float:
+        return float(np.average(np.square(self.y - predictions), weights=self.weights))
+
+    def is_significant(self, before: float, after: float, tests: int = 1) -> bool:
+        """Whether a likelihood-ratio test finds the error lower."""
+        return bool(after < before * np.exp(-chdtri(1, _FALSE_WARNINGS / tests) / self.freedom))
+
+    def bounds(self) -> Iterator[Remedy]:
+        for name, bound, clip in (("floor", self.y.min(), np.maximum), ("cap", self.y.max(), np.minimum)):
+            free = self.y != bound
+            if (
+                1 - free.mean() >= _LEAST_AT_BOUND
+                and min((~free).sum(), free.sum() - self.sample.parameters) > 1
+            ):
+                yield Remedy(
+                    self.error(clip(self.predictions(self.y, self.weights * free), bound)),
+                    f"{1 - free.mean():.0%} of the targets lie at a {name} of {bound:g}, which flattens the line",
+                    f"Fitting the other rows alone, and clipping the predictions at {bound:g},",
+                )
+
+    def logarithm(self) -> Iterator[Remedy]:
+        if self.y.min() > 0:
+            logs = self.predictions(np.log(self.y), np.ones(len(self.y)))
+            error = self.error(np.exp(logs.clip(max=np.log(self.y.max()) + 1)))
+            yield Remedy(
+                error, "The residuals follow a curve in the fitted value", "Fitting the logarithm of y"
+            )
+
+    def _useful(self, candidates: Array) -> tuple[list[int], float]:
+        """The numbers of the columns that forward selection adds to the design, and the error with them."""
+        roots, chosen, error = np.sqrt(self.weights), [], self.line
+        axes = least_squares(self.sample, self.weights).basis.axes  # type: ignore[union-attr]
+        columns, Q = np.c_[candidates, self.y] * roots[:, None], self.sample.design @ axes * roots[:, None]
+        least = 1e-12 * np.square(columns[:, :-1]).sum(axis=0)  # with less left, a column adds only rounding
+        while True:
+            columns -= Q @ (Q.T @ columns)
+            squares = np.square(columns[:, :-1]).sum(axis=0)
+            gains = np.square(columns[:, -1] @ columns[:, :-1]) / np.where(squares > least, squares, np.inf)
+            best = int(gains.argmax())
+            trial = self.error(self.predictions(self.y, self.weights, list(candidates.T[[*chosen, best]])))
+            if not gains[best] or not self.is_significant(error, trial, len(gains)):
+                return chosen, error
+            chosen, error, Q = [*chosen, best], trial, columns[:, [best]] / np.sqrt(squares[best])
+
+    def curves(self, names: Sequence[str]) -> Iterator[Remedy]:
+        positive = np.flatnonzero(self.X.min(axis=0) > 0)
+        terms = [("square", name) for name in names] + [("logarithm", names[j]) for j in positive]
+        standard = self.sample.design[:, :-1] / np.abs(self.sample.design[:, :-1]).max(axis=0).clip(1)
+        chosen, error = self._useful(np.c_[np.square(standard), np.log(self.X[:, positive])])
+        if chosen:
+            listed = " and ".join("the {} of {!r}".format(*terms[j]) for j in chosen)
+            yield Remedy(error, "The residuals follow a curve in the features", f"Adding {listed}")
+
+    def products(self) -> Iterator[Remedy]:
+        """Tukey's test for non-additivity: the square of the fitted value is a sum of products of the features."""
+        fitted = self.sample.y - least_squares(self.sample, self.weights).residuals
+        if self.X.shape[1] > 1:
+            yield Remedy(
+                self.error(self.predictions(self.y, self.weights, [np.square(fitted)])),
+                "The residuals follow a curve in the fitted value",
+                "Adding the square of this model's predictions as a feature",
+            )
+
+
+def _wrong_form(trials: _Trials, names: Sequence[str]) -> str | None:
+    bounds, products = list(trials.bounds()), list(trials.products())
+    # A floor or a cap bends the residuals too, and is then the cause, whichever remedy does best.
+    of_bound = bounds and bounds + [remedy._replace(cause=min(bounds).cause) for remedy in products]
+    for remedies in of_bound, [*trials.logarithm(), *trials.curves(names), *products]:
+        error, cause, advice = min(remedies, default=Remedy(trials.line, "", ""))
+        if error < (1 - _MATERIAL) ** 2 * trials.line and trials.is_significant(trials.line, error):
+            return (
+                f"{cause}. {advice} cuts the leave-one-out error by {1 - np.sqrt(error / trials.line):.0%}."
+            )
+    return None
+
+
+def _through_densest(theta: Array, sample: Sample) -> Array:
+    """The parallel line with the narrowest band that holds a minority of the rows."""
+    residuals, size = np.sort(sample.residuals(theta)), int(_MINORITY * len(sample.y))
+    first = np.argmin(residuals[size:] - residuals[:-size])
+    return np.append(theta[:-1], theta[-1] + residuals[first + size // 2])
+
+
+def _looks_mostly_spoilt(sample: Sample, verdict: Verdict, rng: np.random.Generator) -> bool:
+    """Outliers in the majority pass for wide noise, but the good rows then fit far better than it allows."""
+    if sample.distinct() < _MINORITY_ROWS_EACH * sample.parameters:
+        return False
+    rows = subsample(np.ones(len(sample.y), dtype=bool), _ROWS, sample.parameters, rng)
+    sample, relative = sample.take(rows), verdict.noise.relative[rows]
+    starts = None, _through_densest(verdict.fit.theta, sample)  # random subsets seldom lie in a minority
+    fits = (sample.residuals(trimmed_fit(sample, _MINORITY, rng, start)) / relative for start in starts)
+    scores = min(fits, key=lambda scores: trimmed_scale(scores, _MINORITY))
+    tight = np.abs(scores) <= np.quantile(np.abs(scores), _MINORITY)
+    # A floor, a count or a rating does that without being spoilt. So does skewed noise, but for half of the rows.
+    one_value = 2 * np.unique(sample.y[tight], return_counts=True)[1].max() > tight.sum()
+    majority = min(verdict.noise.scale, trimmed_scale(scores, 0.5))
+    return not one_value and _TIGHTER * trimmed_scale(scores, _MINORITY) <= majority
+
+
+def misfit(
+    sample: Sample,
+    verdict: Verdict,
+    given: Rows,
+    groups: Array,
+    names: Sequence[str],
+    rng: np.random.Generator,
+) -> str | None:
+    """The most material fault of the model, if it has one. `given` holds the sample's rows in the user's units."""
+    if sample.parameters <= _MOST_FEATURES + 1:
+        rows, noise = subsample(verdict.kept, _ROWS, sample.parameters, rng), verdict.noise
+        part = sample.take(rows)._replace(design=dense(sample.design[rows]))
+        weights, X = (noise.weights / noise.factors**2)[rows], dense(given.X[rows]).astype(float)
+        if fault := _wrong_form(
+            _Trials(part, weights, X, given.y[rows], len(np.unique(groups[rows]))), names
+        ):
+            return fault
+    if _looks_mostly_spoilt(sample, verdict, rng):
+        return f"{MOSTLY_SPOILT}: a minority fits a line far more closely than the rest do."
     return None

@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,46 +22,45 @@ from ..._support.warnings import ConvergenceWarning, RankedRangeWarning
 from .. import inputs
 from ..inputs import Rows
 from ..weights import ClassTotals
-from . import trimming
-from .base import MOSTLY_SPOILT, RobustEstimator, counted, suspects, too_few_rows
-from .geometry import leverage, weighted
-from .inference import Errors, Estimates, infer
-from .least_squares import MOST_INVERTED, with_ones
+from .base import RobustEstimator, counted, suspects, too_few_rows
+from .geometry import gross_distance, leverage, weighted
+from .inference import Errors, Estimates, prediction_errors, standard_errors
+from .least_squares import MOST_INVERTED, least_squares
 from .misfit import misfit
-from .residuals import CUTOFF, Inliers, Sample, Units, fit_weights
+from .residuals import Verdict
+from .review import matching_rows
+from .sample import Rounding, Sample, count_copies, row_keys, standard_design, subsample
 from .scale import Shape
+from .search import search
+from .trimming import least_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Stored = TypeVar("Stored")
-_EXACT, _ROUNDINGS = 1e-10, 10  # a fit is exact below this scale, or so many rounding errors of the data
-_PLAIN_STEPS = 10  # of DCA, from a line that is all but a critical point already
+_UNIT_ROWS = 10_000  # fix the medians and the units to about 1%
 _MOST_NAMED = 10  # columns in a warning
+
+
+class _Seen(NamedTuple):
+    """What the fit knew of its rows that their X and y do not show."""
+
+    keys: Array
+    factors: Array  # on the scale, from the row's weight
+    # Set aside although a kept row has a larger residual, as in a far cluster. `problem` gives these no weight.
+    excluded: Array
 
 
 def _given_weights(rows: Rows) -> Array:
     return np.ones(len(rows.y)) if rows.weights is None else rows.weights
 
 
-def _tie_warning(value: float, share: float, won: bool) -> str:
-    outcome = (
-        "The fit is that constant, and all other rows are set aside"
-        if won
-        else "A constant would fit those rows exactly, but the fit is a line through the others too"
-    )
-    return (
-        f"{share:.0%} of the targets equal {value:g}. {outcome}. If that value is a floor, a cap or a code, "
-        "no line suits all rows: model separately whether y has it, and fit the other rows alone."
-    )
-
-
 class RobustRegressor(RegressorMixin, RobustEstimator):
     """Least squares on the rows that a line explains, with its uncertainty. Up to half of the rows may be anything.
 
     It starts from least trimmed squares on half of the rows, and estimates the scale of the noise, which may vary
-    from row to row. It counts the rows beyond 3 times their own scale, and ends in an AoRR fit with that m.
-    Units do not matter.
+    from row to row. It sets aside the rows that stand apart from that noise: beyond about 3 times their own scale,
+    or farther if the noise is skewed. The result is a critical point of an AoRR problem. Units do not matter.
 
     Parameters
     ----------
@@ -86,11 +85,11 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     residual_cutoff_ : float
         The absolute residual from which `review` lists a row whose scale is `scale_`; others' is in proportion.
     leverage_cutoff_ : float
-        The `leverage` beyond which a row is far.
+        The `leverage` beyond which a row's features are unusual.
     alpha_, offset_, unit_
-        The final fit's token penalty, on the features (X - offset_) / unit_ and a standardised y.
+        The AoRR problem's penalty, which is 0. Its features are (X - offset_) / unit_, and its y is standardised.
     result_, losses_
-        That fit's `Result`, and its losses. `problem` rebuilds what it solved.
+        The solver's `Result`, and its losses. `problem` rebuilds what it solved.
 
     Examples
     --------
@@ -109,9 +108,10 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
 
     verbose: bool
     # Plain tuples, so that a pickle names no private class. None in a model from before they existed.
-    _shape: tuple[Array, Array, Array, float] | None  # and also if the scale is constant
+    _shape: tuple[Array, Array, Array, float, float] | None  # and also if the scale is constant
     _estimates: tuple[Array, Array] | None
     _errors: tuple[Array, Array, Array, int] | None
+    _seen: tuple[Array, Array, Array] | None  # and also if X and y show it all
 
     def __init__(self, *, random_state: Seed = None, verbose: bool = False) -> None:
         self._keep(locals())
@@ -119,127 +119,156 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     def _targets(self, y: ArrayLike, name: str) -> Array:
         return checks.finite(name, super()._targets(y, name))
 
-    def _fit(self, X: Matrix, y: ArrayLike, **arguments: ArrayLike | None) -> list[RankedRangeWarning]:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: ArrayLike | None = None) -> Self:
+        """Fit to X of shape (n, d) and y. If it fails, the estimator is left as it was.
+
+        Parameters
+        ----------
+        sample_weight : array_like of shape (n,), optional
+            Each row's weight in the final fit. It does not decide whether the row is an outlier, except that
+            the scale follows the weights if the noise does. Only ratios matter, and a row of weight 0 is left out.
+        groups : array_like of shape (n,), optional
+            A label for each row, such as its site. Rows of one group need not be independent, and `summary`
+            allows for that. The fit itself is the same.
+        """
+        return self._fit_whole(X, y, weights=sample_weight, groups=groups)
+
+    def _fit(self, X: Matrix, y: ArrayLike, **arguments: Any) -> list[RankedRangeWarning]:
         given, rng = self._training_rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         Design(given.y[:, None], "y")  # which refuses a value whose square overflows
-        used = counted(given)
-        part = given.take(used[trimming.subsample(len(used), X.shape[1] + 1, rng)])
-        gross = self._choose_units(part.X)
-        centre, unit = robust_units(part.y[:, None])
-        self._target_units = float(centre[0]), float(unit[0]) or abs(float(centre[0])) or 1.0
+        used, keys = counted(given), row_keys(given.X, given.y)
+        rows, groups = given if len(used) == len(keys) else given.take(used), np.arange(len(used))
+        if arguments["groups"] is not None:
+            groups = checks.numbered("groups", arguments["groups"], arguments["keys"])[1][used]
+            if np.ptp(groups) == 0:
+                raise ValueError("groups names only one group: standard errors take two or more.")
         with serial_blas():
-            distance = leverage(self._standardised(part.X), gross, rng)
+            sample = self._sample(rows, count_copies(keys[used]), rng)
+            verdict = search(sample, Distance(*self._leverage, self.leverage_cutoff_), rng, self.verbose)
+            notes = self._warnings(rows, groups, sample, verdict, rng)
+            weights = sample.weights * verdict.noise.weights
+            verdict = verdict._replace(fit=least_squares(sample, weights * verdict.kept))
+            self._store_line(sample, verdict, weights, groups)
+        self._store_outliers(given, used, keys, verdict)
+        return notes + self._solve(given, verdict.fit.theta, rng)
+
+    def _sample(self, rows: Rows, copies: Array, rng: np.random.Generator) -> Sample:
+        """Choose the units and the leverage, and put the rows in those units."""
+        part = rows.take(subsample(np.ones(len(copies), dtype=bool), _UNIT_ROWS, rows.X.shape[1], rng))
+        gross, (middle, spread) = gross_distance(part.X), robust_units(part.y[:, None])
+        self.offset_, self.unit_ = gross.centre, 1 / gross.scale
+        self._target_units = centre, unit = float(middle[0]), float(spread[0]) or abs(float(middle[0])) or 1.0
+        standard = Distance(np.zeros_like(self.unit_), np.ones_like(self.unit_), gross.threshold)
+        distance = leverage(self._design(part.X)[:, :-1], standard, rng)
         self._leverage, self.leverage_cutoff_ = distance[:2], distance.threshold
-        sizes = np.append(self.offset_ / self.unit_, self._target_units[0] / self._target_units[1])
-        resolution = max(_EXACT, _ROUNDINGS * float(np.finfo(X.dtype).eps * (1 + np.abs(sizes).max())))
 
-        rows = self._standard_rows(given)
-        weights = _given_weights(rows)
-        sample = Sample(with_ones(rows.X), rows.y, weights / weights[used].mean())
-        sample = sample if len(used) == len(rows.y) else sample.take(used)
-        inliers, notes = self._search(sample, Units(gross.centre, distance, resolution), rng)
-        notes += self._finish(rows, used, inliers, resolution, rng)
-        with serial_blas():
-            self._infer(sample, ~self.outlier_mask_[used])
-        return notes
+        y, weights = (rows.y - centre) / unit, _given_weights(rows)
+        rounding = Rounding.of(part.X, self.unit_, rows.y, unit, copies)
+        return Sample(self._design(rows.X), y, weights / weights.mean(), copies, rounding)
 
-    def _search(
-        self, sample: Sample, units: Units, rng: np.random.Generator
-    ) -> tuple[Inliers, list[RankedRangeWarning]]:
-        """The rows that a line explains, and any reason to doubt that line."""
-        (rows, places), parameters = trimming.distinct(sample), sample.design.shape[1]
-        if len(rows.y) < (least := trimming.least_rows(parameters)):
-            needs = f"{least} distinct rows for {parameters - 1} features"
-            with serial_blas():
-                return trimming.plain_fit(sample), [too_few_rows(len(rows.y), needs)]
-        inliers, tie = trimming.search(rows, units, rng, self.verbose)
-        doubt = None
-        if tie:
-            value = self._target_units[0] + self._target_units[1] * rows.y[tie.rows][0]
-            doubt = _tie_warning(value, np.average(tie.rows, weights=rows.weights), tie.won)
-        elif inliers.scale > units.resolution:
-            if trimming.looks_mostly_spoilt(rows, inliers, rng):
-                doubt = f"{MOSTLY_SPOILT}: a minority fits a line far more closely than the rest do."
-            else:
-                some = trimming.subsample(len(rows.y), parameters, rng)
-                with serial_blas():
-                    doubt = misfit(rows.take(some), inliers.take(some), self._names())
-        return inliers.take(places), [RankedRangeWarning(doubt)] if doubt else []
+    def _warnings(
+        self, rows: Rows, groups: Array, sample: Sample, verdict: Verdict, rng: np.random.Generator
+    ) -> list[RankedRangeWarning]:
+        if sample.distinct() < (least := least_rows(sample.parameters)):
+            return [
+                too_few_rows(sample.distinct(), f"{least} distinct rows for {self.n_features_in_} features")
+            ]
+        fault = verdict.noise.scale and misfit(sample, verdict, rows, groups, self._names(), rng)
+        return [RankedRangeWarning(fault)] if fault else []
 
-    def _names(self) -> list[str]:
-        return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+    def _store_line(self, sample: Sample, verdict: Verdict, weights: Array, groups: Array) -> None:
+        """The coefficients, the scale and their uncertainty, in the user's units."""
+        (centre, unit), theta, noise = self._target_units, verdict.fit.theta, verdict.noise
+        self.coef_ = theta[:-1] * unit / self.unit_
+        self.intercept_ = float(centre + theta[-1] * unit - self.coef_ @ self.offset_)
+        self.scale_, self._shape = noise.scale * unit, noise.shape[:] if noise.shape.varies else None
+        estimates = standard_errors(sample, verdict, weights, groups, -self.offset_ / self.unit_)
+        self._estimates = estimates.std_errors * unit / np.append(1, self.unit_), estimates.freedom
+        self._errors = prediction_errors(sample, verdict, weights)[:]
 
-    def _standard_rows(self, rows: Rows) -> Rows:
-        centre, unit = self._target_units
-        return Rows(self._standardised(rows.X), (rows.y - centre) / unit, rows.weights)
+    def _store_outliers(self, given: Rows, used: Array, keys: Array, verdict: Verdict) -> None:
+        """The rows set aside, and a cutoff that parts them from the kept ones as far as one can."""
+        sizes, aside = np.abs(verdict.fit.residuals) / verdict.noise.relative, ~verdict.kept
+        lowest = sizes[~aside].max() * (1 + 1e-4)  # the margins are for the rounding of `review`
+        excluded = aside & (sizes <= lowest)
+        highest = sizes[aside & ~excluded].min(initial=np.inf) * (1 - 1e-9)
+        self.residual_cutoff_ = self._target_units[1] * float(min(max(verdict.cutoff, lowest), highest))
+        is_plain = not excluded.any() and np.ptp(verdict.noise.factors) == 0
+        self._seen = None if is_plain else (keys[used], verdict.noise.factors, excluded)
+        self.outlier_mask_ = np.zeros(len(keys), dtype=bool)
+        self.outlier_mask_[used] = aside
+        weight = float(_given_weights(given) @ self.outlier_mask_)
+        self.m_ = round(weight) if ClassTotals.of(given.y, given.weights, False).whole else weight
 
-    def _relative(self, design: Matrix) -> Array:
-        """Each row's scale over `scale_`."""
-        if self._shape is None:
-            return np.ones(design.shape[0])
-        return Shape(*self._shape).of(design, Distance(*self._leverage).of(design[:, :-1]))
+    def _recall(self, rows: Rows) -> tuple[Array, Array]:
+        """Each row's factor, and whether it was excluded. For a new row they are 1 and no."""
+        factors, excluded = np.ones(len(rows.y)), np.zeros(len(rows.y), dtype=bool)
+        if self._seen is not None:
+            seen, used = _Seen(*self._seen), counted(rows)
+            here, there = matching_rows(row_keys(rows.X, rows.y)[used], seen.keys)
+            factors[used[here]], excluded[used[here]] = seen.factors[there], seen.excluded[there]
+        return factors, excluded
 
     def _scaled_rows(self, rows: Rows) -> Rows:
-        """Standard rows as the final fit takes them.
+        """The rows as the problem takes them.
 
         If the scale varies, each row is divided by its own, so that the losses are ranked as the rows were judged.
         The intercept is then a last column.
         """
-        if self._shape is None:
-            return rows
-        design = with_ones(rows.X)
-        relative = self._relative(design)
-        weights = fit_weights(_given_weights(rows), relative) * relative**2
-        return Rows(weighted(design, 1 / relative), rows.y / relative, weights)
+        (centre, unit), design = self._target_units, self._design(rows.X)
+        y, (factors, excluded) = (rows.y - centre) / unit, self._recall(rows)
+        if self._shape is None and self._seen is None:
+            return Rows(design[:, :-1], y, rows.weights)
+        curves = self._curves(design)
+        relative, weights = curves * factors, _given_weights(rows) * ~excluded
+        if self._shape is not None:
+            weights *= Shape(*self._shape).weights(curves)
+        return Rows(weighted(design, 1 / relative), y / relative, weights * relative**2)
 
     def _problem(self, scaled: Rows) -> AoRRProblem:
-        X, y, weights = scaled
+        has_intercept = scaled.X.shape[1] == self.n_features_in_
         return AoRRProblem(
-            X, y, 1.0, self._m, "squared", self.alpha_, self._shape is None, sample_weight=weights
+            scaled.X,
+            scaled.y,
+            1.0,
+            self._m,
+            "squared",
+            self.alpha_,
+            has_intercept,
+            sample_weight=scaled.weights,
         )
 
-    def _finish(
-        self, rows: Rows, used: Array, inliers: Inliers, resolution: float, rng: np.random.Generator
-    ) -> list[RankedRangeWarning]:
-        """The AoRR fit, which sets aside as much as the inliers leave."""
-        self._shape, self.alpha_ = inliers.shape[:] if inliers.shape.varies else None, trimming.ALPHA
-        scaled, out = self._scaled_rows(rows), used[~inliers.kept]
+    def _solve(self, given: Rows, theta: Array, rng: np.random.Generator) -> list[RankedRangeWarning]:
+        """Run the solver from the line, which is a critical point of least trimmed squares, for its proof."""
+        scaled, self.alpha_ = self._scaled_rows(given), 0.0
         totals = ClassTotals.of(scaled.y, scaled.weights, False)
-        self._m = totals.argument(len(out) if scaled.weights is None else scaled.weights[out].sum())
-        problem, theta = self._problem(scaled), inliers.theta
+        self._m = totals.argument(_given_weights(scaled) @ self.outlier_mask_)
+        problem = self._problem(scaled)
         init = (theta[:-1], theta[-1]) if problem.fit_intercept else (theta, 0.0)
         solve = partial(quiet_solve, problem, "fastest", init=init, random_state=rng, verbose=self.verbose)
         result, notes = solve()
-        if result.status == "collapsed" and len(out):
-            # A large m lets a constant trim the tails of y and reach a lower F. It is the line that is wanted.
-            result, notes = solve(monotone=False, max_iter=_PLAIN_STEPS)
-        self.result_, self.n_iter_ = result, result.n_iter
-        self.losses_, self.outlier_mask_ = result.losses, result.set_aside
-        theta = np.append(result.coef, result.intercept) if problem.fit_intercept else result.coef
-        centre, unit = self._target_units
-        self.coef_ = theta[:-1] * unit / self.unit_
-        self.intercept_ = float(centre + theta[-1] * unit - self.coef_ @ self.offset_)
-        weight = float(_given_weights(rows) @ self.outlier_mask_)
-        self.m_ = round(weight) if ClassTotals.of(rows.y, rows.weights, False).whole else weight
-        self.scale_ = float(inliers.scale * unit) if inliers.scale > resolution else 0.0
-
-        sizes, aside = np.sqrt(self.losses_[used]), self.outlier_mask_[used]
-        lowest, highest = sizes[~aside].max() * (1 + 1e-4), sizes[aside].min(initial=np.inf) * (1 - 1e-9)
-        self.residual_cutoff_ = unit * float(
-            min(max(CUTOFF * max(inliers.scale, resolution), lowest), highest)
-        )
+        if result.status == "collapsed" or (result.set_aside & ~self.outlier_mask_).any():
+            # With a large m, a constant or another line may reach a lower F by trimming good rows.
+            result, notes = solve(monotone=False, max_iter=1)
+        self.result_, self.n_iter_, self.losses_ = result, result.n_iter, result.losses
         # The solver's other warnings name settings that this estimator lacks.
         return [note for note in notes if isinstance(note, ConvergenceWarning)]
 
-    def _infer(self, sample: Sample, kept: Array) -> None:
-        unit, origin = self._target_units[1], -self.offset_ / self.unit_
-        estimates, errors = infer(sample, kept, self.scale_ / unit, self._relative(sample.design), origin)
-        self._estimates = estimates.std_errors * unit / np.append(1, self.unit_), estimates.freedom
-        self._errors = errors[:]
+    def _names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
 
-    def _design(self, X: MatrixLike) -> Matrix:
+    def _design(self, X: Matrix) -> Matrix:
+        return standard_design(X, self.offset_, self.unit_)
+
+    def _later_design(self, X: MatrixLike) -> Matrix:
         check_is_fitted(self)
-        return with_ones(self._standardised(inputs.features(self, X, reset=False)))
+        return self._design(inputs.features(self, X, reset=False))
+
+    def _curves(self, design: Matrix) -> Array:
+        """Each row's scale over `scale_`, as far as its features tell."""
+        if self._shape is None:
+            return np.ones(design.shape[0])
+        return Shape(*self._shape).of(design, Distance(*self._leverage).of(design[:, :-1]))
 
     def _stored(self, part: Stored | None, method: str) -> Stored:
         if part is None:
@@ -250,16 +279,19 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
 
     def problem(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> AoRRProblem:
         """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
-        return self._problem(self._scaled_rows(self._standard_rows(self._later_rows(X, y, sample_weight))))
+        return self._problem(self._scaled_rows(self._later_rows(X, y, sample_weight)))
 
     def predict(self, X: MatrixLike) -> Array:
         """The fitted values."""
         return self._scores(X)
 
     def predict_scale(self, X: MatrixLike) -> Array:
-        """The noise's standard deviation at each row. It is `scale_` unless the data showed that it varies."""
-        design = self._design(X)
-        return self.scale_ * self._relative(design)
+        """The noise's standard deviation at each row. It is `scale_` unless the data showed that it varies.
+
+        If it follows the sample weights, this is its root mean square over the weights of the fit.
+        """
+        design = self._later_design(X)
+        return self.scale_ * self._curves(design)
 
     def predict_interval(self, X: MatrixLike, level: float = 0.95) -> Array:
         """(n, 2): the lower and upper ends of an interval that holds a new row's y with probability `level`.
@@ -268,18 +300,18 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         interval. It assumes that new rows are like the training rows without their gross outliers, and that
         the noise has one distribution apart from its scale.
         """
-        design, level = self._design(X), checks.fraction("level", level)
+        design, level = self._later_design(X), checks.fraction("level", level)
         errors = Errors(*self._stored(self._errors, "predict_interval"))
         if errors.freedom == 0:
             raise ValueError("The fit had no more rows than parameters, so it shows nothing of the noise.")
-        spreads = self.scale_ * errors.spreads(design, self._relative(design))
+        spreads = self.scale_ * errors.spreads(design, self._curves(design))
         return self.predict(X)[:, None] + np.outer(spreads, errors.central(level))
 
     def summary(self, level: float = 0.95) -> "pd.DataFrame":
         """The intercept and the coefficients by name, with their uncertainty.
 
-        The standard errors allow for unequal noise and for the trimming. They assume that the rows are
-        independent, and that the line is right for the rows that are kept.
+        The standard errors allow for unequal noise and for the trimming. They assume that the rows, or the
+        `groups` given to `fit`, are independent, and that the line is right for the rows that are kept.
 
         Returns
         -------
@@ -311,24 +343,25 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
 
     def leverage(self, X: MatrixLike) -> Array:
         """Each row's robust Mahalanobis distance from the bulk of the training features."""
-        check_is_fitted(self)
-        return Distance(*self._leverage).of(self._standardised(inputs.features(self, X, reset=False)))
+        features = self._later_design(X)[:, :-1]
+        return Distance(*self._leverage).of(features)
 
     def review(self, X: MatrixLike, y: ArrayLike, n: int | None = None) -> "pd.DataFrame":
         """The rows with a residual beyond their cutoff, worst first. They may be new, or those of the fit.
 
-        With `n`, the n worst rows, whether beyond their cutoff or not.
+        With `n`, the n worst rows, whether beyond their cutoff or not. A row of the fit is recognised by its
+        values, so it is listed if it was set aside, and its scale allows for its sample weight.
 
         Returns
         -------
         DataFrame
             `row` is its label in a pandas index, or else its position; `given` its y; `suggested` the
-            fitted value; and `score` their distance in units of `predict_scale`, infinite for an exact fit.
+            fitted value; and `score` their distance in units of the row's scale, infinite for an exact fit.
         """
         rows = self._later_rows(X, y)
-        fitted = rows.X @ self.coef_ + self.intercept_
-        sizes = np.abs(rows.y - fitted) / self._relative(self._design(X))
-        beyond = sizes >= self.residual_cutoff_
-        order = np.argsort(-sizes, kind="stable")[: beyond.sum() if n is None else checks.integer("n", n, 0)]
+        fitted, (factors, excluded) = rows.X @ self.coef_ + self.intercept_, self._recall(rows)
+        sizes = np.abs(rows.y - fitted) / (self._curves(self._design(rows.X)) * factors)
+        beyond = (sizes >= self.residual_cutoff_) | excluded
+        order = np.lexsort((-sizes, ~beyond))[: beyond.sum() if n is None else checks.integer("n", n, 0)]
         score = sizes / self.scale_ if self.scale_ else np.where(beyond, np.inf, 0)
         return suspects(X, y, order, rows.y, fitted, score)

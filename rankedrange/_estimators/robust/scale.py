@@ -3,7 +3,7 @@
 The logarithm of the scale is a sum of curves, each in one variable: the fitted value, or a feature. A variable
 enters by its normal score, the standard normal quantile of its rank, so its units and its tails do not matter.
 The ranks are those among the rows that are kept, and a curve is flat beyond them. So far rows that were
-set aside cannot raise their own scale.
+set aside cannot raise their own scale. With sample weights, the scale may also follow a power of the weight.
 
 The curves come from a gamma regression of the absolute residuals, to which terms are added one at a time for as
 long as a likelihood-ratio test supports the best of them.
@@ -16,6 +16,7 @@ from scipy.special import chdtri, ndtr, ndtri
 
 from ..._data.distance import dense
 from ..._support.types import Array, Matrix
+from .sample import Sample
 
 _FALSE_FINDS = 0.02  # the chance that equal normal noise gets a term, shared among all candidates
 _KNOTS = 25  # of a curve, evenly spaced in normal scores
@@ -32,7 +33,9 @@ class Shape(NamedTuple):
     directions: Array  # (p, T): each curve's variable is the design times one of these
     knots: Array  # (T, K)
     heights: Array  # (T, K): the curve at its knots
+    # Only models that an earlier release stored have other values of these two.
     reach: float = np.inf  # the leverage beyond which a row gets no more than a typical row's scale
+    floor: float = 1.0  # the relative scale below which a row gains no more weight
 
     @classmethod
     def constant(cls, parameters: int) -> "Shape":
@@ -42,10 +45,43 @@ class Shape(NamedTuple):
     def varies(self) -> bool:
         return len(self.knots) > 0
 
-    def of(self, design: Matrix, leverages: Array) -> Array:
+    def of(self, design: Matrix, leverages: Array | float = 0.0) -> Array:
         curves = map(np.interp, (design @ self.directions).T, self.knots, self.heights)
         logs = sum(curves, np.zeros(design.shape[0]))
         return np.exp(np.where(leverages > self.reach, np.minimum(logs, 0), logs))
+
+    def weights(self, curves: Array) -> Array:
+        """A noisy row counts in inverse proportion to its scale, and no row for more than a typical one.
+
+        The inverse square is more precise if the line is right. If it is not, the quiet rows then decide alone.
+        """
+        return 1 / np.maximum(curves, self.floor)
+
+
+class Noise(NamedTuple):
+    """The standard deviation of a row's noise is scale * curves * factors."""
+
+    scale: float  # 0 for an exact fit
+    shape: Shape
+    curves: Array  # what the shape gives each row, from its features
+    factors: Array  # what each row's sample weight gives it
+
+    @classmethod
+    def equal(cls, sample: Sample) -> "Noise":
+        ones = np.ones(len(sample.y))
+        return cls(1.0, Shape.constant(sample.parameters), ones, ones)
+
+    @property
+    def relative(self) -> Array:
+        return self.curves * self.factors
+
+    @property
+    def varies(self) -> bool:
+        return self.shape.varies or bool(np.ptp(self.factors))
+
+    @property
+    def weights(self) -> Array:
+        return self.shape.weights(self.curves)
 
 
 def _knots_and_scores(variables: Array) -> tuple[Array, Array]:
@@ -105,30 +141,42 @@ def _select(candidates: Array, sizes: Array, weights: Array, tests: int) -> Arra
     return np.array(chosen, dtype=int)
 
 
-def candidate_variables(design: Matrix, theta: Array) -> tuple[Array, Array]:
-    """The fitted value and then the features: their (p, V) directions, and their (V, n) values."""
-    parameters = len(theta)
+def _standardised(sizes: Array, evidence: Array) -> Array:
+    return np.maximum(sizes / np.average(sizes, weights=evidence), _LEAST_SIZE)
+
+
+def _coefficients(terms: Array, sizes: Array, evidence: Array) -> Array:
+    """Those of the (T, n) terms, beside a constant."""
+    return _gamma_fit(np.vstack([terms, np.ones(len(sizes))]), sizes, evidence, np.zeros(len(sizes)))[0][:-1]
+
+
+def weight_factors(weights: Array, rows: Array, sizes: Array, evidence: Array) -> Array:
+    """Each row's scale as a power of its weight, if the absolute residuals of these `rows` follow one.
+
+    The power is -1/2 where the weights are 1 / variance. The factors have a mean square of 1.
+    """
+    logs, sizes = np.log(weights) - np.log(weights[rows[0]]), _standardised(sizes, evidence)
+    if not len(_select(logs[None, rows], sizes, evidence, 1)):
+        return np.ones(len(weights))
+    factors = np.exp(_coefficients(logs[None, rows], sizes, evidence) * logs)
+    return factors / np.sqrt(np.mean(np.square(factors[rows])))
+
+
+def fit_shape(design: Matrix, theta: Array, sizes: Array, evidence: Array, kept: Array) -> Shape:
+    """Fit the curves to absolute residuals. `evidence`, at most 1, says how much of an observation each is.
+
+    All of these rows choose the terms, but only the `kept` ones say how large each is.
+    """
+    parameters, sizes = len(theta), _standardised(sizes, evidence)
     features = parameters - 1 if 2 < parameters <= _MOST_FEATURES + 1 else 0  # a lone one is the fitted value
     directions = np.column_stack([theta, np.eye(parameters, features)])
-    return directions, np.vstack([design @ theta, dense(design[:, :features]).T])
-
-
-def fit_shape(
-    design: Matrix, theta: Array, sizes: Array, weights: Array, voting: Array, kept: Array
-) -> Shape:
-    """From absolute residuals. `weights`, at most 1, say how much of an observation each is.
-
-    The `voting` rows choose the terms, and the `kept` ones say how large each is.
-    """
-    directions, variables = candidate_variables(design, theta)
+    variables = np.vstack([design @ theta, dense(design[:, :features]).T])
     knots, scores = _knots_and_scores(variables[:, kept])
     candidates = _terms(np.array(list(map(np.interp, variables, knots, scores)))).reshape(-1, len(sizes))
-    sizes = np.maximum(sizes / np.average(sizes[kept], weights=weights[kept]), _LEAST_SIZE)
-    chosen = _select(candidates[:, voting], sizes[voting], weights[voting], 2 * len(knots))
+    chosen = _select(candidates, sizes, evidence, 2 * len(knots))
     terms = candidates[chosen][:, kept]
     means = terms.mean(axis=1, keepdims=True)
-    terms = np.vstack([terms - means, np.ones(kept.sum())])
-    coefficients = _gamma_fit(terms, sizes[kept], weights[kept], np.zeros(kept.sum()))[0]
+    coefficients = _coefficients(terms - means, sizes[kept], evidence[kept])
     forms, which = np.divmod(chosen, len(knots))
-    heights = coefficients[:-1, None] * (_terms(scores)[forms, which] - means)
+    heights = coefficients[:, None] * (_terms(scores)[forms, which] - means)
     return Shape(directions[:, which], knots[which], heights)

@@ -1,29 +1,41 @@
-"""Where the tails of a distribution end, beyond which a value is detached from the others."""
+"""Where the long tail of a distribution ends, so that only values beyond that stand apart from the others.
+
+The values are taken to follow a gamma distribution with their own mean, variance and skewness (Pearson's type
+III). That is the normal distribution if they are not skewed, and about right for counts, times and prices.
+"""
 
 import numpy as np
+from scipy.stats import pearson3
 
 from ..._support.types import Array
 
-_SHOULDER, _TAIL = 0.25, 0.025  # the shares of the values beyond two points on each side
-_FENCE = 2.0  # times their distance beyond the outer one, a tail ends: at 4.5 if normal, at 0.2% if lognormal
+_RARE = 0.0003  # of the values lie beyond the fence: so few move the mean of exponential noise by 0.2%
+_FALSE_DISCOVERIES = 0.02  # of the values outside may belong to the tail, as in Benjamini and Hochberg's rule
 
 
-def quantiles(ordered: Array, weights: Array, shares: Array) -> Array:
-    """Of sorted values. The i-th of n lies at i / (n + 1), the chance that a new value falls below it."""
-    positions = (weights.cumsum() - weights / 2) / weights.mean() + 0.5
-    return np.interp(shares, positions / (len(ordered) + 1), ordered)
+def _skewness(values: Array) -> float:
+    """From the L-moments, which a few extreme values sway less than they do the third moment."""
+    ordered, ranks = np.sort(values) - values.mean(), (np.arange(len(values)) + 0.5) / len(values)
+    second, third = ordered @ (2 * ranks - 1), ordered @ (6 * ranks**2 - 6 * ranks + 1)
+    return (
+        float(6 * third / second) if second > 0 else 0.0
+    )  # a gamma distribution's is about 6 times their ratio
 
 
-def with_tails(errors: Array, weights: Array, kept: Array) -> Array:
-    """Mask of the kept rows, and of those set aside that merely continue their tails.
+def fence(values: Array, share_outside: float) -> float:
+    """The absolute value at which the longer tail of the `values` ends: 3.4 standard deviations if they are normal.
 
-    Skewed or heavy-tailed noise loses several percent of its rows to the cutoff, and new rows will have them too.
+    The more values lie outside already, the likelier one near the fence is theirs, so the fence moves in. That
+    keeps a cluster from entering by its nearest members, each of which would lengthen the tail.
     """
-    order, shares = np.argsort(errors), np.array([[_SHOULDER, 1 - _SHOULDER], [_TAIL, 1 - _TAIL]])
+    beyond = max(_RARE, _FALSE_DISCOVERIES * share_outside)
+    return float(abs(values.mean()) + values.std() * pearson3.isf(beyond, abs(_skewness(values))))
+
+
+def end_of_tail(sizes: Array, limit: float) -> float:
+    """Move `limit` out for as long as the tail of the sizes within it takes in more of them."""
     while True:
-        rows = order[kept[order]]
-        shoulders, tails = quantiles(errors[rows], weights[rows], shares)
-        lowest, highest = tails + _FENCE * (tails - shoulders)
-        kept = kept | ((lowest <= errors) & (errors <= highest))
-        if kept.sum() == len(rows):
-            return kept
+        within = sizes <= limit
+        limit = max(limit, fence(sizes[within], 1 - within.mean()))
+        if np.count_nonzero(sizes <= limit) == within.sum():
+            return limit

@@ -1,159 +1,107 @@
-"""The search for the rows that a line explains: where it starts, and when its answer cannot be trusted."""
+"""The first rows to be kept: those near a least-trimmed-squares fit, which half of the rows cannot break."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import fdtrc
+from scipy.sparse.linalg import lsqr
+from scipy.special import chdtr, chdtri, ndtri
 
 from ..._problems.aorr import AoRRProblem
 from ..._solver.solve import quiet_solve
-from ..._support.threads import serial_blas
-from ..._support.types import Array, Coefficients
-from ..inputs import Rows
-from .least_squares import least_squares
-from .residuals import (
-    FALSE_ALARMS,
-    Inliers,
-    Sample,
-    Units,
-    find_inliers,
-    first_inliers,
-    fit_scale,
-    trimmed_scale,
-)
-from .scale import Shape
+from ..._support.types import Array, Matrix
+from .geometry import column_means
+from .least_squares import MOST_INVERTED, Basis
+from .sample import Sample, subsample
 
-ALPHA = 1e-12  # in standard units; it only makes the minimiser unique when columns are collinear
-_SPARE_ROWS = 4  # beyond twice the parameters; with fewer, the best half is all but interpolated
-_START_ROWS, _START_ROWS_EACH = 10_000, 50  # enough for a start, in all and for each parameter
-_START_STEPS = 5  # of DCA from the best start; later ones swap a few rows, and all are judged again anyway
-_FEW_COPIES = 1.2  # of a row, on average; more cost what weights do
-_MINORITY = 0.25  # of the rows; a fit to so few finds the good ones when they are outnumbered
-_MINORITY_ROWS_EACH = 40  # for each parameter; with fewer, some quarter of any data fits closely by chance
-_MINORITY_ROWS = 2000  # enough to compare two scales
-_TIGHTER = 3.0  # times: such a minority's scale against the fit's. Normal noise gives at most about 2
+FALSE_ALARMS = 0.003  # of normal rows lie beyond the least cutoff, of 3 standard deviations
+CUTOFF = -float(ndtri(FALSE_ALARMS / 2))
+_ALPHA = 1e-12  # in standard units; it only makes the minimiser unique when columns are collinear
+_START_ROWS = 2000  # a start need only be near, since all rows are then judged and refitted
+_START_STEPS = 5  # of DCA from the best start; later ones swap a few rows
 
 
-class Tie(NamedTuple):
-    """A value of y that so many rows share that a constant fits the best half."""
+class Start(NamedTuple):
+    """Masks of rows."""
 
-    rows: Array  # a mask
-    won: bool
+    kept: Array
+    tied: Array  # those at a value of y that holds most of the best half, such as a floor; usually none
 
 
 def least_rows(parameters: int) -> int:
-    return 2 * parameters + _SPARE_ROWS
+    """With fewer distinct rows, any one of them could be the wrong one, since the others fit exactly."""
+    return parameters + 2
 
 
-def subsample(rows: int, parameters: int, rng: np.random.Generator, enough: int = _START_ROWS) -> Array:
-    size = max(enough, _START_ROWS_EACH * parameters)
-    return np.arange(rows) if rows <= size else np.sort(rng.choice(rows, size, replace=False))
+def central_variance(share: float) -> float:
+    """The variance of the central `share` of a standard normal variable."""
+    return float(chdtr(3, chdtri(1, 1 - share)) / share)
 
 
-def distinct(sample: Sample) -> tuple[Sample, Array]:
-    """Each row once, with the weight of all its copies; and each given row's place among those.
+def trimmed_scale(residuals: Array, share: float) -> float:
+    """The standard deviation that the smallest `share` of the residuals imply, if all are normal."""
+    squares = np.sort(np.square(residuals))[: max(round(share * len(residuals)), 1)]
+    return float(np.sqrt(squares.mean() / central_variance(share)))
 
-    Copies would vouch for each other, so that a line through a few rows seemed to fit many.
+
+def trimmed_fit(
+    sample: Sample, share: float, rng: np.random.Generator, start: Array | None = None, verbose: bool = False
+) -> Array:
+    """Least trimmed squares on the best `share` of the rows, from `start` or else from random subsets."""
+    X, n = sample.design[:, :-1], len(sample.y)
+    if X.shape[1] > MOST_INVERTED:
+        axes = sp.eye_array(X.shape[1], format="csr")
+    else:
+        axes = Basis.of(X, np.full(n, 1 / n), sample.rounding.columns[:-1]).axes
+        axes = axes if axes.size else np.zeros((X.shape[1], 1))
+    Q = X @ axes
+    problem = AoRRProblem(Q, sample.y, 1.0, n - round(share * n), "squared", _ALPHA)
+    init = "auto" if start is None else (lsqr(Q, X @ start[:-1])[0], start[-1])
+    result = quiet_solve(
+        problem, "fastest", init=init, max_iter=_START_STEPS, random_state=rng, verbose=verbose
+    )[0]
+    return np.append(axes @ result.coef, result.intercept)
+
+
+def _recentred(X: Matrix, residuals: Array, limit: Array) -> Array:
+    """The residuals, once each dummy's coefficient suits most of its own rows.
+
+    Half of all rows may hold just one row of a rare category, and least trimmed squares fits that
+    one exactly even if it is an outlier.
     """
-    design, y, weights = sample
-    if len(np.unique(y)) == len(y):
-        return sample, np.arange(len(y))
-    mix = np.random.default_rng(0).normal(size=design.shape[1])
-    keys = design @ mix if sp.issparse(design) else (design * mix).sum(axis=1)  # BLAS may round copies apart
-    _, first, places = np.unique(keys + 1j * y, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    places = np.argsort(order)[places]
-    totals = np.bincount(places, weights)
-    return sample.take(first[order])._replace(weights=totals / totals.mean()), places
+    filled, residuals = column_means(X != 0), residuals.copy()
+    dummies = sp.csc_array(X[:, np.flatnonzero((filled > 0) & (filled < 0.5))])
+    dummies.eliminate_zeros()
+    for start, end in zip(dummies.indptr[:-1], dummies.indptr[1:], strict=True):
+        rows, values = dummies.indices[start:end], dummies.data[start:end]
+        shifted = residuals[rows] - np.median(residuals[rows] / values) * values
+        if (np.abs(shifted) <= limit[rows]).sum() > (np.abs(residuals[rows]) <= limit[rows]).sum():
+            residuals[rows] = shifted
+    return residuals
 
 
-def plain_fit(sample: Sample) -> Inliers:
-    ones = np.ones(len(sample.y))
-    fit = least_squares(*sample, ones)
-    return Inliers(
-        fit.theta, ones > 0, fit_scale(fit, sample.weights, ones), ones, Shape.constant(len(fit.theta))
+def first_rows(sample: Sample, near: Array, rng: np.random.Generator, verbose: bool) -> Start:
+    """Those of the `near` rows that lie within the cutoff of a fit to their best half.
+
+    Rows that share one y lie exactly on a flat line, whatever their features. If they fill most of the best half,
+    that fit says nothing of the others, which are kept unless they are far from that y by their own standard.
+    """
+    distinct = sample.distinct(near)
+    share = (distinct + sample.parameters + 1) // 2 / distinct  # the highest breakdown point
+    some = subsample(near, _START_ROWS, sample.parameters, rng)
+    theta = trimmed_fit(sample.take(some), share, rng, verbose=verbose)
+    residuals = sample.residuals(theta)
+
+    best = near & (np.abs(residuals) <= np.quantile(np.abs(residuals[near]), share))
+    values, counts = np.unique(sample.y[best], return_counts=True)
+    distances = np.abs(sample.y - values[counts.argmax()])
+    tied = distances == 0
+    if 2 * counts.max() > best.sum() and sample.distinct(near & ~tied) >= 2:
+        scale = np.median(distances[near & ~tied]) / ndtri(0.75)
+        return Start(near & (distances <= CUTOFF * scale), tied)
+
+    limit = np.maximum(
+        CUTOFF * trimmed_scale(residuals[near], share), sample.rounding.tolerance(theta, sample.y)
     )
-
-
-def _repeated(sample: Sample) -> Rows:
-    """Without weights, if they only count a few copies: the solver's starts then take a fifth less time."""
-    X, counts = sample.design[:, :-1], sample.weights / sample.weights.min()
-    if counts.mean() > _FEW_COPIES or not np.allclose(counts, counts.round(), rtol=1e-12, atol=0):
-        return Rows(X, sample.y, sample.weights)
-    return Rows(X, sample.y).take(np.repeat(np.arange(len(counts)), counts.round().astype(int)))
-
-
-def _trimmed_fit(sample: Sample, share: float, rng: np.random.Generator, **search: Any) -> Array:
-    """Least trimmed squares on the best `share` of the rows. `search` holds more options for the solver."""
-    X, y, weights = _repeated(sample)
-    problem = AoRRProblem(X, y, 1.0, 1 - share, "squared", ALPHA, sample_weight=weights)
-    result = quiet_solve(problem, "fastest", max_iter=_START_STEPS, random_state=rng, **search)[0]
-    return np.append(result.coef, result.intercept)
-
-
-def _from_best_half(
-    sample: Sample, eligible: Array, units: Units, rng: np.random.Generator, verbose: bool
-) -> Inliers:
-    """All rows are judged, but only the `eligible` ones shape the start."""
-    parameters, rows = sample.design.shape[1], np.flatnonzero(eligible)
-    rows = rows[subsample(len(rows), parameters, rng)]
-    share = (len(rows) + parameters + 1) // 2 / len(rows)  # the highest breakdown point
-    start = _trimmed_fit(sample.take(rows), share, rng, verbose=verbose)
-    with serial_blas():
-        return find_inliers(sample, first_inliers(sample, start, share, units), units, rng)
-
-
-def _beats_a_constant(sample: Sample, inliers: Inliers) -> bool:
-    """The F-test of the kept rows' slopes."""
-    kept = sample.take(inliers.kept)
-    slopes, freedom = len(inliers.theta) - 1, max(len(kept.y) - len(inliers.theta), 1)
-    total = kept.weights @ np.square(kept.y - np.average(kept.y, weights=kept.weights))
-    left = kept.weights @ np.square(kept.residuals(inliers.theta))
-    if np.ptp(kept.y) == 0 or left == 0:
-        return bool(np.ptp(kept.y))
-    return bool(fdtrc(slopes, freedom, max(total / left - 1, 0) * freedom / slopes) < FALSE_ALARMS)
-
-
-def search(
-    sample: Sample, units: Units, rng: np.random.Generator, verbose: bool
-) -> tuple[Inliers, Tie | None]:
-    """The rows that a line explains.
-
-    Rows that share one y lie exactly on a flat line whatever their features, as at a floor, a cap or a common
-    rating. If that line wins, the search starts again without them. It stands only if they are the majority
-    and the features explain nothing.
-    """
-    inliers = _from_best_half(sample, np.ones(len(sample.y), dtype=bool), units, rng, verbose)
-    if inliers.kept.all() or np.ptp(sample.y[inliers.kept]) > 0:
-        return inliers, None
-    tied = sample.y == sample.y[inliers.kept][0]
-    if (~tied).sum() < least_rows(len(inliers.theta)):
-        return inliers, Tie(tied, True)
-    sloped = _from_best_half(sample, ~tied, units, rng, verbose)
-    won = np.average(tied, weights=sample.weights) > 0.5 and not _beats_a_constant(sample, sloped)
-    return inliers if won else sloped, Tie(tied, bool(won))
-
-
-def _through_densest(theta: Array, sample: Sample) -> Coefficients:
-    """The parallel line with the narrowest band that holds a minority of the rows."""
-    residuals, size = np.sort(sample.residuals(theta)), int(_MINORITY * len(sample.y))
-    first = np.argmin(residuals[size:] - residuals[:-size])
-    return theta[:-1], theta[-1] + residuals[first + size // 2]
-
-
-def looks_mostly_spoilt(sample: Sample, inliers: Inliers, rng: np.random.Generator) -> bool:
-    """Outliers in the majority pass for wide noise, but the good rows then fit far better than it allows."""
-    effective_rows = sample.weights.sum() ** 2 / np.square(sample.weights).sum()  # Kish's
-    if effective_rows < _MINORITY_ROWS_EACH * len(inliers.theta):
-        return False
-    rows = subsample(len(sample.y), len(inliers.theta), rng, _MINORITY_ROWS)
-    sample, inliers = sample.take(rows), inliers.take(rows)
-    known = [_through_densest(inliers.theta, sample)]
-    # None is screened, since random sets seldom lie in a minority.
-    theta = _trimmed_fit(sample, _MINORITY, rng, known=known, screened=0)
-    scores = sample.residuals(theta) / inliers.relative
-    tight = np.abs(scores) <= np.quantile(np.abs(scores), _MINORITY)
-    # A floor, a count or a rating does that without being spoilt.
-    one_value = 2 * np.unique(sample.y[tight], return_counts=True)[1].max() > tight.sum()
-    return not one_value and _TIGHTER * trimmed_scale(scores, sample.weights, _MINORITY) <= inliers.scale
+    kept = near & (np.abs(_recentred(sample.design[:, :-1], residuals, limit)) <= limit)
+    return Start(kept, np.zeros_like(kept))
