@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -61,3 +62,18 @@ def test_other_models_are_refused():
         rr.plot.flips(rr.RobustRegressor())
     with pytest.raises(ValueError, match="not fitted"):
         rr.plot.residuals(rr.RobustRegressor(), [[0]], [0])
+
+
+def test_the_worst_rows_are_labelled_and_a_far_one_crushes_no_axis():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 2)), [f"id{i}" for i in range(200)], ["a", "b"])
+    y = X.sum(axis=1) + rng.uniform(-1, 1, 200) + 10 * np.arange(200) * (np.arange(200) < 8)
+    X.iloc[100, 0] = 99999
+    model = rr.RobustRegressor(random_state=0).fit(X, y)
+    figure = rr.plot.residuals(model, X, y).figure
+    figure.canvas.draw()
+    for ax in figure.axes:
+        assert [text.get_text() for text in ax.texts] == ["id100", "id7", "id6", "id5", "id4"]
+        bulk = (ax.transData - ax.transAxes).transform(ax.lines[0].get_xydata())
+        assert (np.ptp(bulk, axis=0) > 0.2).all()
+    plt.close(figure)

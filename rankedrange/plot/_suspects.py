@@ -1,11 +1,12 @@
 """What the robust estimators found: wrong labels by class, and residuals against leverage and fitted values."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -14,6 +15,7 @@ from .._estimators import RobustClassifier, RobustRegressor
 from .._estimators.inputs import innermost
 from .._estimators.robust.review import unwrapped
 from .._support import checks
+from .._support.reading import RowKeys
 from .._support.types import Array, MatrixLike
 from ._style import BLUE, RED, axes_or_new
 
@@ -22,6 +24,8 @@ _MOST_WRITTEN = 12  # classes whose figures fit in the cells
 _MOST_NAMED = 30  # classes whose names fit along an axis
 _LEAST_TOP = 5.0  # percent at the top of the colour scale, so that clean labels look clean
 _BAND_POINTS = 25  # stretches of the fitted values, each with one point of the band
+_CRUSHING = 3  # times the bulk's extent: an axis that long leaves the bulk too little room
+_LABELLED = 5  # of the worst rows
 _MOST_BOLD = 2000  # rows; more are drawn smaller, so that their density shows
 
 
@@ -76,6 +80,45 @@ def _rows(ax: Axes, across: Array, up: Array, suspect: Array) -> None:
         ax.plot(across[rows], up[rows], marker, color=colour, markersize=size, label=f"{name} ({rows.sum()})")
 
 
+def _label(ax: Axes, across: Array, up: Array, names: Sequence[object]) -> None:
+    """Write each name towards the middle of the axes, a line further in than the last: the rows may lie together."""
+    ax.autoscale_view()
+    for turn, (name, *point) in enumerate(zip(names, across, up, strict=True)):
+        inwards = np.where((ax.transScale + ax.transLimits).transform(point) > 0.5, -1, 1)
+        ax.annotate(
+            str(name),
+            tuple(point),
+            tuple(inwards * [14, 10 * turn]),
+            textcoords="offset points",
+            ha="left" if inwards[0] > 0 else "right",
+            va="center",
+            size="small",
+            bbox={"color": "white", "alpha": 0.7, "pad": 0},
+            arrowprops={"arrowstyle": "-", "color": "grey", "linewidth": 0.5},
+        )
+
+
+def _spare_the_bulk(ax: Axes, which: str, values: Array, bulk: float) -> None:
+    """If some values would crush those within `bulk` of 0, make the axis logarithmic beyond, on half of its length."""
+    farthest, axis = np.abs(values).max(), getattr(ax, f"{which}axis")
+    if not farthest > _CRUSHING * bulk > 0:
+        ax.locator_params(which, nbins=6)
+        return
+    getattr(ax, f"set_{which}scale")("symlog", linthresh=bulk, linscale=np.log10(farthest / bulk))
+    ticks = np.array([float(f"{tick:.1g}") for tick in (bulk / 2, *np.geomspace(bulk, farthest, 4))])
+    axis.set_major_locator(FixedLocator(np.unique([*-ticks, 0, *ticks]).tolist()))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(FixedLocator([]))
+
+
+def _reviewed(model: RobustRegressor, X: Any, y: Array) -> tuple[Array, Array, Array]:
+    """The rows' positions from the worst on, each row's score, and a mask of those that `review` lists."""
+    X = X.reset_index(drop=True) if hasattr(X, "iloc") else X
+    table = model.review(X, y, len(y))
+    ranks = np.argsort(table.row.to_numpy())
+    return table.row.to_numpy(), table.score.to_numpy()[ranks], ranks < len(model.review(X, y))
+
+
 def _band(ax: Axes, fitted: Array, cutoffs: Array) -> None:
     """A scale that follows a feature differs among rows with one fitted value, so the band is their median."""
     order = np.argsort(fitted)
@@ -96,6 +139,7 @@ def residuals(
 
     The first is Rousseeuw and van Zomeren's map of outliers: far rows between the horizontal lines are good
     leverage points, unusual but on the fitted line. In the second, a curve or a lopsided cloud faults the model.
+    The five worst rows are labelled as in `review`. An axis that far rows would crush is logarithmic beyond the bulk.
 
     `model` is a fitted `RobustRegressor`, or a pipeline or search that holds one. `ax` is a pair of axes, or one
     for the map alone. The map's axes are returned.
@@ -108,8 +152,8 @@ def residuals(
     >>> y = 2 * X[:, 0] + 0.01 * np.cos(np.arange(40)) + 9 * (np.arange(40) == 7)
     >>> ax = rr.plot.residuals(rr.RobustRegressor(random_state=0).fit(X, y), X, y)
     """
-    regressor, X = _inner(model, RobustRegressor), unwrapped(model, X)[1]
-    distances, targets = regressor.leverage(X), checks.finite("y", checks.vector("y", y))
+    regressor, features = _inner(model, RobustRegressor), unwrapped(model, X)[1]
+    distances, targets = regressor.leverage(features), checks.finite("y", checks.vector("y", y))
     checks.same_rows("y", len(targets), len(distances))
     given = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")[1] if ax is None else ax
     axes = [given] if isinstance(given, Axes) else list(given)
@@ -117,24 +161,32 @@ def residuals(
         raise ValueError(
             "ax must be one axes, or a pair: one for the leverage, and one for the fitted values."
         )
-    fitted, unit = regressor.predict(X), regressor.scale_ or 1.0
-    scales = regressor.predict_scale(X) if regressor.scale_ else np.ones(len(fitted))
-    errors, cutoff = targets - fitted, regressor.residual_cutoff_ / unit
-    suspect = np.abs(errors) >= cutoff * scales
+    fitted, cutoff = regressor.predict(features), regressor.residual_cutoff_ / (regressor.scale_ or 1.0)
+    errors, (order, scores, suspect) = targets - fitted, _reviewed(regressor, features, targets)
+    scores = np.copysign(scores, errors) if regressor.scale_ else errors
+    worst = order[: min(_LABELLED, suspect.sum())]
+    names = RowKeys.of(len(targets), X, y).at(worst)
 
     left = axes[0]
-    _rows(left, distances, errors / scales, suspect)
+    _rows(left, distances, scores, suspect)
     for sign in (-1, 1):
         left.axhline(sign * cutoff, color="grey", linestyle="--", linewidth=1)
     if np.isfinite(regressor.leverage_cutoff_):
         left.axvline(regressor.leverage_cutoff_, color="grey", linestyle="--", linewidth=1)
+    _spare_the_bulk(left, "x", distances, min(regressor.leverage_cutoff_, 2 * np.median(distances)))
+    _spare_the_bulk(left, "y", scores, cutoff * bool(regressor.scale_))
+    _label(left, distances[worst], scores[worst], names)
     left.set(
         xlabel="leverage (robust distance)", ylabel="residual / scale" if regressor.scale_ else "residual"
     )
     left.legend()
     for right in axes[1:]:
+        cutoffs = cutoff * (regressor.predict_scale(features) if regressor.scale_ else np.ones(len(fitted)))
         _rows(right, fitted, errors, suspect)
-        _band(right, fitted, cutoff * scales)
+        _band(right, fitted, cutoffs)
+        _spare_the_bulk(right, "x", fitted, np.abs(fitted[~suspect]).max(initial=0))
+        _spare_the_bulk(right, "y", errors, cutoffs.max() * bool(regressor.scale_))
+        _label(right, fitted[worst], errors[worst], names)
         right.set(xlabel="fitted value", ylabel="residual")
         right.legend(handles=right.collections[-1:])
     return left
