@@ -252,8 +252,7 @@ def test_review_lists_n_rows():
 def test_one_huge_cell_is_one_outlier(size):
     X, y = draw(300, "feature")
     X[4, 1] = size
-    with warnings.catch_warnings(action="ignore", category=rr.ConvergenceWarning):  # of the proof alone
-        model = fit(X, y)
+    model = fit(X, y)
     assert model.outlier_mask_[4] and model.m_ < 6 and np.isfinite(model.summary()).all(axis=None)
     np.testing.assert_allclose(model.coef_, COEF, atol=0.2)
 

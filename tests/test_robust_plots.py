@@ -51,7 +51,9 @@ def test_the_band_follows_the_scale_through_a_search_and_a_pipeline():
     )
     assert aside[:10].all() and len(left.lines[1].get_xdata()) == aside.sum()
     across, up = right.collections[0].get_paths()[0].vertices.T
-    np.testing.assert_allclose(abs(up), 0.3 * across, rtol=0.35)
+    scales = search.best_estimator_[-1].residual_cutoff_ / search.best_estimator_[-1].scale_
+    assert 3 < scales < 4
+    np.testing.assert_allclose(abs(up), 0.1 * scales * across, rtol=0.35)
     with pytest.raises(ValueError, match="one axes, or a pair"):
         rr.plot.residuals(search, X, y, [left] * 3)
     plt.close(figure)

@@ -120,6 +120,15 @@ def test_single_precision_does_not_make_noise_an_exact_fit(case):
     np.testing.assert_allclose(single.summary(), double.summary(), rtol=1e-6)
 
 
+def test_a_total_that_is_rounded_to_single_precision_is_still_collinear():
+    X, y = draw(bad=60)
+    X = np.c_[X + 10, X[:, 0] + X[:, 1] + 20].astype(np.float32)
+    model = fit(X, y)
+    assert model.outlier_mask_[:60].all() and abs(model.coef_).max() < 4
+    with pytest.warns(rr.RankedRangeWarning, match=r"'x0', 'x1', 'x4'\] are undefined"):
+        assert model.summary().std_error[["x2", "x3"]].notna().all()
+
+
 @pytest.mark.parametrize("code", [1e4, 1e12, 1e40])
 def test_a_code_in_a_feature_costs_only_its_rows(code):
     X, y = draw()

@@ -67,6 +67,14 @@ def test_ratings_that_mostly_repeat_a_feature_are_no_exact_fit():
     assert model.scale_ == pytest.approx(np.sqrt(0.3), rel=0.15)
 
 
+def test_rows_that_are_equal_by_chance_are_not_copies():
+    rng = np.random.default_rng(0)
+    treated = rng.random((300, 1)) < 0.3
+    cured = treated[:, 0] != (rng.random(300) < 0.1)
+    residuals = cured - LinearRegression().fit(treated, cured).predict(treated)
+    assert fit(treated, cured).scale_ == pytest.approx(residuals.std(), rel=0.02)
+
+
 def test_the_slope_of_exponential_times_is_that_of_their_mean():
     rng = np.random.default_rng(0)
     treated = rng.random((5000, 1)) < 0.5

@@ -19,9 +19,7 @@ MOST_INVERTED = 1000  # features; beyond that, least squares is iterative and al
 BLOCK = 1_000_000  # entries that are made dense at a time
 _WEAK = 1e-4  # a singular value this small has half of its digits left in a Gram matrix
 _SINGULAR = 1e-11  # one this small is the rounding of the arithmetic
-UNDETERMINED = (
-    1e-7  # of a vector's length: with more along a free direction, the rows do not determine its value
-)
+_UNDETERMINED = 1e-7  # of a vector's length: the least along a free direction that is not mere rounding
 
 
 def gram(design: Matrix, weights: Array) -> Array:
@@ -45,6 +43,9 @@ class Basis(NamedTuple):
 
     axes: Array  # (p, rank): the columns of design @ axes are orthonormal under the weights
     free: Array  # (p, p - rank), orthonormal: along these, theta moves the fitted value of no row with weight
+    tolerance: (
+        float  # of a vector's length: with more along a free direction, the rows do not determine its value
+    )
 
     @classmethod
     def of(cls, design: Matrix, weights: Array, rounding: Array) -> "Basis":
@@ -63,12 +64,14 @@ class Basis(NamedTuple):
             lengths[weak], axes[:, weak] = np.pad(found, (0, len(turn) - len(found))), axes[:, weak] @ turn.T
         noise = np.sqrt(weights.sum()) * np.linalg.norm(rounding[:, None] * axes, axis=0)
         known = lengths > noise.clip(_SINGULAR, _WEAK)
-        return cls(axes[:, known] / lengths[known], np.linalg.qr(axes[:, ~known])[0])
+        free = np.linalg.qr(axes[:, ~known])[0]
+        tolerance = np.clip(np.sum(rounding @ np.abs(free)), _UNDETERMINED, _WEAK)
+        return cls(axes[:, known] / lengths[known], free, float(tolerance))
 
     def undetermined(self, vectors: Matrix) -> Array:
         """Mask of the rows z for which z @ theta is not determined, such as the first of a new category."""
         lengths = np.asarray(abs(vectors).sum(axis=1)).ravel()
-        return np.sqrt(squared_lengths(vectors, self.free)) > UNDETERMINED * lengths
+        return np.sqrt(squared_lengths(vectors, self.free)) > self.tolerance * lengths
 
 
 class Fit(NamedTuple):

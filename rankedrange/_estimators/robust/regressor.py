@@ -18,7 +18,7 @@ from ..._support import checks
 from ..._support.columns import frame
 from ..._support.threads import serial_blas
 from ..._support.types import Array, Matrix, MatrixLike, Seed
-from ..._support.warnings import ConvergenceWarning, RankedRangeWarning
+from ..._support.warnings import RankedRangeWarning
 from .. import inputs
 from ..inputs import Rows
 from ..weights import ClassTotals
@@ -143,14 +143,15 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
             if np.ptp(groups) == 0:
                 raise ValueError("groups names only one group: standard errors take two or more.")
         with serial_blas():
-            sample = self._sample(rows, count_copies(keys[used]), rng)
+            sample = self._sample(rows, count_copies(keys[used], rows.y), rng)
             verdict = search(sample, Distance(*self._leverage, self.leverage_cutoff_), rng, self.verbose)
             notes = self._warnings(rows, groups, sample, verdict, rng)
             weights = sample.weights * verdict.noise.weights
             verdict = verdict._replace(fit=least_squares(sample, weights * verdict.kept))
             self._store_line(sample, verdict, weights, groups)
         self._store_outliers(given, used, keys, verdict)
-        return notes + self._solve(given, verdict.fit.theta, rng)
+        self._solve(given, verdict.fit.theta, rng)
+        return notes
 
     def _sample(self, rows: Rows, copies: Array, rng: np.random.Generator) -> Sample:
         """Choose the units and the leverage, and put the rows in those units."""
@@ -238,21 +239,22 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
             sample_weight=scaled.weights,
         )
 
-    def _solve(self, given: Rows, theta: Array, rng: np.random.Generator) -> list[RankedRangeWarning]:
-        """Run the solver from the line, which is a critical point of least trimmed squares, for its proof."""
+    def _solve(self, given: Rows, theta: Array, rng: np.random.Generator) -> None:
+        """Run the solver from the line, which is a critical point of least trimmed squares, for its proof.
+
+        The line does not depend on this, so the solver's warnings are not passed on.
+        """
         scaled, self.alpha_ = self._scaled_rows(given), 0.0
         totals = ClassTotals.of(scaled.y, scaled.weights, False)
         self._m = totals.argument(_given_weights(scaled) @ self.outlier_mask_)
         problem = self._problem(scaled)
         init = (theta[:-1], theta[-1]) if problem.fit_intercept else (theta, 0.0)
         solve = partial(quiet_solve, problem, "fastest", init=init, random_state=rng, verbose=self.verbose)
-        result, notes = solve()
+        result = solve()[0]
         if result.status == "collapsed" or (result.set_aside & ~self.outlier_mask_).any():
             # With a large m, a constant or another line may reach a lower F by trimming good rows.
-            result, notes = solve(monotone=False, max_iter=1)
+            result = solve(monotone=False, max_iter=1)[0]
         self.result_, self.n_iter_, self.losses_ = result, result.n_iter, result.losses
-        # The solver's other warnings name settings that this estimator lacks.
-        return [note for note in notes if isinstance(note, ConvergenceWarning)]
 
     def _names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))

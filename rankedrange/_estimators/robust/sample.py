@@ -84,9 +84,11 @@ def row_keys(X: Matrix, y: Array) -> Array:
     return scrambled(row_hashes(X)) + row_hashes(y[:, None])
 
 
-def count_copies(keys: Array) -> Array:
-    _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return counts[places]
+def count_copies(keys: Array, y: Array) -> Array:
+    """How many rows have each row's key. But where different rows share a y, equal ones may be equal by chance."""
+    _, first, places, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    _, values, sharing = np.unique(y[first], return_inverse=True, return_counts=True)
+    return np.where(sharing[values] > 1, 1, counts)[places]
 
 
 def _step_between(y: Array, copies: Array) -> float:

@@ -156,7 +156,7 @@ def weight_factors(weights: Array, rows: Array, sizes: Array, evidence: Array) -
     The power is -1/2 where the weights are 1 / variance. The factors have a mean square of 1.
     """
     logs, sizes = np.log(weights) - np.log(weights[rows[0]]), _standardised(sizes, evidence)
-    if not len(_select(logs[None, rows], sizes, evidence, 1)):
+    if not logs.any() or not len(_select(logs[None, rows], sizes, evidence, 1)):
         return np.ones(len(weights))
     factors = np.exp(_coefficients(logs[None, rows], sizes, evidence) * logs)
     return factors / np.sqrt(np.mean(np.square(factors[rows])))

@@ -5,7 +5,7 @@ III). That is the normal distribution if they are not skewed, and about right fo
 """
 
 import numpy as np
-from scipy.stats import pearson3
+from scipy.special import gammainccinv
 
 from ..._support.types import Array
 
@@ -29,7 +29,8 @@ def fence(values: Array, share_outside: float) -> float:
     keeps a cluster from entering by its nearest members, each of which would lengthen the tail.
     """
     beyond = max(_RARE, _FALSE_DISCOVERIES * share_outside)
-    return float(abs(values.mean()) + values.std() * pearson3.isf(beyond, abs(_skewness(values))))
+    shape = 4 / max(_skewness(values) ** 2, 1e-6)  # so large a shape is as good as normal
+    return float(abs(values.mean()) + values.std() * (gammainccinv(shape, beyond) - shape) / np.sqrt(shape))
 
 
 def end_of_tail(sizes: Array, limit: float) -> float:
