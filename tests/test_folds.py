@@ -66,12 +66,43 @@ def test_a_class_of_equal_rows_is_still_divided():
     assert [y[test].sum() for _, test in found] == [1, 1, 1]
 
 
-def test_a_users_splitter_or_splits_are_followed():
+@pytest.mark.parametrize(
+    "form",
+    [lambda level: np.eye(40)[level], lambda level: pd.DataFrame({"city": level.astype(str)}), np.vstack],
+    ids=["dummies", "words", "codes"],
+)
+def test_rows_that_only_share_a_category_are_divided(form):
+    rng = np.random.default_rng(0)
+    level = rng.permutation(np.repeat(np.arange(40), 10))
+    folds = fold_of(splits(5, form(level), level % 2, rng), 400)
+    assert all(len(set(folds[level == each])) > 1 for each in range(40))
+
+
+def test_many_copies_of_a_record_stay_together_unless_their_labels_differ():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 3)), np.arange(200) % 2
+    X[:30], X[30:60], y[:30] = X[0], X[30], 0
+    folds = fold_of(splits(5, X, y, rng), 200)
+    assert len(set(folds[:30])) == 1 and len(set(folds[30:60])) > 1
+
+
+def test_folds_do_not_depend_on_units_and_none_means_five_that_keep_groups():
+    X, groups = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 20
+    first, second = (
+        fold_of(splits(None, each, None, np.random.default_rng(1), groups=groups), 60)
+        for each in (X, 3 * X + 1)
+    )
+    assert (first == second).all() and first.max() == 4 and (first[:20] == first[40:]).all()
+
+
+def test_a_users_splitter_or_splits_are_followed_but_may_not_divide_a_group():
     X, groups, weights, rng = ["a"] * 6, [0, 0, 1, 1, 2, 2], np.arange(6), np.random.default_rng(0)
     found = splits(GroupKFold(3), X, None, rng, weights=weights, groups=groups)
     assert sorted(test.tolist() for _, test in found) == [[1], [2, 3], [4, 5]]
     [(train, test)] = splits(iter([(np.arange(6) < 4, [4, 5])]), X, None, rng, weights=weights)
     assert (train.tolist(), test.tolist()) == ([1, 2, 3], [4, 5])
+    with pytest.raises(ValueError, match="groups on both sides"):
+        splits([([0, 1, 2], [3, 4, 5])], X, None, rng, groups=groups)
 
 
 def test_a_share_is_held_out_and_every_class_stays_in_training():
