@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from test_robust_classifier import draw, fit, flipped
 
 import rankedrange as rr
@@ -22,6 +23,25 @@ def test_review_reaches_through_pipelines_and_searches_and_keeps_the_index(kind)
     pipeline = make_pipeline(StandardScaler(), make_pipeline(kind(random_state=0)))
     search = GridSearchCV(pipeline, {"standardscaler__with_mean": [True]}, cv=2).fit(X, y)
     assert set(rr.review(search, X, y).row[:3]) == {"id0", "id1", "id2"}
+
+
+def test_training_rows_are_known_behind_a_transformer_that_rounds_differently():
+    X, y, _ = draw(300, d=20)
+    given, order = flipped(y, 0.1), np.random.default_rng(0).permutation(300)[:200]
+    pipeline = make_pipeline(PCA(19, svd_solver="full"), rr.RobustClassifier(random_state=0))
+    pipeline.fit(X, given, robustclassifier__checked=dict(enumerate(y[:40])))
+    table = rr.review(pipeline, X[order], given[order], n=200)
+    assert set(order[table.row]) == set(order[order >= 40])
+    np.testing.assert_array_equal(table.score, pipeline[-1].doubt_[order[table.row]])
+
+
+def test_training_rows_are_known_behind_a_transformer_that_changes_them_but_new_rows_are_not():
+    y = np.arange(400) % 2
+    X, X_new = (np.random.default_rng(seed).integers(8, size=(400, 8)) + 4 * y[:, None] for seed in (0, 1))
+    pipeline = make_pipeline(TargetEncoder(), rr.RobustClassifier(random_state=0))
+    pipeline.fit(X, y, robustclassifier__checked=dict(enumerate(y[:10])))
+    assert set(rr.review(pipeline, X, y, n=400).row) == set(range(10, 400))
+    assert len(rr.review(pipeline, X_new, y, n=400)) == 400
 
 
 def test_review_refuses_other_models():
@@ -77,6 +97,13 @@ def test_review_labels_from_the_users_probabilities(fitted):
         rr.review_labels(labels, pd.DataFrame(reversed_columns, columns=names[::-1]), 200),
     ):
         np.testing.assert_allclose(other.score, table.score, atol=1e-3)
+
+
+def test_review_labels_matches_text_names_to_classes_and_without_evidence_only_sorts():
+    _, y, truth = draw(500, sharpness=1.0)
+    table = rr.review_labels(y, pd.DataFrame({"1": truth[:, 1], "0": truth[:, 0]}), n=50)
+    np.testing.assert_array_equal(table.row, np.argsort(truth[np.arange(500), y])[:50])
+    assert (table.given == y[table.row]).all() and rr.review_labels(y, truth).empty
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,29 @@ def test_a_confirmed_label_is_kept_however_odd_and_a_few_checks_do_no_harm():
     np.testing.assert_array_equal(unchecked.coef_, plain.coef_)
 
 
+def test_answers_keyed_as_the_list_was_reach_their_rows():
+    X, y, _ = draw(300)
+    index = np.random.default_rng(0).permutation(300)
+    frame, given, true = pd.DataFrame(X, index), pd.Series(flipped(y, 0.15), index), pd.Series(y, index)
+    model = rr.RobustClassifier(random_state=0)
+    answers = true[model.fit(frame, given).review(frame, given, n=60).row]
+    expected = model.fit(X, given.to_numpy(), checked=answers.reindex(index).to_numpy()).doubt_
+    for checked in answers, answers.to_dict():
+        np.testing.assert_array_equal(model.fit(frame, given, checked=checked).doubt_, expected)
+    for name in "checked", "sources", "groups":
+        with pytest.raises(ValueError, match=f"{name} has X's index in another order"):
+            model.fit(frame, given, **{name: true.sort_index()})
+
+
+def test_answers_that_are_all_corrections_do_not_inflate_the_share():
+    X, y, _ = draw(600)
+    given = flipped(y, 0.12)
+    answers = {row: y[row] for row in np.flatnonzero(given != y)[:35].tolist()}
+    model = rr.RobustClassifier(random_state=0).fit(X, given, checked=answers)
+    assert model.doubt_.mean() == pytest.approx(np.mean(given != y), abs=0.04)
+    assert (model.doubt_[list(answers)] == 1).all()
+
+
 def test_checks_may_empty_a_class():
     X, y, _ = draw(200)
     given = np.where(np.arange(200) < 2, 2, y)
@@ -76,13 +99,25 @@ def test_sources_are_rated_and_inform_the_doubt(estimator):
     assert estimator or verified(model, X, given)
 
 
+@pytest.mark.parametrize("annotators", [0, 2])
+def test_a_source_that_gives_one_label_gets_its_error_rate_and_one_without_weight_gets_none(annotators):
+    rng = np.random.default_rng(0)
+    sources = rng.integers(5 + annotators, size=2000)
+    given = np.where(sources < 5, sources % 2, rng.integers(2, size=2000))
+    wrong = rng.random(2000) < np.array([0.02, 0.1, 0.45, 0.3, 1, 0.1, 0.25])[sources]
+    X = rng.normal(size=(2000, 4)) + 1.5 * (given ^ wrong)[:, None]
+    model = rr.RobustClassifier(random_state=0).fit(X, given, 1.0 * (sources != 4), sources=sources)
+    truth = {source: wrong[sources == source].mean() for source in set(sources) - {4}}
+    assert model.source_error_ == pytest.approx(truth, abs=0.06)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"checked": [7] + [None] * 99}, "checked holds 7: the classes are"),
+        ({"checked": [7] + [None] * 99}, "checked holds 7.*: the classes are"),
         ({"checked": [0] * 99}, "checked has 99 rows and X has 100"),
         ({"sources": [0] * 99}, "sources has 99 rows"),
-        ({"sources": [None] + ["a"] * 99}, "sources holds missing"),
+        ({"sources": [None] + ["a"] * 99}, "sources has a missing value"),
         ({"groups": [0] * 99}, "groups has 99 rows"),
         ({"groups": [0] * 100}, "only 1 group"),
     ],

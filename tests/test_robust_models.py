@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -89,6 +90,46 @@ def test_text(form):
     np.testing.assert_array_equal(table.score, model.doubt_[table.row])
 
 
+def test_auto_reads_text_without_spaces():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=200)
+    texts = ["".join(chr(0x4E00 + sign) for sign in rng.integers(20, size=8) + 12 * label) for label in y]
+    assert fit(texts[:100], y[:100], estimator="auto", cv=2).score(texts[100:], y[100:]) > 0.9
+
+
+def test_auto_reads_a_table_alike_in_every_container_and_under_any_global_setting():
+    X, y, _ = draw(90, d=2)
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": np.resize(["p", "q", None], 90)})
+    weights = 1 + np.arange(90) % 2
+    model = fit(frame, y, weights, estimator="auto", cv=2)
+    with config_context(transform_output="pandas", enable_metadata_routing=True):
+        again = fit(frame.convert_dtypes().astype({"a": object}), y, weights, estimator="auto", cv=2)
+        np.testing.assert_allclose(again.predict_proba(frame), model.predict_proba(frame))
+    table = pytest.importorskip("pyarrow").Table.from_pandas(frame)
+    np.testing.assert_allclose(model.predict_proba(table), model.predict_proba(frame))
+    with pytest.raises(ValueError, match="Column 'a' of X holds text"):
+        model.predict(frame.assign(a="word"))
+
+
+def test_pairwise_scores_are_not_taken_for_the_classes():
+    X, y, _ = draw(150, 3)
+    pairwise, usual = (fit(X, y, estimator=SVC(decision_function_shape=each)) for each in ("ovo", "ovr"))
+    np.testing.assert_array_equal(pairwise.predict_proba(X), usual.predict_proba(X))
+
+
+def test_a_splitter_gets_the_users_features():
+    X, y, _ = draw(100)
+    frame, seen = pd.DataFrame(3 * X), []
+
+    class Watching(KFold):
+        def split(self, X, y=None, groups=None):
+            seen.append(X)
+            return super().split(X, y, groups)
+
+    fit(frame, y, cv=Watching())
+    assert seen and all(each is frame for each in seen)
+
+
 class Watchful(ClassifierMixin, BaseEstimator):
     """It notes whether it is asked about a value of column 0 that it was fitted on."""
 
@@ -147,6 +188,8 @@ def test_jobs_and_the_progress_bar_change_nothing(capsys):
         two = fit(X, y, estimator=tree, n_jobs=2, verbose=True)
     assert "5/5" in capsys.readouterr().err
     np.testing.assert_array_equal(one.doubt_, two.doubt_)
+    with parallel_config("multiprocessing", n_jobs=1):
+        np.testing.assert_array_equal(one.doubt_, fit(X, y, estimator=tree).doubt_)
 
 
 def test_weights_and_a_class_that_some_folds_lack():

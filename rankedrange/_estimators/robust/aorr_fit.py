@@ -1,34 +1,31 @@
-"""The linear model's last step: the AoRR fit that sets each class's m aside."""
+"""The default model: a line on standardised features, which ends in the AoRR fit that sets each class's m aside."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._data.distance import Distance
 from ..._problems.aorr import AoRRProblem
 from ..._support import checks
 from ..._support.threads import serial_blas
 from ..._support.types import Array, Coefficients, Limit, Matrix, MatrixLike
 from ..._support.warnings import ConvergenceWarning, RankedRangeWarning
+from ..calibration import calibrate
+from ..folds import Partition
 from ..inputs import Rows
 from ..weights import ClassTotals, ClassWeight, solve_with_class_weights
 from .blend import both_classes
-from .calibration import temperature
-from .fitted import FittedClassifier, shares
-from .geometry import Distance
-from .judgement import Judgement, final_say, judged, unjudged
-from .labels import (
-    FIRST_SOURCE,
-    Folds,
-    Labels,
-)
-from .linear import LinearScorer
-from .noise import softmax
+from .curves import Curves
+from .fitted import FittedClassifier, shares, smoothed
+from .judgement import Judgement, final_counts, judged, unjudged
+from .labels import FAR, FIRST_SOURCE, Labels
+from .line import LineScorer
 
 _PLAIN_PENALTY = 1.0  # scikit-learn's default, for too few rows to choose one
 _LARGE = 10**7  # entries of X, from which a copy takes a good part of the time
-# A standard deviation this near 1 changes the penalty less than its search can tell.
-_NEARLY_ONE = 0.1
+_NEARLY_ONE = 0.1  # a standard deviation this near 1 changes the penalty less than its search can tell
 _UNLIKELY = 0.05  # in a class that looked clean, a new label is suspect below this probability
 
 
@@ -46,7 +43,7 @@ class LinearFit(FittedClassifier):
     class_weight: ClassWeight
     verbose: bool
 
-    # Each row's class and say, in a fit that sets rows aside by their doubt and not by their loss.
+    # Each row's class and count, in a fit that sets rows aside by their doubt and not by their loss.
     _corrections: tuple[Array, Array] | None = None
 
     def _choose_linear_units(self, X: Matrix, sample: Array) -> Distance:
@@ -67,7 +64,7 @@ class LinearFit(FittedClassifier):
         rows: Rows,
         labels: Labels,
         used: Labels,
-        draw_folds: Callable[[], Folds] | None,
+        draw_folds: Callable[[], Partition] | None,
         rng: np.random.Generator,
     ) -> tuple[Judgement, list[RankedRangeWarning]]:
         """`used` gives weight only to the sample that the held-out models see."""
@@ -79,33 +76,28 @@ class LinearFit(FittedClassifier):
             return judgement, self._fit_aorr(rows, labels, judgement.aside, _PLAIN_PENALTY, "average", rng)
 
         with serial_blas():
-            scorer = LinearScorer(rows.X, used, draw_folds(), gross, rng)
-            judgement = judged(scorer, labels)
-            coef, intercept = scorer.calibrated_model(judgement.targets)
+            folds = draw_folds()
+            line = LineScorer(rows.X, used, folds, gross, rng)
+            judgement = judged(line, labels, partial(Curves, rows.X, used, folds, rng))
             # A model that has seen a wrong label may fit it, and DCA would keep that row. So the start has not.
-            start = scorer.model_without(judgement.aside)
-        if labels.classes == 2:
-            start = start[0][1] - start[0][0], start[1][1] - start[1][0]
-        notes = self._fit_aorr(rows, labels, judgement.aside, scorer.penalty, start, rng)
-
-        # Trimming sharpens the scores, so they are tempered to match those of the calibrated model.
-        X = rows.X[sample]
-        targets = (
-            softmax((X @ coef.T + intercept).T)
-            * self._factors[:, None]
-            * judgement.targets[:, sample].sum(axis=0)
-        )
-        self._temperature = temperature(
-            both_classes(X @ self.result_.coef.T + self.result_.intercept).T, targets
-        )
-        if scorer.misfit:
-            notes.append(
-                RankedRangeWarning(
-                    "A linear model seems to misfit these data: neighbouring rows predict labels that it gets wrong. "
-                    'Try estimator="auto", or a classifier of your own.'
-                )
-            )
+            penalty, start, held_out = line.final(final_counts(labels, judgement.aside), judgement.trimmed)
+        notes = self._fit_aorr(rows, labels, judgement.aside, penalty, start, rng)
+        if judgement.trimmed or labels.is_checked.any():
+            weights = (used.weights * (line.labels.sources != FAR))[
+                sample
+            ]  # far rows say nothing of the rest
+            self._calibrate(rows.X[sample], held_out, judgement.posterior[:, sample].T, weights)
         return judgement, notes
+
+    def _calibrate(self, X: Matrix, held_out: Array, posterior: Array, weights: Array) -> None:
+        """Trimming sharpens the line, and its own rows cannot show that. So it is matched to the held-out scores.
+
+        The floors keep what the posterior leaves unexplained: rows that were set aside, but not accused.
+        """
+        fit = calibrate(held_out, smoothed(posterior, weights), weights, floor="by class")
+        forecasts = np.exp(fit.log_proba(held_out))
+        scores = both_classes(X @ self.result_.coef.T + self.result_.intercept)
+        self._link = tuple(self._tilted(scores, forecasts, weights))
 
     def _fit_aorr(
         self,
@@ -121,10 +113,10 @@ class LinearFit(FittedClassifier):
         Checks and sources know more of a row than its loss does. With them, the rows `aside` get weight 0.
         """
         self.m_, n = self._amounts(aside, rows, labels), len(aside)
-        say = final_say(labels, aside)
-        self.alpha_ = penalty / (labels.weights @ say)
+        counts = final_counts(labels, aside)
+        self.alpha_ = penalty / (labels.weights @ counts)
         if by_doubt := labels.is_checked.any() or (labels.sources >= FIRST_SOURCE).any():
-            self._corrections = labels.corrected, say
+            self._corrections = labels.corrected, counts
         rows, totals = self._corrected(rows), ClassTotals.of(rows.y, rows.weights, True)
         index = checks.class_indices("y", rows.y, self.classes_)
         sizes = np.bincount(index, rows.weights)
@@ -138,9 +130,8 @@ class LinearFit(FittedClassifier):
             c: totals.of_class(c).argument(amount) for c, amount in self.m_.items() if amount and not by_doubt
         }
         options = {"backend": "fastest", "init": init, "random_state": rng, "verbose": self.verbose}
-        options["extrapolate"] = (
-            False  # from so near a start, the search along each step costs more than it saves
-        )
+        # From so near a start, the search along each step costs more than it saves.
+        options["extrapolate"] = False
         fitted = solve_with_class_weights(make, rows, 1.0, m or 0, self.class_weight, options)
         self._store(fitted.result)
         if by_doubt:
@@ -155,11 +146,11 @@ class LinearFit(FittedClassifier):
         """The rows of the AoRR fit. A class that the checks have emptied keeps its place, by a row of weight 0."""
         if self._corrections is None:
             return rows
-        corrected, say = self._corrections
-        checks.same_rows("The fit", len(say), len(rows.y))
-        weights = say * (1.0 if rows.weights is None else rows.weights)
+        corrected, counts = self._corrections
+        checks.same_rows("The fit", len(counts), len(rows.y))
+        weights = counts * (1.0 if rows.weights is None else rows.weights)
         emptied = np.setdiff1d(np.arange(len(self.classes_)), corrected)
-        X = rows.X[np.append(np.arange(len(say)), 0 * emptied)] if len(emptied) else rows.X
+        X = rows.X[np.append(np.arange(len(counts)), 0 * emptied)] if len(emptied) else rows.X
         return Rows(X, self.classes_[np.append(corrected, emptied)], np.append(weights, 0 * emptied))
 
     def problem(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> AoRRProblem:

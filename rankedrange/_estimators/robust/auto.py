@@ -3,6 +3,8 @@
 Each is held back, since it must learn from wrong labels, and the blend's slopes restore its confidence.
 """
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
@@ -12,10 +14,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, Normalizer, OneHotEncoder, StandardScaler
 
-from ..._support.types import MatrixLike
+from ..._support import reading
+from ..._support.types import Array, Matrix, MatrixLike
+from ..folds import row_keys
 from .blend import Models
 
 _TREES = {"max_depth": 4, "learning_rate": 0.15}
@@ -23,43 +27,85 @@ _BOOSTS = 50
 _LANDMARKS = 400  # rows that span the kernel's features; the cost grows as their cube
 _MOST_CATEGORIES = 50  # of a column; rarer ones are pooled
 _STEPS = 1000  # for logistic regression, whose default does not always converge
+_LEAST_SPACES = 0.05  # of the characters, in text that has words; English has a sixth
 
 
-def _is_numeric(dtype: np.dtype) -> bool:
-    """Of a pandas or a polars column."""
-    return dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in "biuf"
+def is_text(X: MatrixLike) -> bool:
+    """Whether X is a sequence of documents."""
+    return len(getattr(X, "shape", [0])) == 1 and isinstance(next(iter(X), None), str)  # type: ignore[arg-type]
 
 
-def _table_steps(X: MatrixLike) -> list[BaseEstimator]:
-    """To standardised numbers, with nothing missing."""
-    numbers = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-    kinds = [_is_numeric(dtype) for dtype in getattr(X, "dtypes", ())]
-    if all(kinds):
-        return [numbers, StandardScaler()]
-    categories = OneHotEncoder(
+def is_table(X: MatrixLike) -> bool:
+    """Whether X is a dense table."""
+    shape = X.shape if hasattr(X, "shape") else (len(X), *np.shape(np.array(X[:1], dtype=object))[1:])  # type: ignore[arg-type,index]
+    return len(shape) == 2 and not sp.issparse(X)
+
+
+def _codes(values: Array) -> Array:
+    """A float for each category, in any container: a number is itself, and anything else a hash of its text."""
+    codes, gaps = np.full(len(values), np.nan), reading.missing(values)
+    is_number = np.array(
+        [isinstance(value, int | float | np.number | np.bool_) for value in values], dtype=bool
+    )
+    codes[is_number] = values[is_number]
+    codes[~is_number] = row_keys([str(value) for value in values[~is_number]]) >> np.uint64(11)
+    return np.where(gaps, np.nan, codes)
+
+
+def encoded(X: MatrixLike, categories: Array | None = None) -> tuple[Array, Array]:
+    """A table as floats, and the mask of its columns of categories. That is the fit's, if it is given."""
+    columns = reading.columns("X", X)
+    if categories is None:
+        categories = np.array([column.is_category for column in columns])
+    names = reading.column_names(X) or range(len(columns))
+    parts = [
+        _codes(column.values) if is_category else reading.numbers(f"Column {name!r} of X", column.values)
+        for column, is_category, name in zip(columns, categories, names, strict=True)
+    ]
+    return np.column_stack(parts), categories
+
+
+def _steps(X: MatrixLike, categories: Array | None) -> list[BaseEstimator]:
+    """From text, a sparse matrix or an `encoded` table to standardised numbers, with nothing missing."""
+    if sp.issparse(X):
+        return [MaxAbsScaler(), Normalizer()]
+    if categories is None:
+        texts = list(map(str, X))  # type: ignore[arg-type]
+        has_words = sum(len(text.split()) - 1 for text in texts) >= _LEAST_SPACES * sum(map(len, texts))
+        terms = {} if has_words else {"analyzer": "char_wb", "ngram_range": (1, 3)}
+        return [TfidfVectorizer(sublinear_tf=True, **terms)]
+    numbers = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), StandardScaler()
+    levels = OneHotEncoder(
         handle_unknown="infrequent_if_exist", max_categories=_MOST_CATEGORIES, sparse_output=False
     )
-    return [make_column_transformer((make_pipeline(numbers, StandardScaler()), kinds), remainder=categories)]
+    return [make_column_transformer((make_pipeline(*numbers), ~categories), (levels, categories))]
 
 
-def _is_text(X: MatrixLike) -> bool:
-    return not hasattr(X, "columns") and not sp.issparse(X) and isinstance(next(iter(X), None), str)  # type: ignore[arg-type]
+def _pipeline(*steps: BaseEstimator) -> Pipeline:
+    """Its steps pass on arrays, whatever scikit-learn's global setting."""
+    return make_pipeline(
+        *(s.set_output(transform="default") if hasattr(s, "set_output") else s for s in steps)
+    )
 
 
-def auto_models(X: MatrixLike) -> Models:
-    """For a table, which may have categories and missing values, a sparse matrix, or a list of texts."""
-    text = _is_text(X)
-    if text or sp.issparse(X):  # rows of unit length lie about 1.4 apart
-        steps = [TfidfVectorizer(sublinear_tf=True)] if text else [MaxAbsScaler(), Normalizer()]
+def standard_numbers(X: MatrixLike) -> Matrix:
+    """Text, a sparse matrix or a table as the models of "auto" see it."""
+    X, categories = encoded(X) if is_table(X) else (X, None)
+    return _pipeline(*_steps(X, categories)).fit_transform(X)
+
+
+def auto_models(X: MatrixLike, categories: Array | None) -> Models:
+    """For an `encoded` table with these `categories`, or without them for a sparse matrix or texts."""
+    if categories is None:  # rows of unit length lie about 1.4 apart
         line, gamma = LogisticRegression(C=3.0, max_iter=_STEPS), 1.0
         trees = GradientBoostingClassifier(n_estimators=_BOOSTS, max_features="sqrt", **_TREES)
     else:
-        steps = _table_steps(X)
         line, gamma = LogisticRegression(C=0.1, max_iter=_STEPS), None
         trees = HistGradientBoostingClassifier(max_iter=_BOOSTS, max_bins=63, early_stopping=False, **_TREES)
+    ending_in = partial(_pipeline, *_steps(X, categories))
 
     def models(rows: int) -> list[BaseEstimator]:
-        kernel = Nystroem(gamma=gamma, n_components=min(rows, _LANDMARKS)), RidgeClassifier()
-        return [make_pipeline(*steps, line), make_pipeline(*steps, trees), make_pipeline(*steps, *kernel)]
+        kernel = Nystroem(gamma=gamma, n_components=min(rows, _LANDMARKS))
+        return [ending_in(line), ending_in(trees), ending_in(kernel, RidgeClassifier())]
 
     return models

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from ..._data.design import Design
+from ..._data.distance import Distance
 from ..._solver.result import Result
 from ..._support.columns import frame
 from ..._support.types import Array
@@ -14,7 +15,7 @@ from ..._support.warnings import RankedRangeWarning
 from .. import inputs
 from ..base import LinearEstimator
 from ..inputs import Rows
-from .geometry import Distance, gross_distance, standardised
+from .geometry import gross_distance, standardised
 
 MOSTLY_SPOILT = "The data look more than half spoilt, or nearly so, and no method can then tell the good rows"
 

@@ -1,14 +1,15 @@
-"""Held-out scores from any scikit-learn classifiers, which get X as the user gave it.
+"""Held-out scores from any scikit-learn classifiers.
 
-A flexible model memorises wrong labels, and its held-out scores are then too noisy to show how many
-there are. So each model is fitted twice: on all rows, and on those whose label the first fits predict.
-Its scores are the mean of the two.
+A flexible model memorises wrong labels, and its held-out scores are then too noisy to show how many there are.
+So its tolerant scores are the mean of two fits: to all rows, and to those whose label the first fits predict.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
@@ -19,11 +20,12 @@ from tqdm import tqdm
 
 from ..._support import checks
 from ..._support.types import Array, MatrixLike
-from .calibration import calibrated
-from .labels import Folds, Labels, largest_of_each_class
-from .noise import Evidence, Scores, fit_noise, log_scores
+from ..folds import Partition
+from .labels import Labels
+from .noise import fit_noise
 
 _MOST_LEFT_OUT = 0.5  # of a label's rows, in the second fit: a rare class may never be the likeliest
+_LEAST_PROBABILITY = 1e-4  # a model's smaller ones, and a forest's zeros, say no more than this
 
 Models = Callable[[int], Sequence[BaseEstimator]]  # unfitted, for so many training rows
 
@@ -44,6 +46,10 @@ def listed_models(estimator: BaseEstimator | Sequence[BaseEstimator]) -> Models:
                 "it must be a classifier with predict_proba or decision_function."
             )
     return lambda rows: models
+
+
+def log_scores(probabilities: Array) -> Array:
+    return np.log(probabilities + _LEAST_PROBABILITY)
 
 
 def class_scores(model: BaseEstimator, X: MatrixLike, classes: Array) -> Array:
@@ -78,12 +84,15 @@ def _weight_argument(model: BaseEstimator) -> str:
     return "sample_weight"
 
 
-def _seeded(model: BaseEstimator, rng: np.random.Generator) -> BaseEstimator:
-    """A clone that leaves nothing to chance. Seeds that the user has set stay."""
-    unset = [
-        name for name, value in model.get_params().items() if name.endswith("random_state") and value is None
-    ]
-    return clone(model).set_params(**{name: int(rng.integers(2**31)) for name in unset})
+def _prepared(model: BaseEstimator, rng: np.random.Generator) -> BaseEstimator:
+    """A clone that scores classes, not pairs of them, and leaves nothing to chance. The user's own seeds stay."""
+    changes: dict[str, object] = {}
+    for name, value in model.get_params().items():
+        if name.endswith("random_state") and value is None:
+            changes[name] = int(rng.integers(2**31))
+        if name.endswith("decision_function_shape"):
+            changes[name] = "ovr"
+    return clone(model).set_params(**changes)
 
 
 def _fit_fold(
@@ -91,112 +100,85 @@ def _fit_fold(
 ) -> tuple[BaseEstimator, Array]:
     model = model if len(np.unique(y[train])) > 1 else DummyClassifier()
     weighing = {_weight_argument(model): weights[train]} if np.ptp(weights[train]) else {}
-    model.fit(_safe_indexing(X, train), y[train], **weighing)
-    return model, class_scores(model, _safe_indexing(X, test), classes) if len(test) else np.zeros(
-        (0, len(classes))
-    )
+    with config_context(enable_metadata_routing=False):  # the weights are addressed by name
+        model.fit(_safe_indexing(X, train), y[train], **weighing)
+    if len(test) == 0:
+        return model, np.zeros((0, len(classes)))
+    return model, class_scores(model, _safe_indexing(X, test), classes)
 
 
-class Blend(NamedTuple):
-    """Its scores are the sum of the fits' times their slopes, plus the shift."""
-
-    fits: list[BaseEstimator]
-    slopes: Array
-    shift: Array
-
-
-class _Member(NamedTuple):
+class Member(NamedTuple):
     """One kind of model. It predicts the mean score of its fits."""
 
     fits: list[BaseEstimator]
     held_out: Array  # (L, n)
 
 
-def _as_scores(members: list[_Member]) -> Scores:
-    return Scores.of_any_scale(np.array([member.held_out for member in members]))
+def stacked(members: list[Member]) -> Array:
+    return np.array([member.held_out for member in members])
 
 
+def fits_to_all_rows(
+    models: Models, X: MatrixLike, classes: Array, labels: Labels, rng: np.random.Generator
+) -> list[BaseEstimator]:
+    """One of each model, for too few rows to hold any out."""
+    rows, y = np.flatnonzero(labels.weights), classes[labels.corrected]
+    return [
+        _fit_fold(_prepared(model, rng), X, y, labels.weights, rows, rows[:0], classes)[0]
+        for model in models(len(rows))
+    ]
+
+
+@dataclass
 class BlendScorer:
-    def __init__(
-        self,
-        models: Models,
-        X: MatrixLike,
-        classes: Array,
-        labels: Labels,
-        draw_folds: Callable[[], Folds] | None,
-        rng: np.random.Generator,
-        n_jobs: int | None,
-        verbose: bool,
-    ) -> None:
-        self._models, self._X, self._classes, self._labels = models, X, classes, labels
-        self._draw_folds, self._rng, self._n_jobs, self._verbose = draw_folds, rng, n_jobs, verbose
-        self.members: list[_Member] = []
-        self.rounds = 0
+    """A `Scorer`, which keeps its fits."""
 
-    def _fit(self, given: Array, repeats: Array) -> list[_Member]:
+    models: Models
+    X: MatrixLike
+    classes: Array
+    labels: Labels
+    draw_folds: Callable[[], Partition]
+    rng: np.random.Generator
+    n_jobs: int | None
+    verbose: bool
+    rounds: list[list[Member]] = field(default_factory=list)  # plain, tolerant, and then any refits
+
+    def plain(self) -> Array:
+        return self.refit(self.labels.given, np.ones(len(self.labels.given), dtype=int), trimmed=False)
+
+    def tolerant(self) -> Array:
+        labels, first = self.labels, self.rounds[0]
+        probabilities = fit_noise(stacked(first), labels).probabilities(stacked(first))
+        contradicted = probabilities.argmax(axis=0) != labels.given
+        left_out = labels.most_doubted(labels.doubt(probabilities), contradicted, _MOST_LEFT_OUT)
+        pairs = zip(first, self._round(labels.given, ~left_out * 1), strict=True)
+        self.rounds.append([Member(a.fits + b.fits, (a.held_out + b.held_out) / 2) for a, b in pairs])
+        return stacked(self.rounds[-1])
+
+    def refit(self, given: Array, counts: Array, trimmed: bool) -> Array:
+        self.rounds.append(self._round(given, counts))
+        return stacked(self.rounds[-1])
+
+    def members(self, trimmed: bool) -> list[Member]:
+        """Those of the final blend: the plain or the tolerant ones, and any refits."""
+        plain, tolerant, *refits = self.rounds
+        return [member for members in (tolerant if trimmed else plain, *refits) for member in members]
+
+    def _round(self, given: Array, counts: Array) -> list[Member]:
         """Each model on new folds. Rows are repeated, not weighted, since every classifier can take that."""
-        assert self._draw_folds is not None
-        folds, y, weights = self._draw_folds(), self._classes[given], self._labels.weights
-        unplaced = np.flatnonzero(folds.held < 0)  # rows of weight 0, which any fold may score
-        folds.held[unplaced] = 0
-        jobs, places, self.rounds = [], [], self.rounds + 1
+        folds, y, weights = self.draw_folds(), self.classes[given], self.labels.weights
+        folds.held[folds.held < 0] = 0  # rows of weight 0, which any fold may score
+        jobs, places = [], []
         for fold, mask in enumerate(folds.train):
-            train, test = np.repeat(np.arange(len(y)), mask * repeats), folds.held_out(fold)
+            train, test = np.repeat(np.arange(len(y)), mask * counts), folds.held_out(fold)
             train = train if len(train) else np.flatnonzero(mask)[:1]  # nothing to learn from: a constant
-            for kind, model in enumerate(self._models(len(train))):
-                jobs.append(
-                    delayed(_fit_fold)(
-                        _seeded(model, self._rng), self._X, y, weights, train, test, self._classes
-                    )
-                )
+            for kind, model in enumerate(self.models(len(train))):
+                model = _prepared(model, self.rng)
+                jobs.append(delayed(_fit_fold)(model, self.X, y, weights, train, test, self.classes))
                 places.append((kind, test))
-        members = [
-            _Member([], np.zeros((len(self._classes), len(y)))) for _ in range(len(jobs) // len(folds.train))
-        ]
-        done = Parallel(self._n_jobs, return_as="generator")(jobs)
-        for (fitted, scores), (kind, test) in zip(
-            tqdm(done, "Folds", len(jobs), unit="fit", disable=not self._verbose), places, strict=True
-        ):
+        done = Parallel(self.n_jobs)(iter(tqdm(jobs, "Folds", unit="fit", disable=not self.verbose)))
+        members = [Member([], np.zeros((len(self.classes), len(y)))) for _ in range(kind + 1)]
+        for (fitted, scores), (kind, test) in zip(done, places, strict=True):
             members[kind].fits.append(fitted)
             members[kind].held_out[:, test] = scores.T
         return members
-
-    def evidence(self) -> Evidence:
-        labels = self._labels
-        first = self._fit(labels.given, np.ones(len(labels.given), dtype=int))
-        scores = _as_scores(first)
-        probabilities = fit_noise(scores, labels).probabilities(scores.values)
-        contradicted = probabilities.argmax(axis=0) != labels.given
-        left_out = largest_of_each_class(labels.doubt(probabilities), contradicted, labels, _MOST_LEFT_OUT)
-        second = self._fit(labels.given, ~left_out * 1)
-        self.members = [
-            _Member(one.fits + other.fits, (one.held_out + other.held_out) / 2)
-            for one, other in zip(first, second, strict=True)
-        ]
-        scores = _as_scores(self.members)
-        noise = fit_noise(scores, labels)
-        posterior = noise.posterior(scores.values, labels)
-        return Evidence(scores, noise, labels, posterior, posterior)
-
-    def fit(self, given: Array, say: Array) -> Scores:
-        """Held-out scores from fits to these labels, in which each row counts by its `say`. They join the blend."""
-        members = self._fit(given, say)
-        self.members += members
-        return _as_scores(members)
-
-    def calibrated_model(self, targets: Array) -> Blend:
-        """Every fit so far, with the slopes and shift that suit these held-out targets."""
-        slopes, shift = calibrated(_as_scores(self.members), targets)
-        counts = [len(member.fits) for member in self.members]
-        fits = [fit for member in self.members for fit in member.fits]
-        return Blend(fits, np.repeat(slopes / counts, counts), shift)
-
-    def of_all_rows(self) -> Blend:
-        """The mean of one fit of each model, for too few rows to hold any out."""
-        labels, self.rounds = self._labels, 1
-        rows, y = np.flatnonzero(labels.weights), self._classes[labels.corrected]
-        fits = [
-            _fit_fold(_seeded(model, self._rng), self._X, y, labels.weights, rows, rows[:0], self._classes)[0]
-            for model in self._models(len(rows))
-        ]
-        return Blend(fits, np.full(len(fits), 1 / len(fits)), np.zeros(labels.classes))

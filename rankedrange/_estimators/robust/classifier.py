@@ -1,53 +1,57 @@
-"""Classification with wrong labels: score each row without it, doubt its label, and fit without the doubted rows."""
+"""Classification with wrong labels: score each row without it, weigh the evidence, and fit without the doubted rows."""
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
 
-from ..._support import checks
+from ..._support import checks, memory
+from ..._support.reading import RowKeys
 from ..._support.types import Array, MatrixLike, Seed
 from ..._support.warnings import ClassSetAsideWarning, RankedRangeWarning
-from ..folds import Folding, row_keys
+from .. import folds
 from ..inputs import Rows
 from ..weights import ClassWeight, class_factors
+from . import auto, seen
 from .aorr_fit import LinearFit
-from .auto import auto_models
 from .base import MOSTLY_SPOILT, too_few_rows
-from .blend import BlendScorer, listed_models
-from .fitted import shares
-from .judgement import LEAST_ROWS, Judgement, judged, unjudged
-from .labels import (
-    FIRST_SOURCE,
-    TINY_CLASS,
-    Folds,
-    Labels,
-    checked_classes,
-    distinct_rows,
-    make_folds,
-    numbered,
-    relative,
-)
-from .linear import sampled
-from .review import remembered
+from .blend import BlendScorer, fits_to_all_rows, listed_models, stacked
+from .curves import Curves
+from .fitted import shares, smoothed
+from .judgement import Judgement, final_counts, judged, unjudged
+from .labels import FIRST_SOURCE, LEAST_ROWS, TINY_CLASS, Labels, relative
+from .line import sample_size
+from .noise import spreads
+from .review import likeliest_other
 
-_OPTIONAL = ("_corrections", "_cutoffs", "_temperature", "_hedge")  # attributes that only some fits set
-_FOLDS = 5
+_OPTIONAL = ("_corrections", "_cutoffs", "_link", "_categories")  # attributes that only some fits set
 _SPOILT = 0.45  # beyond this share, estimates lean low, since the wrong labels begin to lead the fit
-_UNRESOLVED = 2.0  # standard errors of the share of wrong labels; a smaller probability cannot be told from 0
+_MISFIT = 0.02  # nats a row; where curves gain less, another model is hardly worth trying
+_COPIES = 20, 60  # of the (L, n) scores and of the (L, L) table, that a fit holds at its peak
+
+
+def _check_memory(n: int, classes: int) -> None:
+    needed, available = 8 * classes * (_COPIES[0] * n + _COPIES[1] * classes), memory.usable_bytes()
+    if needed > available:
+        raise memory.TooLargeError(
+            f"y has {classes:,} classes, and judging {n:,} rows for each needs about {math.ceil(needed / 1e9):,} GB. "
+            f"This process may use {available / 1e9:,.1f} GB. Merge or drop the rare labels, or use fewer rows."
+        )
 
 
 class RobustClassifier(LinearFit):
     """A classifier that finds out which labels are wrong, and sets them aside.
 
-    It scores each row with models that have not seen it, turns the scores into the probability that the
-    label is wrong, and fits without the rows whose label is more likely wrong than right. By default the
-    model is logistic regression, whose penalty is chosen from the data, and the last step is an AoRR fit.
+    It scores each row with models that have not seen it. If those scores show wrong labels, it fits without
+    the rows whose label looks more likely wrong than right. It calls them wrong only if curved models cannot
+    explain them either. By default the model is logistic regression, whose penalty is chosen from the data, and
+    the last step is an AoRR fit. Without evidence of wrong labels, that is plain logistic regression.
 
     Parameters
     ----------
@@ -60,8 +64,8 @@ class RobustClassifier(LinearFit):
     random_state : int, Generator or RandomState, optional
         For the folds, the sample of large data, and any `random_state` that `estimator` leaves at None.
     cv : int, splitter or iterable of splits, optional
-        The folds; five by default. Each row must be held out once. With a number of folds, equal rows and
-        the rows of one of `groups` share a fold.
+        The folds; five by default. Each row must be held out once. With a number of folds, the copies of a
+        record and the rows of one of `groups` share a fold.
     n_jobs : int, optional
         How many of `estimator`'s fits run at once. The linear model fits all its folds together.
     verbose : bool
@@ -72,7 +76,7 @@ class RobustClassifier(LinearFit):
     doubt_ : ndarray of shape (n,)
         The probability that each training label is wrong. For a checked row it is 0 or 1.
     outlier_mask_ : ndarray of bool, shape (n,)
-        The training rows set aside.
+        The training rows set aside. Those with little doubt are rows that the model cannot fit.
     m_ : dict
         The rows set aside in each class; with `sample_weight`, their weight.
     wrong_share_ : ndarray of shape (L,)
@@ -81,13 +85,14 @@ class RobustClassifier(LinearFit):
     flips_ : ndarray of shape (L, L)
         The estimated rows of true class i that were given label j.
     source_error_ : dict
-        Each source's estimated share of wrong labels. It is empty without `sources`.
+        Each source's estimated share of wrong labels. A source without any weight has no entry.
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     n_iter_ : int
         The outer steps of the AoRR fit; with `estimator`, the rounds of fits.
     coef_, intercept_ : (1, d) and (1,) for two classes, else (L, d) and (L,)
-        The linear model, in the features' own units.
+        The linear model, in the features' own units. Where rows are set aside or checked, its scores are
+        calibrated before they give predictions.
     alpha_, offset_, unit_
         Its penalty, on the features (X - offset_) / unit_.
     result_, losses_
@@ -111,7 +116,7 @@ class RobustClassifier(LinearFit):
         *,
         class_weight: ClassWeight = None,
         random_state: Seed = None,
-        cv: Folding | None = None,
+        cv: folds.Folding = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -122,7 +127,7 @@ class RobustClassifier(LinearFit):
         X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        checked: ArrayLike | None = None,
+        checked: ArrayLike | Mapping[Hashable, Hashable] | None = None,
         sources: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
@@ -134,51 +139,55 @@ class RobustClassifier(LinearFit):
             The rows, and the labels as they came. Leave corrections to `checked`, which learns from them.
         sample_weight : array_like of shape (n,), optional
             Only the ratios matter, and a row of weight 0 is left out.
-        checked : array_like of shape (n,), optional
-            The confirmed or corrected label where someone has looked, and None or NaN elsewhere. Those
-            rows are never set aside, and they teach how the other labels go wrong.
+        checked : dict, Series or array_like, optional
+            The confirmed or corrected label where someone has looked: a dict or a shorter Series keyed by the
+            `row` of `review`, or else an entry for each row, with None or NaN for the others. Checked rows are
+            never set aside, and they teach how the other labels go wrong.
         sources : array_like of shape (n,), optional
             Who or what gave each label.
         groups : array_like of shape (n,), optional
             The rows of one group share a fold.
         """
-        return self._fit_whole(X, y, weights=sample_weight, checked=checked, sources=sources, groups=groups)
+        per_row = {"weights": sample_weight, "checked": checked, "sources": sources, "groups": groups}
+        return self._fit_whole(X, y, given=X, **per_row)
 
     def _training_features(self, X: MatrixLike) -> Any:
         for name in [name for name in vars(self) if name.endswith("_") or name in _OPTIONAL]:
             delattr(self, name)  # an earlier fit may have been of another kind
-        return super()._training_features(X) if self.estimator is None else self._untouched(X, reset=True)
+        if self.estimator is None:
+            return super()._training_features(X)
+        features = self._estimators_features(X, reset=True)
+        if isinstance(self.estimator, str):
+            checks.choice(
+                "estimator", self.estimator, ["auto"], "a classifier, a list of classifiers, or None"
+            )
+            if not sp.issparse(X) and not auto.is_text(X):
+                features, self._categories = auto.encoded(X)
+        return features
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
-        rng, keys = checks.generator(self.random_state), row_keys(X)
-        if self.estimator is None:
-            rows = self._training_rows(X, y, arguments["weights"])
-        else:
-            rows = self._rows(keys, y, arguments["weights"])._replace(X=X)
-        labels, sources = self._labels(rows, arguments["checked"], arguments["sources"])
-        groups = (
-            None if arguments["groups"] is None else numbered("groups", arguments["groups"], len(keys))[1]
-        )
-        cv = _FOLDS if self.cv is None else self.cv if checks.is_count(self.cv) else check_cv(self.cv)
-        used = sampled(X, labels, rng) if self.estimator is None else labels
-        distinct = distinct_rows(keys, used)
-        enough = distinct >= LEAST_ROWS and used.possible_flips().any()
-        draw_folds = partial(make_folds, cv, keys, used, groups, rng) if enough else None
+        rng, hashes = checks.generator(self.random_state), folds.row_keys(X, seen.PRECISION)
+        rows = self._rows(hashes, y, arguments["weights"])._replace(X=X)
+        labels, sources = self._labels(rows, arguments["checked"], arguments["sources"], arguments["keys"])
+        _check_memory(len(hashes), labels.classes)
+        used = labels.sampled(sample_size(X, labels.classes), rng) if self.estimator is None else labels
+        records = folds.records(X, np.flatnonzero(used.weights), used.given).max() + 1
+        enough = records >= LEAST_ROWS and used.possible_flips().any()
+        draw_folds = self._folding(X, used, hashes, arguments, rng)
 
         if self.estimator is None:
-            judgement, notes = self._fit_linear(rows, labels, used, draw_folds, rng)
+            judgement, notes = self._fit_linear(rows, labels, used, draw_folds if enough else None, rng)
         else:
-            judgement, notes = self._fit_blend(rows, labels, draw_folds, rng)
+            judgement, notes = self._fit_blend(rows, labels, draw_folds if enough else None, rng), []
         self._describe(judgement.posterior, rows, labels, sources)
-        self._seen = remembered(keys, labels, judgement.posterior)
+        suggested = likeliest_other(judgement.posterior, labels.given)
+        self._seen = seen.remembered(hashes, labels.given, suggested, labels.is_checked)
         if not enough:
-            return [too_few_rows(distinct, f"{LEAST_ROWS}, and {TINY_CLASS} in each of two classes"), *notes]
-        wrong = 1 - np.trace(self.flips_) / self.flips_.sum()
-        self._hedge = _UNRESOLVED * float(np.sqrt(max(wrong, 0) / np.count_nonzero(labels.weights)))
-        return self._warnings(wrong, judgement.informative, bool(labels.is_checked.any())) + notes
+            return [too_few_rows(records, f"{LEAST_ROWS}, and {TINY_CLASS} in each of two classes"), *notes]
+        return self._warnings(judgement, labels) + notes
 
     def _labels(
-        self, rows: Rows, checked: ArrayLike | None, sources: ArrayLike | None
+        self, rows: Rows, checked: object, sources: object, keys: RowKeys
     ) -> tuple[Labels, list[Hashable]]:
         """Set `classes_`, and number the labels and sources. The sources' names come back too."""
         self.classes_, given = checks.class_labels("y", rows.y)
@@ -187,43 +196,80 @@ class RobustClassifier(LinearFit):
             checks.two_classes_weighted(np.bincount(given, rows.weights))
             labels = labels._replace(weights=relative(rows.weights))
         if checked is not None:
-            labels = labels._replace(checked=checked_classes(checked, self.classes_, len(given)))
+            labels = labels._replace(checked=checks.checked_classes(checked, self.classes_, keys))
         if sources is not None:
-            distinct, index = numbered("sources", sources, len(given))
-            labels, names = labels._replace(sources=FIRST_SOURCE + index), distinct.tolist()
+            distinct, index = checks.numbered("sources", sources, keys)
+            labels, names = labels.with_sources(index), distinct.tolist()
         return labels, names
 
+    def _folding(
+        self, X: Any, used: Labels, hashes: Array, arguments: dict[str, Any], rng: np.random.Generator
+    ) -> Callable[[], folds.Partition]:
+        """The function that draws folds of the rows with weight."""
+        cv, groups, alike = self.cv, arguments["groups"], [hashes]
+        if groups is not None:
+            names, index = checks.numbered("groups", groups, arguments["keys"])
+            groups, alike = names[index], [hashes, index]
+        if cv is not None and not checks.is_count(cv):  # a splitter gets the user's X, and may be used again
+            cv, X = check_cv(cv), arguments["given"]
+
+        def draw() -> folds.Partition:
+            splits = folds.splits(cv, X, used.given, rng, weights=used.weights, groups=groups)
+            return folds.partition(splits, used.weights, *alike)
+
+        return draw
+
     def _fit_blend(
-        self, rows: Rows, labels: Labels, draw_folds: Callable[[], Folds] | None, rng: np.random.Generator
-    ) -> tuple[Judgement, list[RankedRangeWarning]]:
-        if isinstance(self.estimator, str):
-            checks.choice(
-                "estimator", self.estimator, ["auto"], "a classifier, a list of classifiers, or None"
-            )
-        models = auto_models(rows.X) if isinstance(self.estimator, str) else listed_models(self.estimator)
-        if self.class_weight is not None:  # its faults, before any work
-            class_factors(self.class_weight, self.classes_, np.ones(labels.classes))
-        scorer = BlendScorer(
-            models,
-            rows.X,
-            self.classes_,
-            labels,
-            draw_folds,
-            rng,
-            self.n_jobs,
-            checks.flag("verbose", self.verbose),
-        )
-        judgement = unjudged(labels) if draw_folds is None else judged(scorer, labels)
-        blend = scorer.of_all_rows() if draw_folds is None else scorer.calibrated_model(judgement.targets)
-        self.estimators_, self._slopes, self._shift = blend
-        self.outlier_mask_, self.n_iter_ = judgement.aside, scorer.rounds
+        self,
+        rows: Rows,
+        labels: Labels,
+        draw_folds: Callable[[], folds.Partition] | None,
+        rng: np.random.Generator,
+    ) -> Judgement:
+        X, is_auto = rows.X, isinstance(self.estimator, str)
+        models = auto.auto_models(X, self._categories) if is_auto else listed_models(self.estimator)
+        self._weigh_classes(labels, unjudged(labels))  # any fault of `class_weight`, before the work
+        if draw_folds is None:
+            judgement, self.n_iter_ = unjudged(labels), 1
+            self.estimators_ = fits_to_all_rows(models, X, self.classes_, labels, rng)
+            self._slopes = np.full(len(self.estimators_), 1 / len(self.estimators_))
+            self._shift = np.log(self._factors.clip(1e-300))  # by Bayes' rule
+        else:
+
+            def curves() -> Curves:
+                return Curves(auto.standard_numbers(X), labels, draw_folds(), rng)
+
+            verbose = checks.flag("verbose", self.verbose)
+            scorer = BlendScorer(models, X, self.classes_, labels, draw_folds, rng, self.n_jobs, verbose)
+            is_readable = sp.issparse(X) or auto.is_text(X) or auto.is_table(X)
+            judgement = judged(scorer, labels, curves if is_readable and not is_auto else None)
+            self._weigh_classes(labels, judgement)
+            self._blend(scorer, labels, judgement)
+        self.outlier_mask_, self.m_ = judgement.aside, self._amounts(judgement.aside, rows, labels)
+        return judgement
+
+    def _weigh_classes(self, labels: Labels, judgement: Judgement) -> None:
         self._factors = np.ones(labels.classes)
         if self.class_weight is not None:
             kept = np.bincount(labels.corrected, labels.weights * ~judgement.aside, labels.classes)
             self._factors = class_factors(self.class_weight, self.classes_, kept)
-            self._shift = self._shift + np.log(self._factors.clip(1e-300))  # by Bayes' rule
-        self.m_ = self._amounts(judgement.aside, rows, labels)
-        return judgement, []
+
+    def _blend(self, scorer: BlendScorer, labels: Labels, judgement: Judgement) -> None:
+        """Keep the folds' fits, with the slopes, shift and floors that suit their held-out scores."""
+        if labels.is_checked.any():  # the models have not yet seen what the checks taught
+            scorer.refit(labels.corrected, final_counts(labels, judgement.aside), judgement.trimmed)
+        members, used = scorer.members(judgement.trimmed), np.flatnonzero(labels.weights)
+        scores, weights = stacked(members)[..., used].transpose(0, 2, 1), labels.weights[used]
+        sizes, counts = spreads(scores.transpose(0, 2, 1)), [len(member.fits) for member in members]
+        targets = smoothed(judgement.posterior[:, used].T, weights)
+        slopes, shift, floors = self._tilted(scores / sizes[:, None, None], targets, weights)
+        self.estimators_, self.n_iter_ = (
+            [fit for member in members for fit in member.fits],
+            len(scorer.rounds),
+        )
+        self._slopes = np.repeat(slopes / sizes / counts, counts)
+        self._shift = shift + np.log(np.where(self._factors > 0, 1, 1e-300))
+        self._link = np.ones(1), 0 * shift, floors
 
     def _describe(self, posterior: Array, rows: Rows, labels: Labels, sources: list[Hashable]) -> None:
         weights = np.ones(len(labels.given)) if rows.weights is None else rows.weights
@@ -231,25 +277,35 @@ class RobustClassifier(LinearFit):
         self.flips_ = np.array([np.bincount(labels.given, part * weights) for part in posterior])
         sizes = self.flips_.sum(axis=0)
         self.wrong_share_ = shares(sizes - self.flips_.diagonal(), sizes)
-        errors = shares(*(np.bincount(labels.sources, each) for each in (self.doubt_ * weights, weights)))
-        self.source_error_ = dict(zip(sources, errors[FIRST_SOURCE:].tolist(), strict=True))
+        wrong, total = (
+            np.bincount(labels.sources, each)[FIRST_SOURCE:] for each in (self.doubt_ * weights, weights)
+        )
+        self.source_error_ = {sources[i]: float(wrong[i] / total[i]) for i in np.flatnonzero(total)}
 
-    def _warnings(self, wrong: float, informative: bool, checked: bool) -> list[RankedRangeWarning]:
-        """Checked rows settle what these warn of."""
-        if checked:
+    def _warnings(self, judgement: Judgement, labels: Labels) -> list[RankedRangeWarning]:
+        """Each names something to do. Checked rows settle what they warn of."""
+        if labels.is_checked.any():
             return []
-        reasons = [f"about {wrong:.0%} of the labels seem wrong"] if wrong > _SPOILT else []
-        if not informative:
-            reasons.append(
-                "the labels look random. Or else the features say nothing about them that the model can use"
+        notes = []
+        if (wrong := np.average(self.doubt_, weights=labels.weights)) > _SPOILT:
+            advice = "Have some rows checked, and pass the answers as checked"
+            notes.append(
+                RankedRangeWarning(f"{MOSTLY_SPOILT}: about {wrong:.0%} of the labels seem wrong. {advice}.")
             )
-        return [RankedRangeWarning(f"{MOSTLY_SPOILT}: {reason}.") for reason in reasons[:1]] + [
-            ClassSetAsideWarning(
-                f"Most rows labelled {c!r} look wrong: {amount:g} of {size:g} are set aside. Check them with review."
+        accused, sizes = (np.bincount(labels.given, labels.weights * each) for each in (self.doubt_ > 0.5, 1))
+        if mostly := self.classes_[accused > sizes / 2 * (1 + 1e-9)].tolist():
+            names = ", ".join(map(repr, mostly))
+            notes.append(
+                ClassSetAsideWarning(f"Most rows labelled {names} look wrong. Check them with review.")
             )
-            for (c, amount), size in zip(self.m_.items(), self.flips_.sum(axis=0), strict=True)
-            if amount > size / 2 * (1 + 1e-9)
-        ]
+        if judgement.curve_gain > _MISFIT and (judgement.aside & (self.doubt_ <= 0.5)).any():
+            notes.append(
+                RankedRangeWarning(
+                    f"{'A linear model' if self.estimator is None else 'The estimator'} misfits these data: a curved "
+                    'model explains rows that it had to set aside. Try estimator="auto", or a classifier of your own.'
+                )
+            )
+        return notes
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

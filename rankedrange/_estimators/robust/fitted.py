@@ -7,42 +7,61 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.utils import indexable
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from ..._support import checks
+from ..._support import checks, reading
 from ..._support.types import Array, MatrixLike
 from .. import inputs
 from ..base import Classifier
-from ..folds import row_keys
+from ..calibration import Calibration, calibrate
 from ..inputs import Rows
+from .auto import encoded, is_table
 from .base import RobustEstimator
 from .blend import both_classes, class_scores
+from .judgement import UNSEEN_RATE
 from .labels import Labels
 from .noise import bayes
-from .review import Verdicts, labelled_keys, likeliest_other, matching_rows
+from .review import Verdicts, likeliest_other
+from .seen import training_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_LEAST_RATE = 0.01  # of wrong labels, assumed of any rows under review
-
 
 def shares(parts: Array, wholes: Array) -> Array:
-    return np.divide(parts, wholes, out=np.zeros(parts.shape), where=wholes > 0)
+    return np.divide(parts, wholes, out=np.zeros(np.shape(parts)), where=wholes > 0)
+
+
+def smoothed(posterior: Array, weights: Array) -> Array:
+    """The (n, L) posterior with Laplace's one more row of each class, since no sample can show a floor of 0."""
+    present = weights @ posterior > 0
+    return (posterior * len(weights) + present) / (len(weights) + present.sum())
 
 
 class FittedClassifier(Classifier, RobustEstimator):
     """Its scores are linear, or with `estimators_` the sum of theirs times `_slopes`, plus `_shift`."""
 
+    _factors: Array  # of `class_weight`
     _seen: dict[str, Array] | None = None  # how `review` knows the training rows, and what it says of them
     _cutoffs: Array | None = None  # each class's least suspect loss, if the fit set rows aside by their loss
-    _temperature = 1.0  # the scores' divisor
-    _hedge = 0.0  # the share of each probability that is spread evenly over the classes
+    _link: tuple[Array, ...] | None = (
+        None  # the `Calibration` of the scores, unless they are log odds already
+    )
+    _categories: Array | None = None  # the mask of such columns, if "auto" has read a table
 
-    def _untouched(self, X: MatrixLike, reset: bool) -> MatrixLike:
-        checks.in_memory("X", X)
-        has_columns = len(getattr(X, "shape", ())) == 2
-        return indexable(validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=has_columns))[0]
+    def _estimators_features(self, X: MatrixLike, reset: bool) -> MatrixLike:
+        """X as the fits of `estimator` take it: untouched, unless "auto" reads it."""
+        reading.in_memory("X", X)
+        shape = getattr(X, "shape", ())
+        count = shape[1] if len(shape) == 2 else len(X[0]) if is_table(X) else None  # type: ignore[index,arg-type]
+        (inputs.note_columns if reset else inputs.check_columns)(self, X, count)
+        return indexable(X)[0] if self._categories is None else encoded(X, self._categories)[0]
+
+    def _tilted(self, scores: Array, targets: Array, weights: Array) -> Calibration:
+        """The calibration of the scores to these (n, L) probabilities, as `class_weight` tilts them."""
+        tilted = targets * self._factors
+        totals = tilted.sum(axis=1)
+        return calibrate(scores, shares(tilted, totals[:, None]), weights * totals, floor="by class")
 
     def _amounts(self, aside: Array, rows: Rows, labels: Labels) -> dict[Hashable, float]:
         amounts = np.bincount(labels.given, aside * (1 if rows.weights is None else rows.weights))
@@ -53,11 +72,9 @@ class FittedClassifier(Classifier, RobustEstimator):
 
     def _later_features(self, X: MatrixLike) -> MatrixLike:
         check_is_fitted(self)
-        return (
-            self._untouched(X, reset=False)
-            if hasattr(self, "estimators_")
-            else inputs.features(self, X, reset=False)
-        )
+        if hasattr(self, "estimators_"):
+            return self._estimators_features(X, reset=False)
+        return inputs.features(self, X, reset=False)
 
     def _class_scores(self, features: MatrixLike) -> Array:
         """(n, L)."""
@@ -66,21 +83,26 @@ class FittedClassifier(Classifier, RobustEstimator):
         pairs = zip(self._slopes, self.estimators_, strict=True)
         return self._shift + sum(slope * class_scores(fit, features, self.classes_) for slope, fit in pairs)
 
-    def decision_function(self, X: MatrixLike) -> Array:
-        """(n,) scores for two classes, positive for `classes_[1]`; else (n, L)."""
+    def _log_probabilities(self, scores: Array) -> Array:
+        return (
+            log_softmax(scores, axis=1) if self._link is None else Calibration(*self._link).log_proba(scores)
+        )
+
+    def _deciding_scores(self, X: MatrixLike) -> Array:
+        """The model's own, unless its calibration can put another class first."""
         scores = self._class_scores(self._later_features(X))
+        keeps_order = self._link is None or not np.ptp(self._link[1:], axis=1).any()
+        return scores if keeps_order else self._log_probabilities(scores)
+
+    def decision_function(self, X: MatrixLike) -> Array:
+        """(n,) scores for two classes, positive for `classes_[1]`; else (n, L). They agree with `predict_proba`."""
+        scores = self._deciding_scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: MatrixLike) -> Array:
-        """The class with the highest score."""
-        best = self._class_scores(self._later_features(X)).argmax(axis=1)
+        """The likeliest class."""
+        best = self._deciding_scores(X).argmax(axis=1)
         return self.classes_[best]
-
-    def _log_probabilities(self, scores: Array) -> Array:
-        logs = log_softmax(scores / self._temperature, axis=1)
-        if not self._hedge:
-            return logs
-        return np.logaddexp(logs + np.log1p(-self._hedge), np.log(self._hedge / scores.shape[1]))
 
     def predict_log_proba(self, X: MatrixLike) -> Array:
         """The logarithm of `predict_proba`."""
@@ -114,7 +136,7 @@ class FittedClassifier(Classifier, RobustEstimator):
         features = self._later_features(X)
         scores = self._class_scores(features)
         given = checks.class_indices("y", self._rows(scores, y, None).y, self.classes_)
-        table = shares(self.flips_, self.flips_.sum(axis=1, keepdims=True)) + _LEAST_RATE / len(self.flips_)
+        table = shares(self.flips_, self.flips_.sum(axis=1, keepdims=True)) + UNSEEN_RATE / len(self.flips_)
         unweighted = np.exp(self._log_probabilities(scores)) / np.where(self._factors > 0, self._factors, 1)
         labels = Labels.plain(given, len(self.classes_))
         doubt = labels.doubt(bayes(unweighted.T, table[:, given], given))
@@ -124,7 +146,7 @@ class FittedClassifier(Classifier, RobustEstimator):
             doubt, likeliest_other(scores.T, given), suspect, losses, np.zeros(len(given), dtype=bool)
         )
         if self._seen is not None:
-            rows, twins = matching_rows(labelled_keys(row_keys(features), given), self._seen["keys"])
+            rows, twins = training_rows(self._seen, features, given, doubt, self.doubt_)
             verdicts.doubt[rows], verdicts.checked[rows] = self.doubt_[twins], self._seen["checked"][twins]
             verdicts.suggested[rows] = self._seen["suggested"][twins]
             verdicts.suspect[rows] = self.outlier_mask_[twins] | (suspect[rows] & (self._cutoffs is not None))

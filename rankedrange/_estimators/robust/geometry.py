@@ -4,9 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.stats import median_abs_deviation
 
-from ..._data.distance import Distance as Distance
-from ..._data.distance import dense as dense
-from ..._data.distance import robust_distance, sample_size
+from ..._data.distance import Distance, robust_distance, sample_size
 from ..._data.whitening import robust_units
 from ..._support.threads import map_blocks
 from ..._support.types import Array, Matrix

@@ -1,66 +1,155 @@
-"""Which labels are wrong, by any model's held-out scores and any checked rows."""
+"""Which rows to set aside, and which labels to call wrong. Each step asks held-out scores for evidence.
 
+1. Does the model explain the labels better with flips than without? If not, every row stays.
+2. If it does, the rows that look flipped are set aside. They may only be rows that the model cannot fit.
+3. Do flips still help once curves are allowed? Only then are labels called wrong.
+4. Checked rows revise both answers.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.stats import rankdata
 
 from ..._support.types import Array
-from .calibration import checked_posterior
-from .labels import FAR, Labels, largest_of_each_class, one_hot
-from .noise import Evidence, Noise, Scores
+from .checked import revised
+from .curves import Curves
+from .labels import FAR, LEAST_ROWS, Labels, one_hot
+from .noise import USUAL_RATE, Noise, bayes, fit_noise
+from .priors import softmax
 
-LEAST_ROWS = 30  # to learn anything from; below that, the priors decide
-_CHECKED_SAY = 5  # unchecked rows that one checked row is worth in a fit; from 2 to 10 do about as well
+UNSEEN_RATE = 0.01  # of labels that may be wrong although nothing shows it
+_TO_TRIM = 2.0  # nats of held-out likelihood, for each class beyond the first
+_TO_ACCUSE = 1.0  # nats more
+_MOST_AUC_LOST = 0.05  # a model that loses more has given up a part of some class, and not scattered rows
 _MOST_ASIDE = 0.9  # of a class; a rare label can be mostly wrong, but its class must not vanish
-_CHANCE = 5.0  # nats; a likelihood ratio of e^5 comes from random labels less than once in 100
+_CHECKED_COUNT = 5  # unchecked rows that one checked row is worth in a fit; from 2 to 10 do about as well
 
 
 class Scorer(Protocol):
-    def evidence(self) -> Evidence:
-        """Held-out scores for the given labels, and the wrong labels that they show."""
+    """A model on folds. Its held-out scores are (models, L, n)."""
 
-    def fit(self, given: Array, say: Array) -> Scores:
-        """Held-out scores from fits to these labels, in which each row counts `say` times."""
+    labels: Labels  # with the weights that it goes by, and any far rows as a source
+
+    def plain(self) -> Array:
+        """The scores of fits that trust every label."""
+
+    def tolerant(self) -> Array:
+        """The scores of fits that allow for wrong labels."""
+
+    def refit(self, given: Array, counts: Array, trimmed: bool) -> Array:
+        """The scores of fits to these labels, each `counts` times, with the settings of the plain or tolerant fits."""
 
 
 class Judgement(NamedTuple):
     posterior: Array  # (L, n): the probabilities of each row's true class
     aside: Array  # the unchecked rows that the fit leaves out
-    targets: Array  # the posterior times a weight for each row, to calibrate on
-    informative: bool  # whether the scores predict the labels better than their frequencies do
-
-
-def final_say(labels: Labels, aside: Array) -> Array:
-    """How many times each row counts in a fit to the corrected labels."""
-    return np.where(labels.is_checked, _CHECKED_SAY, ~aside)
+    trimmed: bool = False  # whether step 1 found evidence
+    curve_gain: float = 0.0  # the nats a row by which curves predict the labels better than the model
 
 
 def unjudged(labels: Labels) -> Judgement:
     """Every label stands, unless it was corrected."""
-    posterior = one_hot(labels.corrected, labels.classes)
-    return Judgement(posterior, np.zeros(len(labels.given), dtype=bool), posterior, True)
+    return Judgement(one_hot(labels.corrected, labels.classes), np.zeros(len(labels.given), dtype=bool))
 
 
-def judged(scorer: Scorer, labels: Labels) -> Judgement:
-    scores, noise, used, posterior, trimming = scorer.evidence()
-    checked = labels.is_checked
-    if checked.any():
-        enough = np.count_nonzero(checked * labels.weights) >= LEAST_ROWS
-        further = scorer.fit(labels.corrected, checked * 1) if enough else None
-        posterior = checked_posterior(noise, scores, further, used._replace(weights=labels.weights))
-        posterior[:, checked] = one_hot(labels.checked[checked], labels.classes)
-        trimming = posterior
+def final_counts(labels: Labels, aside: Array) -> Array:
+    """How many times each row counts in a fit to the corrected labels."""
+    return np.where(labels.is_checked, _CHECKED_COUNT, ~aside)
+
+
+def judged(scorer: Scorer, labels: Labels, curves: Callable[[], Curves] | None) -> Judgement:
+    """The four steps. `curves` fits the curved models, if X allows any."""
+    plain, tolerant = scorer.plain(), scorer.tolerant()
+    used, noise = scorer.labels, fit_noise(tolerant, scorer.labels)
+    labels = used._replace(weights=labels.weights)
+    trimmed, curve_gain = _worth_trimming(plain, tolerant, noise, used), 0.0
+    scores = noise.logits(tolerant) if trimmed else plain.mean(axis=0)
+    posterior = trimming = unaccused(scores, labels)
+    if trimmed:
+        trimming = noise.posterior(tolerant, labels)
+        if curves is None:
+            accusing = trimming if shows_flips(noise, tolerant, used) else None
+        else:
+            accusing, curve_gain = _beside_curves(curves(), plain, tolerant, trimming, labels)
+        posterior = posterior if accusing is None else accusing
+
+    if labels.is_checked.any():
+        further = [scores]
+        if np.count_nonzero(labels.is_checked * labels.weights) >= LEAST_ROWS:
+            further += [*scorer.refit(labels.corrected, labels.is_checked * 1, trimmed)]
+        posterior, trimming = (revised(each, np.array(further), labels) for each in (posterior, trimming))
     doubt = labels.doubt(trimming)
-    aside = largest_of_each_class(doubt, (doubt > 0.5) & ~checked, labels, _MOST_ASIDE)
-    if checked.any():  # the models have not yet seen what the checks taught
-        scorer.fit(labels.corrected, final_say(labels, aside))
-    targets = trimming * (used.weights * (used.sources != FAR))
-    return Judgement(posterior, aside, targets, _informative(scores, noise, used))
+    aside = labels.most_doubted(doubt, (doubt > 0.5) & ~labels.is_checked, _MOST_ASIDE)
+    return Judgement(posterior, aside, trimmed, curve_gain)
 
 
-def _informative(scores: Scores, noise: Noise, labels: Labels) -> bool:
-    rows = np.flatnonzero(labels.weights)
-    labels = labels.take(rows)
-    frequencies = np.bincount(labels.given, labels.weights) / labels.weights.sum()
-    by_chance = labels.weights @ np.log(frequencies[labels.given])
-    return bool(noise.log_likelihoods(scores.values[..., rows], labels).sum() > by_chance + _CHANCE)
+def _worth_trimming(plain: Array, tolerant: Array, noise: Noise, labels: Labels) -> bool:
+    """Whether the tolerant fits with flips predict the labels clearly better than any without, and rank as well.
+
+    The more of a class would go, the more evidence it takes: a weak signal can be read as a class mostly flipped.
+    """
+    rivals = [fit_noise(scores, labels, flips=False) for scores in (plain, tolerant)]
+    evidence = noise.log_likelihood - max(rival.log_likelihood for rival in rivals)
+    sample = labels.take(rows := np.flatnonzero(labels.weights))
+    plain, tolerant = plain[..., rows], tolerant[..., rows]
+    doubted = sample.doubt(noise.posterior(tolerant, sample)) > 0.5
+    going, sizes = (np.bincount(sample.given, sample.weights * each, sample.classes) for each in (doubted, 1))
+    kept = 1 - np.minimum(going / sizes.clip(1e-300), _MOST_ASIDE)
+    if evidence <= _TO_TRIM * (np.sum(1 / kept) - 1):
+        return False
+    return _auc(rivals[0], plain, sample) - _auc(noise, tolerant, sample) < _MOST_AUC_LOST
+
+
+def _auc(noise: Noise, scores: Array, labels: Labels) -> float:
+    """The chance that a near row ranks above one with another label, by the probability of its own."""
+    rows = np.flatnonzero(labels.sources != FAR)
+    labels, sizes = labels.take(rows), np.bincount(labels.given[rows])[labels.given[rows]]
+    ranks = labels.of_given(rankdata(noise.label_probabilities(scores[..., rows]), axis=1))
+    return float(np.mean((ranks - (sizes + 1) / 2) / (len(rows) - sizes).clip(1)))
+
+
+def shows_flips(noise: Noise, scores: Array, labels: Labels, margin: float = 0.0) -> bool:
+    """Whether these flips explain the labels so much better than none that labels may be called wrong."""
+    evidence = noise.log_likelihood - fit_noise(scores, labels, flips=False).log_likelihood
+    return evidence > _TO_TRIM * (labels.classes - 1) + _TO_ACCUSE + margin
+
+
+def _beside_curves(
+    curves: Curves, plain: Array, tolerant: Array, posterior: Array, labels: Labels
+) -> tuple[Array | None, float]:
+    """The posterior by a blend of the model and the curves, if its flips still help; and the curves' gain a row.
+
+    On large data the curves see a sample, and of the other rows they judge only those in any doubt.
+    """
+    rows = np.flatnonzero((curves.weights > 0) | (labels.doubt(posterior) > USUAL_RATE))
+    straight, sample = (
+        np.vstack([plain, tolerant])[..., rows],
+        labels._replace(weights=curves.weights).take(rows),
+    )
+    blend = np.vstack([straight, curves.scores(rows)])
+    noise = fit_noise(blend, sample)
+    gain = max(noise.log_likelihood - fit_noise(straight, sample).log_likelihood, 0)
+    # The more misfit the curves have mended, the more they may have left, and that passes for flips.
+    if not shows_flips(noise, blend, sample, margin=gain**0.5):
+        return None, gain / sample.weights.sum()
+    posterior = posterior.copy()
+    posterior[:, rows] = noise.posterior(blend, labels.take(rows))
+    return posterior, gain / sample.weights.sum()
+
+
+def unaccused(scores: Array, labels: Labels) -> Array:
+    """The posterior without evidence of flips: no doubt exceeds `UNSEEN_RATE`, and the (L, n) scores order them.
+
+    Every class is taken to be mislabelled equally often, and a wrong label to be drawn by the labels' frequencies.
+    With two classes, or classes of one size, that is the order of the given label's probability. A table fitted
+    without evidence would often spend the whole list on the wrong class.
+    """
+    frequencies, marks = (
+        np.bincount(labels.given, labels.weights, labels.classes) / labels.weights.sum(),
+        labels.marks,
+    )
+    drawn = (labels.classes - 1) * frequencies[labels.given] / (1 - frequencies[:, None])
+    ordering = bayes(softmax(scores), np.where(marks, 1, drawn), labels.given)
+    return (1 - UNSEEN_RATE) * marks + UNSEEN_RATE * ordering

@@ -1,18 +1,16 @@
-"""The training labels, with who gave them and which were checked, and the folds that they are judged on."""
+"""The training labels, with their weights, who gave them, and which were checked."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ..._support import checks, reading
+from ..._support.checks import UNCHECKED
 from ..._support.types import Array
-from .. import folds
 
-UNCHECKED = -1
 NO_SOURCE, FAR, FIRST_SOURCE = range(3)  # rows far from the rest count as a source of their own
 TINY_CLASS = 5  # rows; fewer say nothing about their own labels, so they are trusted
-_MOST_COPIES = 20  # more equal rows than this, with different labels, are cases that coarse features merge
+LEAST_ROWS = 30  # to estimate anything from
+_LEAST_SAMPLED = 500  # rows of a class or a source, so that a rare one has a rate of its own
 
 
 class Labels(NamedTuple):
@@ -21,13 +19,16 @@ class Labels(NamedTuple):
     given: Array
     weights: Array  # with a mean of 1 over the rows that have any
     sources: Array
+    by_rule: Array  # whether the row's source only ever gives one label
     checked: Array  # the confirmed class, or UNCHECKED
     classes: int
 
     @classmethod
     def plain(cls, given: Array, classes: int) -> "Labels":
         n = len(given)
-        return cls(given, np.ones(n), np.full(n, NO_SOURCE), np.full(n, UNCHECKED), classes)
+        return cls(
+            given, np.ones(n), np.full(n, NO_SOURCE), np.zeros(n, bool), np.full(n, UNCHECKED), classes
+        )
 
     @property
     def is_checked(self) -> Array:
@@ -37,19 +38,60 @@ class Labels(NamedTuple):
     def corrected(self) -> Array:
         return np.where(self.is_checked, self.checked, self.given)
 
+    @property
+    def marks(self) -> Array:
+        """(L, n): 1 at each given label."""
+        return one_hot(self.given, self.classes)
+
     def take(self, rows: Array) -> "Labels":
-        return Labels(
-            self.given[rows], self.weights[rows], self.sources[rows], self.checked[rows], self.classes
-        )
+        *arrays, classes = self
+        return Labels._make([*(each[rows] for each in arrays), classes])  # type: ignore[index]
+
+    def weighted(self, factors: Array) -> "Labels":
+        return self._replace(weights=self.weights * factors)
+
+    def with_far(self, far: Array) -> "Labels":
+        return self._replace(sources=np.where(far, FAR, self.sources), by_rule=self.by_rule & ~far)
+
+    def with_sources(self, index: Array) -> "Labels":
+        pairs = np.unique((index * self.classes + self.given)[self.weights > 0])
+        labels_given = np.bincount(pairs // self.classes, minlength=index.max() + 1)
+        return self._replace(sources=FIRST_SOURCE + index, by_rule=(labels_given == 1)[index])
+
+    def sampled(self, size: float, rng: np.random.Generator) -> "Labels":
+        """With weight 0 for all but about `size` rows. Rare classes and sources are favoured, and weigh less for it."""
+        counted = self.weights > 0
+        if size >= counted.sum():
+            return self
+        rarity = np.minimum(*(np.bincount(each, counted)[each] for each in (self.given, self.sources)))
+        chance = np.clip(_LEAST_SAMPLED / rarity.clip(1), size / counted.sum(), 1)
+        chance[self.is_checked] = 1
+        drawn = np.zeros(len(counted), dtype=bool)
+        drawn[counted] = rng.random(counted.sum()) < chance[counted]
+        return self._replace(weights=relative(self.weights * drawn / chance))
 
     def possible_flips(self) -> Array:
         """(L, L) of bool: whether the true class j can have been given the label k."""
         large = np.bincount(self.given[self.weights > 0], minlength=self.classes) >= TINY_CLASS
         return np.outer(large, large) & ~np.eye(self.classes, dtype=bool)
 
+    def of_given(self, table: Array) -> Array:
+        """Each row's entry for its given label, from an (L, n) array."""
+        return table[self.given, np.arange(len(self.given))]
+
     def doubt(self, posterior: Array) -> Array:
         """The probability that each given label is wrong, from the (L, n) probabilities of the true class."""
-        return 1 - posterior[self.given, np.arange(len(self.given))]
+        return 1 - self.of_given(posterior)
+
+    def most_doubted(self, doubt: Array, candidates: Array, most: float) -> Array:
+        """The candidates, but only the most doubted of a label where they weigh more than the share `most` of it."""
+        chosen = candidates & (self.weights > 0)
+        limits = most * np.bincount(self.given, self.weights)
+        for label in np.flatnonzero(np.bincount(self.given, self.weights * chosen) > limits):
+            rows = np.flatnonzero(chosen & (self.given == label))
+            rows = rows[np.argsort(-doubt[rows], kind="stable")]
+            chosen[rows] = self.weights[rows].cumsum() <= limits[label]
+        return chosen
 
 
 def one_hot(index: Array, classes: int) -> Array:
@@ -58,74 +100,3 @@ def one_hot(index: Array, classes: int) -> Array:
 
 def relative(weights: Array) -> Array:
     return weights / weights[weights > 0].mean()
-
-
-def checked_classes(checked: ArrayLike, classes: Array, n: int) -> Array:
-    # As objects, or NumPy would spell NaN out among strings.
-    values = checks.vector("checked", np.asarray(checked, dtype=object))
-    checks.same_rows("checked", len(values), n)
-    looked = ~reading.missing(values)
-    index = np.full(n, UNCHECKED)
-    index[looked] = checks.class_indices("checked", values[looked], classes)
-    return index
-
-
-def numbered(name: str, values: ArrayLike, n: int) -> tuple[Array, Array]:
-    """The distinct values of `sources` or `groups`, and each row's position among them."""
-    values = checks.vector(name, values)
-    checks.same_rows(name, len(values), n)
-    distinct = checks.present_labels(name, values)
-    return distinct, np.searchsorted(distinct, values)
-
-
-class Folds(NamedTuple):
-    train: Array  # (folds, n) of bool
-    held: Array  # (n,): the fold that holds a row out; -1 if no fold has seen the row or its like
-
-    def held_out(self, fold: int) -> Array:
-        return np.flatnonzero(self.held == fold)
-
-
-def _units(keys: Array, given: Array) -> Array:
-    """For each row, the position of the first copy of it. Unlike a key, that does not depend on the features' units."""
-    _, first, unit, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    mixed = np.bincount(unit, given != given[first][unit]) > 0
-    return np.where((mixed & (sizes > _MOST_COPIES))[unit], np.arange(len(keys)), first[unit])
-
-
-def distinct_rows(keys: Array, labels: Labels) -> int:
-    """How many rows with weight there are, if copies count once."""
-    rows = np.flatnonzero(labels.weights)
-    return len(np.unique(_units(keys[rows], labels.given[rows])))
-
-
-def make_folds(
-    cv: folds.Folding, keys: Array, labels: Labels, groups: Array | None, rng: np.random.Generator
-) -> Folds:
-    """Folds of the rows with weight. Any other row goes with one of those that is equal to it or in its group."""
-    n, rows = len(keys), np.flatnonzero(labels.weights)
-    units = np.zeros((n, 1))
-    units[rows, 0] = _units(keys[rows], labels.given[rows])
-    splits = folds.splits(cv, units, labels.given, rng, weights=labels.weights, groups=groups)
-    train, held = np.zeros((len(splits), n), dtype=bool), np.full(n, -1)
-    for fold, split in enumerate(splits):
-        train[fold, split.train], held[split.test] = True, fold
-    once = sum(len(split.test) for split in splits) == len(rows) and (held[rows] >= 0).all()
-    if not once or train[held[rows], rows].any() or not train.any(axis=1).all():
-        raise ValueError("cv must hold each row out exactly once, as KFold does, and train on other rows.")
-    for names in (keys,) if groups is None else (keys, groups):
-        known, first = np.unique(names[rows], return_index=True)
-        place = np.searchsorted(known, names).clip(max=len(known) - 1)
-        held = np.where((held < 0) & (known[place] == names), held[rows[first]][place], held)
-    return Folds(train, held)
-
-
-def largest_of_each_class(doubt: Array, candidates: Array, labels: Labels, most: float) -> Array:
-    """The candidates, but only the most doubted of a label where they weigh more than the share `most` of it."""
-    chosen = candidates & (labels.weights > 0)
-    limits = most * np.bincount(labels.given, labels.weights)
-    for label in np.flatnonzero(np.bincount(labels.given, labels.weights * chosen) > limits):
-        rows = np.flatnonzero(chosen & (labels.given == label))
-        rows = rows[np.argsort(-doubt[rows], kind="stable")]
-        chosen[rows] = labels.weights[rows].cumsum() <= limits[label]
-    return chosen

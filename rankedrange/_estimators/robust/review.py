@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..._support import checks
+from ..._support import checks, reading
 from ..._support.types import Array, MatrixLike
-from ..folds import scrambled
-from .base import pandas_index, suspects
+from .base import suspects
+from .blend import log_scores
+from .judgement import shows_flips, unaccused
 from .labels import Labels
-from .noise import Scores, fit_noise, log_scores
+from .noise import fit_noise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,33 +44,13 @@ def likeliest_other(scores: Array, given: Array) -> Array:
     return np.where(np.arange(len(scores))[:, None] == given, -np.inf, scores).argmax(axis=0)
 
 
-def labelled_keys(keys: Array, given: Array) -> Array:
-    """A number for each pair of a row and its label."""
-    return scrambled(keys) + given.astype(np.uint64)
-
-
-def remembered(keys: Array, labels: Labels, posterior: Array) -> dict[str, Array]:
-    """What a model stores to review its training rows. It holds nothing that the features can be read from."""
-    suggested = likeliest_other(posterior, labels.given)
-    return {"keys": labelled_keys(keys, labels.given), "suggested": suggested, "checked": labels.is_checked}
-
-
-def matching_rows(keys: Array, known: Array) -> tuple[Array, Array]:
-    """The positions of the keys that are known, and theirs among those. Copies pair off in order."""
-    order, known_order = np.argsort(keys, kind="stable"), np.argsort(known, kind="stable")
-    keys, known = keys[order], known[known_order]
-    first, end = np.searchsorted(known, keys), np.searchsorted(known, keys, side="right")
-    earlier_copies = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    found = end > first
-    return order[found], known_order[np.minimum(first + earlier_copies, end - 1)[found]]
-
-
 def review_labels(
     y: ArrayLike, probabilities: ArrayLike, n: int | None = None, classes: ArrayLike | None = None
 ) -> "pd.DataFrame":
     """The labels that look wrong, worst first, by your own model's held-out probabilities.
 
-    It estimates how often each class is given each other label, as `RobustClassifier` does.
+    As `RobustClassifier` does, it calls labels wrong only if flips explain them better than the probabilities alone.
+    Otherwise every score is small, and the rows whose label is least likely come first.
 
     Parameters
     ----------
@@ -80,8 +61,8 @@ def review_labels(
     n : int, optional
         How many rows to list. By default, those whose label is more likely wrong than right.
     classes : array_like of shape (L,), optional
-        The class of each column. By default a frame's column names if they are the labels, or else the
-        sorted labels of y.
+        The class of each column. By default a frame's column names if they include the labels, or else the
+        sorted labels of y. A frame whose names are the classes is matched by name.
 
     Returns
     -------
@@ -107,12 +88,18 @@ def review_labels(
             f"probabilities has shape {table.shape}: it must have a row for each of the {len(targets)} labels, "
             f"and a column for each of the {len(names)} classes. Name the columns with classes."
         )
+    order = reading.column_order(
+        "probabilities", reading.column_names(probabilities), names.tolist(), "the classes"
+    )
+    table = table if order is None else table[:, order]
     improper = (table < 0).any(axis=1) | (np.abs(table.sum(axis=1) - 1) > _ROUNDING)
     if improper.any():
         raise ValueError(f"Row {improper.argmax()} of probabilities must be non-negative and sum to 1.")
     given = checks.class_indices("y", targets, names)
-    labels, scores = Labels.plain(given, len(names)), Scores.of_any_scale(log_scores(table.T)[None])
-    posterior = fit_noise(scores, labels).posterior(scores.values, labels)
+    labels, scores = Labels.plain(given, len(names)), log_scores(table.T)[None]
+    noise = fit_noise(scores, labels)
+    is_evident = shows_flips(noise, scores, labels)
+    posterior = noise.posterior(scores, labels) if is_evident else unaccused(scores[0], labels)
     doubt, losses = labels.doubt(posterior), -table[np.arange(len(given)), given]
     verdicts = Verdicts(doubt, likeliest_other(posterior, given), doubt > 0.5, losses, labels.is_checked)
     return verdicts.listed(y, probabilities, names, given, n)
@@ -124,8 +111,14 @@ def _column_classes(y: Array, probabilities: ArrayLike, classes: ArrayLike | Non
         if len(checks.class_labels("classes", names)[0]) < len(names):
             raise ValueError(f"classes={names.tolist()} names a class twice.")
         return names
-    present, columns = checks.class_labels("y", y)[0], list(getattr(probabilities, "columns", ()))
-    return np.array(columns) if set(present.tolist()) <= set(columns) else present
+    present, columns = checks.class_labels("y", y)[0], reading.column_names(probabilities)
+    if not {*map(str, present.tolist())} <= {*map(str, columns)}:
+        return present
+    by_text = {str(label): label for label in present.tolist()}  # polars and Arrow have only text for names
+    return np.array(
+        [by_text.get(str(name), name) for name in columns],
+        dtype=object if len(columns) > len(present) else None,
+    )
 
 
 def unwrapped(fitted: BaseEstimator, X: MatrixLike) -> tuple[BaseEstimator, MatrixLike]:
@@ -171,7 +164,9 @@ def review(fitted: BaseEstimator, X: MatrixLike, y: ArrayLike, n: int | None = N
             f"fitted holds a {type(model).__name__}, which cannot review rows: it must be a RobustClassifier or a "
             "RobustRegressor, alone, at the end of a Pipeline, or in a search with refit=True."
         )
-    if (index := pandas_index(X)) is not None:  # a step may drop the index, so y carries it past them
+    if (
+        index := reading.RowKeys.of(0, X).labels
+    ) is not None:  # a step may drop the index, so y carries it past them
         import pandas as pd
 
         targets = checks.vector("y", y)
