@@ -39,17 +39,17 @@ def _open(name: str) -> Any:
     return np.load(Path(folder) / "noisy" / f"{name}.npz")
 
 
+def _matrix(file: Any, key: str) -> Any:
+    if key in file:
+        return file[key].astype(float)
+    parts = tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr"))
+    return sp.csr_array(parts, shape=tuple(file[f"{key}_shape"]), dtype=float)
+
+
 def load(name: str) -> Noisy:
     with _open(name) as file:
-
-        def matrix(key: str) -> Any:
-            if key in file:
-                return file[key].astype(float)
-            parts = tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr"))
-            return sp.csr_array(parts, shape=tuple(file[f"{key}_shape"]), dtype=float)
-
         given, true, y_test = (file[key].astype(int) for key in ("given", "true", "y_test"))
-        return Noisy(matrix("X_train"), given, true, matrix("X_test"), y_test)
+        return Noisy(_matrix(file, "X_train"), given, true, _matrix(file, "X_test"), y_test)
 
 
 def tuned(X: Any, y: Array, **settings: Any) -> LogisticRegression:
@@ -70,14 +70,21 @@ def row(*cells: Any) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
+def _sorted(peer: LogisticRegression, X: Any, given: Array) -> Array:
+    """The rows in order of the held-out probability of their label."""
+    cv = StratifiedKFold(5, shuffle=True, random_state=SEED)
+    return np.argsort(
+        cross_val_predict(peer, X, given, cv=cv, method="predict_proba")[np.arange(len(given)), given]
+    )
+
+
 def _figures(data: Noisy) -> dict[str, list[float]]:
     X, given, true = data[:3]
     figures, wrong, n = defaultdict(list), given != true, len(given)
-    peer, cv = tuned(X, given), StratifiedKFold(5, shuffle=True, random_state=SEED)
-    own = cross_val_predict(peer, X, given, cv=cv, method="predict_proba")[np.arange(n), given]
+    peer = tuned(X, given)
     figures["wrong labels, %"].append(100 * wrong.mean())
     figures["no checks: tuned logistic regression"].append(data.error(peer.fit(X, given)))
-    figures["found: sorting by held-out probability"].append(wrong[np.argsort(own)[:LISTED]].sum())
+    figures["found: sorting by held-out probability"].append(wrong[_sorted(peer, X, given)[:LISTED]].sum())
     for seed in SEEDS:
         ours = rr.RobustClassifier(random_state=seed).fit(X, given)
         listed = ours.review(X, given, LISTED).row.to_numpy()
@@ -106,6 +113,20 @@ def real_noise(options: Namespace) -> None:
     for measure in figures[0]:
         means = [np.mean(each[measure]) for each in figures]
         row(measure, *(f"{value:.1f}" for value in [*means, np.mean(means)]))
+
+
+def cause(options: Namespace) -> None:
+    """Wrong labels among the first 100 listed rows whose truth is known. This set has no test rows."""
+    with _open("cause") as file:
+        X, given, true = _matrix(file, "X_train"), file["given"].astype(int), file["true"].astype(int)
+    models = (rr.RobustClassifier(random_state=seed).fit(X, given) for seed in SEEDS)
+    for name, orders in {
+        "sorting by held-out probability": [_sorted(tuned(X, given), X, given)],
+        "ours": [model.review(X, given, len(given)).row.to_numpy() for model in models],
+    }.items():
+        row(
+            name, f"{np.mean([(given != true)[order[true[order] >= 0][:100]].sum() for order in orders]):.1f}"
+        )
 
 
 def _answers() -> tuple[Array, ...]:
@@ -157,4 +178,4 @@ def annotators(options: Namespace) -> None:
         row(name, len(wrong), f"{100 * model.source_error_[name]:.0f}", f"{100 * wrong.mean():.0f}")
 
 
-CASES = {case.__name__: case for case in (real_noise, music_again, annotators)}
+CASES = {case.__name__: case for case in (real_noise, cause, music_again, annotators)}
