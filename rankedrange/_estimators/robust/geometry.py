@@ -4,8 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.stats import median_abs_deviation
 
-from ..._data.distance import Distance, robust_distance, sample_size
-from ..._data.whitening import robust_units
+from ..._data.distance import Distance, robust_distance, robust_units, sample_size
 from ..._support.threads import map_blocks
 from ..._support.types import Array, Matrix
 
