@@ -170,15 +170,12 @@ def test_large_data_are_sampled_but_every_row_is_judged():
     assert f1_score(given != y, model.outlier_mask_) > 0.93 and verified(model, X, given)
 
 
-@pytest.mark.slow
-def test_large_standard_data_are_not_copied():
-    X, y, _ = draw(100_000, d=100)
-    given = flipped(y, 0.1)
-    model = fit(X, given)
-    assert np.shares_memory(model.problem(X, given).X, X)
-    np.testing.assert_allclose(
-        fit(2 * X + 5, given).predict_proba(2 * X + 5), model.predict_proba(X), atol=0.02
-    )
+def test_the_problem_reads_x_in_place_and_its_result_is_in_the_users_units():
+    X, y, _ = draw(300)
+    X = 100 * X + 5
+    model = fit(X, y)
+    assert np.shares_memory(model.problem(X, y).X, X)
+    np.testing.assert_array_equal(model.result_.coef, model.coef_[0])
 
 
 def test_too_many_classes_are_refused_before_any_work():

@@ -2,11 +2,15 @@
 
 import inspect
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 State = dict[str, object]
 
 # What a fitted estimator has stored since its first release, and what stands in for that in an older pickle.
 _ADDED: dict[str, State] = {
+    "RobustClassifier": {"_solved_standardised": True},
     "RobustRegressor": {"_shape": None, "_estimates": None, "_errors": None},  # one scale, and no uncertainty
 }
 
@@ -17,9 +21,22 @@ def _defaults(kind: type) -> State:
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
+def _earlier_classifier(state: dict[str, Any]) -> State:
+    """Up to a58ebfd a `RobustClassifier` was calibrated by a temperature and an even floor, and hashed in float64."""
+    state, classes = dict(state), len(state["classes_"])
+    if {"_temperature", "_hedge"} & state.keys():
+        slope, floor = 1 / state.pop("_temperature", 1.0), state.pop("_hedge", 0.0) / classes
+        state["_link"] = np.array([slope]), np.zeros(classes), np.full(classes, floor)
+    if state.get("_seen"):
+        state["_seen"] = {"precision": np.array("float64"), "given": np.zeros(0, int)} | state["_seen"]
+    return state
+
+
 def migrated(kind: type, state: State) -> State:
     """A pickle lacks the parameters and attributes added since it was made. They take their defaults."""
     defaults = dict(_defaults(kind))
     for ancestor in kind.__mro__ if "result_" in state else ():
         defaults |= _ADDED.get(ancestor.__name__, {})
+    if "classes_" in state and any(ancestor.__name__ == "RobustClassifier" for ancestor in kind.__mro__):
+        state = _earlier_classifier(state)
     return defaults | state

@@ -1,4 +1,4 @@
-"""The default model: a line on standardised features, which ends in the AoRR fit that sets each class's m aside."""
+"""The default model: a line, which ends in the AoRR fit that sets each class's m aside."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._data.distance import Distance
 from ..._problems.aorr import AoRRProblem
 from ..._support import checks
 from ..._support.threads import serial_blas
@@ -18,14 +17,13 @@ from ..inputs import Rows
 from ..weights import ClassTotals, ClassWeight, solve_with_class_weights
 from .blend import both_classes
 from .curves import Curves
-from .fitted import FittedClassifier, shares, smoothed
+from .fitted import FittedClassifier, smoothed
+from .geometry import gross_distance, standardised
 from .judgement import Judgement, final_counts, judged, unjudged
 from .labels import FAR, FIRST_SOURCE, Labels
-from .line import LineScorer
+from .line import LineScorer, units_of
 
 _PLAIN_PENALTY = 1.0  # scikit-learn's default, for too few rows to choose one
-_LARGE = 10**7  # entries of X, from which a copy takes a good part of the time
-_NEARLY_ONE = 0.1  # a standard deviation this near 1 changes the penalty less than its search can tell
 _UNLIKELY = 0.05  # in a class that looked clean, a new label is suspect below this probability
 
 
@@ -45,19 +43,9 @@ class LinearFit(FittedClassifier):
 
     # Each row's class and count, in a fit that sets rows aside by their doubt and not by their loss.
     _corrections: tuple[Array, Array] | None = None
-
-    def _choose_linear_units(self, X: Matrix, sample: Array) -> Distance:
-        """Large data that are all but standard already keep their own units, which saves a copy of them."""
-        gross = self._choose_units(X[sample])
-        standard = np.allclose(self.unit_, 1, atol=_NEARLY_ONE) and (np.abs(self.offset_) < self.unit_).all()
-        if X.size < _LARGE or not standard:
-            return gross
-        gross = Distance(self.offset_ + gross.centre * self.unit_, 1 / self.unit_, gross.threshold)
-        self.offset_, self.unit_ = np.zeros_like(self.offset_), np.ones_like(self.unit_)
-        return gross
-
-    def _standardised(self, X: Matrix) -> Matrix:
-        return super()._standardised(X) if self.offset_.any() or (self.unit_ != 1).any() else X
+    _solved_standardised: (
+        bool  # whether `result_` is of (X - offset_) / unit_, as in an earlier release's pickle
+    )
 
     def _fit_linear(
         self,
@@ -69,15 +57,15 @@ class LinearFit(FittedClassifier):
     ) -> tuple[Judgement, list[RankedRangeWarning]]:
         """`used` gives weight only to the sample that the held-out models see."""
         sample = np.flatnonzero(used.weights)
-        gross = self._choose_linear_units(rows.X, sample)
-        rows = rows._replace(X=self._standardised(rows.X))
         if draw_folds is None:
+            self.offset_, self.unit_ = units_of(rows.X, gross_distance(rows.X[sample]))
             judgement = unjudged(labels)
             return judgement, self._fit_aorr(rows, labels, judgement.aside, _PLAIN_PENALTY, "average", rng)
 
         with serial_blas():
             folds = draw_folds()
-            line = LineScorer(rows.X, used, folds, gross, rng)
+            line = LineScorer(rows.X, used, folds, rng)
+            self.offset_, self.unit_ = line.offset, line.unit
             judgement = judged(line, labels, partial(Curves, rows.X, used, folds, rng))
             # A model that has seen a wrong label may fit it, and DCA would keep that row. So the start has not.
             penalty, start, held_out = line.final(final_counts(labels, judgement.aside), judgement.trimmed)
@@ -112,6 +100,7 @@ class LinearFit(FittedClassifier):
 
         Checks and sources know more of a row than its loss does. With them, the rows `aside` get weight 0.
         """
+        self._solved_standardised = False
         self.m_, n = self._amounts(aside, rows, labels), len(aside)
         counts = final_counts(labels, aside)
         self.alpha_ = penalty / (labels.weights @ counts)
@@ -119,21 +108,16 @@ class LinearFit(FittedClassifier):
             self._corrections = labels.corrected, counts
         rows, totals = self._corrected(rows), ClassTotals.of(rows.y, rows.weights, True)
         index = checks.class_indices("y", rows.y, self.classes_)
-        sizes = np.bincount(index, rows.weights)
-
-        def make(weighted: Rows, k: float, m: Limit) -> AoRRProblem:
-            self._range = k, m  # the last problem made is the one solved
-            self._factors = np.where(sizes > 0, shares(np.bincount(index, weighted.weights), sizes), 1)
-            return AoRRProblem(rows.X, rows.y, k, m, alpha=self.alpha_, sample_weight=weighted.weights)
-
         m = {
             c: totals.of_class(c).argument(amount) for c, amount in self.m_.items() if amount and not by_doubt
         }
         options = {"backend": "fastest", "init": init, "random_state": rng, "verbose": self.verbose}
         # From so near a start, the search along each step costs more than it saves.
         options["extrapolate"] = False
-        fitted = solve_with_class_weights(make, rows, 1.0, m or 0, self.class_weight, options)
+        fitted = solve_with_class_weights(self._problem, rows, 1.0, m or 0, self.class_weight, options)
         self._store(fitted.result)
+        self._range, factors = (fitted.solved.k, fitted.solved.m), fitted.solved.factors
+        self._factors = np.ones(labels.classes) if factors is None else factors
         if by_doubt:
             self.losses_, self.outlier_mask_ = self.losses_[:n], aside
         else:
@@ -141,6 +125,12 @@ class LinearFit(FittedClassifier):
             self._cutoffs = np.array([_cutoff(self.losses_[own], self.outlier_mask_[own]) for own in members])
         # The solver's other warnings name settings that this estimator lacks, and have counterparts here.
         return [note for note in fitted.notes if isinstance(note, ConvergenceWarning)]
+
+    def _problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
+        X, unit = rows.X, self.unit_
+        if self._solved_standardised:
+            X, unit = standardised(X, self.offset_, unit), np.ones_like(unit)
+        return AoRRProblem(X, rows.y, k, m, alpha=self.alpha_, sample_weight=rows.weights, unit=unit)
 
     def _corrected(self, rows: Rows) -> Rows:
         """The rows of the AoRR fit. A class that the checks have emptied keeps its place, by a row of weight 0."""
@@ -161,7 +151,4 @@ class LinearFit(FittedClassifier):
             )
         rows = self._corrected(self._later_rows(X, y, sample_weight))
         rows = rows.reweighted(self.classes_, self._factors) if (self._factors != 1).any() else rows
-        k, m = self._range
-        return AoRRProblem(
-            self._standardised(rows.X), rows.y, k, m, alpha=self.alpha_, sample_weight=rows.weights
-        )
+        return self._problem(rows, *self._range)

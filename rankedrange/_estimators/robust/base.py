@@ -1,21 +1,18 @@
-"""What the two estimators share: a fit in standard units, and the list of suspect rows."""
+"""What the two estimators share: their rows, their warnings, and the list of suspect rows."""
 
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from ..._data.design import Design
-from ..._data.distance import Distance
-from ..._solver.result import Result
 from ..._support.columns import frame
+from ..._support.reading import RowKeys
 from ..._support.types import Array
 from ..._support.warnings import RankedRangeWarning
 from .. import inputs
 from ..base import LinearEstimator
 from ..inputs import Rows
-from .geometry import gross_distance, standardised
 
 MOSTLY_SPOILT = "The data look more than half spoilt, or nearly so, and no method can then tell the good rows"
 
@@ -49,32 +46,8 @@ class RobustEstimator(LinearEstimator):
         check_is_fitted(self)
         return self._rows(inputs.features(self, X, reset=False), y, weights)
 
-    def _choose_units(self, sample: Any) -> Distance:
-        """Set `offset_` and `unit_`, and return the distance that marks gross rows in those units."""
-        gross = gross_distance(sample)
-        self.offset_ = np.zeros_like(gross.centre) if sp.issparse(sample) else gross.centre
-        self.unit_ = 1 / gross.scale
-        return Distance(
-            (gross.centre - self.offset_) * gross.scale, np.ones_like(self.unit_), gross.threshold
-        )
-
-    def _standardised(self, X: Any) -> Any:
-        return standardised(X, self.offset_, self.unit_)
-
-    def _store(self, result: Result) -> None:
-        """`result_` stays in standard units, and the coefficients return to the features' own."""
-        super()._store(result)
-        self.coef_ = self.coef_ / self.unit_
-        self.intercept_ = self.intercept_ - self.coef_ @ self.offset_
-
-
-def pandas_index(*data: Any) -> Any:
-    """That of the first frame or series, or None."""
-    return next((each.index for each in data if hasattr(each, "iloc")), None)
-
 
 def suspects(X: Any, y: Any, order: Array, given: Array, suggested: Array, score: Array) -> Any:
     """The frame that `review` returns, for the rows in `order`. Rows keep the labels of a pandas index."""
-    index = pandas_index(X, y)
-    row = order if index is None else index[order].to_flat_index()
+    row = RowKeys.of(len(score), X, y).at(order)
     return frame({"row": row, "given": given[order], "suggested": suggested[order], "score": score[order]})

@@ -94,7 +94,7 @@ class RobustClassifier(LinearFit):
         The linear model, in the features' own units. Where rows are set aside or checked, its scores are
         calibrated before they give predictions.
     alpha_, offset_, unit_
-        Its penalty, on the features (X - offset_) / unit_.
+        Its penalty, on the weights of the features (X - offset_) / unit_.
     result_, losses_
         Its `Result`, and its losses. `problem` rebuilds what it solved.
     estimators_ : list

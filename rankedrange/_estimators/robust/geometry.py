@@ -4,8 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.stats import median_abs_deviation
 
-from ..._data.distance import Distance, robust_distance, robust_units, sample_size
-from ..._support.threads import map_blocks
+from ..._data.distance import Distance, dense, robust_distance, robust_units, sample_size
 from ..._support.types import Array, Matrix
 
 _GROSS = 3.0  # times the upper quartile of the distances; honest heavy tails rarely reach it
@@ -54,17 +53,10 @@ def gross_distance(X: Matrix) -> Distance:
 
 
 def standardised(X: Matrix, centre: Array, unit: Array) -> Matrix:
-    """A copy of X in these units. Sparse data are not centred, so their `centre` must be 0."""
-    if sp.issparse(X):
-        scaled = sp.csr_array(X) @ sp.diags_array(1 / unit)
-        return scaled.toarray() - centre / unit if centre.any() else scaled
-    out = np.empty(X.shape, X.dtype)
-
-    def task(rows: slice) -> None:
-        np.divide(np.subtract(X[rows], centre, out=out[rows]), unit, out=out[rows])
-
-    list(map_blocks(task, len(X), 40 * X.shape[1]))
-    return out
+    """A copy of X in these units. It stays sparse if `centre` is 0."""
+    if sp.issparse(X) and not centre.any():
+        return sp.csr_array(X) @ sp.diags_array(1 / unit)
+    return (dense(X) - centre) / unit
 
 
 def leverage(X: Matrix, gross: Distance, rng: np.random.Generator) -> Distance:

@@ -5,12 +5,14 @@ show. Further rounds would let overlap pass for flips.
 """
 
 import numpy as np
+import scipy.sparse as sp
 
+from ..._data.design import Design
 from ..._data.distance import Distance
 from ..._support.types import Array, Coefficients, Matrix
 from ..folds import Partition
 from .fold_models import MOST_ROTATED, FoldFit, FoldModels
-from .geometry import leverage, weighted
+from .geometry import gross_distance, leverage, standardised, weighted
 from .labels import Labels, one_hot
 from .noise import USUAL_RATE, Noise, fit_noise
 
@@ -31,20 +33,27 @@ def sample_size(X: Matrix, classes: int) -> float:
     return np.clip(min(_ROWS_PER_PARAMETER * d * classes, _PASS_WORK / max(row_size * classes, 1)), *_SAMPLE)
 
 
-class LineScorer:
-    """A `Scorer`. X is standardised, and `gross` is in its units. The fits see the sample: the rows with weight."""
+def units_of(X: Matrix, gross: Distance) -> tuple[Array, Array]:
+    """Each feature's offset and unit. Sparse data are not centred."""
+    return np.zeros_like(gross.centre) if sp.issparse(X) else gross.centre, 1 / gross.scale
 
-    def __init__(
-        self, X: Matrix, labels: Labels, folds: Partition, gross: Distance, rng: np.random.Generator
-    ) -> None:
+
+class LineScorer:
+    """A `Scorer`. The fits see only the sample, the rows with weight, as (X - offset) / unit."""
+
+    def __init__(self, X: Matrix, labels: Labels, folds: Partition, rng: np.random.Generator) -> None:
         self._X, self._folds, self._rows = X, folds, np.flatnonzero(labels.weights)
         self._sample = X[self._rows].astype(np.float64, copy=False)
+        gross = gross_distance(self._sample)
+        self.offset, self.unit = units_of(self._sample, gross)
         self._leverage = leverage(self._sample, gross, rng)
         excess = gross.of(X) / gross.threshold
         self.labels, excess = labels.with_far(excess > 1), excess[self._rows]
         # With these weights, a gross row pulls like one on the threshold.
         self._sampled = self.labels.take(self._rows).weighted(1 / excess.clip(1, _FARTHEST))
-        drawn_in = weighted(self._sample, 1 / (excess / _FARTHEST).clip(1))
+        drawn_in = weighted(
+            standardised(self._sample, self.offset, self.unit), 1 / (excess / _FARTHEST).clip(1)
+        )
         self._models = FoldModels(drawn_in, folds.take(self._rows), labels.classes)
         self._plain = self._tolerant = self._models.logistic(self._sampled)
 
@@ -83,7 +92,7 @@ class LineScorer:
         The scores are the tolerant fits' where those know as much, since the `counts` have seen every fold.
         """
         fit = self._refitted(self.labels.corrected, counts, trimmed)
-        coef, intercept = (each.mean(axis=0) for each in self._models.coefficients(fit))
+        coef, intercept = (each.mean(axis=0) for each in self._coefficients(fit))
         start = (coef[1] - coef[0], intercept[1] - intercept[0]) if len(coef) == 2 else (coef, intercept)
         return fit.penalty, start, (fit if self.labels.is_checked.any() else self._tolerant).held_out[0].T
 
@@ -101,10 +110,16 @@ class LineScorer:
         marks = one_hot(given[self._rows], self.labels.classes)
         return self._models.fit(start, marks, self._sampled.weights * counts[self._rows])
 
+    def _coefficients(self, fit: FoldFit) -> tuple[Array, Array]:
+        """(folds, L, d) and (folds, L), in the features' own units."""
+        coef, intercept = self._models.coefficients(fit)
+        return coef / self.unit, intercept - coef @ (self.offset / self.unit)
+
     def _of_every_row(self, fit: FoldFit) -> Array:
         """The held-out scores. A row that no fold has seen gets the folds' mean."""
-        coef, intercept = self._models.coefficients(fit)
-        scores = (self._X @ coef.mean(axis=0).T.astype(self._X.dtype) + intercept.mean(axis=0)).T.copy()
+        coef, intercept = self._coefficients(fit)
+        mean = np.column_stack([coef.mean(axis=0), intercept.mean(axis=0)])
+        scores = Design(self._X, checked=True).scores(mean).T.copy()
         for fold in range(len(coef)):
             rows = self._folds.held_out(fold)
             scores[:, rows] = (self._X[rows] @ coef[fold].T + intercept[fold]).T
