@@ -2,7 +2,7 @@
 
 import lzma
 import pickle
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -180,6 +180,30 @@ def test_an_estimator_of_release_a58ebfd_rebuilds_the_problem_that_it_solved(nam
     problem = model.problem(*map(rebuilt, entry["training"]), entry["fit"].get("sample_weight"))
     result = model.result_
     assert problem.objective(result.coef, result.intercept) == pytest.approx(result.objective)
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name.startswith(("aorr", "tkml", "cv"))])
+def test_a_plain_estimator_of_release_a58ebfd_gives_its_problem_or_says_why_not(name):
+    model, entry = opened(name)
+    arguments = {key: entry["fit"][key] for key in ("sample_weight", "rank_groups") if key in entry["fit"]}
+    try:
+        problem = model.problem(*map(rebuilt, entry["training"]), **arguments)
+    except ValueError as error:
+        assert "fit it again" in str(error)
+        assert getattr(model, "class_weight", None) or model.early_stopping or isinstance(model.m_, float)
+    else:
+        assert problem.objective(model.coef_, model.intercept_) == pytest.approx(model.result_.objective)
+
+
+def test_the_empty_arrays_that_release_a58ebfd_stored_for_a_dask_fit_now_raise():
+    state = vars(opened("aorr default")[0]).copy()
+    rows = {"losses": np.empty(0), "set_aside": np.empty(0, dtype=bool)}
+    state |= {"result_": replace(state["result_"], **rows), "losses_": rows["losses"]}
+    del state["_range_solved"]
+    model = rr.AoRRClassifier.__new__(rr.AoRRClassifier)
+    model.__setstate__(state)
+    with pytest.raises(AttributeError, match="left out"):
+        model.losses_.sum()
 
 
 def assert_has(thing, fields):

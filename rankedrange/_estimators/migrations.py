@@ -32,11 +32,37 @@ def _earlier_classifier(state: dict[str, Any]) -> State:
     return state
 
 
+def _earlier_plain_fit(state: dict[str, Any]) -> State:
+    """Up to a58ebfd an AoRR or TKML fit did not record its range, and stored a Dask fit's rows as empty arrays."""
+    if state["result_"].lacks_rows:
+        state = {name: value for name, value in state.items() if name not in ("losses_", "outlier_mask_")}
+    if "row_k" in state:
+        state, k, m = state | {"loss_": state["loss"]}, state["row_k"], state["row_m"]
+    else:
+        k, m = (state.get("best_params_", state)[name] for name in "km")
+    if state.get("class_weight") or state.get("early_stopping"):  # what those did is lost
+        return state
+    if isinstance(m, str) and not isinstance(
+        m := state["m_"], int
+    ):  # and so is the total of fractional weights
+        return state
+    return state | {"_range_solved": (k, m, False)}
+
+
 def migrated(kind: type, state: State) -> State:
     """A pickle lacks the parameters and attributes added since it was made. They take their defaults."""
     defaults = dict(_defaults(kind))
-    for ancestor in kind.__mro__ if "result_" in state else ():
-        defaults |= _ADDED.get(ancestor.__name__, {})
-    if "classes_" in state and any(ancestor.__name__ == "RobustClassifier" for ancestor in kind.__mro__):
+    ancestors = [ancestor.__name__ for ancestor in kind.__mro__]
+    for name in ancestors if "result_" in state else ():
+        defaults |= _ADDED.get(name, {})
+    if "TKMLClassifier" in ancestors:  # the only loss, before there was a choice
+        defaults["loss"] = "hinge"
+    if "classes_" in state and "RobustClassifier" in ancestors:
         state = _earlier_classifier(state)
+    if (
+        {"SingleFit", "AoRRClassifierCV"} & set(ancestors)
+        and "result_" in state
+        and "_range_solved" not in state
+    ):
+        state = _earlier_plain_fit(defaults | state)
     return defaults | state

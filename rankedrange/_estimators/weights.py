@@ -41,7 +41,7 @@ class RangeSolved(NamedTuple):
     def of(cls, stored: tuple[Any, ...]) -> "RangeSolved":
         if not stored:
             raise ValueError(
-                "This model was stored by a release that did not record its problem: fit it again."
+                "This model was stored by a release that recorded too little to rebuild its problem: fit it again."
             )
         return cls(*stored)
 
