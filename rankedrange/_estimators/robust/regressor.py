@@ -27,10 +27,10 @@ from .inference import Errors, Estimates, prediction_errors, standard_errors
 from .least_squares import MOST_INVERTED, least_squares
 from .misfit import misfit
 from .residuals import Verdict
+from .review import matching_rows
 from .sample import Rounding, Sample, count_copies, row_keys, standard_design, subsample
 from .scale import Shape
 from .search import search
-from .seen import matching_rows
 from .trimming import least_rows
 
 if TYPE_CHECKING:

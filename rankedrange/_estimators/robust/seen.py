@@ -5,6 +5,7 @@ from scipy.stats import rankdata
 
 from ..._support.types import Array, MatrixLike
 from ..folds import row_keys, scrambled
+from .review import matching_rows
 
 # Of the hashed features. A transformer such as PCA rounds differently in `fit_transform` and in `transform`.
 PRECISION = "float32"
@@ -19,16 +20,6 @@ def remembered(keys: Array, given: Array, suggested: Array, checked: Array) -> d
     """What a model stores of its rows. `keys` are their `row_keys` at `PRECISION`."""
     known = {"keys": _labelled(keys, given), "precision": np.array(PRECISION), "given": given}
     return known | {"suggested": suggested, "checked": checked}
-
-
-def matching_rows(keys: Array, known: Array) -> tuple[Array, Array]:
-    """The positions of the keys that are known, and theirs among those. Copies pair off in order."""
-    order, known_order = np.argsort(keys, kind="stable"), np.argsort(known, kind="stable")
-    keys, known = keys[order], known[known_order]
-    first, end = np.searchsorted(known, keys), np.searchsorted(known, keys, side="right")
-    earlier_copies = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    found = end > first
-    return order[found], known_order[np.minimum(first + earlier_copies, end - 1)[found]]
 
 
 def _rank_alike(first: Array, second: Array, given: Array) -> bool:
