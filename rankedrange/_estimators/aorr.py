@@ -28,7 +28,7 @@ from .inputs import Rows
 from .single import Init, SingleFit
 from .weights import ClassTotals, ClassWeight, RangeSolved, auto_m
 
-_CALIBRATION_ENTRIES = 2e6  # of X: enough rows to fix a slope to a few per cent
+_CALIBRATION_ENTRIES = 1e6  # of X: enough rows to fix a slope to a few per cent
 _ROWS_TO_SHARPEN = (
     10  # for each coefficient. With fewer, training rows flatter a model, and may only temper it
 )
