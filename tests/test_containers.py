@@ -136,7 +136,10 @@ def _close_figures():
     pytest.importorskip("matplotlib.pyplot").close("all")
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+SLOW = "TopKClassifier", "AoRRClassifierCV"  # they read their data as the other estimators do
+
+
+@pytest.mark.parametrize("entry", [pytest.param(e, marks=[pytest.mark.slow] * (e in SLOW)) for e in ENTRIES])
 def test_every_container_gives_the_same_answer(entry):
     answer, keys = expected(entry)
     first = np.random.default_rng(len(entry)).permutation(len(COLUMNS))

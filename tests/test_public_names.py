@@ -19,9 +19,13 @@ from sklearn.naive_bayes import GaussianNB
 
 import rankedrange as rr
 
-# To change a default on purpose, record its new value here, and its upgrade step in CHANGELOG.md. For example:
-# ("AoRRClassifier", "alpha"): "auto",
-CHANGED_DEFAULTS = {}
+# To change a default on purpose, record its new value here, and its upgrade step in CHANGELOG.md.
+CHANGED_DEFAULTS = {
+    ("AoRRClassifier", "alpha"): "auto",
+    ("AoRRRegressor", "alpha"): "auto",
+    ("TKMLClassifier", "alpha"): "auto",
+    ("TKMLClassifier", "loss"): "auto",
+}
 
 LINES = (Path(__file__).parent / "public_names.txt").read_text(encoding="utf-8").splitlines()
 CALLS = dict(found.groups() for line in LINES if (found := re.fullmatch(r"([\w.]+)(\(.*\)|)", line)))
