@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ..._backends.lbfgs.variables import Variables
 from ..._data.axes import principal_axes
+from ..._data.penalty import Penalty
 from ..._losses.base import Loss
 from ..._losses.labels import Binary, Softmax
-from ..._losses.penalty import Penalty
 from ..._losses.tkml import LOSSES, as_top_k
 from ..._problems.linear import LinearObjective
 from ..._solver.starts.descent import Landscape
