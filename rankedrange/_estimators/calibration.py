@@ -99,7 +99,8 @@ def calibrate(
         return away @ away / 2 / total - np.vdot(shares, logs), np.r_[of_scores, of_floors]
 
     least, first, most = np.log(np.divide(_FLOOR_ODDS, width))
-    bounds = [(_LEAST_SLOPE / models, None)] * models + [(None, None) if shift else (0, 0)] * width
+    lowest = _LEAST_SLOPE if models == 1 else None  # in a blend, one model may cancel the errors of another
+    bounds = [(lowest, None)] * models + [(None, None) if shift else (0, 0)] * width
     bounds += [(least, most)] * (ties[-1] + 1)
     start = np.r_[prior, np.full(ties[-1] + 1, first)]
     return unpacked(minimize(cost, start, jac=True, bounds=bounds, tol=1e-10).x)
