@@ -54,7 +54,10 @@ def test_a_list_is_blended_by_what_each_model_knows():
     (X, y), (X_test, y_test) = rings(600), rings(2000, seed=1)
     given = flipped(y, 0.2)
     model = fit(X, given, estimator=[RidgeClassifier(), SVC(), KNeighborsClassifier(15)])
-    assert model.score(X_test, y_test) > 0.9 and f1_score(given != y, model.outlier_mask_) > 0.85
+    best_member = SVC().fit(X, given).score(X_test, y_test)
+    assert (
+        model.score(X_test, y_test) > best_member - 0.01 and f1_score(given != y, model.outlier_mask_) > 0.85
+    )
     clean, noisy = (KNeighborsClassifier(15).fit(X, each).predict_proba(X_test) for each in (y, given))
     assert (
         log_loss(y_test, model.predict_proba(X_test))

@@ -4,6 +4,7 @@ Each is held back, since it must learn from wrong labels, and the blend's slopes
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,10 +36,15 @@ def is_text(X: MatrixLike) -> bool:
     return len(getattr(X, "shape", [0])) == 1 and isinstance(next(iter(X), None), str)  # type: ignore[arg-type]
 
 
+def column_count(X: Any) -> int | None:
+    """Of a matrix, a frame or a list of rows. Anything else has none."""
+    shape = X.shape if hasattr(X, "shape") else np.array(X[:1], dtype=object).shape
+    return shape[1] if len(shape) == 2 else None
+
+
 def is_table(X: MatrixLike) -> bool:
     """Whether X is a dense table."""
-    shape = X.shape if hasattr(X, "shape") else (len(X), *np.shape(np.array(X[:1], dtype=object))[1:])  # type: ignore[arg-type,index]
-    return len(shape) == 2 and not sp.issparse(X)
+    return column_count(X) is not None and not sp.issparse(X)
 
 
 def _codes(values: Array) -> Array:

@@ -32,7 +32,7 @@ from .review import likeliest_other
 
 _OPTIONAL = ("_corrections", "_cutoffs", "_link", "_categories")  # attributes that only some fits set
 _SPOILT = 0.45  # beyond this share, estimates lean low, since the wrong labels begin to lead the fit
-_MISFIT = 0.02  # nats a row; where curves gain less, another model is hardly worth trying
+_MISFIT = 0.01  # nats a row; where curves gain less, another model is hardly worth trying
 _COPIES = 20, 60  # of the (L, n) scores and of the (L, L) table, that a fit holds at its peak
 
 

@@ -15,7 +15,7 @@ from .. import inputs
 from ..base import Classifier
 from ..calibration import Calibration, calibrate
 from ..inputs import Rows
-from .auto import encoded, is_table
+from .auto import column_count, encoded
 from .base import RobustEstimator
 from .blend import both_classes, class_scores
 from .judgement import UNSEEN_RATE
@@ -52,9 +52,7 @@ class FittedClassifier(Classifier, RobustEstimator):
     def _estimators_features(self, X: MatrixLike, reset: bool) -> MatrixLike:
         """X as the fits of `estimator` take it: untouched, unless "auto" reads it."""
         reading.in_memory("X", X)
-        shape = getattr(X, "shape", ())
-        count = shape[1] if len(shape) == 2 else len(X[0]) if is_table(X) else None  # type: ignore[index,arg-type]
-        (inputs.note_columns if reset else inputs.check_columns)(self, X, count)
+        (inputs.note_columns if reset else inputs.check_columns)(self, X, column_count(X))
         return indexable(X)[0] if self._categories is None else encoded(X, self._categories)[0]
 
     def _tilted(self, scores: Array, targets: Array, weights: Array) -> Calibration:

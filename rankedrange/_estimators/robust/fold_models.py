@@ -122,6 +122,6 @@ class FoldModels:
         """Ordinary logistic regression, tuned by its held-out log loss."""
 
         def log_likelihood(scores: Array) -> float:
-            return labels.weights @ labels.of_given(log_softmax(scores[0], axis=0))
+            return float(labels.weights @ labels.of_given(log_softmax(scores[0], axis=0)))
 
         return self.tuned(self.zero, labels.marks, labels.weights, log_likelihood)

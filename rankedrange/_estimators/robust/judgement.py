@@ -20,8 +20,7 @@ from .noise import USUAL_RATE, Noise, bayes, fit_noise
 from .priors import softmax
 
 UNSEEN_RATE = 0.01  # of labels that may be wrong although nothing shows it
-_TO_TRIM = 2.0  # nats of held-out likelihood, for each class beyond the first
-_TO_ACCUSE = 1.0  # nats more
+_EVIDENCE = 1.0, 2.0  # nats of held-out likelihood: in any case, and for each class beyond the first
 _MOST_AUC_LOST = 0.05  # a model that loses more has given up a part of some class, and not scattered rows
 _MOST_ASIDE = 0.9  # of a class; a rare label can be mostly wrong, but its class must not vanish
 _CHECKED_COUNT = 5  # unchecked rows that one checked row is worth in a fit; from 2 to 10 do about as well
@@ -80,26 +79,32 @@ def judged(scorer: Scorer, labels: Labels, curves: Callable[[], Curves] | None) 
         if np.count_nonzero(labels.is_checked * labels.weights) >= LEAST_ROWS:
             further += [*scorer.refit(labels.corrected, labels.is_checked * 1, trimmed)]
         posterior, trimming = (revised(each, np.array(further), labels) for each in (posterior, trimming))
-    doubt = labels.doubt(trimming)
+    doubt = np.maximum(labels.doubt(trimming), labels.doubt(posterior))
     aside = labels.most_doubted(doubt, (doubt > 0.5) & ~labels.is_checked, _MOST_ASIDE)
     return Judgement(posterior, aside, trimmed, curve_gain)
 
 
+def _needed(classes: float) -> float:
+    """The evidence for flips that chance rarely gives."""
+    return _EVIDENCE[0] + _EVIDENCE[1] * (classes - 1)
+
+
 def _worth_trimming(plain: Array, tolerant: Array, noise: Noise, labels: Labels) -> bool:
-    """Whether the tolerant fits with flips predict the labels clearly better than any without, and rank as well.
+    """Whether the tolerant fits with flips predict the labels clearly better than the plain ones, and rank as well.
 
     The more of a class would go, the more evidence it takes: a weak signal can be read as a class mostly flipped.
     """
-    rivals = [fit_noise(scores, labels, flips=False) for scores in (plain, tolerant)]
-    evidence = noise.log_likelihood - max(rival.log_likelihood for rival in rivals)
+    rival = fit_noise(plain, labels, flips=False)
+    if noise.log_likelihood < fit_noise(tolerant, labels, flips=False).log_likelihood + _needed(1):
+        return False  # any gain is not from the flips
     sample = labels.take(rows := np.flatnonzero(labels.weights))
     plain, tolerant = plain[..., rows], tolerant[..., rows]
     doubted = sample.doubt(noise.posterior(tolerant, sample)) > 0.5
     going, sizes = (np.bincount(sample.given, sample.weights * each, sample.classes) for each in (doubted, 1))
     kept = 1 - np.minimum(going / sizes.clip(1e-300), _MOST_ASIDE)
-    if evidence <= _TO_TRIM * (np.sum(1 / kept) - 1):
+    if noise.log_likelihood < rival.log_likelihood + _needed(np.sum(1 / kept)):
         return False
-    return _auc(rivals[0], plain, sample) - _auc(noise, tolerant, sample) < _MOST_AUC_LOST
+    return _auc(rival, plain, sample) - _auc(noise, tolerant, sample) < _MOST_AUC_LOST
 
 
 def _auc(noise: Noise, scores: Array, labels: Labels) -> float:
@@ -113,7 +118,7 @@ def _auc(noise: Noise, scores: Array, labels: Labels) -> float:
 def shows_flips(noise: Noise, scores: Array, labels: Labels, margin: float = 0.0) -> bool:
     """Whether these flips explain the labels so much better than none that labels may be called wrong."""
     evidence = noise.log_likelihood - fit_noise(scores, labels, flips=False).log_likelihood
-    return evidence > _TO_TRIM * (labels.classes - 1) + _TO_ACCUSE + margin
+    return evidence > _needed(labels.classes) + margin
 
 
 def _beside_curves(

@@ -45,7 +45,7 @@ class Labels(NamedTuple):
 
     def take(self, rows: Array) -> "Labels":
         *arrays, classes = self
-        return Labels._make([*(each[rows] for each in arrays), classes])  # type: ignore[index]
+        return Labels._make([*(each[rows] for each in arrays), classes])
 
     def weighted(self, factors: Array) -> "Labels":
         return self._replace(weights=self.weights * factors)
