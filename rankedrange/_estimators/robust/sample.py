@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._data.whitening import robust_units
+from ..._data.distance import robust_units
 from ..._support.types import Array, Matrix
 from ..folds import row_hashes, scrambled
 
