@@ -34,7 +34,7 @@ def fit(X, y):
     return rr.RobustRegressor(random_state=0).fit(X, y)
 
 
-@pytest.mark.parametrize("bad", [0, 20])
+@pytest.mark.parametrize("bad", [pytest.param(0, marks=pytest.mark.slow), 20])
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_fit_is_near_least_squares_and_only_gross_errors_go(name, bad):
     (X, y), (new, new_y) = draw(TARGETS[name]), draw(TARGETS[name], 4000, seed=1)

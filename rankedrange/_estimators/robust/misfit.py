@@ -16,7 +16,7 @@ from .base import MOSTLY_SPOILT
 from .least_squares import least_squares
 from .residuals import Verdict
 from .sample import Sample, subsample
-from .trimming import trimmed_fit, trimmed_scale
+from .trimming import least_rows, trimmed_fit, trimmed_scale
 
 _ROWS = 2000  # enough to compare two errors, or two scales
 _MOST_FEATURES = 300  # beyond that, trying a term for each costs more than the fit
@@ -58,12 +58,11 @@ class _Trials:
         return bool(after < before * np.exp(-chdtri(1, _FALSE_WARNINGS / tests) / self.freedom))
 
     def bounds(self) -> Iterator[Remedy]:
+        """A line through the rows that are not at a floor, or not at a cap."""
         for name, bound, clip in (("floor", self.y.min(), np.maximum), ("cap", self.y.max(), np.minimum)):
             free = self.y != bound
-            if (
-                1 - free.mean() >= _LEAST_AT_BOUND
-                and min((~free).sum(), free.sum() - self.sample.parameters) > 1
-            ):
+            is_heaped = (~free).sum() >= max(_LEAST_AT_BOUND * len(free), 2)
+            if is_heaped and free.sum() >= least_rows(self.sample.parameters):
                 yield Remedy(
                     self.error(clip(self.predictions(self.y, self.weights * free), bound)),
                     f"{1 - free.mean():.0%} of the targets lie at a {name} of {bound:g}, which flattens the line",
@@ -95,6 +94,7 @@ class _Trials:
             chosen, error, Q = [*chosen, best], trial, columns[:, [best]] / np.sqrt(squares[best])
 
     def curves(self, names: Sequence[str]) -> Iterator[Remedy]:
+        """All the squares and logarithms of features that help, so that one warning names them all."""
         positive = np.flatnonzero(self.X.min(axis=0) > 0)
         terms = [("square", name) for name in names] + [("logarithm", names[j]) for j in positive]
         standard = self.sample.design[:, :-1] / np.abs(self.sample.design[:, :-1]).max(axis=0).clip(1)
@@ -121,9 +121,8 @@ def _wrong_form(trials: _Trials, names: Sequence[str]) -> str | None:
     for remedies in of_bound, [*trials.logarithm(), *trials.curves(names), *products]:
         error, cause, advice = min(remedies, default=Remedy(trials.line, "", ""))
         if error < (1 - _MATERIAL) ** 2 * trials.line and trials.is_significant(trials.line, error):
-            return (
-                f"{cause}. {advice} cuts the leave-one-out error by {1 - np.sqrt(error / trials.line):.0%}."
-            )
+            saving = 1 - np.sqrt(error / trials.line)
+            return f"{cause}. {advice} cuts the leave-one-out error by {saving:.0%}."
     return None
 
 
@@ -163,9 +162,8 @@ def misfit(
         rows, noise = subsample(verdict.kept, _ROWS, sample.parameters, rng), verdict.noise
         part = sample.take(rows)._replace(design=dense(sample.design[rows]))
         weights, X = (noise.weights / noise.factors**2)[rows], dense(given.X[rows]).astype(float)
-        if fault := _wrong_form(
-            _Trials(part, weights, X, given.y[rows], len(np.unique(groups[rows]))), names
-        ):
+        trials = _Trials(part, weights, X, given.y[rows], len(np.unique(groups[rows])))
+        if fault := _wrong_form(trials, names):
             return fault
     if _looks_mostly_spoilt(sample, verdict, rng):
         return f"{MOSTLY_SPOILT}: a minority fits a line far more closely than the rest do."

@@ -98,12 +98,9 @@ class Reweighting:
         """Fit the kept rows, weighted by the noise as it was known `before`, and judge all rows by that fit."""
         sample, weights = self.sample, before.weights / before.factors
         fit = least_squares(sample, weights * kept)
-        hats = (
-            fit.variances * weights * sample.copies
-        )  # a row is judged as if its copies left the fit with it
-        variances = np.where(
-            kept, (1 - hats).clip(_LEAST_VARIANCE), 1 + hats
-        )  # of residuals, over the noise's
+        # A row is judged as if its copies left the fit with it. The variances are its residual's over its noise's.
+        hats = fit.variances * weights * sample.copies
+        variances = np.where(kept, (1 - hats).clip(_LEAST_VARIANCE), 1 + hats)
         studentised, rounding = fit.residuals / np.sqrt(variances), sample.rounding.of_fit(fit.theta)
 
         is_exact = _rms(fit.residuals[kept], weights[kept]) <= rounding
@@ -118,9 +115,8 @@ class Reweighting:
         explained |= self.near & _at_a_bound(sample.y, fit.residuals, kept)
 
         scale = max(_rms(scores[kept], variances[kept]), rounding)
-        scale /= np.sqrt(
-            central_variance(chdtr(1, max(outside / scale, CUTOFF) ** 2))
-        )  # for what was cut off
+        share_within = chdtr(1, max(outside / scale, CUTOFF) ** 2)
+        scale /= np.sqrt(central_variance(share_within))  # makes up for the normal tail that was cut off
         noise = noise._replace(scale=0.0 if is_exact else scale)
         return Verdict(kept, fit, hats, noise, max(outside, rounding), explained)
 
@@ -129,15 +125,13 @@ class Reweighting:
     ) -> Noise:
         """How the residuals' size varies with the rows' weights, and then with their features."""
         scores = studentised / before.relative
-        witnesses = kept & (self.near | before.varies)  # far rows may extend a curve, but not begin one
+        used = kept & (self.near | before.varies)  # far rows may extend a curve, but not begin one
         if exploring:
-            witnesses |= _two_sided(scores, self.near & ~kept)
-        rows = self._shuffled[witnesses[self._shuffled]][:_SHAPE_ROWS]
+            used |= _two_sided(scores, self.near & ~kept)
+        rows = self._shuffled[used[self._shuffled]][:_SHAPE_ROWS]
         most = np.where(kept, np.inf, _WINSORISED * _rms(scores[kept], variances[kept]) * before.relative)
-        sizes, evidence = (
-            np.minimum(np.abs(studentised), most)[rows],
-            (variances.clip(max=1) / self.sample.copies)[rows],
-        )
+        sizes = np.minimum(np.abs(studentised), most)[rows]
+        evidence = (variances.clip(max=1) / self.sample.copies)[rows]
         factors = weight_factors(self.sample.weights, rows, sizes, evidence)
         shape = fit_shape(self.sample.design[rows], theta, sizes / factors[rows], evidence, kept[rows])
         return Noise(1.0, shape, shape.of(self.sample.design), factors)
@@ -149,5 +143,6 @@ class Reweighting:
         typical = typical if typical.any() else kept
         scale = _rms(scores[typical], variances[typical]) / np.sqrt(central_variance(1 - FALSE_ALARMS))
         inside, outside = _normal_cutoffs(self.sample.distinct(kept), rank, 1 - kept.mean())
-        tail = fence(scores[typical], 1 - kept[kept | (np.abs(scores) < _NEARBY * scale)].mean())
+        nearby = kept | (np.abs(scores) < _NEARBY * scale)
+        tail = fence(scores[typical], 1 - kept[nearby].mean())
         return max(inside * scale, tail), max(outside * scale, tail)

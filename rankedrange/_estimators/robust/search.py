@@ -70,12 +70,12 @@ def _with_far_rows(
     limits = first.cutoff * np.sqrt(relative**2 + first.hats * first.noise.relative**2)
     eligible = reweighting.near | (~barred & (np.abs(first.fit.residuals) <= limits))
     cautious = reweighting.run(first.explained & eligible, eligible, first.noise)
-    # The sum of squares in which each outlier counts as if it lay at the cutoff.
-    return min(
-        verdict,
-        cautious,
-        key=lambda each: np.square(each.fit.residuals / relative).clip(max=first.cutoff**2).sum(),
-    )
+
+    def bounded_loss(each: Verdict) -> float:
+        """The sum of squares in which an outlier counts as if it lay at the cutoff."""
+        return float(np.square(each.fit.residuals / relative).clip(max=first.cutoff**2).sum())
+
+    return min(verdict, cautious, key=bounded_loss)
 
 
 def _is_tilted(first: Verdict, later: Verdict) -> bool:
