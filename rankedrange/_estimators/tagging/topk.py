@@ -1,25 +1,22 @@
 """The estimator: check the input, choose a recipe on held-out rows, and follow it on all."""
 
-import copy
-from dataclasses import replace
+import time
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from ..._losses.tkml import LOSSES
 from ..._problems.tkml import TKMLProblem
-from ..._solver.solve import quiet_solve
+from ..._solver.record import Recorder
+from ..._solver.result import Result
 from ..._support import checks
 from ..._support.types import Matrix, MatrixLike, Seed
 from ..._support.warnings import RankedRangeWarning
-from .. import inputs
 from ..inputs import Rows
 from .base import Tagger
-from .choice import Choice
-from .folds import DistinctRows
-from .recipe import EarlyStop, Recipe, Trainer
+from .choice import Choice, merged
+from .recipe import Recipe, Trainer
 
 
 class TopKClassifier(Tagger):
@@ -87,9 +84,7 @@ class TopKClassifier(Tagger):
 
         Its loss is `loss_`, or the smooth one if `loss_` is plain.
         """
-        check_is_fitted(self)
-        draft = copy.copy(self)  # reading y notes its form
-        return self._problem(draft._rows(inputs.features(self, X, reset=False), y, sample_weight))
+        return self._problem(self._training_rows_again(X, y, sample_weight))
 
     def _problem(self, rows: Rows) -> TKMLProblem:
         loss = self.loss_ if self.loss_ in LOSSES else "smooth"
@@ -101,22 +96,29 @@ class TopKClassifier(Tagger):
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         given = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
         self._describe(given)
-        distinct = DistinctRows(given.function.compacted())
+        distinct, keys = merged(given.function.compacted())
         with tqdm(desc="Choosing", unit=" models", disable=not checks.flag("verbose", self.verbose)) as bar:
-            recipe, self.validation_score_ = Choice(
-                distinct.objective, distinct.folds(rng), bar.update
-            ).winner
+            recipe, self.validation_score_ = Choice(distinct, keys, rng, bar.update).winner
         self.loss_, self.alpha_ = recipe.loss, recipe.ridge / given.function.ranking.total
 
-        trainer = Trainer(distinct.objective)
-        start = distinct.objective.unpack(trainer.restored(trainer.plain_model(recipe)))
-        problem, backend = self._problem(rows), EarlyStop(trainer, recipe)
-        result, _ = quiet_solve(problem, backend, init=start, extrapolate=False, callback=lambda _: True)
-        self.result_ = replace(result, message=_message(recipe), validation_score=self.validation_score_)
+        self.result_ = result = self._follow(recipe, Trainer(distinct), self._problem(rows))
         self.n_iter_ = recipe.passes
         # In the order in which predictions read it.
         self.coef_, self.intercept_ = (np.asfortranarray(result.coef), np.copy(result.intercept))
         return []
+
+    def _follow(self, recipe: Recipe, trainer: Trainer, problem: TKMLProblem) -> Result:
+        """The recipe's plain model is the start, and its passes on a top-k loss are one step, kept if F falls."""
+        objective = problem.function.compacted()
+        record, plain = Recorder(objective, time.perf_counter()), trainer.plain_model(recipe)
+        point = record.start(trainer.restored(plain))
+        if not recipe.is_plain:
+            end = objective.point(trainer.restored(trainer.stopped_model(recipe, plain)))
+            if end.objective < point.objective:
+                record.add(point, end, end.objective, recipe.passes)
+                point = end
+        how = {"status": "stopped", "backend": "lbfgs", "surrogate": "trim", "start": "given"}
+        return record.result(point, message=_message(recipe), validation_score=self.validation_score_, **how)
 
 
 def _message(recipe: Recipe) -> str:
