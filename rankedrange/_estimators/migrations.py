@@ -11,7 +11,8 @@ State = dict[str, object]
 # What a fitted estimator has stored since its first release, and what stands in for that in an older pickle.
 _ADDED: dict[str, State] = {
     "RobustClassifier": {"_solved_standardised": True},
-    "RobustRegressor": {"_shape": None, "_estimates": None, "_errors": None},  # one scale, and no uncertainty
+    # One scale, no uncertainty, and nothing known of a row but its X and y.
+    "RobustRegressor": {"_shape": None, "_estimates": None, "_errors": None, "_seen": None},
 }
 
 
@@ -49,6 +50,20 @@ def _earlier_plain_fit(state: dict[str, Any]) -> State:
     return state | {"_range_solved": (k, m, False)}
 
 
+def _root(covariance: Any) -> Any:
+    if covariance.ndim == 0:
+        return np.sqrt(covariance)
+    sizes = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+    variances, axes = np.linalg.eigh(covariance / sizes / sizes[:, None])
+    return sizes[:, None] * axes * np.sqrt(variances.clip(0))
+
+
+def _earlier_regressor(state: dict[str, Any]) -> State:
+    """Up to a58ebfd a `RobustRegressor` stored a covariance, not its root, and a quiet row's weight had no limit."""
+    errors, shape = state["_errors"], state["_shape"]
+    return state | {"_errors": errors and (_root(errors[0]), *errors[1:]), "_shape": shape and (*shape, 0.0)}
+
+
 def migrated(kind: type, state: State) -> State:
     """A pickle lacks the parameters and attributes added since it was made. They take their defaults."""
     defaults = dict(_defaults(kind))
@@ -59,6 +74,8 @@ def migrated(kind: type, state: State) -> State:
         defaults["loss"] = "hinge"
     if "classes_" in state and "RobustClassifier" in ancestors:
         state = _earlier_classifier(state)
+    if "RobustRegressor" in ancestors and "_errors" in state and "_seen" not in state:
+        state = _earlier_regressor(state)
     if (
         {"SingleFit", "AoRRClassifierCV"} & set(ancestors)
         and "result_" in state
