@@ -259,6 +259,10 @@ def test_too_few_rows_give_least_squares():
 def test_mostly_spoilt_rows_get_a_warning():
     with pytest.warns(rr.RankedRangeWarning, match="more than half spoilt"):
         fit(*draw(bad=380, noise=1))
+    X, y = draw(noise=0.2)
+    y[:380] = np.random.default_rng(1).permutation(y[:380])
+    with pytest.warns(rr.RankedRangeWarning, match="more than half spoilt"):
+        fit(X, y)
 
 
 def test_bad_input_gets_the_usual_errors():

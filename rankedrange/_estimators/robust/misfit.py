@@ -16,7 +16,7 @@ from .base import MOSTLY_SPOILT
 from .least_squares import least_squares
 from .residuals import Verdict
 from .sample import Sample, subsample
-from .trimming import least_rows, trimmed_fit, trimmed_scale
+from .trimming import CUTOFF, least_rows, trimmed_fit, trimmed_scale
 
 _ROWS = 2000  # enough to compare two errors, or two scales
 _MOST_FEATURES = 300  # beyond that, trying a term for each costs more than the fit
@@ -143,10 +143,12 @@ def _looks_mostly_spoilt(sample: Sample, verdict: Verdict, rng: np.random.Genera
     fits = (sample.residuals(trimmed_fit(sample, _MINORITY, rng, start)) / relative for start in starts)
     scores = min(fits, key=lambda scores: trimmed_scale(scores, _MINORITY))
     tight = np.abs(scores) <= np.quantile(np.abs(scores), _MINORITY)
-    # A floor, a count or a rating does that without being spoilt. So does skewed noise, but for half of the rows.
+    # A floor, a count or a rating does that without being spoilt. So does the peak of skewed noise, the more so
+    # the longer its tail is.
     one_value = 2 * np.unique(sample.y[tight], return_counts=True)[1].max() > tight.sum()
-    majority = min(verdict.noise.scale, trimmed_scale(scores, 0.5))
-    return not one_value and _TIGHTER * trimmed_scale(scores, _MINORITY) <= majority
+    elongation = verdict.cutoff / (CUTOFF * verdict.noise.scale)
+    majority = min(verdict.noise.scale, trimmed_scale(scores, 2 / 3))  # a long tail inflates only the first
+    return not one_value and _TIGHTER * elongation * trimmed_scale(scores, _MINORITY) <= majority
 
 
 def misfit(

@@ -135,26 +135,26 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     def _fit(self, X: Matrix, y: ArrayLike, **arguments: Any) -> list[RankedRangeWarning]:
         given, rng = self._training_rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         Design(given.y[:, None], "y")  # which refuses a value whose square overflows
-        used, keys = counted(given), row_keys(given.X, given.y)
-        rows, groups = given if len(used) == len(keys) else given.take(used), np.arange(len(used))
+        used = counted(given)
+        rows, groups = given if len(used) == len(given.y) else given.take(used), np.arange(len(used))
         if arguments["groups"] is not None:
             groups = checks.numbered("groups", arguments["groups"], arguments["keys"])[1][used]
             if np.ptp(groups) == 0:
                 raise ValueError("groups names only one group: standard errors take two or more.")
         with serial_blas():
-            sample = self._sample(rows, count_copies(keys[used], rows.y), rng)
+            sample = self._sample(rows, rng)
             verdict = search(sample, Distance(*self._leverage, self.leverage_cutoff_), rng, self.verbose)
             notes = self._warnings(rows, groups, sample, verdict, rng)
             weights = sample.weights * verdict.noise.weights
             verdict = verdict._replace(fit=least_squares(sample, weights * verdict.kept))
             self._store_line(sample, verdict, weights, groups)
-        self._store_outliers(given, used, keys, verdict)
+        self._store_outliers(given, used, verdict)
         self._solve(given, verdict.fit.theta, rng)
         return notes
 
-    def _sample(self, rows: Rows, copies: Array, rng: np.random.Generator) -> Sample:
+    def _sample(self, rows: Rows, rng: np.random.Generator) -> Sample:
         """Choose the units and the leverage, and put the rows in those units."""
-        part = rows.take(subsample(np.ones(len(copies), dtype=bool), _UNIT_ROWS, rows.X.shape[1], rng))
+        part = rows.take(subsample(np.ones(len(rows.y), dtype=bool), _UNIT_ROWS, rows.X.shape[1], rng))
         gross, (middle, spread) = gross_distance(part.X), robust_units(part.y[:, None])
         self.offset_, self.unit_ = gross.centre, 1 / gross.scale
         self._target_units = centre, unit = float(middle[0]), float(spread[0]) or abs(float(middle[0])) or 1.0
@@ -162,7 +162,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         distance = leverage(self._design(part.X)[:, :-1], standard, rng)
         self._leverage, self.leverage_cutoff_ = distance[:2], distance.threshold
 
-        y, weights = (rows.y - centre) / unit, _given_weights(rows)
+        y, weights, copies = (rows.y - centre) / unit, _given_weights(rows), count_copies(rows.X, rows.y)
         rounding = Rounding.of(part.X, self.unit_, rows.y, unit, copies)
         return Sample(self._design(rows.X), y, weights / weights.mean(), copies, rounding)
 
@@ -186,7 +186,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         self._estimates = estimates.std_errors * unit / np.append(1, self.unit_), estimates.freedom
         self._errors = prediction_errors(sample, verdict, weights)[:]
 
-    def _store_outliers(self, given: Rows, used: Array, keys: Array, verdict: Verdict) -> None:
+    def _store_outliers(self, given: Rows, used: Array, verdict: Verdict) -> None:
         """The rows set aside, and a cutoff that parts them from the kept ones as far as one can."""
         sizes, aside = np.abs(verdict.fit.residuals) / verdict.noise.relative, ~verdict.kept
         lowest = sizes[~aside].max() * (1 + 1e-4)  # the margins are for the rounding of `review`
@@ -194,8 +194,8 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         highest = sizes[aside & ~excluded].min(initial=np.inf) * (1 - 1e-9)
         self.residual_cutoff_ = self._target_units[1] * float(min(max(verdict.cutoff, lowest), highest))
         is_plain = not excluded.any() and np.ptp(verdict.noise.factors) == 0
-        self._seen = None if is_plain else (keys[used], verdict.noise.factors, excluded)
-        self.outlier_mask_ = np.zeros(len(keys), dtype=bool)
+        self._seen = None if is_plain else (row_keys(given.X, given.y)[used], verdict.noise.factors, excluded)
+        self.outlier_mask_ = np.zeros(len(given.y), dtype=bool)
         self.outlier_mask_[used] = aside
         weight = float(_given_weights(given) @ self.outlier_mask_)
         self.m_ = round(weight) if ClassTotals.of(given.y, given.weights, False).whole else weight

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from ..._data.distance import robust_units
 from ..._support.types import Array, Matrix
-from ..folds import row_hashes, scrambled
+from ..folds import records, row_hashes, scrambled
 
 _ROUNDINGS = 10  # a residual gathers a few rounding errors, from the data and from the fit
 _EXACT = (
@@ -84,11 +84,11 @@ def row_keys(X: Matrix, y: Array) -> Array:
     return scrambled(row_hashes(X)) + row_hashes(y[:, None])
 
 
-def count_copies(keys: Array, y: Array) -> Array:
-    """How many rows have each row's key. But where different rows share a y, equal ones may be equal by chance."""
-    _, first, places, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    _, values, sharing = np.unique(y[first], return_inverse=True, return_counts=True)
-    return np.where(sharing[values] > 1, 1, counts)[places]
+def count_copies(X: Matrix, y: Array) -> Array:
+    """How many rows are copies of each, itself included. Rows that are equal by chance are not."""
+    table = sp.hstack([X, y[:, None]], "csr") if sp.issparse(X) else np.c_[X, y]
+    record = records(table, np.arange(len(y)), None)
+    return np.bincount(record)[record]
 
 
 def _step_between(y: Array, copies: Array) -> float:
