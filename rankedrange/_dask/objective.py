@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.design import Design
+from .._data.penalty import Penalty
 from .._data.whitening import Whitening, is_diagonal
 from .._losses.base import ConvexLoss
-from .._losses.penalty import Penalty
 from .._problems.blocks import BlockSubproblem, KeptRows, Sum
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
@@ -98,10 +98,8 @@ class TableObjective(Objective[TablePoint]):
     def whitening(self) -> Whitening:
         """Of the sample, and of each column's extreme rows, so that a column that seldom varies is not lost."""
         sample, design = self.sample, Design(np.vstack([self.table.sample.X, self.table.sample.extremes]))
-        diagonal, weights = (
-            is_diagonal(design, sample.penalty, sample.loss.width),
-            np.sqrt(sample.nearness(design)),
-        )
+        diagonal = is_diagonal(design, sample.penalty, sample.loss.width)
+        weights = np.sqrt(sample.nearness(design))
         return Whitening.of(
             design, np.arange(design.n), weights, sample.penalty.ridge, sample.fit_intercept, diagonal
         )

@@ -19,11 +19,11 @@ from numpy.typing import ArrayLike
 
 from .._data.design import Design
 from .._data.distance import Distance, robust_distance, sample_size
+from .._data.penalty import Penalty
 from .._data.scores import Scores, score_blocks, spread
 from .._data.whitened import Whitened
 from .._data.whitening import Whitening, is_diagonal
 from .._losses.base import Loss
-from .._losses.penalty import Penalty
 from .._losses.tkml import UNSEEN, TopK
 from .._ranking.base import Majorant, Ranking
 from .._ranking.convex import fixed_sum
@@ -38,7 +38,7 @@ from .resolution import ROUNDING, resolution_at
 from .subproblem import Descent, Evaluation, Model, RowSubproblem
 
 _CONE_FEATURES = 20  # a score's cones cost a conic solver about as much as this many features
-_BULK = 2  # times the median squared distance: no row shapes a whitening more than one that far out
+_BULK = 16  # times the median squared distance: no row shapes a whitening more than one that far out
 _FLAT = 1e-3  # class scores that vary less than this are a constant model in all but name
 
 
@@ -97,6 +97,15 @@ class LinearObjective(Objective[RowPoint]):
     def floor(self) -> float:
         """Under a penalty F has a minimum, which may be far below any fixed number."""
         return self.loss.underflow if self.penalty else max(self.loss.solved, self.loss.underflow)
+
+    def is_solved(self, point: RowPoint) -> bool:
+        return super().is_solved(point) or (point.objective <= self.loss.solved and self._intercept_solves)
+
+    @cached_property
+    def _intercept_solves(self) -> bool:
+        """If so, no penalty keeps F from 0, and a smooth loss would be chased there for ever."""
+        candidates = self.loss.constants(self.ranking, 0.0) if self.fit_intercept else []
+        return any(self.flat(b).objective <= self.loss.solved for b in candidates)
 
     @property
     def pass_cost(self) -> float:

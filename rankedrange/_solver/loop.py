@@ -6,7 +6,7 @@
 4. Try other choices among tied rows. If one leads down, go on.
 5. Stop. `endings.py` says what that means.
 
-It has one tolerance, the *gap*: the share of F that one more subproblem may gain. A step that gains under a tenth of
+It has one tolerance, `Rules.gap`: the share of F that one more subproblem may gain. A step that gains under a tenth of
 it counts as no gain. It has one budget too: a backend that has used up its own is relieved by a surer one.
 """
 
@@ -75,13 +75,8 @@ class Run:
         watch: Callable[[Move], bool] | None = None,
         observe: Observer | None = None,
     ) -> None:
-        self._objective, self._update, self._rules, self._rng, self._watch = (
-            objective,
-            update,
-            rules,
-            rng,
-            watch,
-        )
+        self._objective, self._update, self._rules = objective, update, rules
+        self._rng, self._watch = rng, watch
         self._solver, self._backends = InnerSolver(objective, backend, rules, rng, observe), [backend.name]
         self._steps, self._passes = 0, 0.0  # the second, by the present backend
         self._previous: Array | None = None
@@ -90,13 +85,14 @@ class Run:
         self._is_stopped = False
 
     def descend(self, start: Point) -> Ending:
+        """Each of the four stages returns true unless the run may end as converged. A failure is true too."""
         self._point = start
         del start  # each point holds vectors of all rows, so only the current one is kept
         while self._may_go_on():
-            if self._take_step():
-                continue
-            if not (self._look_further() or self._prove() or self._leave_ties()):
+            if not (self._take_step() or self._look_further() or self._prove() or self._leave_ties()):
                 return self._ending("converged")
+            if self._rules.monotone and self._may_go_on():
+                self._keep_to_budget()
         return self._ending("max_iter")
 
     def _may_go_on(self) -> bool:
@@ -111,10 +107,8 @@ class Run:
         return self._objective.resolution(self._point).of(share * self._rules.gap)
 
     def _is_proved(self) -> bool:
-        F = self._point.objective
-        return self._objective.floor >= F or (
-            self._proof is not None and F - self._proof.lower_bound <= self._change(1)
-        )
+        bound = -np.inf if self._proof is None else self._proof.lower_bound
+        return self._objective.is_solved(self._point) or self._point.objective - bound <= self._change(1)
 
     def _move(
         self, point: Point, answers: list[Solution], read: float, proof: Solution | None = None
@@ -133,22 +127,16 @@ class Run:
             has_gained = self._point.objective - point.objective > self._change(NEGLIGIBLE)
             if self._rules.monotone and not (has_gained or self._failure):
                 point, has_gained = self._after_no_gain(step, point)
-        self._previous, own = self._point.theta, step.own
-        proof = (
-            own.answer
-            if own and own.answer.lower_bound > -np.inf and own.subproblem.is_same_at(point)
-            else None
-        )
+        self._previous, own, proof = self._point.theta, step.own, None
+        if own and own.answer.lower_bound > -np.inf and own.subproblem.is_same_at(point):
+            proof = own.answer
         self._move(point, step.answers, passes_read(meter, self._objective, self._solver.backend), proof)
         self._passes += meter.rows / self._objective.ranking.n
         if self._failure or self._is_stopped or not self._rules.monotone:
             return True
         # A step that gained can still be the last, if the next subproblem would be the one that it has just solved.
-        is_solved = own is not None and bool(own.answer.settled) and point.objective <= own.point.objective
-        if not has_gained or (is_solved and self._is_proved()) or point.objective <= self._objective.floor:
-            return False
-        self._keep_to_budget()
-        return True
+        is_settled = own is not None and bool(own.answer.settled) and point.objective <= own.point.objective
+        return has_gained and not (is_settled and self._is_proved()) and not self._objective.is_solved(point)
 
     def _proposed(self, step: OuterStep) -> Point:
         """Where the update leads, if that can be used."""
@@ -174,7 +162,8 @@ class Run:
             if own.answer.failure:
                 self._failure = Failure("backend", own.answer.failure)
             elif point.objective - own.answer.value > self._change(1 / 2) and point is not start:
-                return point, True  # its small gains add up
+                # Too much is left for a proof, but the update did move. So it is slow, and has not stalled.
+                return point, True
             elif self._has_stalled(own.answer.value):
                 values = f"{start.objective:.6g}, where one subproblem can reach {own.answer.value:.6g}"
                 self._failure = Failure("update", f"it stalled at {values}")
@@ -202,17 +191,19 @@ class Run:
     # 2
 
     def _look_further(self) -> bool:
-        if (
-            not (self._rules.looks_further and self._may_go_on())
-            or self._point.objective <= self._objective.floor
-        ):
+        if not self._rules.looks_further or self._objective.is_solved(self._point):
             return False
         with passes.metered() as meter:
             point = look_further(self._objective, self._point, self._rules.gap)
         if point is None:
             return False
-        self._previous = None
-        self._move(point, [], passes_read(meter, self._objective))
+        return self._jump(point, [], passes_read(meter, self._objective))
+
+    def _jump(self, point: Point, answers: list[Solution], read: float) -> bool:
+        """To a lower point that no step led to. If the steps have run out, it still shows that this is no end."""
+        if self._may_go_on():
+            self._previous = None
+            self._move(point, answers, read)
         return True
 
     # 3
@@ -230,22 +221,20 @@ class Run:
             if self._has_stalled(found.value):
                 self._failure = Failure("backend", _stall(backend, self._point.objective, found.value))
             return self._failure is not None
-        if self._point.objective - found.value <= self._change(1 / 2) or not self._may_go_on():
+        if self._point.objective - found.value <= self._change(1 / 2):
             return False
-        self._hand_over(prover)
+        if self._may_go_on():
+            self._hand_over(prover)
         return True
 
     # 4
 
     def _leave_ties(self) -> bool:
         """The surest backend tries each choice. The run's own then takes the step, so that it is the one studied."""
-        if not (self._rules.leaves_ties and self._may_go_on()):
+        if not self._rules.leaves_ties:
             return False
-        objective, scout, lower = (
-            self._objective,
-            surest(self._objective),
-            self._point.objective - self._change(1 / 2),
-        )
+        objective, scout = self._objective, surest(self._objective)
+        lower = self._point.objective - self._change(1 / 2)
         with passes.metered() as meter:
             for anchor in other_choices(objective, self._point, self._rules.surrogate):
                 if scout.solve(objective.subproblem(anchor), self._rules.gap, self._rng).value >= lower:
@@ -258,9 +247,7 @@ class Run:
         answer = replace(
             solved.answer, value=float(np.clip(solved.answer.value, solved.point.objective, lower))
         )
-        self._previous = None
-        self._move(solved.point, [answer], passes_read(meter, objective, self._solver.backend))
-        return True
+        return self._jump(solved.point, [answer], passes_read(meter, objective, self._solver.backend))
 
 
 def _stall(backend: Backend, F: float, reachable: float) -> str:
