@@ -13,6 +13,7 @@ from .._problems.subproblem import Evaluation, Subproblem
 from .._support import checks
 from .._support.threads import serial_blas
 from .._support.types import Array, Intercept, Seed
+from .bound import Cuts
 from .driver import Goal, Outcome, Watch
 from .trace import Trace
 
@@ -129,6 +130,12 @@ class BuiltIn(Backend):
 
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""
+        return self.solve_with_cuts(subproblem, tol, random_state)[0]
+
+    def solve_with_cuts(
+        self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None
+    ) -> tuple[Solution, Cuts | None]:
+        """The answer, and the cuts behind its bound. They hold vectors of all rows, so the answer does not keep them."""
         if not isinstance(subproblem, Subproblem):
             raise ValueError(
                 f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."
@@ -145,7 +152,7 @@ class BuiltIn(Backend):
             found = self._minimize(subproblem, goal, watch, checks.generator(random_state))
             end = found.end if found.failure else sparsified(subproblem, found.end, goal)
         coef, intercept = objective.unpack(end.theta)
-        return Solution(
+        answer = Solution(
             coef,
             intercept,
             value=end.value,
@@ -157,6 +164,7 @@ class BuiltIn(Backend):
             lower_bound=min(found.bound, end.value),
             bound_source=found.source if found.bound > -np.inf else "",
         )
+        return answer, found.cuts
 
     @abstractmethod
     def _minimize(self, subproblem: Any, goal: Goal, watch: Watch, rng: np.random.Generator) -> Outcome: ...

@@ -48,6 +48,13 @@ class Rest(NamedTuple):
         return cls(whitening, theta[:, :-1], objective.penalty, *amounts, linear[:, : whitening.size])
 
 
+class DualPoint(NamedTuple):
+    """Every row's share, and its cut's slopes times that share. The verifier works out a bound from these alone."""
+
+    shares: Array  # (n,)
+    slopes: Matrix  # (n, L)
+
+
 class Cuts(NamedTuple):
     """One for each of some rows, or sets of rows. The heights and slopes include the shares."""
 
@@ -57,6 +64,10 @@ class Cuts(NamedTuple):
     # Given a factor on each cut: their summed (L, size) gradient, and the sizes of its terms, which bound its rounding.
     combine: Callable[[Array], tuple[Array, Array]]
     rest: Rest
+    rows: Array | None = None  # the row of each cut, unless they are the kept rows. Merged cuts have none
+    others: Callable[[], DualPoint] | None = (
+        None  # the cuts of the rows not listed, which were summed beforehand
+    )
 
     @classmethod
     def of_rows(
@@ -75,7 +86,7 @@ class Cuts(NamedTuple):
             return _in_coefficients(rest, gradient, np.abs(slopes).sum())
 
         rest = Rest.of(subproblem, theta)
-        return cls(shares, heights, slopes, combine, rest)
+        return cls(shares, heights, slopes, combine, rest, rows)
 
     @classmethod
     def merged(
@@ -89,7 +100,27 @@ class Cuts(NamedTuple):
             level,
             lambda _: _in_coefficients(rest, gradient, size),
             rest,
+            np.empty(0, dtype=int),
         )
+
+    def factors(self) -> Array:
+        """One on each cut, so that the shares sum to no more than they may, and the plane is level."""
+        rest = self.rest
+        scale = min(rest.total_share / (self.shares.sum() or 1), 1.0)
+        factors = np.full(len(self.shares), scale)
+        if rest.whitening.fit_intercept:
+            factors *= levelling_factors(self.slopes * scale, rest.linear[:, -1])
+        return factors
+
+    def dual_point(self, subproblem: LinearSubproblem) -> DualPoint | None:
+        """None if the rows' own slopes were not kept."""
+        rows, shape = subproblem.top.rows if self.rows is None else self.rows, subproblem.loss.shape
+        if len(rows) == 0:
+            return self.others() if self.others else None
+        shares, slopes = self.others() if self.others else (np.zeros(shape[0]), np.zeros(shape))
+        factors = self.factors()
+        shares[rows], slopes[rows] = self.shares * factors, self.slopes * factors[:, None]
+        return DualPoint(shares, slopes)
 
 
 def _in_coefficients(rest: Rest, gradient: Array, size: float) -> tuple[Array, Array]:
@@ -101,11 +132,7 @@ def _in_coefficients(rest: Rest, gradient: Array, size: float) -> tuple[Array, A
 
 def lower_bound(cuts: Cuts) -> float:
     """What these cuts prove of the subproblem's minimum. It may be -inf."""
-    rest = cuts.rest
-    scale = min(rest.total_share / (cuts.shares.sum() or 1), 1.0)
-    factors = np.full(len(cuts.shares), scale)
-    if rest.whitening.fit_intercept:
-        factors *= levelling_factors(cuts.slopes * scale, rest.linear[:, -1])
+    rest, factors = cuts.rest, cuts.factors()
     gradient, sizes = cuts.combine(factors)
     if rest.linear.any():
         gradient, sizes = gradient - rest.linear, sizes + np.abs(rest.linear)

@@ -9,7 +9,7 @@ the subproblem, so its cuts are the subproblem's too. The set doubles until they
 
 from collections.abc import Generator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from ..._ranking.selection import kth_largest
 from ..._ranking.smoothing import Smoothing
 from ..._support.sizes import BLOCK_ROWS
 from ..._support.types import Array
-from ..bound import Cuts
+from ..bound import Cuts, DualPoint
 from ..driver import NEGLIGIBLE, Goal, Progress, follow
 from . import path
 from .smoothed import Smoothed
@@ -215,4 +215,9 @@ class LocalModel:
         mu = path.FIRST_MU * min(self._mu, _PROOF_SMOOTHING * goal.allowed(at.value)) * function.has_kinks
         steps = path.steps(function.start(mu), own, Plan())
         theta, found = follow(steps, at, own._replace(gap=goal.gap / 2), _MOST_STEPS)
-        return theta, found.cuts
+        return theta, found.cuts and found.cuts._replace(rows=rows, others=partial(_tangents, subproblem, at))
+
+
+def _tangents(subproblem: LinearSubproblem, at: Evaluation) -> DualPoint:
+    shares = subproblem.top.shares(at.unclipped).astype(float)
+    return DualPoint(shares, subproblem.loss.gradient(at.scores) * (shares * (at.unclipped > 0))[:, None])

@@ -12,7 +12,7 @@ from ..._problems.linear import LinearObjective, LinearSubproblem
 from ..._problems.subproblem import Evaluation
 from ..._support.types import Array
 from .. import flows
-from ..bound import Cuts, lower_bound
+from ..bound import Cuts, DualPoint, lower_bound
 from .kernel import move_cuts
 from .sweep import ActiveLabels
 
@@ -115,9 +115,11 @@ class LabelCuts:
         if objective.fit_intercept:
             slopes = flows.thinned(slopes, flows.levelled(true @ rivals)).slopes
         heights = np.where((self._marks == TRUE).sum(axis=1) > 0, 1, slopes.maximum(0).sum(axis=1))
-        gradient = objective.design.combine(np.arange(len(shares)), slopes * shares[:, None])
+        weighted = slopes * shares[:, None]
+        gradient = objective.design.combine(np.arange(len(shares)), weighted)
         size = 2 * shares @ rivals.sum(axis=1)  # each flow is in two slopes
-        return Cuts.merged(self._subproblem, np.zeros_like(at.theta), float(shares @ heights), gradient, size)
+        cuts = Cuts.merged(self._subproblem, np.zeros_like(at.theta), float(shares @ heights), gradient, size)
+        return cuts._replace(others=lambda: DualPoint(shares, sp.csr_array(weighted)))
 
     def rows_to_visit(self, at: Evaluation) -> Array:
         """It chooses the active labels: the true ones, those with a slope, and the rivals near the margin.
