@@ -152,7 +152,7 @@ def test_without_a_bound_or_a_gain_the_report_is_incomplete():
     result = rr.solve(problem, "exact", init="average")
     report = rr.verify(problem, result, max_size=0, tol=1e-12)
     assert not report.complete and "incomplete: critical" in repr(report).splitlines()[0]
-    assert "CLARABEL's dual value" in rr.verify(problem, result)["critical"].reason
+    assert "the verifier checked and added up" in rr.verify(problem, result)["critical"].reason
     assert rr.verify(problem, (result.coef * 2, result.intercept), max_size=0)["critical"].outcome == "fails"
 
 

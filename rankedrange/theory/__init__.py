@@ -1,4 +1,8 @@
-"""The paper's claims, checked numerically. Nothing here shares arithmetic with the solver that it checks."""
+"""The paper's claims, checked numerically.
+
+The solver only proposes: lower points, and the slopes of cuts. The verifier has its own losses, ranks, ties and bounds
+to check them with. Where it has to take a backend's bound as it is, its report says so.
+"""
 
 from ._checks import calibration, crammer_singer, lemma1, proposition1, top_k_multiclass
 from ._consistency import Consistency, consistency, search_consistency
@@ -21,3 +25,6 @@ __all__ = [
     "top_k_multiclass",
     "verify",
 ]
+
+for _public in (Check, Consistency, Report):  # the names that pickles store
+    _public.__module__ = __name__

@@ -13,7 +13,7 @@ from .._dask.table import Targets, weights_of
 from .._problems.aorr import AoRRProblem
 from .._support.types import Array, Coefficients, Intercept, Matrix
 from ._ranks import SLIVER, Range, Thresholds
-from ._reference import Terms, Value, block_losses, least_loss, penalty_of
+from ._reference import Terms, Value, block_losses, least_loss, loss_cap, penalty_of
 from ._report import RECOMPUTED
 
 _WAYS = 1024  # that a bracket is split in each round
@@ -101,7 +101,17 @@ class BlockReference:
         lemma = size * lam + clipped.sum() - self._limits @ heights
         self.lemma_gap = abs(direct - lemma) / (abs(direct) + 1e-4 * (self._limits @ heights) + 1e-300)
         F = float(direct / size + penalty_of(problem, coef))
-        self.value = Value(F, max(F - least_loss(problem), 0), noise.sum() / size + 1e-300)
+        capped = F
+        if problem.classes is None and (cap := self._cap(size)) < tops[0]:
+            rising = cluster.map_reduce(_sums, self._blocks, lam=min(lam, cap), hats=np.array([cap]))[0, 3]
+            capped = min(lam, cap) + (rising - ranks.m * max(cap - lam, 0)) / size + penalty_of(problem, coef)
+        self.value = Value(F, max(capped - least_loss(problem), 0), noise.sum() / size + 1e-300)
+
+    def _cap(self, size: float) -> float:
+        """`loss_cap`, with the constant model's loss taken from a sample of the rows."""
+        kept, sample = self._table.total - self._limits.sum(), self._problem.function.in_memory
+        medians = (self._minimisers(amount / 2, 0.0)[-1, 0] for amount in (size, kept))
+        return loss_cap(self._problem, sample.loss.y[:, 0], *medians)
 
     def _lazy_blocks(self, W: Array, b: Intercept) -> cluster.Blocks:
         terms, classes = Terms.of(self._problem), len(self._problem.class_m or ())

@@ -19,6 +19,7 @@ from .._ranking.spectrum import Spectrum
 from .._support.types import Array
 
 SLIVER = 1e-12  # of the total weight: what rounding leaves of a cumulative sum
+_RISE = 1e-8  # of the largest weight on a rank: what rounding leaves of a difference between two
 Interval = tuple[float, float]
 
 
@@ -71,15 +72,25 @@ class Top:
     amount: float
 
     @cached_property
+    def order(self) -> Array:
+        """The places of the losses, from the largest down."""
+        return np.argsort(-self.losses)
+
+    @cached_property
     def taken(self) -> Array:
         """How much of each row is in the sum."""
-        order, taken = np.argsort(-self.losses), np.empty(len(self.rows))
+        order, taken = self.order, np.empty(len(self.rows))
         taken[order] = np.diff(np.minimum(self.weights[order].cumsum(), self.amount), prepend=0)
         return np.where(taken > SLIVER * self.weights.sum(), taken, 0)
 
     @property
     def total(self) -> float:
         return float(self.taken[self.taken > 0] @ self.losses[self.taken > 0])
+
+    def median(self, amounts: Array) -> float:
+        """Of the losses, given how much of each row counts."""
+        reach = amounts[self.order].cumsum()
+        return float(self.losses[self.order[np.searchsorted(reach, reach[-1] / 2, "right")]])
 
     @property
     def minimisers(self) -> Interval:
@@ -113,6 +124,10 @@ class Units(NamedTuple):
         sums = np.bincount(self.members, np.where(self.row_weights > 0, values, 0) * self.row_weights)
         return sums / np.where(sizes > 0, sizes, 1)
 
+    def of_rows(self, values: Array) -> Array:
+        """One value for each row, from one for each unit."""
+        return values if self.members is None else values[self.members]
+
 
 class Ranked(NamedTuple):
     aside: dict[str, Top]  # one for each limit that is not 0
@@ -122,7 +137,7 @@ class Ranked(NamedTuple):
 
     def shares(self) -> tuple[Array, Array]:
         """The places in `range` of those that count, from the largest loss down, and their weights in the mean."""
-        taken, order = self.range.taken, np.argsort(-self.range.losses)
+        taken, order = self.range.taken, self.range.order
         order = order[taken[order] > 0]
         if self.spectrum is None:
             return order, taken[order] / self.range.amount
@@ -133,6 +148,20 @@ class Ranked(NamedTuple):
         """Of one value for each row, weighed as F weighs the losses."""
         order, shares = self.shares()
         return float(self.units.means(values)[self.range.rows[order]] @ shares)
+
+    def rises(self) -> Array:
+        """The (pairs, 2) units that are neighbours in rank, and of which the lower weighs more."""
+        order, shares = self.shares()
+        density = shares / self.range.taken[order]
+        upper = np.flatnonzero(np.diff(density) > _RISE * density.max())
+        return self.range.rows[order[np.column_stack([upper, upper + 1])]]
+
+    def set_aside(self) -> Array:
+        """How much of each unit is."""
+        amounts = np.zeros(len(self.units.weights))
+        for top in self.aside.values():
+            amounts[top.rows] = top.taken
+        return amounts
 
     @property
     def thresholds(self) -> Thresholds:

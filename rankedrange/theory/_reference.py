@@ -18,18 +18,22 @@ from ._ranks import Ranked, ranked
 _EPSILON = 16 * np.finfo(float).eps  # the relative error of a short sum
 _SOLVED = 2e-9  # of the loss at margin 0. The logistic loss only ever nears 0, and the solver takes so low an F for it
 _CONIC_STEP = 1e-4  # the square root of a conic solver's accuracy
+_UNUSUAL = 10  # times the median loss: normal noise seldom gives more
 
 
 class Value(NamedTuple):
     """F at some coefficients, and what differences in it are measured against."""
 
     objective: float
-    size: float  # what a tolerance is a share of. It scales with the losses, and ignores a constant added to them
+    size: float  # the part of F that a model can change. It scales with the losses, and ignores a constant in them
     noise: float  # how far two correct computations of F may differ
 
+    def scale(self, tolerance: float) -> float:
+        """What the `tolerance` is a share of: the size, raised so that ten times the noise is within it."""
+        return self.size + 10 * self.noise / tolerance
+
     def share(self, difference: float, tolerance: float) -> float:
-        """Of the size, which is raised to where ten times the noise is within the `tolerance`."""
-        return difference / (self.size + 10 * self.noise / tolerance)
+        return difference / self.scale(tolerance)
 
 
 class Reference(NamedTuple):
@@ -111,10 +115,18 @@ def _aorr_losses(problem: Terms, y: Array, f: Array) -> Array:
     )
 
 
-def _scores(X: Matrix, W: Array, b: Intercept) -> tuple[Array, Array]:
-    """And each row's rounding error, which is in proportion to the terms that a score sums, however they cancel."""
+def row_blocks(problem: AoRRProblem | TKMLProblem, scores: int) -> list[slice]:
+    """Few enough rows that copies of them, and of their `scores`, are small. Dense ones then stay in the cache."""
+    is_dense = isinstance(problem.X, np.ndarray)
+    row_size, entries = (problem.d, 2e5) if is_dense else (problem.X.nnz / problem.n, 4e6)
+    step = max(1, int(min(entries / max(row_size, 1), 4e6 / scores)))
+    return [slice(first, first + step) for first in range(0, problem.n, step)]
+
+
+def _score_error(X: Matrix, W: Array, b: Intercept) -> Array:
+    """Each row's rounding error, which is in proportion to the terms that a score sums, however they cancel."""
     terms = abs(X) @ np.abs(W.T) + np.abs(b)
-    return X @ W.T + b, _EPSILON * terms.reshape(len(terms), -1).max(axis=1)
+    return _EPSILON * terms.reshape(len(terms), -1).max(axis=1)
 
 
 def least_loss(problem: Problem) -> float:
@@ -130,7 +142,7 @@ def least_loss(problem: Problem) -> float:
 
 def block_losses(terms: Terms, X: Matrix, y: Array, W: Array, b: Intercept) -> tuple[Array, Array]:
     """The losses of some rows, and how far rounding can move them."""
-    f, error = _scores(X, W, b)
+    f, error = X @ W.T + b, _score_error(X, W, b)
     losses, loss = _aorr_losses(terms, y, f), scalar_loss(terms)
     if terms.classes is not None:
         at_zero, at_one = loss(np.array([0.0, 1.0]))
@@ -140,17 +152,24 @@ def block_losses(terms: Terms, X: Matrix, y: Array, W: Array, b: Intercept) -> t
     return losses, np.maximum(loss(r - error), loss(r + error)) - losses + _EPSILON * losses
 
 
+def _tkml_losses(problem: TKMLProblem, rows: slice, f: Array) -> tuple[Array, Array | None]:
+    """And for the hinge, the largest label losses."""
+    Y = problem.labels[rows].toarray()
+    if problem.loss == "smooth":
+        return smooth_losses(Y, f, problem.k), None
+    labels = descending(label_losses(Y, f))[:, : problem.k + 2].copy()
+    return labels[:, problem.k], labels
+
+
 def _block(
     problem: AoRRProblem | TKMLProblem, rows: slice, W: Array, b: Intercept
 ) -> tuple[Array, Array, Array | None]:
     """`block_losses`, and for TKML's hinge the largest label losses."""
+    X = problem.X[rows]
     if isinstance(problem, AoRRProblem):
-        return *block_losses(Terms.of(problem), problem.X[rows], problem.y[rows], W, b), None
-    (f, error), Y = _scores(problem.X[rows], W, b), problem.labels[rows].toarray()
-    if problem.loss == "smooth":
-        return smooth_losses(Y, f, problem.k), 2 * error + _SOLVED, None
-    labels = descending(label_losses(Y, f))[:, : problem.k + 2].copy()
-    return labels[:, problem.k], 2 * error + _SOLVED, labels
+        return *block_losses(Terms.of(problem), X, problem.y[rows], W, b), None
+    losses, labels = _tkml_losses(problem, rows, X @ W.T + b)
+    return losses, 2 * _score_error(X, W, b) + _SOLVED, labels
 
 
 def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
@@ -160,35 +179,84 @@ def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
     )
 
 
+@np.errstate(all="ignore")
+def terms_at(problem: Problem, coef: Array, intercept: Intercept) -> tuple[Array, float]:
+    """The losses and the penalty, which is infinite at a point that is infeasible."""
+    if isinstance(problem, CustomProblem):
+        return problem.function.terms(coef)  # the user's own expressions
+    assert isinstance(problem, AoRRProblem | TKMLProblem)
+
+    def losses(rows: slice) -> Array:
+        f = problem.X[rows] @ coef.T + intercept
+        if isinstance(problem, TKMLProblem):
+            return _tkml_losses(problem, rows, f)[0]
+        return _aorr_losses(Terms.of(problem), problem.y[rows], f)
+
+    return np.concatenate([losses(rows) for rows in row_blocks(problem, np.size(intercept))]), penalty_of(
+        problem, coef
+    )
+
+
+def objective_at(problem: Problem, coef: Array, intercept: Intercept) -> float:
+    losses, penalty = terms_at(problem, coef, intercept)
+    return np.nan if np.isnan(losses).any() else ranked(problem, losses).mean(losses) + penalty
+
+
+def _median_above(values: Array, noise: float = 0.0) -> float:
+    """Of the values that exceed the noise, and 0 if none does."""
+    return float(np.median(values[values > noise])) if (values > noise).any() else 0.0
+
+
+def loss_cap(problem: AoRRProblem, targets: Array, in_range: float, kept: float) -> float:
+    """The most that one regression loss adds to F's size, given the median losses `in_range` and of all rows `kept`.
+
+    A target far from all others has a loss that no good model changes much, and it can be most of F, or fill the range.
+    Where most rows are fitted exactly, a share of a constant model's loss stands in for the usual one.
+    """
+    least, targets = least_loss(problem), targets.astype(float)
+    of_constant = _median_above(scalar_loss(problem)(np.median(targets) - targets) - least)
+    usual = min(in_range - least, _UNUSUAL**2 * (kept - least))
+    return least + max(_UNUSUAL * usual, of_constant / _UNUSUAL**2)
+
+
 def _linear(problem: AoRRProblem | TKMLProblem, W: Array, b: Intercept) -> Reference:
-    row_size = problem.d if isinstance(problem.X, np.ndarray) else problem.X.nnz / problem.n
-    step = max(1, int(4e6 / max(row_size, np.size(b))))  # rows whose copies take some 30 MB
-    blocks = [_block(problem, slice(first, first + step), W, b) for first in range(0, problem.n, step)]
+    """A classifier's losses need no cap, since from an F above a constant model's there is always a way down."""
+    blocks = [_block(problem, rows, W, b) for rows in row_blocks(problem, np.size(b))]
     losses, rounding, labels = (
         None if parts[0] is None else np.concatenate(parts) for parts in zip(*blocks, strict=True)
     )
     assert losses is not None and rounding is not None
-    ranks = ranked(problem, losses)
-    F = np.nan if np.isnan(losses).any() else ranks.mean(losses) + penalty_of(problem, W)
-    value = Value(F, max(F - least_loss(problem), 0), ranks.mean(rounding) + 1e-300)
+    ranks, penalty = ranked(problem, losses), penalty_of(problem, W)
+    F = capped = np.nan if np.isnan(losses).any() else ranks.mean(losses) + penalty
+    if isinstance(problem, AoRRProblem) and problem.classes is None:
+        top, targets = ranks.range, problem.y[ranks.units.row_weights > 0]
+        cap = loss_cap(problem, targets, top.median(top.taken), top.median(top.weights))
+        capped = ranks.mean(np.minimum(losses, cap)) + penalty
+    value = Value(F, max(capped - least_loss(problem), 0), ranks.mean(rounding) + 1e-300)
     return Reference(value, losses, rounding, ranks, labels)
 
 
 def _custom(problem: CustomProblem, theta: Array) -> Reference:
-    """Losses that may be negative have no natural zero, so F's size is the spread of those that are kept.
+    """Losses that may be negative have no natural zero. So F's size is the lesser of two medians.
 
-    Their noise is what a conic solver resolves of their response to the variables.
+    One is the spread of the losses that are kept. The other is how far the variables, from 0, have moved those in the
+    range. The noise is what a conic solver resolves of the losses' response to the variables.
     """
-    terms = problem.function.terms  # the user's own expressions
-    losses, penalty = terms(theta)
-    is_origin = np.allclose(losses, terms(0 * theta)[0], rtol=_CONIC_STEP, atol=0)
+    terms = problem.function.terms
+    (losses, penalty), at_origin = terms(theta), terms(0 * theta)[0]
+    is_origin = np.allclose(losses, at_origin, rtol=_CONIC_STEP, atol=0)
     step = (
         _CONIC_STEP * (1 if is_origin else np.abs(theta).max()) * np.random.default_rng(0).random(len(theta))
     )
-    response = np.median(np.maximum(*(np.abs(terms(theta + sign * step)[0] - losses) for sign in (1, -1))))
-    rounding, ranks = _CONIC_STEP * response + _EPSILON * np.abs(losses), ranked(problem, losses)
-    mean, kept = ranks.mean(losses), ranks.range.losses
-    value = Value(mean + penalty, np.abs(kept - kept.min()).mean(), ranks.mean(rounding) + 1e-300)
+    ranks = ranked(problem, losses)
+    top, in_range = ranks.range, ranks.range.rows[ranks.range.taken > 0]
+    responses = np.maximum(*(np.abs(terms(theta + sign * step)[0] - losses) for sign in (1, -1)))
+    response = min(np.median(responses), _UNUSUAL * _median_above(responses[in_range]) or np.inf)
+    rounding = _CONIC_STEP * response + _EPSILON * np.abs(losses)
+    distances = np.abs(top.losses - top.median(top.weights)), np.abs(losses - at_origin)[in_range]
+    sizes = [_median_above(each, response) for each in distances]
+    size = min(filter(None, sizes), default=0.0)
+    value = Value(ranks.mean(losses) + penalty, size, ranks.mean(rounding) + 1e-300)
     return Reference(value, losses, rounding, ranks, None)
 
 

@@ -1,11 +1,9 @@
-"""Listing the subproblems at a point where losses tie at rank m.
+"""Finding the ties at a point, and listing the subproblems that they give.
 
 A point that minimises its own subproblem is *critical*. Where losses tie at rank m, several subproblems equal F there,
 one for each choice of what to set aside. A point from which none leads down is *directionally stationary* (Pang,
-Razaviyayn and Alvarado 2017). With groups, it is their mean losses that tie.
-
-Where the choices are too many, or the ties are among a row's top labels or where a spectrum rises, the solver's random
-search stands in for the list.
+Razaviyayn and Alvarado 2017). With groups, it is their mean losses that tie. Ties among a row's top labels, and where
+a spectrum rises, make choices too.
 """
 
 import itertools
@@ -15,29 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._losses.tkml import TopK
-from .._problems.linear import LinearObjective
+from .._problems.base import Problem
 from .._problems.objective import Objective
-from .._problems.points import Point, RowPoint
-from .._problems.subproblem import Subproblem
-from .._ranking.groups import GroupRanking
-from .._ranking.rows import RowRanking
-from .._ranking.selection import SLIVER
-from .._solver.ties import FEWEST_CHOICES, affordable, nudged, nudges
+from .._problems.points import RowPoint
+from .._problems.tkml import TKMLProblem
+from .._solver.ties import nudges
 from .._support.types import Array
+from ._cuts import label_pools
+from ._ranks import SLIVER, Ranked, ranked
+from ._reference import row_blocks, terms_at
 
-_SEARCHES = 16  # the most directions in a search
-
-
-class Choices(NamedTuple):
-    """Subproblems that touch F at a point. They are made one at a time, since each holds vectors of all rows."""
-
-    subproblems: Iterator[Subproblem]
-    number: int  # 0 without ties
-    exhaustive: bool  # if not, they are a search among too many
-
-
-NO_TIES = Choices(iter(()), 0, True)
+_MOST_KINDS = 500  # of tied rows, in a list of choices: `_corners` takes a frame of Python's stack for each
 
 
 def _equal_rows(changes: Array) -> Array:
@@ -68,95 +54,130 @@ def _corners(sizes: Array, amount: float) -> Iterator[Array]:
     return completed(np.zeros(len(sizes)), 0)
 
 
-class _Units(NamedTuple):
-    """What is ranked at a point: its rows, or their groups."""
+class RowTie(NamedTuple):
+    """Rows that tie at rank m, among all or in a class with its own m. A choice is an amount of each kind of them."""
 
-    ranking: RowRanking
-    losses: Array
-    trimmed: Array
+    rows: Array
+    weights: Array
+    kinds: Array  # equal rows are of one kind
+    amount: float  # that is set aside
 
-    @classmethod
-    def of(cls, point: RowPoint) -> "_Units":
-        ranking = point.ranking
-        if isinstance(ranking, GroupRanking):
-            return cls(ranking.groups, ranking.grouping.means(point.losses), ranking.of_groups(point.trimmed))
-        assert isinstance(ranking, RowRanking)
-        return cls(ranking, point.losses, point.trimmed)
+    @property
+    def sizes(self) -> Array:
+        return np.bincount(self.kinds, self.weights)
 
-    def tied(self, window: float) -> Iterator[Array]:
-        """Those that tie at rank m while some of them are kept: among all, or in each class with its own m."""
-        weights = self.ranking.weights
-        for pool, _ in self.ranking.pools if self.ranking.trims else ():
-            rows = np.arange(len(weights))[pool]
-            edge = self.losses[rows].min(where=self.trimmed[rows] > 0, initial=np.inf)
-            rows = rows[(np.abs(self.losses[rows] - edge) <= window) & (weights[rows] > 0)]
-            if len(rows) > 1 and (self.trimmed[rows] < weights[rows]).any():
-                yield rows
-
-    def rising_ties(self, window: float) -> tuple[Array, float]:
-        """The neighbours that tie while the lower weighs more, and within what. Each has its part of the window."""
-        curve, left = self.ranking.curve, self.ranking.weights - self.trimmed
-        if curve is None:
-            return np.empty((0, 2), dtype=int), window
-        rows = np.flatnonzero(left)
-        rows = rows[np.argsort(-self.losses[rows])]
-        upper = np.flatnonzero(np.diff(curve.in_order(left[rows]) / left[rows]) > SLIVER * self.ranking.size)
-        pairs, window = np.column_stack([rows[upper], rows[upper + 1]]), window / max(len(upper), 1)
-        return pairs[np.ptp(self.losses[pairs], axis=1) <= window], window
+    def of_rows(self, choice: Array) -> Array:
+        """What it sets aside of each row. Equal rows go in order."""
+        weights, kinds, sizes = self.weights, self.kinds, self.sizes
+        order, ahead = np.argsort(kinds, kind="stable"), np.empty(len(kinds))
+        ahead[order] = weights[order].cumsum() - weights[order] - (sizes.cumsum() - sizes)[kinds[order]]
+        return (choice[kinds] - ahead).clip(0, weights)
 
 
-def _ways_to_trim(units: _Units, rows: Array, groups: Array) -> Iterator[Array]:
-    """What may be set aside of these tied rows. Those in one of the `groups` are equal, and go in order."""
-    weights = units.ranking.weights[rows].astype(float)
-    sizes, order = np.bincount(groups, weights), np.argsort(groups, kind="stable")
-    ahead, sliver = np.empty(len(rows)), SLIVER * weights.sum()  # the weight ahead of each row, in its group
-    ahead[order] = weights[order].cumsum() - weights[order] - (sizes.cumsum() - sizes)[groups[order]]
-    for taken in _corners(sizes, float(units.trimmed[rows].sum())):
-        part = (taken[groups] - ahead).clip(0, weights)
-        yield np.where(part >= weights - sliver, weights, part * (part > sliver))
+class LabelTie(NamedTuple):
+    """Labels of one row that tie, and of which `count` lead."""
+
+    row: int
+    labels: Array
+    count_leading: int
 
 
-def _labels_tie(objective: Objective, point: RowPoint, probes: list[RowPoint]) -> bool:
-    """Whether a probe sets other labels aside, in a row whose loss counts."""
-    if not (isinstance(objective, LinearObjective) and isinstance(objective.loss, TopK)):
-        return False
-    counts = (point.losses > 0) & ~point.aside
-    return any((objective.loss.regrouped(point.scores, probe.scores) & counts).any() for probe in probes)
+class Ties(NamedTuple):
+    """All those at one point."""
 
+    point: RowPoint
+    ranks: Ranked
+    window: float
+    rows: list[RowTie]
+    labels: list[LabelTie]
+    at_a_rise: bool  # whether rows that differ tie where the spectrum rises
 
-def search(objective: Objective, point: Point, window: float) -> Choices:
-    """The choices that are right for a move in some random directions."""
-    count = int(np.clip(affordable(objective), FEWEST_CHOICES, _SEARCHES))
-    return Choices(map(objective.subproblem, nudged(objective, point, window, count)), count, False)
+    @property
+    def exist(self) -> bool:
+        return bool(self.rows or self.labels or self.at_a_rise)
 
-
-def choices(objective: Objective, point: RowPoint, window: float) -> Choices:
-    """Every way of breaking the ties at a point of rows in memory, or else a `search`."""
-    units, most = _Units.of(point), max(affordable(objective), FEWEST_CHOICES)
-    tied, (rising, narrow) = list(units.tied(window)), units.rising_ties(window)
-    if not (tied or len(rising) or (isinstance(objective, LinearObjective) and not objective.loss.convex)):
-        return NO_TIES
-    # Two opposite pairs tell rows apart even at a kink, where a loss responds to only one of a pair.
-    probes = [objective.point(theta) for theta in itertools.islice(nudges(objective, point.theta, window), 4)]
-    moved = np.array([_Units.of(probe).losses for probe in probes])
-    groups = [_equal_rows(moved[:, rows] - units.losses[rows]) for rows in tied]
-    pulls_apart = (
-        np.ptp(moved[:, rising], axis=2) > narrow
-    ).any()  # so those that tie there are not equal rows
-    if pulls_apart or _labels_tie(objective, point, probes) or any(each.max() >= most for each in groups):
-        return search(objective, point, window)
-    ways = [
-        list(itertools.islice(_ways_to_trim(units, *tie), most + 1)) for tie in zip(tied, groups, strict=True)
-    ]
-    if (count := math.prod(map(len, ways))) > most:
-        return search(objective, point, window)
-
-    def chosen(parts: tuple[Array, ...]) -> Subproblem:
-        trimmed, ranking = units.trimmed.copy(), point.ranking
-        for rows, part in zip(tied, parts, strict=True):
-            trimmed[rows] = part
-        return objective.subproblem(
-            point.setting_aside(ranking.of_rows(trimmed) if isinstance(ranking, GroupRanking) else trimmed)
+    def setting_aside(self, choices: list[Array] | tuple[Array, ...]) -> RowPoint:
+        """The point, with one choice made for each tie of `rows`."""
+        units, aside, point = self.ranks.units, self.ranks.set_aside(), self.point
+        for tie, choice in zip(self.rows, choices, strict=True):
+            aside[tie.rows] = tie.of_rows(choice)
+        sliver = SLIVER * units.weights.sum()
+        parts = np.where(aside >= units.weights - sliver, 1, aside / units.weights.clip(sliver)) * (
+            aside > sliver
         )
+        return point.setting_aside((units.of_rows(parts) * point.ranking.weights).astype(point.trimmed.dtype))
 
-    return Choices(map(chosen, itertools.product(*ways)), count, True) if count > 1 else NO_TIES
+    def listed(self, objective: Objective, most: int) -> tuple[Iterator[RowPoint], int] | None:
+        """A point for each choice, made one at a time, and their number. None if they are more than `most`."""
+        counts = [math.comb(len(tie.labels), tie.count_leading) for tie in self.labels]
+        cannot_move_labels = self.labels and not isinstance(self.point.scores, np.ndarray)
+        if (
+            self.at_a_rise
+            or cannot_move_labels
+            or any(len(tie.sizes) > min(most, _MOST_KINDS) for tie in self.rows)
+        ):
+            return None
+        ways = [list(itertools.islice(_corners(tie.sizes, tie.amount), most + 1)) for tie in self.rows]
+        if (count := math.prod([*map(len, ways), *counts])) > most:
+            return None
+        leaders = [itertools.combinations(tie.labels, tie.count_leading) for tie in self.labels]
+
+        def chosen(choice: tuple) -> RowPoint:
+            point = self.setting_aside(choice[: len(ways)])
+            if not self.labels:
+                return point
+            scores = point.scores.copy()
+            for tie, leading in zip(self.labels, choice[len(ways) :], strict=True):
+                level = scores[tie.row, tie.labels].mean()
+                scores[tie.row, tie.labels] = level + self.window / 4 * np.isin(tie.labels, leading)
+            return objective.point(point.theta, scores).setting_aside(point.trimmed)
+
+        return map(chosen, itertools.product(*ways, *leaders)), count
+
+
+def _label_ties(problem: TKMLProblem, W: Array, b: Array, counts: Array, window: float) -> Iterator[LabelTie]:
+    """In the rows whose loss `counts`."""
+    for rows in row_blocks(problem, len(b)):
+        f = problem.X[rows] @ W.T + b
+        for pool, count in label_pools(problem, problem.labels[rows].toarray()):
+            scores = np.where(pool, f, -np.inf)
+            edge = np.take_along_axis(-np.sort(-scores, axis=1), (count - 1).clip(0), axis=1)
+            tied, above = pool & (np.abs(f - edge) <= window / 2), (scores > edge + window / 2).sum(axis=1)
+            leading = count[:, 0] - above
+            for i in np.flatnonzero(counts[rows] & (leading > 0) & (tied.sum(axis=1) > leading)):
+                yield LabelTie(rows.start + i, np.flatnonzero(tied[i]), int(leading[i]))
+
+
+def ties_at(problem: Problem, objective: Objective, point: RowPoint, ranks: Ranked, window: float) -> Ties:
+    """Losses tie if they lie within the `window`. Equal rows do not count, since it is all the same which is taken."""
+    units, tied = ranks.units, []
+    losses = np.zeros(len(units.weights))
+    for top in (ranks.range, *ranks.aside.values()):
+        losses[top.rows] = top.losses
+    for top in ranks.aside.values():
+        near = np.abs(top.losses - top.minimisers[1]) <= window
+        if near.sum() > 1 and top.minimisers[0] >= top.minimisers[1] - window:
+            tied.append((top.rows[near], top.weights[near], float(top.taken[near].sum())))
+    rises = ranks.rises()
+    narrow = window / max(len(rises), 1)  # each rise has its part of the window
+    rises = rises[np.ptp(losses[rises], axis=1) <= narrow]
+    labels = []
+    if isinstance(problem, TKMLProblem):
+        W, b = objective.unpack(point.theta)
+        edge = ranks.range.minimisers[1] - window
+        counts = (losses > 0) & (losses >= edge) & (ranks.set_aside() < units.weights)
+        for rows, _, _ in tied:
+            counts[rows] = losses[rows] > 0
+        labels = list(_label_ties(problem, W, np.asarray(b), counts, window))
+    if not (tied or len(rises)):
+        return Ties(point, ranks, window, [], labels, False)
+    # Two opposite pairs tell rows apart even at a kink, where a loss responds to only one of a pair.
+    probes = map(objective.unpack, itertools.islice(nudges(objective, point.theta, window), 4))
+    moved = np.array([units.means(terms_at(problem, *probe)[0]) for probe in probes])
+    found = [RowTie(rows, w, _equal_rows(moved[:, rows] - losses[rows]), amount) for rows, w, amount in tied]
+    pulls_apart = bool((np.ptp(moved[:, rises], axis=2) > narrow).any())
+    return Ties(point, ranks, window, [tie for tie in found if tie.kinds.any()], labels, pulls_apart)
+
+
+def ranks_at(problem: Problem, objective: Objective, theta: Array) -> Ranked:
+    return ranked(problem, terms_at(problem, *objective.unpack(theta))[0])

@@ -1,8 +1,6 @@
 """`verify`: hold a model against the theory, trusting nothing in it but its coefficients."""
 
 from dataclasses import replace
-from itertools import islice
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,21 +8,18 @@ import scipy.sparse as sp
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
-from .._problems.objective import Objective
-from .._problems.points import Point
 from .._problems.tkml import TKMLProblem
 from .._solver.record import Recorder
 from .._solver.result import Result
-from .._solver.ties import nudges, window_for
 from .._support import checks
 from .._support.threads import serial_blas
-from .._support.types import Array, Intercept
+from .._support.types import Array, Coefficients, Intercept
 from . import _figures as figures
-from . import _ties as ties
 from ._checks import calibration
-from ._critical import Examiner, tolerance_for, ways_down
-from ._ranks import Thresholds
-from ._reference import Value, evaluate, scalar_loss
+from ._critical import DEFAULT_SIZE, Examiner, tolerance_for, ways_down
+from ._further import further
+from ._ranks import Ranked, Thresholds
+from ._reference import Value, evaluate, least_loss, objective_at, scalar_loss
 from ._report import RECOMPUTED, Check, Report, judged, skipped
 
 
@@ -34,6 +29,10 @@ class _InMemory:
     def __init__(self, problem: Problem, coef: Array, intercept: Intercept) -> None:
         self._problem, self._reference = problem, evaluate(problem, coef, intercept)
         self.value = self._reference.value
+        self.ranks: Ranked | None = self._reference.ranked
+
+    def objective_at(self, coef: Array, intercept: Intercept) -> float:
+        return objective_at(self._problem, coef, intercept)
 
     @property
     def thresholds(self) -> Thresholds:
@@ -56,9 +55,6 @@ class _InMemory:
             else [*found, figures.along_history(problem, result, result.iterates)]
         )
 
-    def choices(self, objective: Objective, point: Any, window: float) -> ties.Choices:
-        return ties.choices(objective, point, window)
-
 
 class _InBlocks:
     """The same on Dask data, where ties are found but can only be searched."""
@@ -67,7 +63,8 @@ class _InBlocks:
         from ._blocks import BlockReference
 
         assert isinstance(problem, AoRRProblem)
-        self._reference = BlockReference(problem, coef, intercept)
+        self._problem, self._reference = problem, BlockReference(problem, coef, intercept)
+        self.ranks: Ranked | None = None
         self.value, self.thresholds = self._reference.value, self._reference.thresholds
 
     def figures(self, result: Result) -> list[Check]:
@@ -78,11 +75,11 @@ class _InBlocks:
             figures.objective(result, self.value, agrees),
         ]
 
-    def choices(self, objective: Objective, point: Point, window: float) -> ties.Choices:
-        nudged = map(objective.unpack, islice(nudges(objective, point.theta, window), 2))
-        if self._reference.has_ties(list(nudged), window):
-            return ties.search(objective, point, window)
-        return ties.NO_TIES
+    def objective_at(self, coef: Array, intercept: Intercept) -> float:
+        return _InBlocks(self._problem, coef, intercept).value.objective
+
+    def has_ties(self, nudged: list[Coefficients], window: float) -> bool:
+        return self._reference.has_ties(nudged, window)
 
 
 def _has_one_margin(problem: AoRRProblem) -> bool:
@@ -114,26 +111,40 @@ def _claimed_gap(result: Result, value: Value, reached: float) -> Check:
     return judged("gap", excess <= RECOMPUTED, max(excess, 0), reason)
 
 
+def _claimed_bound(result: Result, value: Value, lowest: float) -> Check:
+    """`lowest` is the least F that the verifier has seen. It does not repeat a global search."""
+    excess = value.share(result.lower_bound - lowest, RECOMPUTED)
+    verdict = "is not refuted: the lowest F seen is" if excess <= RECOMPUTED else "is false: a model has F ="
+    reason = f"The claimed lower bound of {result.lower_bound:.9g} {verdict} {lowest:.9g}."
+    return judged("lower_bound", excess <= RECOMPUTED, max(excess, 0), reason)
+
+
 def _optimality(
     problem: Problem, result: Result, own: _InMemory | _InBlocks, tol: float | None, max_size: float
-) -> list[Check]:
-    objective, value = problem.function.compacted(), own.value
-    tolerance = tolerance_for(objective) if tol is None else tol
-    if not isinstance(problem, CustomProblem) and (share := value.share(value.size, tolerance)) <= tolerance:
+) -> tuple[list[Check], float]:
+    """The checks that need subproblems, and the lowest F that they saw."""
+    objective, value, names = problem.function.compacted(), own.value, ("critical", "stationary")
+    tolerance, F = tolerance_for(objective) if tol is None else tol, value.objective
+    examiner = Examiner(problem, objective, own, tolerance, max_size)
+    if not isinstance(problem, CustomProblem) and (excess := F - least_loss(problem)) <= examiner.allowed:
         reason = "F is as low as a loss can be, up to rounding."
-        return [judged(name, True, share, reason) for name in ("critical", "stationary")]
+        return [judged(name, True, value.share(max(excess, 0), tolerance), reason) for name in names], F
+    if np.spacing(abs(F)) > tolerance * value.size > 0:
+        reason = (
+            f"A model can change only {value.size:.3g} of F = {F:.3g}, and rounding hides a gain of that share. "
+            "Raise m, so that the huge losses are set aside, or take the constant out of the losses."
+        )
+        return [skipped(name, reason) for name in names], F
 
-    def recomputed(coef: Array, intercept: Intercept) -> float:
-        return type(own)(problem, coef, intercept).value.objective
-
-    window = window_for(value.size, problem.n) + 10 * value.noise
-    critical, stationary, reached = ways_down(
-        Examiner(objective, value, recomputed, tolerance, max_size),
-        objective.point(objective.pack(result.coef, result.intercept)),
-        lambda point: own.choices(objective, point, window),
-    )
-    has_claim = result.surrogate == "trim" and not np.isnan(result.gap)
-    return [critical, stationary, *([_claimed_gap(result, value, reached)] if has_claim else [])]
+    point = objective.point(objective.pack(result.coef, result.intercept))
+    critical, stationary, findings = ways_down(examiner, point)
+    found, lowest = [critical, stationary], min(F, *(each.lowest for each in findings))
+    if not objective.convex and "fails" not in (critical.outcome, stationary.outcome):
+        check, reached = further(examiner, point)
+        found, lowest = [*found, check], min(lowest, reached)
+    if result.surrogate == "trim" and not np.isnan(result.gap):
+        found.append(_claimed_gap(result, value, findings[0].reached))
+    return found, lowest
 
 
 def _excused(check: Check) -> Check:
@@ -170,13 +181,13 @@ def _as_result(problem: Problem, theta: Array, source: object) -> Result:
 
 
 def verify(
-    problem: Problem, result: object, *, max_size: float = 300_000, tol: float | None = None
+    problem: Problem, result: object, *, max_size: float = DEFAULT_SIZE, tol: float | None = None
 ) -> Report:
     """Check a model against its problem and the theory, trusting nothing in it but its coefficients.
 
-    The checks are `lemma1`, `thresholds`, `objective`, `critical`, `stationary` and, for two-class
-    AoRR without a spectrum, groups or an m for each class, `calibration`. What else a `Result` says is checked
-    as `descent`, `gap` and `history`.
+    The checks are `lemma1`, `thresholds`, `objective`, `critical`, `stationary`, `further` unless the problem
+    is convex, and `calibration` for two-class AoRR without a spectrum, groups or an m for each class. What else a
+    `Result` says is checked as `descent`, `gap`, `lower_bound` and `history`.
 
     Parameters
     ----------
@@ -185,10 +196,11 @@ def verify(
     result : Result, Solution, (coef, intercept) or a fitted linear estimator
         scikit-learn's estimators too.
     max_size : float
-        The largest n * L * (d + 20) for an exact solve. Only the hinges over several scores need one.
+        The largest n * L * (d + 20) for an exact solve, which is the last resort. Above its default, the work
+        on ties grows in proportion too, up to a hundredfold.
     tol : float, optional
-        The share of F that one more subproblem may gain. By default 1e-3, and on large data the gap
-        that `solve` promises there, at most 1e-2. For a `CustomProblem`, a share of the losses' spread.
+        What one more subproblem may gain, as a share of the part of F that a model can change. By default 1e-3,
+        and on large data the gap that `solve` promises there, at most 1e-2.
 
     Returns
     -------
@@ -233,7 +245,9 @@ def verify(
     if is_result:
         found.append(figures.descent(result, own.value))
     with serial_blas():
-        optimality = _optimality(problem, result, own, tol, max_size)
+        optimality, lowest = _optimality(problem, result, own, tol, max_size)
+    if result.lower_bound != -np.inf:
+        found.append(_claimed_bound(result, own.value, lowest))
     if isinstance(problem, AoRRProblem) and _has_one_margin(problem):
         optimality.append(_calibration(problem, own.thresholds, own.value))
     return Report([*found, *(optimality if result.validation_score is None else map(_excused, optimality))])
