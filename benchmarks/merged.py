@@ -70,9 +70,8 @@ def portfolios(options: Namespace) -> None:
         print(
             f"{name}: F = {np.sort(A @ w)[-int(_TAIL * len(A)) :].mean():.8f}, weights sum to {w.sum():.6f}"
         )
-    print(
-        f"ten times the rows: {peak_memory(fits['CVaR, ten times the rows']) / peak_memory(fits['CVaR']):.1f} x the memory"
-    )
+    growth = peak_memory(fits["CVaR, ten times the rows"]) / peak_memory(fits["CVaR"])
+    print(f"ten times the rows: {growth:.1f} x the memory")
 
 
 def tall_hinge(options: Namespace) -> None:

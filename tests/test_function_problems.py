@@ -1,5 +1,6 @@
 """Ranked ranges of any model, given as functions."""
 
+import dataclasses
 import itertools
 
 import cvxpy as cp
@@ -175,6 +176,16 @@ def test_it_can_be_stored_studied_and_followed_along_a_path(tmp_path):
     assert "gradient" in str(study)
     path = rr.path(squares(), ms=[30, 25, 20], verbose=False, n_starts=10, random_state=0)
     assert (np.diff([step.objective for step in path.results]) > 0).all()
+
+
+def test_verify_checks_the_figures_and_skips_what_needs_a_bound():
+    problem = poisson(*counts(), k=200, m=30)
+    result = rr.solve(problem, keep_iterates=True)
+    outcomes = {name: check.outcome for name, check in rr.verify(problem, result).items()}
+    held = dict.fromkeys(["lemma1", "thresholds", "objective", "descent", "history"], "holds")
+    assert outcomes == held | dict.fromkeys(["critical", "stationary"], "skipped")
+    false = dataclasses.replace(result, objective=result.objective - 0.1)
+    assert rr.verify(problem, false)["objective"].outcome == "fails"
 
 
 def spoilt_after(calls, function, spoil):

@@ -98,6 +98,8 @@ def test_a_descent_on_merged_rows_ends_at_a_critical_point(update):
     kept = np.argsort(abs(X @ result.coef + result.intercept - y))[:1800]
     expected = least(top_sum(cp.abs(X[kept] @ w + b - y[kept]), np.ones(1800), 1600) / 1600)
     assert result.status == "converged" and result.objective == pytest.approx(expected, rel=1e-6)
+    report = rr.verify(problem, result)
+    assert report.proved and "the verifier checked" in report["critical"].reason
 
 
 def returns(unit=0.01):

@@ -84,7 +84,7 @@ def test_no_object_reads_the_private_members_of_another():
         if isinstance(node, ast.Attribute)
         and node.attr.startswith("_")
         and not node.attr.endswith("__")
-        and node.attr not in ("_replace", "_asdict", "_fields")  # a named tuple's public methods
+        and node.attr not in ("_replace", "_asdict", "_fields", "_make")  # a named tuple's public methods
         and ast.unparse(node.value)
         not in ("self", "cls", "super()", "draft", "part")  # the last two are copies
     ]

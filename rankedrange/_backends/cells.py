@@ -7,6 +7,7 @@ does, that answer is the whole subproblem's too.
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from .._problems.merged import Mergeable, kinds, merged, pieces
 from .._problems.subproblem import Evaluation
 from .._support.types import Array
+from .bound import Cuts, DualPoint
 from .driver import Goal, Outcome, Progress
 
 _LOOSE = 0.01  # of what the cells still hide: how finely a merged subproblem is worth solving
@@ -24,6 +26,15 @@ def _split(cells: Array, by: Array) -> Array:
     """Rows share a cell afterwards if they did before, and agree in `by`. Cells are numbered from 0."""
     keys = cells * (int(by.max()) + 1) + by
     return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+
+
+def _of_rows(whole: Mergeable, cells: Array, part: Any, cuts: Cuts) -> DualPoint:
+    """Each row has its cell's cut, in proportion to its weight."""
+    of_cells, top = cuts.dual_point(part), whole.top
+    assert of_cells is not None
+    index, parts = np.zeros(len(top.weights), dtype=int), np.zeros(len(top.weights))
+    index[top.rows], parts[top.rows] = cells, top.kept_weights / part.weights[cells]
+    return DualPoint(of_cells.shares[index] * parts, of_cells.slopes[index] * parts[:, None])
 
 
 class Cells:
@@ -53,7 +64,8 @@ class Cells:
         """They end if `solve` fails, or its finest answer splits no cell."""
         cells, best, gap = self._first(whole, start), start, goal.gap
         while True:
-            found = solve(merged(whole, cells, best.theta), goal._replace(gap=gap))
+            part = merged(whole, cells, best.theta)
+            found = solve(part, goal._replace(gap=gap))
             if found.failure:
                 return
             at = whole.evaluate(found.end.theta)
@@ -62,7 +74,10 @@ class Cells:
             has_most = hidden <= _MOST_OF_THE_GAIN * (start.value - best.value)
             by = pieces(whole, at, found.end.lam)
             self._seen.append(by)
-            yield Progress(at.theta, at.value, found.work, may_pause=has_most, bound=found.bound)
+            cuts = found.cuts and found.cuts._replace(
+                rows=np.empty(0, dtype=int), others=partial(_of_rows, whole, cells, part, found.cuts)
+            )
+            yield Progress(at.theta, at.value, found.work, cuts, may_pause=has_most, bound=found.bound)
             before, cells = cells.max(), _split(cells, by[whole.top.rows])
             if cells.max() > before:
                 gap = max(goal.gap, _LOOSE * min(hidden / (abs(best.value) or 1), 1))

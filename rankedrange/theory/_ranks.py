@@ -14,6 +14,7 @@ import numpy as np
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
+from .._problems.functions import FunctionProblem
 from .._problems.tkml import TKMLProblem
 from .._ranking.spectrum import Spectrum
 from .._support.types import Array
@@ -34,7 +35,7 @@ class Range(NamedTuple):
     def of(cls, problem: Problem) -> "Range":
         if isinstance(problem, TKMLProblem):
             return cls(problem.row_k, problem.row_m, problem.class_m)
-        assert isinstance(problem, AoRRProblem | CustomProblem)
+        assert isinstance(problem, AoRRProblem | CustomProblem | FunctionProblem)
         return cls(problem.k, problem.m, getattr(problem, "class_m", None))
 
     @property

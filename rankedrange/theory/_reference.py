@@ -11,6 +11,7 @@ from .._losses.user import MarginLoss, ResidualLoss
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
+from .._problems.functions import FunctionProblem
 from .._problems.tkml import TKMLProblem
 from .._support.types import Array, Intercept, Matrix
 from ._ranks import Ranked, ranked
@@ -184,6 +185,8 @@ def terms_at(problem: Problem, coef: Array, intercept: Intercept) -> tuple[Array
     """The losses and the penalty, which is infinite at a point that is infeasible."""
     if isinstance(problem, CustomProblem):
         return problem.function.terms(coef)  # the user's own expressions
+    if isinstance(problem, FunctionProblem):
+        return np.array(problem.loss_function(np.array(coef)), dtype=float), 0.0
     assert isinstance(problem, AoRRProblem | TKMLProblem)
 
     def losses(rows: slice) -> Array:
@@ -260,11 +263,22 @@ def _custom(problem: CustomProblem, theta: Array) -> Reference:
     return Reference(value, losses, rounding, ranks, None)
 
 
+def _function(problem: FunctionProblem, theta: Array) -> Reference:
+    """Nothing is known of how the losses respond to theta, so F's size is their spread."""
+    losses = terms_at(problem, theta, 0.0)[0]
+    ranks, rounding = ranked(problem, losses), _EPSILON * np.abs(losses)
+    F, top = ranks.mean(losses) if np.isfinite(losses).all() else np.nan, ranks.range
+    size = _median_above(np.abs(top.losses - top.median(top.weights)))
+    return Reference(Value(F, size, ranks.mean(rounding) + 1e-300), losses, rounding, ranks, None)
+
+
 def evaluate(problem: Problem, coef: ArrayLike, intercept: Intercept) -> Reference:
     """F is not finite at a point that is infeasible, or whose losses overflow."""
     with np.errstate(all="ignore"):
         if isinstance(problem, CustomProblem):
             return _custom(problem, np.asarray(coef, dtype=float))
+        if isinstance(problem, FunctionProblem):
+            return _function(problem, np.asarray(coef, dtype=float))
         assert isinstance(problem, AoRRProblem | TKMLProblem)
         return _linear(problem, np.asarray(coef, dtype=float), intercept)
 

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
+from .._problems.functions import FunctionProblem
 from .._problems.tkml import TKMLProblem
 from .._solver.record import Recorder
 from .._solver.result import Result
@@ -124,6 +125,9 @@ def _optimality(
 ) -> tuple[list[Check], float]:
     """The checks that need subproblems, and the lowest F that they saw."""
     objective, value, names = problem.function.compacted(), own.value, ("critical", "stationary")
+    if isinstance(problem, FunctionProblem):
+        reason = "No bound is known for losses that a function computes. For a proof, write them as a CustomProblem."
+        return [skipped(name, reason) for name in names], value.objective
     tolerance, F = tolerance_for(objective) if tol is None else tol, value.objective
     examiner = Examiner(problem, objective, own, tolerance, max_size)
     if not isinstance(problem, CustomProblem) and (excess := F - least_loss(problem)) <= examiner.allowed:
@@ -191,8 +195,8 @@ def verify(
 
     Parameters
     ----------
-    problem : AoRRProblem, TKMLProblem or CustomProblem
-        What is minimised.
+    problem : AoRRProblem, TKMLProblem, CustomProblem or FunctionProblem
+        What is minimised. For the last, the checks of optimality are skipped.
     result : Result, Solution, (coef, intercept) or a fitted linear estimator
         scikit-learn's estimators too.
     max_size : float
