@@ -112,8 +112,8 @@ class LinearFit(FittedClassifier):
             c: totals.of_class(c).argument(amount) for c, amount in self.m_.items() if amount and not by_doubt
         }
         options = {"backend": "fastest", "init": init, "random_state": rng, "verbose": self.verbose}
-        # From so near a start, the search along each step costs more than it saves.
-        options["extrapolate"] = False
+        # From so near a start, a search along each step or among tied rows costs more than it gains.
+        options |= {"extrapolate": False, "leave_ties": False}
         fitted = solve_with_class_weights(self._problem, rows, 1.0, m or 0, self.class_weight, options)
         self._store(fitted.result)
         self._range, factors = (fitted.solved.k, fitted.solved.m), fitted.solved.factors
