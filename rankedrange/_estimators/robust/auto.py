@@ -17,6 +17,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, Normalizer, OneHotEncoder, StandardScaler
+from sklearn.utils import check_array
 
 from ..._support import reading
 from ..._support.types import Array, Matrix, MatrixLike
@@ -60,6 +61,8 @@ def _codes(values: Array) -> Array:
 
 def encoded(X: MatrixLike, categories: Array | None = None) -> tuple[Array, Array]:
     """A table as floats, and the mask of its columns of categories. That is the fit's, if it is given."""
+    if column_count(X) is None or (isinstance(X, np.ndarray) and X.dtype.kind in "fc"):
+        check_array(X, ensure_all_finite="allow-nan")  # it names what is wrong with the shape or the numbers
     columns = reading.columns("X", X)
     if categories is None:
         categories = np.array([column.is_category for column in columns])
@@ -97,7 +100,8 @@ def _pipeline(*steps: BaseEstimator) -> Pipeline:
 def standard_numbers(X: MatrixLike) -> Matrix:
     """Text, a sparse matrix or a table as the models of "auto" see it."""
     X, categories = encoded(X) if is_table(X) else (X, None)
-    return _pipeline(*_steps(X, categories)).fit_transform(X)
+    numbers = _pipeline(*_steps(X, categories)).fit_transform(X)
+    return sp.csr_array(numbers) if sp.issparse(numbers) else numbers
 
 
 def auto_models(X: MatrixLike, categories: Array | None) -> Models:

@@ -161,8 +161,8 @@ class RobustClassifier(LinearFit):
             checks.choice(
                 "estimator", self.estimator, ["auto"], "a classifier, a list of classifiers, or None"
             )
-            if not sp.issparse(X) and not auto.is_text(X):
-                features, self._categories = auto.encoded(X)
+            if not sp.issparse(features) and not auto.is_text(features):
+                features, self._categories = auto.encoded(features)
         return features
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
@@ -298,10 +298,11 @@ class RobustClassifier(LinearFit):
             notes.append(
                 ClassSetAsideWarning(f"Most rows labelled {names} look wrong. Check them with review.")
             )
-        if judgement.curve_gain > _MISFIT and (judgement.aside & (self.doubt_ <= 0.5)).any():
+        honest_aside = judgement.aside & (self.doubt_ <= 0.5)
+        if self.estimator is None and judgement.curve_gain > _MISFIT and honest_aside.any():
             notes.append(
                 RankedRangeWarning(
-                    f"{'A linear model' if self.estimator is None else 'The estimator'} misfits these data: a curved "
+                    "A linear model misfits these data: a curved "
                     'model explains rows that it had to set aside. Try estimator="auto", or a classifier of your own.'
                 )
             )
@@ -313,5 +314,6 @@ class RobustClassifier(LinearFit):
         if all(isinstance(model, BaseEstimator) for model in models):
             tags.input_tags.sparse = all(get_tags(model).input_tags.sparse for model in models)
             tags.input_tags.allow_nan = all(get_tags(model).input_tags.allow_nan for model in models)
-        tags.input_tags.allow_nan |= isinstance(self.estimator, str)
+        if isinstance(self.estimator, str):
+            tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags

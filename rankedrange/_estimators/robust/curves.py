@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
 from ..._data.distance import dense
+from ..._support.threads import map_blocks
 from ..._support.types import Array, Matrix
 from ..folds import Partition
 from .fold_models import FoldModels
@@ -44,12 +45,16 @@ class Curves:
         self._knots = np.quantile(values, _KNOTS, axis=0)
         splines = FoldModels(self._splines(values), folds, labels.classes)
         self._coef, self._intercept = splines.coefficients(splines.logistic(labels))
-        self._forests = [
-            ExtraTreesClassifier(**_FOREST, random_state=rng.integers(2**31)).fit(
-                values[train], labels.given[train], labels.weights[train]
+        seeds = [rng.integers(2**31) for _ in folds.train]
+
+        def forest(fold: slice) -> ExtraTreesClassifier:
+            train, model = (
+                folds.train[fold.start],
+                ExtraTreesClassifier(**_FOREST, random_state=seeds[fold.start]),
             )
-            for train in folds.train
-        ]
+            return model.fit(values[train], labels.given[train], labels.weights[train])
+
+        self._forests = list(map_blocks(forest, len(seeds), size=1))
 
     def _values(self, rows: Array) -> Array:
         """The chosen columns, standardised, with their tails drawn in."""

@@ -52,8 +52,12 @@ class FittedClassifier(Classifier, RobustEstimator):
     def _estimators_features(self, X: MatrixLike, reset: bool) -> MatrixLike:
         """X as the fits of `estimator` take it: untouched, unless "auto" reads it."""
         reading.in_memory("X", X)
-        (inputs.note_columns if reset else inputs.check_columns)(self, X, column_count(X))
-        return indexable(X)[0] if self._categories is None else encoded(X, self._categories)[0]
+        X = indexable(X)[0]
+        count = column_count(X)
+        if count is None and not reset and hasattr(self, "n_features_in_"):
+            raise ValueError("X must be 2-D, as it was in the fit. Reshape your data if it is one row.")
+        (inputs.note_columns if reset else inputs.check_columns)(self, X, count)
+        return X if self._categories is None else encoded(X, self._categories)[0]
 
     def _tilted(self, scores: Array, targets: Array, weights: Array) -> Calibration:
         """The calibration of the scores to these (n, L) probabilities, as `class_weight` tilts them."""

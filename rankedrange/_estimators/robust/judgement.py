@@ -126,22 +126,22 @@ def _beside_curves(
 ) -> tuple[Array | None, float]:
     """The posterior by a blend of the model and the curves, if its flips still help; and the curves' gain a row.
 
-    On large data the curves see a sample, and of the other rows they judge only those in any doubt.
+    On large data the curves see a sample. They judge the other doubted rows too only if they add to the model.
     """
-    rows = np.flatnonzero((curves.weights > 0) | (labels.doubt(posterior) > USUAL_RATE))
-    straight, sample = (
-        np.vstack([plain, tolerant])[..., rows],
-        labels._replace(weights=curves.weights).take(rows),
-    )
-    blend = np.vstack([straight, curves.scores(rows)])
+    straight, rows = np.vstack([plain, tolerant]), np.flatnonzero(curves.weights)
+    sample = labels._replace(weights=curves.weights).take(rows)
+    blend = np.vstack([straight[..., rows], curves.scores(rows)])
     noise = fit_noise(blend, sample)
-    gain = max(noise.log_likelihood - fit_noise(straight, sample).log_likelihood, 0)
+    gain = max(noise.log_likelihood - fit_noise(straight[..., rows], sample).log_likelihood, 0)
     # The more misfit the curves have mended, the more they may have left, and that passes for flips.
     if not shows_flips(noise, blend, sample, margin=gain**0.5):
-        return None, gain / sample.weights.sum()
+        return None, gain / len(rows)
+    if gain > _needed(labels.classes):
+        rows = np.union1d(rows, np.flatnonzero(labels.doubt(posterior) > USUAL_RATE))
+        blend = np.vstack([straight[..., rows], curves.scores(rows)])
     posterior = posterior.copy()
     posterior[:, rows] = noise.posterior(blend, labels.take(rows))
-    return posterior, gain / sample.weights.sum()
+    return posterior, gain / len(sample.given)
 
 
 def unaccused(scores: Array, labels: Labels) -> Array:
