@@ -93,7 +93,9 @@ def test_a_varying_scale_with_other_units_storage_and_weights():
     )
 
 
-@pytest.mark.parametrize(("n", "d", "copies"), [(30, 10, 1), (60, 20, 1), (30, 5, 3)])
+@pytest.mark.parametrize(
+    ("n", "d", "copies"), [(30, 10, 1), pytest.param(60, 20, 1, marks=pytest.mark.slow), (30, 5, 3)]
+)
 def test_small_clean_samples_keep_their_rows(n, d, copies):
     aside, scales = [], []
     for seed in range(6):

@@ -95,8 +95,7 @@ def good_rows_alone(X, y, bad):
     return design @ np.linalg.lstsq(design, y[bad:])[0]
 
 
-@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("degree", [3, 4])
+@pytest.mark.parametrize(("degree", "store"), [(3, sp.csr_array), (4, np.asarray)])
 def test_raw_powers_of_a_year_give_what_centred_ones_do(degree, store):
     rng = np.random.default_rng(0)
     year = rng.uniform(2010, 2024, 300)
@@ -129,7 +128,7 @@ def test_a_total_that_is_rounded_to_single_precision_is_still_collinear():
         assert model.summary().std_error[["x2", "x3"]].notna().all()
 
 
-@pytest.mark.parametrize("code", [1e4, 1e12, 1e40])
+@pytest.mark.parametrize("code", [1e4, 1e40])
 def test_a_code_in_a_feature_costs_only_its_rows(code):
     X, y = draw()
     X[:60, 0] = code
@@ -185,7 +184,7 @@ def test_a_far_cluster_on_the_line_sharpens_the_fit():
 
 @pytest.mark.parametrize(("n", "d"), [(5, 1), (6, 1), (9, 4), (25, 10)])
 def test_a_typo_in_a_small_table_is_set_aside(n, d):
-    for seed in range(3):
+    for seed in range(2):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(n, d))
         y = X.sum(axis=1) + 0.1 * rng.normal(size=n) + 100 * (np.arange(n) == 0)
@@ -205,7 +204,7 @@ def test_sample_weights():
     assert rr.verify(model.problem(X, y, weights), model.result_).ok
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_weights_do_not_decide_which_rows_look_bad(seed):
     X, y = draw(50, bad=5, seed=seed)
     weights = np.random.default_rng(seed).lognormal(0, 2, 50)

@@ -20,7 +20,7 @@ from .trimming import CUTOFF, least_rows, trimmed_fit, trimmed_scale
 
 _ROWS = 2000  # enough to compare two errors, or two scales
 _MOST_FEATURES = 300  # beyond that, trying a term for each costs more than the fit
-_MATERIAL = 0.15  # of the root mean square error, which a remedy must save
+_MATERIAL = 0.2  # of the root mean square error, which a remedy must save
 _FALSE_WARNINGS = 0.001  # the chance that a remedy seems to help when the line is right
 _LEAST_AT_BOUND = 0.05  # of the rows, for the lowest or highest y to count as a floor or a cap
 _MINORITY = 0.25  # of the rows; a fit to so few finds the good ones when they are outnumbered
