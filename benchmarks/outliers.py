@@ -7,7 +7,8 @@ from argparse import Namespace
 import numpy as np
 import uncertainty
 from data import Array
-from peers import has_robustbase, lmrob, run_r
+from lmrob import lmrob
+from peers import has_robustbase, run_r
 from sklearn.linear_model import HuberRegressor, LinearRegression, RANSACRegressor, TheilSenRegressor
 
 import rankedrange as rr
@@ -23,13 +24,13 @@ _KNOWN = {
 
 
 def _timed(model: object, X: Array, y: Array) -> tuple[Array, float]:
-    began = time.perf_counter()
+    began = time.process_time()
     model.fit(X, y)
-    return getattr(model, "estimator_", model).coef_, time.perf_counter() - began
+    return getattr(model, "estimator_", model).coef_, time.process_time() - began
 
 
 def regression(options: Namespace) -> None:
-    """2,000 x 10 with unit noise: the distance to the true coefficients, and the time; medians of 5 draws."""
+    """2,000 x 10 with unit noise: the distance to the true coefficients, and the CPU time; medians of 5 draws."""
     models = {
         "`RobustRegressor()`": rr.RobustRegressor(random_state=0),
         "`AoRRRegressor(m=0.45, alpha=0)`": rr.AoRRRegressor(m=0.45, alpha=0, random_state=0),
@@ -58,7 +59,7 @@ def regression(options: Namespace) -> None:
                 _timed(LinearRegression(), X[bad:], y[bad:]),
                 *(_timed(model, X, y) for model in models.values()),
             ]
-            fits += [lmrob(X, y)] if with_r else []
+            fits += [lmrob(X, y)[1:]] if with_r else []
             errors.append([np.linalg.norm(coef - w) for coef, _ in fits])
             times.append([seconds for _, seconds in fits])
         medians = np.median(errors, axis=0)
@@ -67,6 +68,42 @@ def regression(options: Namespace) -> None:
     print(
         "| *time, ms* | |", " | ".join(f"{1000 * seconds:.0f}" for seconds in np.median(times, axis=0)), "| |"
     )
+
+
+def _spoil(kind: str, X: Array, y: Array, rng: np.random.Generator) -> None:
+    if kind == "y + 5 in 10%":
+        y[:50] += 5
+    elif kind == "y shuffled in 20%":
+        y[:100] = rng.permutation(y[:100])
+    elif kind == "a feature times 3 in 10%":
+        X[:50, 0] *= 3
+    else:
+        X[:50] *= 10
+
+
+def shading(options: Namespace) -> None:
+    """Bad rows that shade into the good ones, on 500 x 3: the mean distance to the true coefficients in 10 draws."""
+    with_r, w = has_robustbase(), np.array([2, -1, 1])
+    print("| bad rows | ours | least squares |", "`lmrob` |" * with_r)
+    for kind in (
+        "y + 5 in 10%",
+        "y shuffled in 20%",
+        "a feature times 3 in 10%",
+        "all features times 10 in 10%",
+    ):
+        errors = []
+        for seed in range(SEEDS[0], SEEDS[0] + 10):
+            rng = np.random.default_rng(seed)
+            X = rng.normal(size=(500, 3))
+            y = X @ w + rng.normal(size=500)
+            _spoil(kind, X, y, rng)
+            found = [
+                model.fit(X, y).coef_ for model in (rr.RobustRegressor(random_state=0), LinearRegression())
+            ]
+            errors.append(
+                np.linalg.norm(np.array(found + ([lmrob(X, y).coef] if with_r else [])) - w, axis=1)
+            )
+        print(f"| {kind} |", " | ".join(f"{error:.2f}" for error in np.mean(errors, axis=0)), "|", flush=True)
 
 
 def classics(options: Namespace) -> None:
@@ -81,4 +118,4 @@ def classics(options: Namespace) -> None:
         print(f"| `{name}` | {known} | {', '.join(map(str, np.flatnonzero(model.outlier_mask_) + 1))} |")
 
 
-CASES = {case.__name__: case for case in (regression, classics)} | uncertainty.CASES
+CASES = {case.__name__: case for case in (regression, shading, classics)} | uncertainty.CASES
