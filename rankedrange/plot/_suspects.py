@@ -1,7 +1,7 @@
 """What the robust estimators found: wrong labels by class, and residuals against leverage and fitted values."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -98,7 +98,7 @@ def _label(ax: Axes, across: Array, up: Array, names: Sequence[object]) -> None:
         )
 
 
-def _spare_the_bulk(ax: Axes, which: str, values: Array, bulk: float) -> None:
+def _spare_the_bulk(ax: Axes, which: Literal["x", "y"], values: Array, bulk: float) -> None:
     """If some values would crush those within `bulk` of 0, make the axis logarithmic beyond, on half of its length."""
     farthest, axis = np.abs(values).max(), getattr(ax, f"{which}axis")
     if not farthest > _CRUSHING * bulk > 0:

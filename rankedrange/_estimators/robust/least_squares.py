@@ -59,7 +59,7 @@ class Basis(NamedTuple):
             factor = np.empty((0, weak.sum()))
             for rows in blocks(*design.shape):
                 block = weighted(design[rows] @ axes[:, weak], np.sqrt(weights[rows]))
-                factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+                factor = np.asarray(np.linalg.qr(np.vstack([factor, block]), mode="r"))
             _, found, turn = np.linalg.svd(factor)
             lengths[weak], axes[:, weak] = np.pad(found, (0, len(turn) - len(found))), axes[:, weak] @ turn.T
         noise = np.sqrt(weights.sum()) * np.linalg.norm(rounding[:, None] * axes, axis=0)
@@ -101,7 +101,7 @@ def least_squares(sample: Sample, weights: Array) -> Fit:
 
 
 def _iterative(sample: Sample, weights: Array) -> Fit:
-    roots, rows = np.sqrt(weights), np.count_nonzero(weights)
+    roots, rows = np.sqrt(weights), int(np.count_nonzero(weights))
     theta = lsqr(weighted(sample.design, roots), roots * sample.y, atol=1e-12, btol=1e-12)[0]
     rank = min(len(theta), rows)
     hat = rank / rows

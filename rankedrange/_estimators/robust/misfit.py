@@ -79,7 +79,8 @@ class _Trials:
 
     def _useful(self, candidates: Array) -> tuple[list[int], float]:
         """The numbers of the columns that forward selection adds to the design, and the error with them."""
-        roots, chosen, error = np.sqrt(self.weights), [], self.line
+        chosen: list[int] = []
+        roots, error = np.sqrt(self.weights), self.line
         axes = least_squares(self.sample, self.weights).basis.axes  # type: ignore[union-attr]
         columns, Q = np.c_[candidates, self.y] * roots[:, None], self.sample.design @ axes * roots[:, None]
         least = 1e-12 * np.square(columns[:, :-1]).sum(axis=0)  # with less left, a column adds only rounding
@@ -95,7 +96,7 @@ class _Trials:
 
     def curves(self, names: Sequence[str]) -> Iterator[Remedy]:
         """All the squares and logarithms of features that help, so that one warning names them all."""
-        positive = np.flatnonzero(self.X.min(axis=0) > 0)
+        positive = np.flatnonzero(self.X.min(axis=0) > 0).tolist()
         terms = [("square", name) for name in names] + [("logarithm", names[j]) for j in positive]
         standard = self.sample.design[:, :-1] / np.abs(self.sample.design[:, :-1]).max(axis=0).clip(1)
         chosen, error = self._useful(np.c_[np.square(standard), np.log(self.X[:, positive])])

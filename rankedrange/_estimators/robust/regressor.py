@@ -245,7 +245,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         """
         scaled, self.alpha_ = self._scaled_rows(given), 0.0
         totals = ClassTotals.of(scaled.y, scaled.weights, False)
-        self._m = totals.argument(_given_weights(scaled) @ self.outlier_mask_)
+        self._m = totals.argument(float(_given_weights(scaled) @ self.outlier_mask_))
         problem = self._problem(scaled)
         init = (theta[:-1], theta[-1]) if problem.fit_intercept else (theta, 0.0)
         solve = partial(quiet_solve, problem, "fastest", init=init, random_state=rng, verbose=self.verbose)
