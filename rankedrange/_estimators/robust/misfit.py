@@ -20,7 +20,7 @@ from .trimming import CUTOFF, least_rows, trimmed_fit, trimmed_scale
 
 _ROWS = 2000  # enough to compare two errors, or two scales
 _MOST_FEATURES = 300  # beyond that, trying a term for each costs more than the fit
-_MATERIAL = 0.15  # of the root mean square error, which a remedy must save
+_MATERIAL = 0.2  # of the root mean square error, which a remedy must save
 _FALSE_WARNINGS = 0.001  # the chance that a remedy seems to help when the line is right
 _LEAST_AT_BOUND = 0.05  # of the rows, for the lowest or highest y to count as a floor or a cap
 _MINORITY = 0.25  # of the rows; a fit to so few finds the good ones when they are outnumbered
@@ -79,7 +79,8 @@ class _Trials:
 
     def _useful(self, candidates: Array) -> tuple[list[int], float]:
         """The numbers of the columns that forward selection adds to the design, and the error with them."""
-        roots, chosen, error = np.sqrt(self.weights), [], self.line
+        chosen: list[int] = []
+        roots, error = np.sqrt(self.weights), self.line
         axes = least_squares(self.sample, self.weights).basis.axes  # type: ignore[union-attr]
         columns, Q = np.c_[candidates, self.y] * roots[:, None], self.sample.design @ axes * roots[:, None]
         least = 1e-12 * np.square(columns[:, :-1]).sum(axis=0)  # with less left, a column adds only rounding
@@ -95,7 +96,7 @@ class _Trials:
 
     def curves(self, names: Sequence[str]) -> Iterator[Remedy]:
         """All the squares and logarithms of features that help, so that one warning names them all."""
-        positive = np.flatnonzero(self.X.min(axis=0) > 0)
+        positive = np.flatnonzero(self.X.min(axis=0) > 0).tolist()
         terms = [("square", name) for name in names] + [("logarithm", names[j]) for j in positive]
         standard = self.sample.design[:, :-1] / np.abs(self.sample.design[:, :-1]).max(axis=0).clip(1)
         chosen, error = self._useful(np.c_[np.square(standard), np.log(self.X[:, positive])])
