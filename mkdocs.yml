@@ -57,6 +57,7 @@ nav:
       - backends.md
   - Figures:
       - accuracy.md
+      - regression-accuracy.md
       - performance.md
       - reproduction.md
   - Reference:

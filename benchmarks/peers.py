@@ -13,18 +13,6 @@ from data import Array
 
 import rankedrange as rr
 
-# Its limits on iterations are raised so that it converges. Its shortcut for many rows fails on rare dummies.
-_LMROB = """
-library(robustbase); D <- read.csv("data.csv", header = FALSE); set.seed(1)
-run <- function(...) {
-  began <- Sys.time(); fit <- lmrob(V1 ~ ., D, k.max = 2000, max.it = 500, ...); summary(fit)
-  if (!fit$converged) message("lmrob did not converge")
-  c(coef(fit)[-1], as.numeric(Sys.time() - began, units = "secs"))
-}
-invisible(summary(lmrob(stack.loss ~ ., stackloss)))
-cat(tryCatch(run(), error = function(e) { message(conditionMessage(e)); run(fast.s.large.n = Inf) }))
-"""
-
 
 def run_r(script: str, folder: str = ".") -> str:
     return subprocess.run(
@@ -39,14 +27,6 @@ def has_robustbase() -> bool:
     if not found:
         print("R's robustbase is skipped: it is not installed")
     return bool(found)
-
-
-def lmrob(X: Array, y: Array) -> tuple[Array, float]:
-    """The slopes, and the seconds of a fit and its summary once R is warm."""
-    with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(Path(folder) / "data.csv", np.c_[y, X], delimiter=",")
-        *coef, seconds = (float(word.replace("NA", "nan")) for word in run_r(_LMROB, folder).split())
-    return np.array(coef), seconds
 
 
 def lts_reg() -> Iterator[tuple[Array, Array, int, float, float]]:
