@@ -2,6 +2,9 @@
 
 F is the least of its pieces, one convex function for each choice of m rows, and cvxpy minimises each. A point has a way
 down if a piece that equals F there has a lower minimum. Odd seeds draw from a few integers, so that losses tie heavily.
+
+Some forms hide their problem. One adds a constant to the losses, and one a huge constant to a loss that stays in the
+range. The pieces are those of the plain problem, so neither can loosen what counts as a way down.
 """
 
 import itertools
@@ -21,69 +24,101 @@ LOSSES = {
     "hinge": lambda f, y: cp.pos(1 - cp.multiply(2 * y - 1, f)),
     "logistic": lambda f, y: cp.logistic(-cp.multiply(2 * y - 1, f)),
 }
+FORMS = ("plain", "weights", "classes", "spectrum", "groups", "custom", "offset", "gross")
 DOWN = 1.1e-3  # just above the verifier's default tolerance
 ZERO = 1e-6  # what cvxpy resolves
+GROSS = 1e6
 
 
 class Case:
-    """A problem, posed plainly, with weights or with limits by class, and its pieces."""
+    """A problem in one of the forms, and its pieces."""
 
     def __init__(self, seed):
-        rng, tied = np.random.default_rng(seed), seed % 2
-        n, d, loss = rng.integers(5, 9), rng.integers(1, 3), str(rng.choice(list(LOSSES)))
+        rng, tied, form = np.random.default_rng(seed), seed % 2, FORMS[seed // 2 % len(FORMS)]
+        names = {"classes": ["hinge", "logistic"], "gross": ["absolute", "huber"]}.get(form, list(LOSSES))
+        n, d, loss = rng.integers(5, 8), rng.integers(1, 3), str(rng.choice(names))
         X = rng.integers(-1, 2, size=(n, d)) * 1.0 if tied else rng.normal(size=(n, d))
         y = rng.integers(3, size=n) * 1.0 if tied else X.sum(axis=1) + rng.standard_t(2, size=n)
-        classifies, form = loss in ("hinge", "logistic"), rng.choice(["plain", "weights", "classes"])
-        if classifies:
+        if classifies := loss in ("hinge", "logistic"):
             y = rng.permutation(np.r_[0, 0, 1, 1, rng.integers(2, size=n - 4)])
         repeats = 1 + (np.arange(n) < 2) * (form == "weights")
-        rows, m = np.repeat(np.arange(n), repeats), int(rng.integers(1, 3))
-        limits = {0: 1, 1: m - 1} if classifies and form == "classes" else None
-        k = int(rng.choice([len(rows), rng.integers(m + 1, len(rows) + 1)]))
+        groups = np.r_[0:4, rng.integers(4, size=n - 4)] if form == "groups" else np.arange(n)
+        means = np.eye(groups.max() + 1)[groups].T
+        means = np.repeat(means / means.sum(axis=1, keepdims=True), repeats[: len(means)], axis=0)
+        count, m = len(means), int(rng.integers(1, 3))
+        k = int(rng.choice([count, rng.integers(m + 1, count + 1)]))
         alpha, intercept = rng.choice([0.1, 0.01 * classifies]), bool(rng.integers(2))
-        weights = repeats if form == "weights" else None
-        self.rng = rng
-        self.problem = rr.AoRRProblem(X, y, k, limits or m, loss, alpha, intercept, sample_weight=weights)
+        self.rng, self.form, self.d, self.size = rng, form, d, k - m
+        self.ranks = np.sort(rng.random(k - m) + 0.1)[::-1] if form == "spectrum" else np.ones(k - m)
+        self.ranks /= self.ranks.sum()
+        design = np.column_stack([X, np.ones((n, int(intercept)))])
 
-        self.size, self.theta = k - m, cp.Variable(d + intercept)
-        self.losses = LOSSES[loss](
-            np.column_stack([X, np.ones((n, int(intercept)))])[rows] @ self.theta, y[rows]
-        )
-        self.penalty = alpha / 2 * cp.sum_squares(self.theta[:d])
-        asides = map(list, itertools.combinations(range(len(rows)), m))
+        def terms(theta):
+            return LOSSES[loss](design @ theta, y), alpha / 2 * cp.sum_squares(theta[:d])
+
+        self.theta = cp.Variable(d + intercept)
+        self.losses, self.penalty = terms(self.theta)
+        self.losses = means @ self.losses
+        asides = [[]] if form == "gross" else map(list, itertools.combinations(range(count), m))
         self.kept = [
-            ~np.isin(np.arange(len(rows)), S) for S in asides if not limits or y[rows][S].sum() == m - 1
+            ~np.isin(np.arange(count), S) for S in asides if form != "classes" or y[S].sum() == m - 1
         ]
-        kept, lam = cp.Parameter(len(rows), nonneg=True), cp.Variable(nonneg=True)
-        piece = cp.Problem(cp.Minimize(lam + kept @ cp.pos(self.losses - lam) / self.size + self.penalty))
-        self.minimisers = []
+        if form in ("custom", "offset"):
+            losses, penalty = terms(cp.Variable(d + intercept))
+            unit, offset = (10 ** rng.uniform(-2, 2), rng.choice([-1e3, 1e3])) if form == "offset" else (1, 0)
+            self.problem = rr.CustomProblem(unit * (losses + offset), k, m, unit * penalty)
+        elif form == "gross":  # two rows whose losses add up to a constant, below m that are set aside
+            far = GROSS * np.r_[1, -1, [10] * m]
+            X, y = np.vstack([X, X[[0] * len(far)]]), np.r_[y, far]
+            self.problem = rr.AoRRProblem(X, y, k + 2, m, loss, alpha * (k - m) / (k - m + 2), intercept)
+        else:
+            options = {
+                "weights": {"sample_weight": repeats},
+                "spectrum": {"spectrum": rr.Spectrum.from_weights(self.ranks)},
+                "groups": {"groups": groups},
+            }.get(form, {})
+            limits = {0: 1, 1: m - 1} if form == "classes" else m
+            self.problem = rr.AoRRProblem(X, y, k, limits, loss, alpha, intercept, **options)
+        self.minimisers = list(self._minimisers())
+        self.minima = np.array([self.pieces(theta)[i] for i, theta in enumerate(self.minimisers)])
+
+    def _minimisers(self):
+        """A falling spectrum is a sum of top sums."""
+        kept, drops = cp.Parameter(len(self.kept[0]), nonneg=True), -np.diff(self.ranks, append=0)
+        lams = {place: cp.Variable(nonneg=True) for place in np.flatnonzero(drops > 1e-12)}
+        tops = [drops[i] * ((i + 1) * lam + kept @ cp.pos(self.losses - lam)) for i, lam in lams.items()]
+        piece = cp.Problem(cp.Minimize(sum(tops) + self.penalty))
         for mask in self.kept:
             kept.value = mask * 1.0
             piece.solve("CLARABEL")
-            self.minimisers.append(self.theta.value.copy())
-        self.minima = np.array([self.pieces(theta)[i] for i, theta in enumerate(self.minimisers)])
+            yield self.theta.value.copy()
 
     def pieces(self, theta):
         self.theta.value = theta
         losses, penalty = self.losses.value, self.penalty.value
-        return np.array([np.sort(losses[kept])[-self.size :].mean() + penalty for kept in self.kept])
+        return np.array(
+            [np.sort(losses[kept])[::-1][: self.size] @ self.ranks + penalty for kept in self.kept]
+        )
 
     def way_down(self, theta):
-        """By which of the pieces that equal F: "none", "some" or "all"."""
+        """By which of the pieces that equal F: "none", "some" or "all".
+
+        Where `verify` cannot know the losses' zero, or the usual loss, its scale may be a few times their F.
+        """
         pieces = self.pieces(theta)
-        F = pieces.min()
-        lower = self.minima[pieces <= F * (1 + 1e-7)] < F * (1 - DOWN) - ZERO
+        F, down = pieces.min(), DOWN * (20 if self.form in ("custom", "offset", "gross") else 1)
+        lower = self.minima[pieces <= F * (1 + 1e-7)] < F * (1 - down) - ZERO
         return "all" if lower.all() else "some" if lower.any() else "none"
 
     def verify(self, theta):
-        d = self.problem.d
-        return rr.verify(self.problem, (theta[:d], theta[d:].sum()))
+        is_custom = isinstance(self.problem, rr.CustomProblem)
+        return rr.verify(self.problem, (theta, 0) if is_custom else (theta[: self.d], theta[self.d :].sum()))
 
     def reports_on_the_minimum(self):
         """On enumeration's, unless F is 0, which cvxpy misses by all of its F; and on that of `global_minimum`."""
         if self.minima.min() > ZERO:
             yield self.verify(self.minimisers[self.minima.argmin()])
-        if self.problem.sample_weight is None and self.problem.class_m is None:
+        if self.form == "plain":
             best = rr.theory.global_minimum(self.problem, search="rows", verbose=False)
             assert best.status == "converged" and abs(best.objective - self.minima.min()) <= 10 * ZERO
             yield rr.verify(self.problem, best)
@@ -103,26 +138,25 @@ def attack(seed):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         case, tally = Case(seed), Counter(problems=1)
-        result = rr.solve(case.problem, "newton", init="random", random_state=seed)
-    answer = np.append(result.coef, [result.intercept] * case.problem.fit_intercept)
-    trap, sizes = case.traps()[0], 10.0 ** np.array([case.rng.uniform(-10, -7), case.rng.uniform(-7, 0)])
+        result = rr.solve(case.problem, "fastest", init="random", random_state=seed)
+    answer = np.append(result.coef, result.intercept)[: case.theta.size]
+    trap, sizes = case.traps()[0], 10.0 ** np.array([case.rng.uniform(-10, -7), case.rng.uniform(-4, 0)])
     perturbed = [
         base + size * case.rng.normal(size=len(base))
         for base, size in zip((trap, answer), sizes, strict=True)
     ]
-    for theta in (trap, answer, *perturbed):
+    for theta in (trap, *perturbed, answer):
         report, down = case.verify(theta), case.way_down(theta)
         tally[
             f"way down by {down}: {'proved' if report.proved else 'unproved' if report.ok else 'fails'}"
         ] += 1
         tally["FAULT: proved, with a way down"] += report.proved and down != "none"
     if result.status == "converged":
-        tally["FAULT: solve ends with a way down"] += case.way_down(answer) != "none"
-        whole, bare = rr.verify(case.problem, result), case.verify(answer)
-        tally["FAULT: two verdicts"] += (whole.ok, whole.proved) != (bare.ok, bare.proved)
+        tally["FAULT: solve ends with a way down"] += down != "none"
+        whole = rr.verify(case.problem, result)
+        tally["FAULT: two verdicts"] += (whole.ok, whole.proved) != (report.ok, report.proved)
     for report in case.reports_on_the_minimum():
-        tally["FAULT: a global minimum is not ok"] += not report.ok
-        tally[f"global minimum: {'proved' if report.proved else 'unproved'}"] += 1
+        tally["global minimum: proved" if report.proved else "FAULT: a global minimum is not proved"] += 1
     return +tally
 
 

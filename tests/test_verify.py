@@ -1,4 +1,6 @@
+import pickle
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
@@ -160,7 +162,7 @@ def outcomes(report):
     return [report[name].outcome for name in ("thresholds", "objective", "critical", "stationary")]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(32))
 @pytest.mark.slow
 def test_enumeration_cannot_fool_it(seed):
     assert not [name for name in attack(seed) if name.startswith("FAULT")]
@@ -272,3 +274,122 @@ def test_a_run_that_was_allowed_to_rise_is_no_forgery():
     assert (np.diff(both.history.objective) > 0).any() and rr.verify(problem, both).proved
     strict = replace(both.history, monotone=np.ones(len(both.history), dtype=bool))
     assert failures(problem, replace(both, history=strict)) == {"descent"}
+
+
+@pytest.mark.parametrize("windfall", [1, 50])
+def test_a_windfall_outside_the_range_loosens_nothing(windfall):
+    returns = np.random.default_rng(0).standard_t(3, size=(100, 4)) * 0.01
+
+    def report(gain):
+        w = cp.Variable(4, nonneg=True)
+        losses = -np.vstack([returns, np.full(4, gain)]) @ w
+        return rr.verify(
+            rr.CustomProblem(losses, 10, 2, constraints=[cp.sum(w) == 1]), ([0.4, 0.2, 0.2, 0.2], 0)
+        )
+
+    usual, found = report(0.1)["critical"], report(windfall)["critical"]
+    assert found.outcome == "fails" and found.residual == pytest.approx(usual.residual, rel=1e-3)
+
+
+@pytest.mark.parametrize("form", ["most of F", "most of the range", pytest.param("dask", marks=pytest.mark.slow)])
+def test_stuck_outliers_loosen_nothing(form):
+    X, y = regression(400)
+    X[:24], y[:24] = X[0], 1e6 * (-1) ** np.arange(24) * np.where(np.arange(24) < 4, 10, 1)
+    k = 40 if form == "most of the range" else 400
+    # The far losses add up to a constant, so the other rows alone have the same minimiser.
+    best = rr.solve(rr.AoRRProblem(X[24:], y[24:], k - 24, 0, "huber", 0), "newton")
+    if form == "dask":
+        X, y = (pytest.importorskip("dask.array").from_array(each, 200) for each in (X, y))
+    problem = rr.AoRRProblem(X, y, k, 4, "huber", 0)
+    assert rr.verify(problem, (best.coef, best.intercept)).proved
+    assert failures(problem, (best.coef + np.array([0, 1.2, -0.4]), best.intercept)) == {"critical"}
+
+
+def test_a_gain_that_rounding_would_hide_is_not_ruled_out():
+    X, y = regression()
+    y[:4] = 1e18
+    report = rr.verify(rr.AoRRProblem(X, y, m=1, loss="absolute"), ([0, 0, 0], 0))
+    assert not report.proved and "Raise m" in report["critical"].reason
+
+
+def test_the_printed_gain_is_a_share_of_the_printed_scale():
+    X, y = regression()
+    y[:5] = 1e3
+    problem, point = rr.AoRRProblem(X, y, loss="absolute", alpha=0), ([1, 2, 2.5], 5)
+    w, b = cp.Variable(3), cp.Variable()
+    gain = problem.objective(*point) - cp.Problem(cp.Minimize(cp.norm1(X @ w + b - y) / 100)).solve(
+        "CLARABEL"
+    )
+    share, scale = rr.verify(problem, point)["critical"].reason.split("gains ")[1].split(",")[0].split(" of ")
+    assert float(share) * float(scale) == pytest.approx(gain, rel=0.06)
+
+
+def test_a_point_on_a_long_slope_fails_though_one_subproblem_gains_little():
+    problem = rr.AoRRProblem(*binary(10_000, 10, noise=1.5), 0.3, 0.28, alpha=1e-3)
+    early = rr.solve(problem, "newton", init="average", extrapolate=False, tol=1e-2, leave_ties=False)
+    report, later = rr.verify(problem, early, tol=5e-3), rr.solve(problem, "newton", init=early)
+    assert later.objective < 0.97 * early.objective
+    assert (report["critical"].outcome, report["further"].outcome) == ("holds", "fails")
+    assert rr.verify(problem, later)["further"].outcome == "holds"
+
+
+def test_a_lower_bound_above_some_models_f_fails():
+    problem = rr.AoRRProblem(*binary(), alpha=1e-2)
+    best = rr.solve(problem, "newton")
+    near = rr.solve(
+        problem, init=(1.01 * best.coef, best.intercept), update=lambda s: s.point, monotone=False, max_iter=1
+    )
+    assert rr.verify(problem, best)["lower_bound"].outcome == "holds"
+    for forged in replace(best, lower_bound=2 * best.objective), replace(near, lower_bound=near.objective):
+        assert failures(problem, forged) == {"lower_bound"}
+
+
+@pytest.mark.parametrize(("name", "k", "m"), [("monk", 0.6, 0.1), ("titanic", 0.8, 0.15)])
+def test_many_ties_are_proved_at_once(name, k, m):
+    problem = rr.AoRRProblem(*rr.datasets.load(name), k, m, "hinge", 1e-3)
+    report = rr.verify(problem, rr.solve(problem, "newton", random_state=0))
+    assert report.proved and "rule" in report["stationary"].reason
+
+
+@pytest.mark.parametrize("lie", ["bound", "shares", "slopes"])
+def test_a_backend_that_lies_proves_nothing(lie, monkeypatch):
+    """Each backend returns its start, with a false bound, or with cuts that would give one."""
+    problem = PROBLEMS["hinge"]()
+    best, honest = rr.solve(problem, "newton", init="average"), rr.Newton.solve_with_cuts
+    point = 1.2 * best.coef, best.intercept
+
+    def lying(self, subproblem, tol=None, random_state=None):
+        found, cuts = honest(rr.Newton(), subproblem, tol, random_state)
+        shares, slopes = cuts.dual_point(subproblem)
+        dual = {
+            "bound": (shares, slopes),
+            "shares": (2 * shares, 2 * slopes),
+            "slopes": (shares, 2 * slopes),
+        }[lie]
+        proposal = SimpleNamespace(dual_point=lambda _: SimpleNamespace(shares=dual[0], slopes=dual[1]))
+        F = problem.objective(*point)
+        return replace(found, coef=point[0], intercept=point[1], value=F, lower_bound=F), proposal
+
+    assert failures(problem, point) == {"critical"}
+    for backend in rr.Newton, rr.SGD, rr.Exact:
+        monkeypatch.setattr(backend, "solve_with_cuts", lying)
+    assert rr.verify(problem, point)["critical"].outcome == "skipped"
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_verifier_adds_up_the_bound_of_every_loss_itself(name):
+    problem = PROBLEMS[name]()
+    check = rr.verify(problem, rr.solve(problem, "fastest", init="average", random_state=0))["critical"]
+    assert check.outcome == "holds" and "the verifier checked and added up" in check.reason
+
+
+def test_ties_among_labels_are_listed():
+    """At zero every label ties, and each is the true one of as many rows, so no choice leads down."""
+    problem = rr.TKMLProblem(np.zeros((2, 1)), np.eye(2), 1, 1.0, False)
+    report = rr.verify(problem, (np.zeros((2, 1)), 0))
+    assert report.proved and "4 ways" in report["stationary"].reason
+
+
+def test_a_pickled_report_names_public_classes():
+    stored = pickle.dumps(rr.theory.Report([rr.theory.lemma1([3.0, 1, 2], k=2)]))
+    assert b"theory._" not in stored and pickle.loads(stored).proved

@@ -135,7 +135,7 @@ class BuiltIn(Backend):
     def solve_with_cuts(
         self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None
     ) -> tuple[Solution, Cuts | None]:
-        """The answer, and the cuts behind its bound. They hold vectors of all rows, so the answer does not keep them."""
+        """The answer, and the cuts behind its bound. They hold vectors of all rows, so it does not keep them."""
         if not isinstance(subproblem, Subproblem):
             raise ValueError(
                 f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."

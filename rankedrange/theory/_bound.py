@@ -9,19 +9,20 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backends.bound import DualPoint
+from .._data.distance import robust_units
 from .._losses.kernels import SKIPPED, TRUE
 from .._losses.marked import Marked
 from .._problems.aorr import AoRRProblem
 from .._problems.linear import LinearSubproblem
 from .._problems.tkml import TKMLProblem
 from .._support import checks
-from .._support.types import Array, Intercept
+from .._support.types import Array, Intercept, Matrix
 from ._cuts import aorr_cuts, leading_labels, tkml_cuts
 from ._ranks import Ranked
 from ._reference import row_blocks
 
 LEVEL = 1e-10  # of the sizes of its terms: a gradient this small counts as 0
-_SIZED = 20_000  # dense rows that are enough to judge those sizes by
+_SIZED = 2000  # dense rows that are enough to judge those sizes by
 
 
 def penalty_factors(problem: AoRRProblem | TKMLProblem) -> tuple[Array, Array]:
@@ -43,6 +44,14 @@ def least_rise(problem: AoRRProblem | TKMLProblem, theta: Array, gradient: Array
     if not problem.fit_intercept:
         fall[..., -1] = 0
     return (under + ridge * theta / 2) * theta - fall
+
+
+def _usual_entries(X: Matrix) -> Array:
+    """The size of each column's entries that are not 0. A few far rows do not change it."""
+    sizes = np.abs(robust_units(X[:: 1 if sp.issparse(X) else len(X) // _SIZED + 1])).sum(axis=0)
+    if not sp.issparse(X) and (unseen := sizes == 0).any():
+        sizes[unseen] = robust_units(X[:, unseen])[1]
+    return sizes
 
 
 def _allowed(ranks: Ranked, left: Array, shares: Array) -> Array:
@@ -91,15 +100,13 @@ def _leading(
 def lower_bound(
     ranks: Ranked, subproblem: LinearSubproblem, dual: DualPoint, near: tuple[Array, Intercept], window: float
 ) -> float:
-    """Of the subproblem's minimum, for any `ranks` of its problem. Heights are taken `near` it, to keep their digits."""
+    """Of the subproblem's minimum, for any `ranks` of its problem. Heights taken `near` it keep their digits."""
     problem, left = subproblem.problem, _left(ranks, subproblem)
     if left is None:
         return -np.inf
     theta = np.column_stack([np.atleast_2d(near[0]), np.atleast_1d(near[1])])
     shares, height = _allowed(ranks, left, dual.shares / subproblem.divisor), 0.0
-    gradient, sizes = np.zeros_like(theta), np.zeros(problem.d + 1)
-    usual = abs(dual.slopes).sum() / (dual.shares.sum() or 1)  # a slope near 0 is a difference of such
-    stride = 1 if sp.issparse(problem.X) else problem.n // _SIZED + 1
+    gradient, total = np.zeros_like(theta), 0.0
     for rows in row_blocks(problem, len(theta)):
         X, own, proposed = problem.X[rows], shares[rows], dual.shares[rows, None]
         f = X @ theta[:, :-1].T + theta[:, -1]
@@ -114,14 +121,11 @@ def lower_bound(
         slopes = np.where(own[:, None] > 0, slopes * own[:, None], 0)
         height += own[own > 0] @ heights[own > 0]
         gradient += np.column_stack([(X.T @ slopes).T, slopes.sum(axis=0)])
-        terms = stride * (np.abs(slopes).sum(axis=1) + usual * own)[::stride]
-        sizes += np.append(terms @ abs(X[::stride]), terms.sum())
+        total += np.abs(slopes).sum()
+    sizes = total * np.append(_usual_entries(problem.X), 1)  # of the terms in the gradient
     ridge, lasso = penalty_factors(problem)
-    if (
-        lasso.any() and not ridge.any()
-    ):  # no slope may be steeper than the lasso's, and any share of a plane will do
+    # Under the lasso alone no slope may be steeper than the penalty's, and any share of a plane will do.
+    if lasso.any() and not ridge.any():
         share = 1 / ((np.abs(gradient) - LEVEL / 2 * sizes)[:, :-1] / lasso[:-1]).max(initial=1)
         height, gradient = share * height, share * gradient
-    return float(
-        np.nan_to_num(height + least_rise(problem, theta, gradient, LEVEL * sizes).sum(), nan=-np.inf)
-    )
+    return float(np.fmax(height + least_rise(problem, theta, gradient, LEVEL * sizes).sum(), -np.inf))

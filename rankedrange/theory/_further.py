@@ -1,8 +1,8 @@
 """Does F go on falling, although no one subproblem gains much?
 
-Where many rows lie near rank m, a subproblem holds the wrong ones aside after a short step. So the solver's methods take
-some steps with fresh ranks. A point that they reach counts only if the verifier's own F is lower all along the straight
-line to it. A lower minimum beyond a ridge says nothing against a local one.
+Where many rows lie near rank m, a subproblem holds the wrong ones aside after a short step. So the solver's methods
+take some steps with fresh ranks. A point that they reach counts only if the verifier's own F is lower all along the
+straight line to it. A lower minimum beyond a ridge says nothing against a local one.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from .._problems.objective import Objective
 from .._problems.points import Point
 from .._solver.starts.descent import Landscape
 from .._support.types import Array
-from ._critical import Examiner
+from ._examiner import Examiner
 from ._report import Check, judged
 
 _WELL_OVER = 3  # times the tolerance
@@ -71,7 +71,7 @@ def further(examiner: Examiner, point: Point) -> tuple[Check, float]:
         end = next(line)
         lowest, wanted, lines = min(lowest, end), 2 * gain, lines + 1
         if F - end > enough and all(value < F for value in line):
-            reason = f"F falls along a straight line by {examiner.amount(F - end)}, to {end:.6g}. Solve on from this model."
+            reason = f"F falls along a straight line by {examiner.amount(F - end)}, to {end:.6g}."
             return judged("further", False, own.value.share(F - end, examiner.tolerance), reason), lowest
         if lines == _LINES:
             break

@@ -19,6 +19,7 @@ _EPSILON = 16 * np.finfo(float).eps  # the relative error of a short sum
 _SOLVED = 2e-9  # of the loss at margin 0. The logistic loss only ever nears 0, and the solver takes so low an F for it
 _CONIC_STEP = 1e-4  # the square root of a conic solver's accuracy
 _UNUSUAL = 10  # times the median loss: normal noise seldom gives more
+_HIGH_RANKS = 5  # times the median of all that are kept: the most that the range's median is taken for
 
 
 class Value(NamedTuple):
@@ -214,9 +215,10 @@ def loss_cap(problem: AoRRProblem, targets: Array, in_range: float, kept: float)
     Where most rows are fitted exactly, a share of a constant model's loss stands in for the usual one.
     """
     least, targets = least_loss(problem), targets.astype(float)
-    of_constant = _median_above(scalar_loss(problem)(np.median(targets) - targets) - least)
-    usual = min(in_range - least, _UNUSUAL**2 * (kept - least))
-    return least + max(_UNUSUAL * usual, of_constant / _UNUSUAL**2)
+    of_constant = scalar_loss(problem)(np.median(targets) - targets) - least
+    floor = np.quantile(of_constant[of_constant > 0], 1 / 4, method="lower") if (of_constant > 0).any() else 0
+    usual = min(in_range - least, _HIGH_RANKS * (kept - least))
+    return least + max(_UNUSUAL * usual, float(floor) / _UNUSUAL**2)
 
 
 def _linear(problem: AoRRProblem | TKMLProblem, W: Array, b: Intercept) -> Reference:
@@ -229,7 +231,8 @@ def _linear(problem: AoRRProblem | TKMLProblem, W: Array, b: Intercept) -> Refer
     ranks, penalty = ranked(problem, losses), penalty_of(problem, W)
     F = capped = np.nan if np.isnan(losses).any() else ranks.mean(losses) + penalty
     if isinstance(problem, AoRRProblem) and problem.classes is None:
-        top, targets = ranks.range, problem.y[ranks.units.row_weights > 0]
+        top, is_kept = ranks.range, ranks.units.of_rows(ranks.set_aside() < ranks.units.weights)
+        targets = problem.y[is_kept & (ranks.units.row_weights > 0)]
         cap = loss_cap(problem, targets, top.median(top.taken), top.median(top.weights))
         capped = ranks.mean(np.minimum(losses, cap)) + penalty
     value = Value(F, max(capped - least_loss(problem), 0), ranks.mean(rounding) + 1e-300)
@@ -240,10 +243,11 @@ def _custom(problem: CustomProblem, theta: Array) -> Reference:
     """Losses that may be negative have no natural zero. So F's size is the lesser of two medians.
 
     One is the spread of the losses that are kept. The other is how far the variables, from 0, have moved those in the
-    range. The noise is what a conic solver resolves of the losses' response to the variables.
+    range. What they have added to the penalty counts too.
+    The noise is what a conic solver resolves of the losses' response to the variables.
     """
     terms = problem.function.terms
-    (losses, penalty), at_origin = terms(theta), terms(0 * theta)[0]
+    (losses, penalty), (at_origin, idle_penalty) = terms(theta), terms(0 * theta)
     is_origin = np.allclose(losses, at_origin, rtol=_CONIC_STEP, atol=0)
     step = (
         _CONIC_STEP * (1 if is_origin else np.abs(theta).max()) * np.random.default_rng(0).random(len(theta))
@@ -255,7 +259,7 @@ def _custom(problem: CustomProblem, theta: Array) -> Reference:
     rounding = _CONIC_STEP * response + _EPSILON * np.abs(losses)
     distances = np.abs(top.losses - top.median(top.weights)), np.abs(losses - at_origin)[in_range]
     sizes = [_median_above(each, response) for each in distances]
-    size = min(filter(None, sizes), default=0.0)
+    size = min(filter(None, sizes), default=0.0) + np.nan_to_num(abs(penalty - idle_penalty), posinf=0)
     value = Value(ranks.mean(losses) + penalty, size, ranks.mean(rounding) + 1e-300)
     return Reference(value, losses, rounding, ranks, None)
 

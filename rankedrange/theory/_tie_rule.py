@@ -5,8 +5,9 @@ to set aside of each kind of tied row, shifts the gradient. In place of position
 *rule*, positions = x + V a, that cancels the shift. It must stay within its limits for the worst a, which is a top sum,
 and so linear by Lemma 1. Where no one rule does, the choices are split in two, and each half gets its own.
 
-Any rule within the limits will do, so the programme is smoothed and given to L-BFGS, which is ten times as fast here as an
-interior-point method. Its rule is only a proposal: the limits are checked by sorting, and the bound is then added up.
+Any rule within the limits will do, so the programme is smoothed and given to L-BFGS, which on large ties is several
+times as fast as an interior-point method. Its rule is a proposal: the limits are checked by sorting, and the bound is
+then added up.
 """
 
 from collections.abc import Iterator
@@ -62,7 +63,7 @@ class Region(NamedTuple):
 
 
 class Programme:
-    """An affine function of the choice is a row of its constant and its coefficients. A rule has one for each segment."""
+    """An affine function of the choice is a row of its constant and its coefficients. Each segment has one."""
 
     def __init__(self, problem: AoRRProblem, found: Segments, theta: Array, allowance: float) -> None:
         self._problem, self._theta = problem, theta

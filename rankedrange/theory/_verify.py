@@ -16,7 +16,8 @@ from .._support.threads import serial_blas
 from .._support.types import Array, Coefficients, Intercept
 from . import _figures as figures
 from ._checks import calibration
-from ._critical import DEFAULT_SIZE, Examiner, tolerance_for, ways_down
+from ._critical import DEFAULT_SIZE, ways_down
+from ._examiner import Examiner, tolerance_for
 from ._further import further
 from ._ranks import Ranked, Thresholds
 from ._reference import Value, evaluate, least_loss, objective_at, scalar_loss
