@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -181,3 +183,23 @@ def test_the_floor_can_be_raised():
         ax.lines[0].get_ydata().tolist() == [2, 1, 0.01, 0.01]
         and "0.01" in ax.get_legend().texts[-1].get_text()
     )
+
+
+def test_a_run_that_ran_out_of_steps_draws_no_cliff(solved):
+    gaps = 0.8 ** np.arange(15)
+    run = replace(solved[1], status="max_iter", history=rr.History(3 + gaps, *np.zeros((7, 15))))
+    for drawn in run, rr.Study(("a",), (0,), {("a", 0): run}, {}):
+        ax = rr.plot.convergence(drawn, optimum="own")
+        np.testing.assert_allclose(ax.lines[0].get_ydata(), gaps)
+        assert "estimated" in ax.get_ylabel()
+        plt.close(ax.figure)
+
+
+@pytest.mark.parametrize("optimum", [None, 0.0])
+def test_the_legend_covers_no_curve(optimum):
+    curves = {f"curve {i}": 2 + np.sin(np.arange(60) + i) for i in range(6)}
+    ax = rr.plot.convergence(curves, optimum=optimum)
+    ax.figure.canvas.draw()
+    highest = max(ax.transData.transform(line.get_xydata())[:, 1].max() for line in ax.lines)
+    assert highest < ax.get_legend().get_window_extent().y0
+    plt.close(ax.figure)

@@ -233,3 +233,15 @@ def test_each_variant_runs_once_unseen(warm_up, expected):
     variants = {"function": variant, "options": {"backend": "newton", "callback": steps.append}}
     found = study(PROBLEMS["logistic"](), variants, [3, 4], warm_up=warm_up)
     assert seeds == expected and len(steps) == sum(run.n_iter for run in found.runs("options"))
+
+
+def test_a_stalled_run_has_no_rate_and_one_that_is_cut_short_has_its_own():
+    problem = PROBLEMS["logistic"]()
+    stalls = {"backend": rr.SGD.published(1e-2, 500), "monotone": False, "max_iter": 40}
+    slow = {"backend": "newton", "update": rr.updates.proximal(1.0), "inner_tol": 1e-9, "max_iter": 12}
+    with pytest.warns(rr.ConvergenceWarning):
+        found = study(
+            problem, {"stalls": stalls, "cut short": slow}, 1, init="average", surrogate="linearize"
+        )
+    gains, rates = -np.diff(found.runs("cut short")[0].history.objective), found.summary().rate
+    assert np.isnan(rates["stalls"]) and rates["cut short"] == pytest.approx(gains[6] / gains[5], abs=0.02)

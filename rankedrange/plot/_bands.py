@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from .._solver.result import Result
 from .._solver.studies import Study
+from .._solver.studies.rates import limit
 from .._support.types import Array
 from ._style import effort, styles
 
@@ -36,12 +37,7 @@ def draw_study(
             continue
         grid = np.unique(np.concatenate([effort(run, x) for run in runs]))
         grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
-        gaps = np.array(
-            [
-                _held(run, x, grid) - (run.history.objective.min() if optimum == "own" else optimum)
-                for run in runs
-            ]
-        )
+        gaps = np.array([_held(run, x, grid) - (limit(run) if optimum == "own" else optimum) for run in runs])
         low, median, high = np.quantile(
             np.maximum(gaps, floor), [(1 - band) / 2, 0.5, (1 + band) / 2], axis=0
         )

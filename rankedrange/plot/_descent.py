@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._backends.base import Solution
 from .._solver.result import Result
 from .._solver.studies import Study
+from .._solver.studies.rates import is_finished, limit
 from .._support import checks
 from .._support.types import Array
 from .._support.warnings import RankedRangeWarning
@@ -25,6 +26,7 @@ _X_LABELS = {
     "epochs": "epoch",
 }
 Curve = Result | Solution | ArrayLike
+_LEGEND_ROOM = 1.25  # times its height, since a layout may yet shrink the axes
 _FEW = 40  # a curve with fewer points shows each of them
 
 
@@ -32,6 +34,20 @@ def _label_x(x: str, ax: Axes) -> None:
     ax.set_xlabel(_X_LABELS[x])
     if x in ("steps", "epochs"):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _legend_above_the_curves(ax: Axes) -> None:
+    """Inside the axes, so that no layout cuts it off. They are made taller, until it lies above all that is drawn."""
+    entries = len(ax.get_legend_handles_labels()[0])
+    legend = ax.legend(loc="upper right", fontsize="small", ncols=1 + (entries > 2))
+    share = min(_LEGEND_ROOM * legend.get_window_extent().height / ax.get_window_extent().height + 0.04, 0.8)
+    scale = ax.yaxis.get_transform()
+    bottom, top, highest = scale.transform([*ax.get_ylim(), ax.dataLim.y1])
+    if np.isfinite(highest):
+        ax.set_ylim(
+            top=scale.inverted().transform([max(top, bottom + (highest - bottom) / (1 - share))])[0],
+            auto=None,
+        )
 
 
 def _unit_of_work(runs: list[tuple[str, Curve]]) -> str:
@@ -74,7 +90,8 @@ def _draw_runs(
         if np.isnan(where).any():
             continue
         if optimum is not None:
-            gaps = values - (values.min() if optimum == "own" else optimum)
+            own = limit(result) if isinstance(result, Result) and x != "epochs" else values.min()
+            gaps = values - (own if optimum == "own" else optimum)
             values, least[name] = np.maximum(gaps, floor), min(gaps.min(), least.get(name, np.inf))
         ax.plot(where, values, label=name, marker="." if len(values) < _FEW else None, **style)
     return least
@@ -100,8 +117,9 @@ def convergence(
         "passes" sums the history's `passes`, and "iterations" its `inner_work`, which stands in if no
         run has counted passes. "epochs" draws the surrogate in the trace of a `Result` or a `Solution`.
     optimum : float or "own", optional
-        Draw the gap to this value, or to each run's own lowest, on a log scale, down to `floor`. For a
-        study the default is the lowest F of any run.
+        Draw the gap to this value, or to each run's own limit, on a log scale, down to `floor`. For a
+        study the default is the lowest F of any run. A run's limit is its lowest F if it converged, and is
+        otherwise estimated from its last steps.
     band : float
         The central share of the seeds that a band spans; 1 is from the best to the worst.
     floor : float
@@ -141,9 +159,9 @@ def convergence(
         else _draw_runs(runs, x, optimum, floor, ax)
     )
     quantity = "surrogate" if x == "epochs" else "objective F"
-    reference = (
-        "its own lowest" if optimum == "own" else "the lowest of any run" if optimum is None else "optimum"
-    )
+    is_estimated = x != "epochs" and not all(is_finished(run) for _, run in runs if isinstance(run, Result))
+    own = "its estimated limit" if is_estimated else "its own lowest"
+    reference = own if optimum == "own" else "the lowest of any run" if optimum is None else "optimum"
     ax.set(ylabel=f"{quantity} − {reference}" if least else quantity, yscale="log" if least else "linear")
     _label_x(x, ax)
     if isinstance(results, Study) and x != "steps" and (first := first_effort(results, x)) < np.inf:
@@ -151,7 +169,7 @@ def convergence(
         ax.set_xlim(left=first / 2)
         ax.xaxis.set_minor_formatter(LogFormatter())  # "30" has room where "3 x 10^1" has not
     mark_floor(ax, least, floor)
-    ax.legend(fontsize="small" if is_study else None)
+    _legend_above_the_curves(ax)
     return ax
 
 
@@ -174,5 +192,5 @@ def thresholds(result: Result, x: str = "steps", ax: Axes | None = None) -> Axes
         ax.fill_between(where, history.lam, history.lam_hat, color=BLUE, alpha=0.12, label="the range")
     ax.plot(where, history.lam, ".-", color=BLUE, label=r"$\lambda$")
     ax.set_ylabel("threshold (mean over rows)" if np.ndim(result.lam) else "threshold")
-    ax.legend()
+    _legend_above_the_curves(ax)
     return ax

@@ -44,7 +44,7 @@ def _figures(runs: list[Result]) -> tuple[float, ...]:
         _median(run.n_iter for run in runs),
         _median(run.history.passes.sum() for run in runs),
         _median(run.history.seconds[-1] for run in runs),
-        _median(linear_rate(run.history.objective) for run in runs),
+        _median(linear_rate(run) for run in runs),
     )
 
 
@@ -97,7 +97,7 @@ class Study:
 
         `runs` finished, of which `converged` did; `best` is their lowest F. The rest are medians over
         the seeds: the final `objective`, outer `steps`, `passes` over X, `seconds`, and the
-        `rate`, the median factor by which a step shrinks the gap to the run's own lowest F.
+        `rate`, the median factor by which a step shrinks the gap to the run's own limit. A run that stalls has none.
         """
         table = frame([dict(zip(_SUMMARY, _figures(self.runs(name)), strict=True)) for name in self.variants])
         return table.set_axis(self.variants).rename_axis("variant")
