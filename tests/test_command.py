@@ -21,8 +21,14 @@ def test_the_demo(tmp_path):
         [sys.executable, "-m", "rankedrange", "demo"], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert len(re.findall("Verification: (proved|no check fails)", done.stdout)) == 2
-    assert done.stdout.count("converged") == 8
+    assert "Verification: proved" in done.stdout and "skipped  " not in done.stdout
+    exact, sgd = map(float, re.findall(r"(\d\.\d{6}) +[\d.]+  converged", done.stdout))
+    steps = [float(F) for F in re.findall(r"^ +\d+ +(\d\.\d{6})$", done.stdout, re.MULTILINE)]
+    assert (
+        sgd == pytest.approx(exact, rel=1e-3)
+        and steps == sorted(steps, reverse=True)
+        and steps[0] > steps[-1]
+    )
 
 
 def rows(text):
