@@ -291,7 +291,9 @@ def test_a_windfall_outside_the_range_loosens_nothing(windfall):
     assert found.outcome == "fails" and found.residual == pytest.approx(usual.residual, rel=1e-3)
 
 
-@pytest.mark.parametrize("form", ["most of F", "most of the range", pytest.param("dask", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "form", ["most of F", "most of the range", pytest.param("dask", marks=pytest.mark.slow)]
+)
 def test_stuck_outliers_loosen_nothing(form):
     X, y = regression(400)
     X[:24], y[:24] = X[0], 1e6 * (-1) ** np.arange(24) * np.where(np.arange(24) < 4, 10, 1)
@@ -325,10 +327,12 @@ def test_the_printed_gain_is_a_share_of_the_printed_scale():
 
 
 def test_a_point_on_a_long_slope_fails_though_one_subproblem_gains_little():
-    problem = rr.AoRRProblem(*binary(10_000, 10, noise=1.5), 0.3, 0.28, alpha=1e-3)
-    early = rr.solve(problem, "newton", init="average", extrapolate=False, tol=1e-2, leave_ties=False)
-    report, later = rr.verify(problem, early, tol=5e-3), rr.solve(problem, "newton", init=early)
-    assert later.objective < 0.97 * early.objective
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 10))
+    problem = rr.AoRRProblem(X, X.sum(axis=1) / 10**0.5 + rng.normal(size=len(X)) > 0, 0.3, 0.28, alpha=1e-3)
+    early = [5.202, 5.573, 4.724, 4.605, 5.658, 5.329, 4.428, 6.568, 4.906, 4.665], 0.124
+    report, later = rr.verify(problem, early), rr.solve(problem, init=early, random_state=0)
+    assert later.objective < 0.97 * problem.objective(*early)
     assert (report["critical"].outcome, report["further"].outcome) == ("holds", "fails")
     assert rr.verify(problem, later)["further"].outcome == "holds"
 
