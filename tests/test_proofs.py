@@ -134,6 +134,22 @@ def test_ill_conditioned_columns_are_solved_by_each_backend_itself(kind, loss, a
 
 
 @strict
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.parametrize("kind", ["flagged", "well classified", "misclassified"])
+def test_sgd_itself_solves_a_classifier_with_far_rows(kind, loss):
+    X, y = binary(600)
+    X[:18, 0] = 999_999
+    if kind == "flagged":  # so that their scores need not be extreme
+        X[:, 1] = np.arange(600) < 18
+    else:
+        y[:18] = y.max() if kind == "well classified" else y.min()
+    problem = rr.AoRRProblem(X, y, 1.0, 0, loss)
+    result = rr.solve(problem, "sgd", random_state=0)
+    assert result.backend == "sgd"
+    assert result.objective == pytest.approx(rr.solve(problem, "newton").objective, rel=1e-3)
+
+
+@strict
 def test_huber_with_targets_far_beyond_delta(any_backend):
     X, y = regression()
     result = rr.solve(rr.AoRRProblem(X, 1e6 * y, 1, 0, "huber", 0), any_backend, random_state=0)

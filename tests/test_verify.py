@@ -226,9 +226,10 @@ def test_equal_rows_are_one_choice():
 
 def test_the_ties_of_titanic_are_found_and_left():
     problem = rr.AoRRProblem(*rr.datasets.load("titanic"), 0.8, 0.1, "hinge", 1e-2)
-    stuck = rr.solve(problem, "newton", init="random", random_state=2, leave_ties=False)
+    start = [0, -2 / 4.608, -2 / 2.441], -0.6720841  # it puts every adult's score at 1 or -1
+    stuck = rr.solve(problem, "newton", init=start, leave_ties=False, extrapolate=False)
     assert stuck.objective > 0.37 and failures(problem, stuck) == {"stationary"}
-    left = rr.solve(problem, "newton", init=stuck)
+    left = rr.solve(problem, "newton", init=stuck, extrapolate=False)
     assert left.objective < 0.358 and not failures(problem, left)
 
 
@@ -291,7 +292,9 @@ def test_a_windfall_outside_the_range_loosens_nothing(windfall):
     assert found.outcome == "fails" and found.residual == pytest.approx(usual.residual, rel=1e-3)
 
 
-@pytest.mark.parametrize("form", ["most of F", "most of the range", pytest.param("dask", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "form", ["most of F", "most of the range", pytest.param("dask", marks=pytest.mark.slow)]
+)
 def test_stuck_outliers_loosen_nothing(form):
     X, y = regression(400)
     X[:24], y[:24] = X[0], 1e6 * (-1) ** np.arange(24) * np.where(np.arange(24) < 4, 10, 1)

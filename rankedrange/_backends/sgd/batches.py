@@ -23,6 +23,8 @@ _SPARE, _RESERVE = 0.25, 100
 _STAGE_ROWS, _STAGE_SHARE = 10_000, 1 / 16
 # Limits on one stage's change in the step, which is estimated from noisy movements.
 _SHRINK, _GROW = 0.25, 2.0
+_SURE = 2.0  # a score beyond which a classifier's loss is nearly straight
+_STALE = 4.0  # the factor by which a row's say may change before the metric is made again
 
 
 class Settings(NamedTuple):
@@ -44,6 +46,8 @@ class MiniBatches(Method):
         self._settings, self._cuts = settings, RowCuts(objective)
         self._metric: Preconditioner | None = None
         self._step = self._metric_step = 0.0
+        self._probes = _few(np.arange(objective.design.n))
+        self._said = np.ones(len(self._probes))  # their say in the metric
 
     def begin(self, subproblem: LinearSubproblem, goal: Goal) -> None:
         super().begin(subproblem, goal)
@@ -58,12 +62,28 @@ class MiniBatches(Method):
         rows = _few(rows)
         return self.subproblem.loss.subset(rows).first_step(at.scores[rows])
 
-    def preconditioner(self, rows: Array, step: float) -> Preconditioner:
+    def preconditioner(self, at: Evaluation, rows: Array, step: float) -> Preconditioner:
         """The penalty's part in it is stable for steps up to twice `step`."""
         if not self._settings.precondition:
             return Preconditioner.identity(self.objective.design, self.rng)
-        weights = self.subproblem.top.weights[rows]
-        return Preconditioner.of(self.objective, rows, weights, self._ridge(rows, step), self.rng)
+        weights = self.subproblem.top.weights
+        return Preconditioner.of(
+            self.objective,
+            rows,
+            lambda some: weights[some] * self._say(at, some),
+            self._ridge(rows, step),
+            self.rng,
+        )
+
+    def _say(self, at: Evaluation, rows: Array) -> Array:
+        """Of these rows in the metric. A far row with an extreme score has a straight loss, so it limits no step."""
+        objective, say = self.objective, np.ones(len(rows))
+        excess = objective.loss.confidence(at.scores[rows]) - _SURE
+        if len(sure := np.flatnonzero(excess > 0)):
+            say[sure] *= np.maximum(
+                np.exp(-excess[sure]), objective.nearness(objective.design.subset(rows[sure]))
+            )
+        return say
 
     def new_stage(self, at: Evaluation, rows: Array, metric: Preconditioner, step: float) -> Stage:
         batch = int(self._settings.batch_size or min(metric.batch, len(rows)))
@@ -87,7 +107,7 @@ class MiniBatches(Method):
     def stage(self, at: Evaluation, best: Evaluation) -> Evaluation:
         cuts, rows = self._cuts, self._working_rows(at)
         self._step = self._step or self.first_step(at, rows)
-        stage = self.new_stage(at, rows, self._current_metric(rows), self._step)
+        stage = self.new_stage(at, rows, self._current_metric(at, rows), self._step)
         batches = int(max(_STAGE_ROWS, _STAGE_SHARE * self.objective.design.n) / stage.batch) + 1
         watched = _few(rows)
         slopes = cuts.slopes[watched]
@@ -127,10 +147,12 @@ class MiniBatches(Method):
         per_row = self.subproblem.divisor / self.subproblem.top.weights[rows].sum()
         return min(step, 1e100) * self.objective.penalty.ridge * per_row
 
-    def _current_metric(self, rows: Array) -> Preconditioner:
-        """A new one once the step has outgrown the last, unless the penalty is weak beside the rows' covariance."""
+    def _current_metric(self, at: Evaluation, rows: Array) -> Preconditioner:
+        """A new one once a row's say has changed much, or the step has outgrown the last and the penalty matters."""
         metric, is_outgrown = self._metric, self._step > _GROW * self._metric_step
-        if metric is None or (is_outgrown and metric.stretch(self._ridge(rows, self._step)) >= 1):
-            self._metric_step = _GROW * self._step
-            metric = self._metric = self.preconditioner(rows, self._metric_step)
+        say = self._say(at, self._probes)
+        is_stale = bool((np.abs(np.log(say / self._said)) > np.log(_STALE)).any())
+        if metric is None or is_stale or (is_outgrown and metric.stretch(self._ridge(rows, self._step)) >= 1):
+            self._metric_step, self._said = _GROW * self._step, say
+            metric = self._metric = self.preconditioner(at, rows, self._metric_step)
         return metric

@@ -23,7 +23,7 @@ def scheduled(
     batches.begin(subproblem, goal)
     start, rows, visits = subproblem.evaluate(subproblem.first), subproblem.top.rows, batches.visits
     step = float(step or batches.first_step(start, rows))
-    stage = batches.new_stage(start, rows, batches.preconditioner(rows, step), step)
+    stage = batches.new_stage(start, rows, batches.preconditioner(start, rows, step), step)
     for factor in factors:
         batches.advance(stage, stage.batches_per_epoch, step * factor)
         if not (np.isfinite(stage.lam) and np.isfinite(stage.last).all()):

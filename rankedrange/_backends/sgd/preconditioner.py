@@ -7,6 +7,7 @@ nearly orthogonal. Wide data get the diagonal only, and batches with as many non
 columns. Either way a row costs, on average, a small multiple of its non-zeros.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -41,11 +42,11 @@ class Preconditioner:
         cls,
         objective: LinearObjective,
         rows: Array,
-        weights: Array,
+        weights: Callable[[Array], Array],
         ridge: Array | float,
         rng: np.random.Generator,
     ) -> "Preconditioner":
-        """For the covariance of these weighted rows, plus `ridge`. A full one comes from a sample."""
+        """For the covariance of these rows, plus `ridge`. `weights` gives those of any rows. A full one comes from a sample."""
         design, d, size = objective.design, objective.design.d, min(COVARIANCE_ROWS, len(rows))
         sample = np.sort(rng.choice(len(rows), size, replace=False))
         diagonal = is_diagonal(design.subset(rows[sample]), objective.penalty, 1)
@@ -54,17 +55,9 @@ class Preconditioner:
             batch = max(int(d / design.row_size), min(int(design.row_size), _LEAST_BATCH))
 
         def fitted(chosen: Array, stands_for: Array | float = 1.0) -> Preconditioner:
-            shares = weights[chosen] * stands_for
-            if (
-                objective.loss.numeric_targets() is None
-            ):  # far out a classifier's loss is straight, and limits no step
-                shares = shares * objective.nearness(design.subset(rows[chosen]))
-            return cls(
-                design,
-                Whitening.of(design, rows[chosen], shares, ridge, objective.fit_intercept, diagonal),
-                batch,
-                rng,
-            )
+            shares = weights(rows[chosen]) * stands_for
+            whitening = Whitening.of(design, rows[chosen], shares, ridge, objective.fit_intercept, diagonal)
+            return cls(design, whitening, batch, rng)
 
         if not diagonal and size < len(rows) and (first := fitted(sample)).whitening.rank == d:
             # Some rows may point where the sample has nothing, as rare categories do. Add them, each as one row.
