@@ -82,7 +82,7 @@ def test_wide_ridge_on_correlated_columns(d, backend):
 
 def test_a_wide_trimmed_fit_is_ridge_on_its_own_kept_rows():
     X, y = spectra(60, 1500)
-    model = rr.AoRRRegressor(alpha=1e-4, random_state=0).fit(X, y)
+    model = rr.AoRRRegressor(alpha=1e-4, tol=1e-11, random_state=0).fit(X, y)
     kept = ~model.outlier_mask_
     np.testing.assert_allclose(
         model.coef_, Ridge(alpha=1e-4 * kept.sum() / 2).fit(X[kept], y[kept]).coef_, atol=1e-6

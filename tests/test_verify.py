@@ -226,9 +226,8 @@ def test_equal_rows_are_one_choice():
 
 def test_the_ties_of_titanic_are_found_and_left():
     problem = rr.AoRRProblem(*rr.datasets.load("titanic"), 0.8, 0.1, "hinge", 1e-2)
-    start = [0, -2 / 4.608, -2 / 2.441], -0.6720841  # it puts every adult's score at 1 or -1
-    stuck = rr.solve(problem, "newton", init=start, leave_ties=False, extrapolate=False)
-    assert stuck.objective > 0.37 and failures(problem, stuck) == {"stationary"}
+    stuck = [0, -2 / 4.608, -2 / 2.441], -0.6720841  # it puts every adult's score at 1 or -1
+    assert problem.objective(*stuck) > 0.37 and failures(problem, stuck) == {"stationary"}
     left = rr.solve(problem, "newton", init=stuck, extrapolate=False)
     assert left.objective < 0.358 and not failures(problem, left)
 

@@ -18,6 +18,7 @@ from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
 from .._problems.points import Point, RowPoint
 from .._ranking.groups import GroupRanking
+from .._ranking.rows import RowRanking
 from .._ranking.selection import SLIVER
 from .._support.types import Array
 
@@ -75,12 +76,15 @@ def nudged(objective: Objective, point: Point, window: float, count: int) -> Ite
 
 
 def _rows_tie(point: RowPoint, window: float) -> bool:
-    """Whether something that is kept lies as high as something that is set aside."""
+    """Whether something that is kept lies as high as something that is set aside, in its own class if that has an m."""
     ranking, losses, trimmed = point.ranking, point.losses, point.trimmed
     if isinstance(ranking, GroupRanking):
         losses = ranking.grouping.means(losses)[ranking.grouping.index]
-    edge = losses.min(where=trimmed > 0, initial=np.inf)
-    return bool(np.any((losses >= edge - window) & (trimmed < ranking.weights)))
+    for rows, _ in ranking.pools if isinstance(ranking, RowRanking) else [(slice(None), 0)]:
+        edge = losses[rows].min(where=trimmed[rows] > 0, initial=np.inf)
+        if np.any((losses[rows] >= edge - window) & (trimmed[rows] < ranking.weights[rows])):
+            return True
+    return False
 
 
 def _choice(objective: Objective, point: Any) -> int:

@@ -46,7 +46,7 @@ class Preconditioner:
         ridge: Array | float,
         rng: np.random.Generator,
     ) -> "Preconditioner":
-        """For the covariance of these rows, plus `ridge`. `weights` gives those of any rows. A full one comes from a sample."""
+        """For the covariance of these rows, with their `weights`, plus `ridge`. A full one comes from a sample."""
         design, d, size = objective.design, objective.design.d, min(COVARIANCE_ROWS, len(rows))
         sample = np.sort(rng.choice(len(rows), size, replace=False))
         diagonal = is_diagonal(design.subset(rows[sample]), objective.penalty, 1)
