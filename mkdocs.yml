@@ -33,7 +33,7 @@ plugins:
             merge_init_into_class: true
             inherited_members: true
             members_order: source
-            filters: ["!^_", "!^(make_problem|fit_checked|function|parts|check_.*|require_.*|collapse_remedy|held_out|range_arguments|takes|solve_from|attempts|stall_report|self_tuning|sparsified|is_same_at|evaluate|forget|descent|linear_term|subgradient|model|from_rows|columns|rows)$"]
+            members: false # each page lists those that users may call
 nav:
   - index.md
   - tutorial.md

@@ -24,7 +24,7 @@ def trimming(options: Namespace) -> None:
             scaler, bad = MinMaxScaler((-1, 1)).fit(X), round(share * len(Y))
             Y[:bad] = np.random.default_rng(seed).random(Y[:bad].shape) < 0.5
             for i, settings in enumerate(({}, {"early_stopping": True}, {"row_m": share})):
-                model = rr.TKMLClassifier(k, 1e-2, tol=1e-3, random_state=seed, **settings)
+                model = rr.TKMLClassifier(k, 1e-2, loss="hinge", tol=1e-3, random_state=seed, **settings)
                 with warnings.catch_warnings(action="ignore", category=rr.CollapseWarning):
                     model.fit(scaler.transform(X), Y)
                 scores[i, seed] = 100 * model.score(scaler.transform(X_test), Y_test)

@@ -52,7 +52,7 @@ def ridge(options: Namespace) -> None:
     _against(
         rr.AoRRProblem(X, y, loss="squared"),
         "200 x 5,000",
-        rr.AoRRRegressor(m=0),
+        rr.AoRRRegressor(m=0, alpha=1e-4),
         Ridge(alpha=1e-2),
         3 * options.repeats,
     )

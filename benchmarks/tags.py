@@ -172,7 +172,7 @@ def tag_fits(options: Namespace) -> None:
 
 def many_labels(options: Namespace) -> None:
     """Each fit in a process of its own, whose peak memory includes Python and the data."""
-    for estimator in ("TKMLClassifier()", "TKMLClassifier(loss='smooth')"):
+    for estimator in ("TKMLClassifier(loss='hinge')", "TKMLClassifier(loss='smooth')"):
         code = (
             "import resource, time, data, rankedrange as rr; X, Y = data.tags(4000, 2000, 5000); "
             f"began = time.process_time(); model = rr.{estimator}.set_params(random_state={SEED}).fit(X, Y); "
