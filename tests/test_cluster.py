@@ -73,7 +73,11 @@ def test_a_shuffled_frame_is_scored_right_and_fitted_once_persisted(client):
 
 def test_a_loose_fit_takes_few_passes(client, tmp_path):
     X, y = binary(200_000, 10)
-    found = rr.AoRRClassifier(m=0.12, tol=3e-3, random_state=0).fit(*on_disk(tmp_path, X, y, 4)).result_
+    found = (
+        rr.AoRRClassifier(m=0.12, alpha=1e-4, tol=3e-3, random_state=0)
+        .fit(*on_disk(tmp_path, X, y, 4))
+        .result_
+    )
     assert (tmp_path / "reads").stat().st_size <= 30 * 4
     assert found.objective == pytest.approx(
         rr.solve(rr.AoRRProblem(X, y, m=0.12), "newton", random_state=0).objective, rel=5e-3

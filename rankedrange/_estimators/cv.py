@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
@@ -165,7 +166,7 @@ class AoRRClassifierCV(Predictions):
             if held
             else folds.splits(
                 self.cv,
-                arguments["given"],
+                rows.X if self.cv is None or checks.is_count(self.cv) else indexable(arguments["given"])[0],
                 rows.y,
                 rng,
                 weights=rows.weights,

@@ -44,9 +44,19 @@ def _spreads(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
     return step * np.sqrt(squares), variances / squares
 
 
+def _centres_and_steps(X: Matrix) -> tuple[Array, Array]:
+    """Where most of a column is one value, the few others are all that it says. So none of them is taken for gross."""
+    (centre, step), (n, d), entries = robust_units(X), X.shape, sp.coo_array(X)
+    entries.sum_duplicates()
+    apart, zeros = entries.data - centre[entries.col], n - np.bincount(entries.col, minlength=d)
+    others = np.bincount(entries.col, apart != 0, d) + zeros * (centre != 0)
+    squares = np.bincount(entries.col, apart**2, d) + zeros * centre**2
+    return centre, np.where(others < n / 2, np.sqrt(squares / others.clip(1)), step)
+
+
 def _in_steps(X: Matrix, distinct: Array, shares: Array) -> Array:
     """Each column's step, and its variance in steps once the gross values are clipped. X may be overwritten."""
-    centre, step = robust_units(X[distinct])
+    centre, step = _centres_and_steps(X[distinct])
 
     def clipped(values: Array | float, columns: Array | slice) -> Array:
         return ((values - centre[columns]) / np.where(step > 0, step, 1)[columns]).clip(-_GROSS, _GROSS)

@@ -87,7 +87,7 @@ def examine(
         finest_gap=objective.gap(point, point.objective),
         lower_bound=bound if objective.convex else -np.inf,
         bound_source="a dual point" if proof is None else proof.bound_source or "the backend's bound",
-        is_solved=objective.is_solved(point) or objective.gap(point, -np.inf) == 0,
+        is_solved=point.objective <= objective.floor or objective.gap(point, -np.inf) == 0,
         lost_class=objective.class_aside(point),
         shares_aside={int(c): aside[c] / sizes[c] for c in np.flatnonzero(aside > sizes * (0.5 + 1e-9))},
         is_separated=objective.is_separated(point),
