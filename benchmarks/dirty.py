@@ -281,7 +281,7 @@ def robust_speed(options: Namespace) -> None:
     X, y = data.dense(1_000_000)
     models = {"`LogisticRegression()`": LogisticRegression(), OURS: rr.RobustClassifier(random_state=0)}
     models[OURS].fit(X[:100_000], y[:100_000])  # compilation
-    for title, factor in (("standardised", 1), ("in other units, so we copy X", 2)):
+    for title, factor in (("standardised", 1), ("in other units", 2)):
         X *= factor
         seconds = defaultdict(list)
         for _, (name, model) in itertools.product(range(options.repeats), models.items()):

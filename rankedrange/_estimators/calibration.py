@@ -13,15 +13,17 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from .._support.threads import serial_blas
 from .._support.types import Array
 
 _PRIOR_SD = 1.0  # of each slope and shift. It decides only where the rows cannot, as when they are separable
 _LEAST_SLOPE = 0.02  # scores that say nothing must still keep their order
+# Of all floors against the rest: the least, the first that is tried, and the most.
 _FLOOR_ODDS = (
     1e-9,
     0.05,
     10.0,
-)  # of all floors against the rest: the least, the first that is tried, and the most
+)
 _MOST_ROWS = 20_000  # they fix a slope to about 1%
 
 
@@ -79,7 +81,8 @@ def calibrate(
     models, _, width = stack.shape
     wanted = targets[rows] if targets.ndim == 2 else classes[rows, None] == np.arange(width)
     total = weights.sum()
-    shares = wanted * (weights / total)[:, None]
+    # Rows go last, since NumPy is slow along a short last axis.
+    shares, stack = np.ascontiguousarray(wanted.T * weights / total), stack.transpose(0, 2, 1).copy()
     prior = np.r_[np.full(models, 1 / models), np.zeros(width)]
 
     free = len(prior)  # the rest of a point is the floors' log odds
@@ -91,11 +94,14 @@ def calibrate(
 
     def cost(point: Array) -> tuple[float, Array]:
         fit, away = unpacked(point), (point[:free] - prior) / _PRIOR_SD
-        sharp, logs = log_softmax(fit.logits(stack), axis=1), fit.log_proba(stack)
-        foreseen = shares * np.exp(sharp + np.log1p(-fit.floors.sum()) - logs)  # the rest is the floors' part
-        pull = np.exp(sharp) * foreseen.sum(axis=1, keepdims=True) - foreseen
-        of_scores = np.r_[np.tensordot(stack, pull, 2), pull.sum(axis=0)] + away / _PRIOR_SD / total
-        of_floors = np.bincount(ties, fit.floors * shares.sum() - (shares - foreseen).sum(axis=0))
+        sharp = log_softmax(np.tensordot(fit.slopes, stack, 1) + fit.shifts[:, None], axis=0)
+        logs = unfloored = sharp + np.log1p(-fit.floors.sum())
+        if floor != "none":
+            logs = np.log(np.exp(unfloored) + fit.floors[:, None])
+        foreseen = shares * np.exp(unfloored - logs)  # the rest is the floors' part
+        pull = np.exp(sharp) * foreseen.sum(axis=0) - foreseen
+        of_scores = np.r_[np.tensordot(stack, pull, 2), pull.sum(axis=1)] + away / _PRIOR_SD / total
+        of_floors = np.bincount(ties, fit.floors * shares.sum() - (shares - foreseen).sum(axis=1))
         return away @ away / 2 / total - np.vdot(shares, logs), np.r_[of_scores, of_floors]
 
     least, first, most = np.log(np.divide(_FLOOR_ODDS, width))
@@ -103,4 +109,5 @@ def calibrate(
     bounds = [(lowest, None)] * models + [(None, None) if shift else (0, 0)] * width
     bounds += [(least, most)] * (ties[-1] + 1)
     start = np.r_[prior, np.full(ties[-1] + 1, first)]
-    return unpacked(minimize(cost, start, jac=True, bounds=bounds, tol=1e-10).x)
+    with serial_blas():
+        return unpacked(minimize(cost, start, jac=True, bounds=bounds, tol=1e-10).x)

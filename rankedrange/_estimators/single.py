@@ -125,10 +125,8 @@ class SingleFit(LinearEstimator):
         if split is not None:  # so that these line up with the rows that the user passed
             trained = np.isin(np.arange(X.shape[0]), split.train)
             self.losses_ = self.make_problem(rows, 1.0, 0).losses(self.result_.coef, self.result_.intercept)
-            self.outlier_mask_, self._range_solved = (
-                np.zeros_like(trained),
-                (*self._range_solved[:-1], trained),
-            )
+            self.outlier_mask_ = np.zeros_like(trained)
+            self._range_solved = (*self._range_solved[:-1], trained)
             self.outlier_mask_[trained] = self.result_.set_aside
         return notes
 

@@ -110,10 +110,8 @@ class AoRRProblem(LinearProblem):
         shape = catalogue.Parameters(
             checks.number("delta", delta, positive=True), checks.fraction("quantile", quantile)
         )
-        spectrum, group_weight = (
-            checked_spectrum(spectrum),
-            checks.choice("group_weight", group_weight, GROUP_WEIGHTS),
-        )
+        spectrum = checked_spectrum(spectrum)
+        group_weight = checks.choice("group_weight", group_weight, GROUP_WEIGHTS)
         given = Arguments(
             k, m, alpha, fit_intercept, l1_ratio, sample_weight, "", spectrum, groups, group_weight, unit
         )

@@ -191,10 +191,8 @@ class LinearProblem(Problem):
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
         checks.same_rows("validation y", loss.shape[0], design.n)
-        sample, weights = (
-            self._function.in_memory,
-            checks.row_weights("validation weights", weights, design.n),
-        )
+        sample = self._function.in_memory
+        weights = checks.row_weights("validation weights", weights, design.n)
         weights = unit_weights(design.n) if weights is None else weights
         ranking = RowRanking.like(
             sample.ranking, weights, self.spectrum

@@ -263,10 +263,8 @@ class RobustClassifier(LinearFit):
         sizes, counts = spreads(scores.transpose(0, 2, 1)), [len(member.fits) for member in members]
         targets = smoothed(judgement.posterior[:, used].T, weights)
         slopes, shift, floors = self._tilted(scores / sizes[:, None, None], targets, weights)
-        self.estimators_, self.n_iter_ = (
-            [fit for member in members for fit in member.fits],
-            len(scorer.rounds),
-        )
+        self.estimators_ = [fit for member in members for fit in member.fits]
+        self.n_iter_ = len(scorer.rounds)
         self._slopes = np.repeat(slopes / sizes / counts, counts)
         self._shift = shift + np.log(np.where(self._factors > 0, 1, 1e-300))
         self._link = np.ones(1), 0 * shift, floors

@@ -48,10 +48,8 @@ class Curves:
         seeds = [rng.integers(2**31) for _ in folds.train]
 
         def forest(fold: slice) -> ExtraTreesClassifier:
-            train, model = (
-                folds.train[fold.start],
-                ExtraTreesClassifier(**_FOREST, random_state=seeds[fold.start]),
-            )
+            train = folds.train[fold.start]
+            model = ExtraTreesClassifier(**_FOREST, random_state=seeds[fold.start])
             return model.fit(values[train], labels.given[train], labels.weights[train])
 
         self._forests = list(map_blocks(forest, len(seeds), size=1))

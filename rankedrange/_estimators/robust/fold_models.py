@@ -48,10 +48,8 @@ class FoldModels:
             self._X, self._uncentred = X, self._means
             self._variances = (column_means(X * X) - self._means**2).clip(0)
         self._X = self._X.astype(np.float32)
-        theta, scores = (
-            np.zeros((len(folds.train), classes, X.shape[1] + 1)),
-            np.zeros((1, classes, X.shape[0])),
-        )
+        theta = np.zeros((len(folds.train), classes, X.shape[1] + 1))
+        scores = np.zeros((1, classes, X.shape[0]))
         self.zero = FoldFit(theta, _FIRST_PENALTY * max(self._variances.sum(), 1), scores)
 
     def _scores(self, theta: Array, out: Array) -> Array:
@@ -69,11 +67,9 @@ class FoldModels:
 
     def fit(self, start: FoldFit, chances: Array, weights: Array) -> FoldFit:
         """At the start's penalty. With two classes, that is on the difference of their weights."""
-        (classes, n), shape, weights = (
-            chances.shape,
-            start.theta.shape,
-            (self._folds.train * weights)[:, None],
-        )
+        classes, n = chances.shape
+        shape = start.theta.shape
+        weights = (self._folds.train * weights)[:, None]
         penalties = np.full(shape[2], 2 * start.penalty if classes == 2 else start.penalty)
         penalties[-1] = _INTERCEPT_PENALTY
         curvatures = _CURVATURE / classes * weights.sum(axis=2).max() * np.append(self._variances, 1)

@@ -151,10 +151,8 @@ def unaccused(scores: Array, labels: Labels) -> Array:
     With two classes, or classes of one size, that is the order of the given label's probability. A table fitted
     without evidence would often spend the whole list on the wrong class.
     """
-    frequencies, marks = (
-        np.bincount(labels.given, labels.weights, labels.classes) / labels.weights.sum(),
-        labels.marks,
-    )
+    frequencies = np.bincount(labels.given, labels.weights, labels.classes) / labels.weights.sum()
+    marks = labels.marks
     drawn = (labels.classes - 1) * frequencies[labels.given] / (1 - frequencies[:, None])
     ordering = bayes(softmax(scores), np.where(marks, 1, drawn), labels.given)
     return (1 - UNSEEN_RATE) * marks + UNSEEN_RATE * ordering

@@ -321,10 +321,8 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
             `p_value` against 0. All but `coef` are NaN, with a warning, where collinear columns leave it undefined.
         """
         check_is_fitted(self)
-        level, estimates = (
-            checks.fraction("level", level),
-            Estimates(*self._stored(self._estimates, "summary")),
-        )
+        level = checks.fraction("level", level)
+        estimates = Estimates(*self._stored(self._estimates, "summary"))
         if self.n_features_in_ > MOST_INVERTED:
             raise ValueError(
                 f"summary takes up to {MOST_INVERTED} features, but this model has {self.n_features_in_}."

@@ -101,10 +101,8 @@ def _bad_clusters(
     Noise carries a few rows of a bad cluster within the cutoff, and they would draw the line to the rest.
     Neighbours are no farther from each other, in features and residual, than near rows are from the centre.
     """
-    bad, rows = (
-        np.zeros(len(far), dtype=bool),
-        rng.permutation(np.flatnonzero(far & np.isfinite(verdict.hats))),
-    )
+    bad = np.zeros(len(far), dtype=bool)
+    rows = rng.permutation(np.flatnonzero(far & np.isfinite(verdict.hats)))
     if len(rows) < 2 or not verdict.noise.scale:
         return bad
     relative, residuals = verdict.noise.relative[rows], verdict.fit.residuals[rows]

@@ -61,11 +61,9 @@ class Trainer:
 
     def plain(self, recipe: Recipe, start: Array | None) -> Array:
         """Softmax regression, or a logistic regression for each label."""
-        objective, is_binary, own = (
-            self._penalised(recipe),
-            recipe.loss == "logistic",
-            as_top_k(self._objective.loss),
-        )
+        objective = self._penalised(recipe)
+        is_binary = recipe.loss == "logistic"
+        own = as_top_k(self._objective.loss)
         mass = own.frequencies(objective.ranking).sum() if is_binary else 1.0
         start = objective.plain_origin(is_binary) if start is None else start
         loss = (Binary if is_binary else Softmax)(own.marks)
