@@ -162,7 +162,7 @@ def outcomes(report):
     return [report[name].outcome for name in ("thresholds", "objective", "critical", "stationary")]
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", [*range(32), 47, 77])
 @pytest.mark.slow
 def test_enumeration_cannot_fool_it(seed):
     assert not [name for name in attack(seed) if name.startswith("FAULT")]

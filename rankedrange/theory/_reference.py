@@ -261,8 +261,9 @@ def _custom(problem: CustomProblem, theta: Array) -> Reference:
     response = min(np.median(responses), _UNUSUAL * _median_above(responses[in_range]) or np.inf)
     rounding = _CONIC_STEP * response + _EPSILON * np.abs(losses)
     distances = np.abs(top.losses - top.median(top.weights)), np.abs(losses - at_origin)[in_range]
-    sizes = [_median_above(each, response) for each in distances]
-    size = min(filter(None, sizes), default=0.0) + np.nan_to_num(abs(penalty - idle_penalty), posinf=0)
+    spread, moved = (_median_above(each, response) for each in distances)
+    added = np.nan_to_num(abs(penalty - idle_penalty), posinf=0)
+    size = min(spread or response, moved or np.inf) + added  # an exact fit has no spread
     value = Value(ranks.mean(losses) + penalty, size, ranks.mean(rounding) + 1e-300)
     return Reference(value, losses, rounding, ranks, None)
 
