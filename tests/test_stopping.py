@@ -131,3 +131,19 @@ def test_a_run_stops_where_the_intercept_alone_takes_f_to_zero(backend):
     with pytest.warns(rr.RankedRangeWarning, match="set aside"):
         result = rr.solve(problem, backend, init=(np.full(3, 1e-11), -3))
     assert result.objective < 1e-9 and result.n_iter < 20 and result.status != "max_iter"
+
+
+def test_stuck_outliers_that_fill_the_range_do_not_pass_for_a_collapse():
+    X, y = regression(400)
+    X[:24], y[:24] = X[0], 1e6 * (-1) ** np.arange(24) * np.where(np.arange(24) < 4, 10, 1)
+    problem = rr.AoRRProblem(X, y, 40, 4, "huber")
+    result = rr.solve(problem, "newton", init="average")
+    assert result.status == "converged" and rr.verify(problem, result)["critical"].outcome == "holds"
+
+
+def test_a_custom_subproblem_whose_kept_losses_tie_is_solved():
+    """At a minimax point they differ only by the solver's error, which is no unit to measure them in."""
+    w = cp.Variable()
+    problem = rr.CustomProblem(cp.huber(w - np.array([-0.1, 0.1, 5])), k=2, m=1)
+    found = rr.Exact().solve(problem.subproblem(([1e-9], 0)))
+    assert found.failure is None and found.lower_bound == pytest.approx(0.01, rel=1e-5)

@@ -136,8 +136,8 @@ class Loss(ABC):
         """Intercepts among which is the best for zero weights. A search may give up once it cannot beat `rival`."""
         return []
 
-    def cap(self, losses: Array) -> float:
-        """Given those in the range: the most that one loss counts for in a tolerance.
+    def cap(self, losses: Array, in_range: Array) -> float:
+        """Given all losses, and a mask of those in the range: the most that one loss counts for in a tolerance.
 
         A classifier needs none, since its F ends no higher than a constant model's.
         """

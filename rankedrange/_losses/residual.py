@@ -55,14 +55,15 @@ class Residual(ConvexLoss):
         part.y = self.y - scores
         return part, np.zeros_like(scores)
 
-    def cap(self, losses: Array) -> float:
-        """A target far from all others has a loss that no good model changes much, and it can be most of F.
+    def cap(self, losses: Array, in_range: Array) -> float:
+        """A target far from all others has a loss that no good model changes much, and such can fill the range.
 
         Where most rows are fitted exactly the usual loss is 0, and a share of a constant model's stands in for it.
         """
         of_constant = self.values(np.broadcast_to(self.neutral(), self.y.shape)) - self.least
         usual = nonzero_medians(of_constant.clip(0)[:, None])[0]
-        return self.least + max(_UNUSUAL * (np.median(losses) - self.least), usual / _UNUSUAL**2)
+        counted, of_all = np.median(losses[in_range]) - self.least, np.median(losses) - self.least
+        return self.least + max(_UNUSUAL * min(counted, _UNUSUAL**2 * of_all), usual / _UNUSUAL**2)
 
     def first_step(self, scores: Array) -> float:
         """Half of Polyak's step for a typical row."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _FEASIBLE = 1e-6  # the violation that a solver's answer may have, relative to the variables' size
 _RESOLVED = 1e-9
+_TIED = 1e-6  # of their size: losses that differ by less may do so by a solver's error alone
 _FAR = 1000  # times the answer: if that is no worse, the answer has no size of its own
 _LONG = 2.0**100
 _STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
@@ -264,7 +265,7 @@ class CustomSubproblem(RowSubproblem):
         noise = objective.resolution(self.anchor).noise
         least, size = kept.min(), np.abs(kept).mean()
         spread = (kept - least).mean()
-        unit = float(min(max(spread if spread > _RESOLVED * size else size, 10 * noise), 1)) or 1.0
+        unit = float(min(max(spread if spread > _TIED * size else size, 10 * noise), 1)) or 1.0
         total = unit * self.top.expression((objective.losses[self.top.rows] - least) / unit)
         if self.linear_term.any():
             total -= self.linear_term @ objective.flattened()

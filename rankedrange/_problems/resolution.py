@@ -26,7 +26,7 @@ def resolution_at(
     loss, scores = loss.subset(rows), point.scores[rows]
     values = loss.values(scores)
     shares = ranking.subset(rows).shares(values[None])[0]
-    scale, cap = point.objective, loss.cap(values[shares > 0])
+    scale, cap = point.objective, loss.cap(values, shares > 0)
     if cap < np.inf:
         scale = min(scale, shares @ np.minimum(values, cap) + penalty)
     noise = _rounding(design.take(rows), loss, point.theta, scores, values) @ shares
