@@ -50,8 +50,9 @@ def _centres_and_steps(X: Matrix) -> tuple[Array, Array]:
     entries.sum_duplicates()
     apart, zeros = entries.data - centre[entries.col], n - np.bincount(entries.col, minlength=d)
     others = np.bincount(entries.col, apart != 0, d) + zeros * (centre != 0)
-    squares = np.bincount(entries.col, apart**2, d) + zeros * centre**2
-    return centre, np.where(others < n / 2, np.sqrt(squares / others.clip(1)), step)
+    with np.errstate(over="ignore"):  # the problem will refuse such an entry, by its place
+        sizes = np.sqrt((np.bincount(entries.col, apart**2, d) + zeros * centre**2) / others.clip(1))
+    return centre, np.where((others < n / 2) & (sizes < np.inf), sizes, step)
 
 
 def _in_steps(X: Matrix, distinct: Array, shares: Array) -> Array:

@@ -46,7 +46,7 @@ class MiniBatches(Method):
         self._settings, self._cuts = settings, RowCuts(objective)
         self._metric: Preconditioner | None = None
         self._step = self._metric_step = 0.0
-        self._probes = _few(np.arange(objective.design.n))
+        self._probes = _few(np.arange(objective.design.n)).copy()
         self._said = np.ones(len(self._probes))  # their say in the metric
 
     def begin(self, subproblem: LinearSubproblem, goal: Goal) -> None:
