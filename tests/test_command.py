@@ -73,6 +73,7 @@ def test_splits_are_disjoint_and_stratified():
     assert [(len(part.y), part.y.sum()) for part in parts] == [(200, 50), (100, 25), (100, 25)]
 
 
+@pytest.mark.slow
 def test_test_labels_influence_no_choice(monkeypatch):
     arguments = *binary(400), runner.Settings(0, True), "hinge", 0
     honest = table1._cell(*arguments)
@@ -102,6 +103,7 @@ def test_lsep_minimises_its_definition():
     )
 
 
+@pytest.mark.slow
 def test_the_top_k_svm_minimises_its_definition():
     X, y = multiclass(60, 5, 5)
     Y = np.eye(5, dtype=bool)[y]

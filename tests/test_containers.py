@@ -140,6 +140,7 @@ SLOW = "TopKClassifier", "AoRRClassifierCV"  # they read their data as the other
 
 
 @pytest.mark.parametrize("entry", [pytest.param(e, marks=[pytest.mark.slow] * (e in SLOW)) for e in ENTRIES])
+@pytest.mark.slow
 def test_every_container_gives_the_same_answer(entry):
     answer, keys = expected(entry)
     first = np.random.default_rng(len(entry)).permutation(len(COLUMNS))

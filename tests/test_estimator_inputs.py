@@ -45,6 +45,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_features_in_any_form_give_the_same_model(form):
     model = fit(FORMS[form](X), y)
     np.testing.assert_allclose(
@@ -103,6 +104,7 @@ def test_labels_in_any_form_give_the_same_model(labels, kind):
         lambda Y: pd.DataFrame(Y).astype("boolean"),
     ],
 )
+@pytest.mark.slow
 def test_label_matrices_in_any_form(form):
     X, Y = multilabel()
     model, expected = fit(X, form(Y), rr.TKMLClassifier), fit(X, Y, rr.TKMLClassifier)
@@ -158,6 +160,7 @@ def test_a_weighted_search_takes_our_scorer_among_others():
     assert found["mean_test_ours"] == pytest.approx(found["mean_test_theirs"])
 
 
+@pytest.mark.slow
 def test_constant_duplicate_and_more_columns_than_rows(backend):
     wide = np.c_[X[:30], X[:30], np.ones(30), np.random.default_rng(0).normal(size=(30, 60))]
     model = rr.AoRRClassifier(alpha=0.1, backend=backend, random_state=0).fit(wide, y[:30])
@@ -207,6 +210,7 @@ def test_a_missing_label_is_named():
 @pytest.mark.parametrize(
     "kind", [rr.AoRRClassifier, rr.TKMLClassifier, rr.AoRRRegressor, rr.AoRRClassifierCV]
 )
+@pytest.mark.slow
 def test_a_failed_fit_changes_nothing(kind):
     model = kind(max_iter=-1, n_starts=0)
     with pytest.raises(ValueError, match="max_iter"):

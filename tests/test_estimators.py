@@ -28,6 +28,7 @@ def expected_failures(estimator):
     [rr.AoRRClassifier(), rr.TKMLClassifier(), rr.AoRRRegressor(), rr.AoRRRegressor(m=0)],
     expected_failed_checks=expected_failures,
 )
+@pytest.mark.slow
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -61,6 +61,7 @@ def reshaped(X, shape):
 @pytest.mark.parametrize(
     ("data", "loss"), [(binary, "hinge"), (multiclass, "logistic"), (regression, "absolute")]
 )
+@pytest.mark.slow
 def test_the_shape_of_the_data_changes_no_answer(data, loss, shape, convert, alpha):
     X, y = data()
     X = X * np.logspace(0, 2, X.shape[1]) + 5

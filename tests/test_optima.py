@@ -104,6 +104,7 @@ def test_the_absolute_loss_is_median_regression(any_backend):
 
 
 @pytest.mark.parametrize("shape", ["tall", "tall_with_rare_columns", "wide_dense", "wide_sparse"])
+@pytest.mark.slow
 def test_large_shapes_match_logistic_regression(shape):
     rng = np.random.default_rng(0)
     if shape == "wide_sparse":

@@ -49,6 +49,7 @@ def test_both_backends_solve_a_subproblem_alike(name, surrogate):
     assert exact.value * (1 - TOLERANCE["exact"]) <= sgd.value <= exact.value * (1 + TOLERANCE["sgd"])
 
 
+@pytest.mark.slow
 def test_data_are_neither_copied_nor_changed(backend):
     X, y = binary()
     wide = sp.csr_array(X)

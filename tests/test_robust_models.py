@@ -68,6 +68,7 @@ def test_a_list_is_blended_by_what_each_model_knows():
     assert f1_score(new != y_test, np.isin(np.arange(2000), model.review(X_test, new).row)) > 0.8
 
 
+@pytest.mark.slow
 def test_auto_takes_a_frame_with_categories_and_missing_values():
     X, y = rings(500)
     frame = pd.DataFrame(

@@ -48,6 +48,7 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
     assert len({python(FIT, **dict.fromkeys(names, count)) for count in "13"}) == 1
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     fit(*binary())
     count = "print(sum(sum(k.stats.cache_misses.values()) for k in kernels))"
@@ -77,6 +78,7 @@ def test_parallel_fits_after_a_fit_in_the_parent(workers):
         np.testing.assert_array_equal(coef, expected)
 
 
+@pytest.mark.slow
 def test_a_read_only_memmap_is_used_in_place(tmp_path):
     X, y = binary(300_000, 100)
     np.save(tmp_path / "X.npy", X)
@@ -109,6 +111,7 @@ rr.solve(rr.AoRRProblem(X, X[:, 0] > 0), rr.SGD(epochs=10**9, schedule=schedule)
 
 
 @pytest.mark.parametrize("late", [39, 40])
+@pytest.mark.slow
 def test_columns_that_only_the_last_rows_use_are_kept(late):
     columns = np.append(np.arange(450_000) % 10, 10 + np.arange(late))
     X = sp.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), 100))
@@ -266,6 +269,7 @@ def test_the_memory_guard_sees_the_limit_of_the_process(name, monkeypatch):
         rr.AoRRProblem(np.ones((100_000, 1)), np.arange(100_000) % 100)  # it needs 800 MB
 
 
+@pytest.mark.slow
 def test_a_kernel_is_compiled_again_when_a_callee_in_another_file_changes(tmp_path):
     """Through the package's own decorators, since no user edits its kernels."""
     caller = "from callee import factor\n@compiled\ndef kernel(x):\n    return factor() * x\n"

@@ -73,6 +73,7 @@ def test_an_unfinished_run_gives_no_false_bound(data, l1_ratio, epochs):
 
 @pytest.mark.parametrize("backend", ["fastest", "sgd"])
 @pytest.mark.parametrize("d", [200, 201, 1024, 1025])
+@pytest.mark.slow
 def test_wide_ridge_on_correlated_columns(d, backend):
     X, y = spectra(60, d)
     problem, peer = rr.AoRRProblem(X, y, loss="squared"), Ridge(alpha=1e-4 * 30).fit(X, y)
@@ -120,6 +121,7 @@ def test_the_lasso_on_correlated_columns(d, backend):
 
 @pytest.mark.parametrize("backend", ["newton", "sgd"])
 @pytest.mark.parametrize("alpha", [1e-3, 1e-5])
+@pytest.mark.slow
 def test_sparse_words(alpha, backend):
     X, y = words(800, 2000)
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)

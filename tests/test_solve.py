@@ -186,6 +186,7 @@ def test_useless_features_give_exactly_the_best_constant(kind, backend):
         (False, {0: 0.02, 2: 0.3}, rr.Spectrum.extremile(2)),
     ],
 )
+@pytest.mark.slow
 def test_many_rows_with_a_useless_feature_get_the_best_constant(weighted, m, spectrum):
     rng, n = np.random.default_rng(0), 12_000
     y = rng.choice(3, n, p=[0.6, 0.3, 0.1])

@@ -71,6 +71,7 @@ def test_sgd_proves_a_subproblem_by_itself(name):
 
 @pytest.mark.parametrize("ranks", [{"spectrum": S.extremile(2)}, {"groups": np.arange(80) % 7, "k": 2}])
 @pytest.mark.parametrize("columns", [5, 400])
+@pytest.mark.slow
 def test_sparse_data_give_the_dense_answer(ranks, columns):
     rng = np.random.default_rng(0)
     features = rng.normal(size=(80, columns)) * (rng.random((80, columns)) < 0.4)

@@ -27,6 +27,7 @@ def further_down(problem, result):
 
 @pytest.mark.parametrize("backend", ["auto", "fastest"])
 @pytest.mark.parametrize(("k", "m"), [(0.3, 0.28), (0.28, 0.27)])
+@pytest.mark.slow
 def test_a_narrow_range_of_many_rows_ends_at_the_bottom(k, m, backend):
     """With many rows near rank m, each subproblem gains little although F has far to fall."""
     problem = rr.AoRRProblem(*binary(100_000, 12, noise=1), k, m, alpha=1e-3)
@@ -40,6 +41,7 @@ def test_a_narrow_range_of_many_rows_ends_at_the_bottom(k, m, backend):
 @pytest.mark.parametrize(
     ("loss", "backend"), [("logistic", "sgd"), ("hinge", "sgd"), ("logistic", "fastest")]
 )
+@pytest.mark.slow
 def test_a_random_start_does_not_collapse_where_a_model_is_far_better(loss, backend):
     problem = rr.AoRRProblem(*binary(100_000, 8, noise=1), 0.5, 0.3, loss, 1e-3)
     known = objective_by_definition(problem, np.linspace(1, 2, 8), -0.8)
@@ -53,6 +55,7 @@ def test_a_random_start_does_not_collapse_where_a_model_is_far_better(loss, back
 @pytest.mark.parametrize(
     ("loss", "code"), [("huber", 1e6), ("huber", -1e9), ("absolute", 1e7), ("pinball", 1e7)]
 )
+@pytest.mark.slow
 def test_huge_targets_left_in_the_range_do_not_loosen_the_fit(loss, code, backend):
     """These losses grow linearly, so a huge target adds nearly a constant to F, and pulls no harder than any other."""
     rng = np.random.default_rng(0)

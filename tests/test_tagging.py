@@ -67,6 +67,7 @@ def least_by_cvxpy(problem, subproblem, X, Y):
 
 
 @pytest.mark.parametrize(("labels", "row_k", "row_m"), [(4, 50, 0), (4, 40, 5), (18, 50, 5)])
+@pytest.mark.slow
 def test_a_smooth_subproblem_matches_a_cvxpy_model(labels, row_k, row_m):
     X, Y = tags(50, 8, labels)
     X, Y, W = X.toarray(), Y.toarray() > 0, np.random.default_rng(0).normal(size=(labels, 8))
@@ -81,6 +82,7 @@ def test_a_smooth_subproblem_matches_a_cvxpy_model(labels, row_k, row_m):
 
 @pytest.mark.parametrize("loss", ["hinge", "smooth"])
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_bound_with_intercepts_is_never_false_and_closes(loss, seed):
     """With a label that no row has, perhaps one that every row has, a row with none, and features far from 0."""
     rng = np.random.default_rng(seed)
@@ -126,6 +128,7 @@ def test_lbfgs_proves_the_other_smooth_losses_too(make, surrogate):
     [{}, {"row_m": 6}, {"l1_ratio": 0.5}, {"fit_intercept": False}, {"sample_weight": np.arange(60) % 3}],
     ids=lambda options: "".join(options),
 )
+@pytest.mark.slow
 def test_steps_on_active_labels_reach_the_exact_minimum(options):
     X, Y = tags(60, 12, 18)
     start = np.random.default_rng(0).normal(size=(18, 12)), 0

@@ -18,6 +18,7 @@ from rankedrange._estimators.tagging import recipe
 
 
 @parametrize_with_checks([rr.TopKClassifier()])
+@pytest.mark.slow
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -70,6 +70,7 @@ def test_any_minimiser_is_accepted_as_a_threshold():
     assert not failures(problem, replace(result, lam=s[139:141].mean(), lam_hat=s[19:21].mean()))
 
 
+@pytest.mark.slow
 def test_a_collapse_is_degenerate_and_its_many_ties_are_only_searched():
     problem = rr.AoRRProblem(*binary(noise=2), 20, 2)
     with pytest.warns(rr.CollapseWarning):

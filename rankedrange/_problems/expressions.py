@@ -84,7 +84,7 @@ class CustomObjective(Objective[RowPoint]):
 
         return [
             [cp.Variable(v.shape, **{name: how}) for name, how in v.attributes.items() if how]
-            if v.num_attributes > 1
+            if sum(bool(how) for how in v.attributes.values()) > 1
             else [v]
             for v in self.variables
         ]
