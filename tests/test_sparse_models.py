@@ -59,7 +59,7 @@ def test_the_top_k_hinge_matches_cvxpy(any_backend):
 
 def test_tkml_gets_exact_zeros(backend):
     X, y = multiclass(150, 12)
-    model = rr.TKMLClassifier(1, 0.05, l1_ratio=1, backend=backend, n_starts=16, random_state=0).fit(X, y)
+    model = rr.TKMLClassifier(1, 0.05, l1_ratio=1, backend=backend, n_starts=64, random_state=0).fit(X, y)
     assert (model.coef_[:, 3:] == 0).mean() > 0.7 and model.score(X, y) > 0.7
 
 

@@ -249,12 +249,18 @@ class _Search:
         )
         names = ["average", *["central"] * len(shares), *(start.name for start in request.known)]
         # A plain fit that is cut short ranks the rows badly, and outliers capture it on its way down.
-        plain = self._plain_fits(masks, _ROUGH, 2 * _FEW_TRIALS if is_costly else _TRIALS)
+        # Under an L1 penalty on wide data, it slows down long before its end.
+        is_wide = objective.rows_per_variable < 1
+        plain = self._plain_fits(
+            masks,
+            _FINE if is_wide and objective.penalty.has_lasso else _ROUGH,
+            2 * _FEW_TRIALS if is_costly else _TRIALS,
+        )
         plain = np.vstack(
             [plain, *(self._landscape.variables.locate(start.theta) for start in request.known)]
         )
         # Where the variables outnumber the rows in the range, DCA swaps only a row or so a step.
-        tol = _ROUGH if self._samples else _FINE if objective.rows_per_variable < 1 else 10 * _FINE
+        tol = _ROUGH if self._samples else _FINE if is_wide else 10 * _FINE
         x, values = self._descended(plain, tol, _TRIALS)
         if request.guard and objective.ranking.trims and not objective.loss.in_blocks:
             central = slice(1, len(masks))
