@@ -62,7 +62,7 @@ def test_lbfgs_is_not_called_again_once_all_its_passes_gain_nothing():
 def test_a_lasso_on_few_rows_needs_no_matrix_over_all_its_columns():
     rng, options = np.random.default_rng(0), {"loss": "absolute", "alpha": 1e-4, "l1_ratio": 1}
     X, y = rng.normal(size=(20, 30)) @ rng.normal(size=(30, 3000)).cumsum(axis=1), rng.normal(size=20)
-    rr.solve(rr.AoRRProblem(X[:, :5], y, **options), "newton")  # compiles
+    rr.solve(rr.AoRRProblem(X[:, :200], y, **options), "newton")  # compiles
     tracemalloc.start()
     result, peak = rr.solve(rr.AoRRProblem(X, y, **options), "newton"), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

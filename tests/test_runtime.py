@@ -127,6 +127,7 @@ def test_empty_columns_cost_nothing_and_change_nothing(any_backend):
     )
     options = {"init": "average", "random_state": 0}
     expected = rr.solve(rr.AoRRProblem(sp.csr_array(X), y, 0.8, 0.1), any_backend, **options)
+    rr.solve(rr.AoRRProblem(wide, y, 0.8, 0.1), any_backend, **options)  # compiles for its 64-bit indices
     tracemalloc.start()
     problem = rr.AoRRProblem(wide, y, 0.8, 0.1)
     result, peak = rr.solve(problem, any_backend, **options), tracemalloc.get_traced_memory()[1]
