@@ -7,6 +7,7 @@ from .linear import LinearObjective
 
 _GROWTH = 4  # from one sample to the next
 _LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
+_LEAST_IN_RANGE = 250  # rows. Only those shape the fit, and a narrow range of a small sample has a few dozen
 _RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
 _OVERFIT = 4  # times its variables per row in the range: how far a sample's minimiser lies above the whole's
 
@@ -26,7 +27,7 @@ def growing_samples(objective: LinearObjective, rng: np.random.Generator) -> lis
         _LEAST_ROWS,
         _LEAST_PER_FEATURE * d,
         _LEAST_PER_VARIABLE * objective.variables,
-        int(2 * d / objective.ranking.range_share),
+        int(max(2 * d, _LEAST_IN_RANGE) / objective.ranking.range_share),
     )
     sizes = [least * _GROWTH**i for i in range(n.bit_length()) if least * _GROWTH ** (i + 1) <= n]
     classes, rare = objective.loss.classes() if sizes else None, []
