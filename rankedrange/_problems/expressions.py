@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from .._data.design import Design
 from .._ranking.base import Ranking
 from .._support import checks
-from .._support.types import Array, Coefficients, Expression, Matrix
-from .objective import Objective
+from .._support.types import Array, Expression, Matrix
+from .base import UserObjective
 from .points import Resolution, RowPoint
 from .resolution import spread_of
 from .subproblem import Descent, Evaluation, Model, RowSubproblem
@@ -37,7 +37,7 @@ def _joined(values: Iterable[Matrix]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class CustomObjective(Objective[RowPoint]):
+class CustomObjective(UserObjective):
     losses: Expression
     ranking: Ranking
     penalty: Expression
@@ -145,9 +145,6 @@ class CustomObjective(Objective[RowPoint]):
             )
         return theta.flatten()
 
-    def unpack(self, theta: Array) -> Coefficients:
-        return theta.copy(), 0.0
-
     def point(self, theta: Array, scores: Array | None = None, slack: float = _FEASIBLE) -> RowPoint:
         losses, penalty = self.terms(theta, slack)
         mean, lam, lam_hat = self.ranking.rank(losses)
@@ -155,9 +152,6 @@ class CustomObjective(Objective[RowPoint]):
 
     def along(self, start: RowPoint, end: RowPoint, t: float) -> RowPoint:
         return self.point(start.theta + t * (end.theta - start.theta), slack=_STRICTLY_FEASIBLE)
-
-    def entered(self, before: RowPoint, after: RowPoint) -> int:
-        return int(np.count_nonzero(self.ranking.entered(before.trimmed, after.trimmed)))
 
     def resolution(self, point: RowPoint) -> Resolution:
         """Any loss may hold a constant, so their spread is the scale. The noise is what a conic solver can resolve."""

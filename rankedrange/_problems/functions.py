@@ -13,9 +13,8 @@ from .._ranking.arguments import checked_ranking
 from .._ranking.base import Ranking
 from .._ranking.spectrum import Spectrum, checked_spectrum
 from .._support import checks
-from .._support.types import Array, Coefficients, Limit
-from .base import Problem
-from .objective import Objective
+from .._support.types import Array, Limit
+from .base import Problem, UserObjective
 from .points import Resolution, RowPoint
 from .resolution import ROUNDING, spread_of
 from .subproblem import Descent, Evaluation, RowSubproblem
@@ -133,7 +132,7 @@ class FunctionProblem(Problem):
 
 
 @dataclass(frozen=True, eq=False)
-class FunctionObjective(Objective[RowPoint]):
+class FunctionObjective(UserObjective):
     """The functions get copies, which they may change."""
 
     losses: Losses
@@ -166,9 +165,6 @@ class FunctionObjective(Objective[RowPoint]):
             )
         return theta
 
-    def unpack(self, theta: Array) -> Coefficients:
-        return np.array(theta), 0.0
-
     def losses_at(self, theta: Array) -> Array:
         """They may be NaN, since a trial step can leave the model's domain."""
         return returned("losses", self.losses(np.array(theta)), (self.ranking.n,), finite=False)
@@ -186,9 +182,6 @@ class FunctionObjective(Objective[RowPoint]):
     def along(self, start: RowPoint, end: RowPoint, t: float) -> RowPoint:
         with np.errstate(all="ignore"):
             return self.point(start.theta + t * (end.theta - start.theta))
-
-    def entered(self, before: RowPoint, after: RowPoint) -> int:
-        return int(np.count_nonzero(self.ranking.entered(before.trimmed, after.trimmed)))
 
     def resolution(self, point: RowPoint) -> Resolution:
         kept = point.losses[~point.aside & (self.ranking.weights > 0)]
