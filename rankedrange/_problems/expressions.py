@@ -7,13 +7,12 @@ from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._data.design import Design
 from .._ranking.base import Ranking
 from .._support import checks
-from .._support.types import Array, Expression, Matrix
+from .._support.types import Array, Expression
 from .base import UserObjective
 from .points import Resolution, RowPoint
 from .resolution import spread_of
@@ -30,10 +29,8 @@ _LONG = 2.0**100
 _STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
 
 
-def _joined(values: Iterable[Matrix]) -> Array:
-    return np.concatenate(
-        [np.ravel(sp.csr_array(v).toarray() if sp.issparse(v) else v) for v in values]
-    ).astype(float)
+def _joined(values: Iterable[Any]) -> Array:
+    return np.concatenate([checks.dense(value).ravel() for value in values]).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +59,6 @@ class CustomObjective(UserObjective):
     @property
     def pass_cost(self) -> float:
         return self.ranking.n * self.dimension
-
-    def current(self) -> Array | None:
-        """The variables' values, if all are set."""
-        values = [variable.value for variable in self.variables]
-        return None if any(value is None for value in values) else _joined(values)
 
     def _by_variable(self, theta: Array) -> "Iterator[tuple[Variable, Array]]":
         ends = np.cumsum([variable.size for variable in self.variables])
@@ -130,12 +122,8 @@ class CustomObjective(UserObjective):
         parts = [gradients.get(variable, np.zeros(variable.size)) for variable in self.variables]
         if any(part is None for part in parts):
             return None
-        return np.concatenate(
-            [
-                np.reshape(part.toarray() if sp.issparse(part) else part, variable.shape, order="F").ravel()
-                for variable, part in zip(self.variables, parts, strict=True)
-            ]
-        )
+        pairs = zip(self.variables, parts, strict=True)
+        return _joined(checks.dense(part).reshape(variable.shape, order="F") for variable, part in pairs)
 
     def pack(self, coef: ArrayLike, intercept: ArrayLike) -> Array:
         theta = checks.finite("coef", coef)
@@ -204,9 +192,7 @@ class CustomObjective(UserObjective):
             for variable in self.variables:
                 if variable.value is None:  # it occurs in no kept loss
                     variable.save_value(np.zeros(variable.shape))
-            found = self.current()
-            assert found is not None
-            return found
+            return _joined(variable.value for variable in self.variables)
 
         return Model(cp.Problem(cp.Minimize(cost / unit), self.constraints), theta, unit, offset)
 
