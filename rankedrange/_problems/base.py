@@ -188,12 +188,6 @@ class LinearProblem(Problem):
         """The weight of each class."""
         return self._function.class_sizes
 
-    def range_arguments(self) -> tuple[float, Limit]:
-        """The k and m that give this range over rows again: counts where they are whole, and otherwise shares."""
-        return self._function.ranking.arguments(
-            self.classes, np.empty(0) if self.class_m is None else self.class_sizes
-        )
-
     def _loss_on(self, y: Any, name: str) -> Loss:
         """This problem's loss on other targets."""
         raise NotImplementedError

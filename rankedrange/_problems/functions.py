@@ -13,7 +13,7 @@ from .._ranking.arguments import checked_ranking
 from .._ranking.base import Ranking
 from .._ranking.spectrum import Spectrum, checked_spectrum
 from .._support import checks
-from .._support.types import Array, Limit
+from .._support.types import Array
 from .base import Problem, UserObjective
 from .points import Resolution, RowPoint
 from .resolution import ROUNDING, spread_of
@@ -115,10 +115,6 @@ class FunctionProblem(Problem):
             sample_weight=None if weights is None else read_only(weights),
             spectrum=spectrum,
         )
-
-    def range_arguments(self) -> tuple[float, Limit]:
-        """The k and m that give this range again: counts where they are whole, and otherwise shares."""
-        return self._function.ranking.arguments(None, np.empty(0))
 
     def check_surrogate(self, surrogate: str) -> None:
         super().check_surrogate(surrogate)

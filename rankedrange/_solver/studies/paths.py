@@ -88,15 +88,21 @@ class Path:
         return "\n".join(["Path" + f", with {len(self.failures)} failures" * bool(self.failures), *lines])
 
 
+def _range_arguments(problem: Varied) -> tuple[float, Limit]:
+    """The k and m that give its range over rows again: counts where they are whole, and otherwise shares."""
+    if isinstance(problem, LinearProblem) and problem.class_m is not None:
+        return problem.function.ranking.arguments(problem.classes, problem.class_sizes)
+    return problem.function.ranking.arguments(None, np.empty(0))
+
+
 def _changed(problem: Varied, parameter: str, value: Limit) -> Varied:
     """A problem keeps each of its arguments under the argument's name."""
     arguments = {
         name: getattr(problem, _KEPT_AS.get(name, name))
         for name in inspect.signature(type(problem)).parameters
     }
-    arguments |= zip(
-        ("row_k", "row_m") if "row_m" in arguments else ("k", "m"), problem.range_arguments(), strict=True
-    )
+    ends = ("row_k", "row_m") if "row_m" in arguments else ("k", "m")
+    arguments |= zip(ends, _range_arguments(problem), strict=True)
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
         arguments["Y"] = problem.classes[problem.labels.indices]
     if isinstance(problem, LinearProblem) and checks.is_dask(problem.X):  # its rows have been checked already
