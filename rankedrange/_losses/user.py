@@ -6,7 +6,7 @@ import inspect
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from numbers import Number
 from types import CellType, FunctionType, SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -86,48 +86,41 @@ class UserLoss:
     def __post_init__(self) -> None:
         constants = {name: _constants_of(function) for name, function in vars(self).items()}
         vars(self).update(_constants=constants, _identity=uuid.uuid4())
-        value, slope, curvature = (f and np.vectorize(f.ctypes) for f in self.compiled.functions)
+        value, slope, curvature = (f and np.vectorize(f.ctypes) for f in compiled(self).functions)
         probes.check(value, slope, curvature, self.expression)
-
-    def as_made(self, name: str) -> Any:
-        """One of its four functions."""
-        return _reading(getattr(self, name), vars(self)["_constants"][name])
-
-    @cached_property
-    def compiled(self) -> _Compiled:
-        known = _compiled_here(vars(self)["_identity"])
-        if not known:
-            value, slope = (_compile(name, self.as_made(name)) for name in ("value", "slope"))
-            curvature = None if self.curvature is None else _compile("curvature", self.as_made("curvature"))
-            with np.errstate(all="ignore"):
-                least = float(np.fmin.reduce(np.vectorize(value.ctypes)(probes.GRID)))
-            known.append(
-                _Compiled(
-                    (value, slope, curvature), probes.kinks(np.vectorize(slope.ctypes)), max(least, 0.0)
-                )
-            )
-        return known[0]
-
-    def kernel(self, code: int, y: Array) -> kernels.KernelLoss:
-        value, slope, curvature = (f.address if f else 0 for f in self.compiled.functions)
-        return kernels.KernelLoss(
-            code,
-            y=y,
-            value_address=value,
-            slope_address=slope,
-            curvature_address=curvature,
-            kinks=self.compiled.kinks,
-        )
 
     def __getstate__(self) -> dict[str, object]:
         """An address means nothing in another process, so what is compiled stays behind."""
-        return {name: value for name, value in vars(self).items() if name != "compiled"}
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # so that scikit-learn's `clone` compiles nothing
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({getattr(self.value, '__name__', self.value)})"
+
+
+def as_made(loss: UserLoss, name: str) -> Any:
+    """One of a loss's four functions, reading the values that its variables had when the loss was made."""
+    return _reading(getattr(loss, name), vars(loss)["_constants"][name])
+
+
+def _compile_all(loss: UserLoss) -> _Compiled:
+    value, slope = (_compile(name, as_made(loss, name)) for name in ("value", "slope"))
+    curvature = None if loss.curvature is None else _compile("curvature", as_made(loss, "curvature"))
+    with np.errstate(all="ignore"):
+        least = float(np.fmin.reduce(np.vectorize(value.ctypes)(probes.GRID)))
+    return _Compiled((value, slope, curvature), probes.kinks(np.vectorize(slope.ctypes)), max(least, 0.0))
+
+
+def compiled(loss: UserLoss) -> _Compiled:
+    """Compile a loss once in each process. It holds on to the code, so that the addresses last as long as it does."""
+    state = vars(loss)
+    if "_compiled" not in state:
+        if not (known := _compiled_here(state["_identity"])):
+            known.append(_compile_all(loss))
+        state.setdefault("_compiled", known[0])
+    return state["_compiled"]
 
 
 class _Bound(ConvexLoss):
@@ -137,13 +130,22 @@ class _Bound(ConvexLoss):
 
     def __init__(self, y: Array, source: UserLoss) -> None:
         self.y, self.source, self.has_expression = y, source, source.expression is not None
-        self.least = source.compiled.least * y.shape[1]
+        self.least = compiled(source).least * y.shape[1]
 
     def kernel(self) -> kernels.KernelLoss:
-        return self.source.kernel(self.code, self.y)
+        functions, kinks, _ = compiled(self.source)
+        value, slope, curvature = (f.address if f else 0 for f in functions)
+        return kernels.KernelLoss(
+            self.code,
+            y=self.y,
+            value_address=value,
+            slope_address=slope,
+            curvature_address=curvature,
+            kinks=kinks,
+        )
 
     def of(self, argument: Expression) -> Expression:
-        return self.source.as_made("expression")(argument)
+        return as_made(self.source, "expression")(argument)
 
 
 class _BoundMargin(_Bound, Margin):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import entr
 
+from .._losses.user import compiled
 from .._problems.aorr import AoRRProblem
 from .._problems.tkml import TKMLProblem
 from .._support.types import Array
@@ -34,7 +35,7 @@ def _slope_range(problem: AoRRProblem) -> tuple[float, float]:
 def _users_functions(problem: AoRRProblem) -> list[Callable[[Array], Array]]:
     """The value and the slope, as compiled, since Python raises an error where those overflow."""
     assert not isinstance(problem.loss, str)
-    return [np.vectorize(f.ctypes, otypes=[float]) for f in problem.loss.compiled.functions[:2]]
+    return [np.vectorize(f.ctypes, otypes=[float]) for f in compiled(problem.loss).functions[:2]]
 
 
 def scalar_slopes(problem: AoRRProblem, z: Array) -> Array:

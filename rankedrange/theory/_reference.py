@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from .._losses.user import MarginLoss, ResidualLoss
+from .._losses.user import MarginLoss, ResidualLoss, as_made
 from .._problems.aorr import AoRRProblem
 from .._problems.base import Problem
 from .._problems.custom import CustomProblem
@@ -91,7 +91,7 @@ class Terms(NamedTuple):
 def scalar_loss(problem: AoRRProblem | Terms) -> Callable[[Array], Array]:
     """The loss as a function of the margin or the residual."""
     if not isinstance(problem.loss, str):  # the user's function as Python runs it, not as compiled
-        return np.vectorize(problem.loss.as_made("value"), otypes=[float])
+        return np.vectorize(as_made(problem.loss, "value"), otypes=[float])
     delta, q = problem.delta, problem.quantile
     residual_losses: dict[str, Callable[[Array], Array]] = {
         "squared": np.square,
