@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._data.design import Design, read_only
 from .._data.penalty import Penalty
 from .._losses.base import Loss
-from .._ranking.arguments import checked_group_ranking, checked_groups, checked_ranking
+from .._ranking.arguments import checked_group_ranking, checked_ranking
 from .._ranking.base import Ranking
 from .._ranking.rows import RowRanking
 from .._ranking.selection import unit_weights
@@ -110,8 +110,9 @@ class Arguments(NamedTuple):
     def ranking(self, n: int, weights: Array | None, classes: tuple[Array, Array] | None) -> Ranking:
         if self.groups is None:
             return checked_ranking(n, self.k, self.m, weights, classes, self.spectrum, self.prefix)
-        groups = checked_groups("groups", self.groups, n)
-        return checked_group_ranking(groups, self.k, self.m, weights, self.group_weight, self.spectrum)
+        return checked_group_ranking(
+            n, self.groups, self.k, self.m, weights, self.group_weight, self.spectrum
+        )
 
     def units(self, d: int) -> Array | None:
         if self.unit is None:

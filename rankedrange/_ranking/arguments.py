@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,17 +85,6 @@ def checked_ranking(
     return RowRanking(**vars(found), weights=weights, spectrum=spectrum, classes=index)
 
 
-class Groups(NamedTuple):
-    labels: Array  # sorted
-    members: Array  # each row's index among them
-
-
-def checked_groups(name: str, groups: ArrayLike, n: int) -> Groups:
-    labels, members = checks.numbered(name, groups, RowKeys(n))
-    is_plain = labels.dtype.kind == "O" and all(map(np.isscalar, labels))
-    return Groups(np.array(labels.tolist()) if is_plain else labels, members)
-
-
 def group_weights(index: Array, weights: Array | None, group_weight: str) -> Array | None:
     """Each group's weight in the ranking, unless they are all 1. One whose rows have no weight has none."""
     sizes = np.bincount(index, weights).astype(float)
@@ -106,18 +94,27 @@ def group_weights(index: Array, weights: Array | None, group_weight: str) -> Arr
 
 
 def checked_group_ranking(
-    groups: Groups, k: float, m: Limit, weights: Array | None, group_weight: str, spectrum: Spectrum | None
+    n: int,
+    groups: ArrayLike,
+    k: float,
+    m: Limit,
+    weights: Array | None,
+    group_weight: str,
+    spectrum: Spectrum | None,
 ) -> GroupRanking:
-    """From a user's k and m over groups."""
+    """From a user's k and m over groups, given as a label for each of the n rows."""
+    labels, members = checks.numbered("groups", groups, RowKeys(n))
+    if labels.dtype.kind == "O" and all(map(np.isscalar, labels)):
+        labels = np.array(labels.tolist())
     if isinstance(m, Mapping):
         raise ValueError(
             f"m={m!r} is not allowed with groups: a group can hold several classes. Give one m, or no groups."
         )
-    count, sizes = len(groups.labels), group_weights(groups.members, weights, group_weight)
+    count, sizes = len(labels), group_weights(members, weights, group_weight)
     try:
         flat = checked_ranking(count, k, m, sizes)
     except ValueError as error:
         counted = "their rows" if group_weight == "size" else f"the {count} groups"
         raise ValueError(f"{error} With group_weight={group_weight!r}, k and m count {counted}.") from None
-    grouping = Grouping.of(groups.members, weights, count)
-    return GroupRanking.of(replace(flat, spectrum=spectrum), grouping, groups.labels)
+    grouping = Grouping.of(members, weights, count)
+    return GroupRanking.of(replace(flat, spectrum=spectrum), grouping, labels)
