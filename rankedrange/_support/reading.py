@@ -199,13 +199,14 @@ def columns(name: str, table: object) -> list[Column]:
     else:
         parts = [(part, False) for part in array(name, held).T]
     read = [(array(name, part), declared) for part, declared in parts]
-    return [Column(values, declared or numbers_in(values) is None) for values, declared in read]
+    return [Column(values, declared or not _holds_numbers(values)) for values, declared in read]
 
 
-def numbers_in(values: Array) -> Array | None:
-    """A column that has been read as floats, or None if it holds anything but numbers and booleans."""
-    is_flag = values.dtype.kind == "O" and all(isinstance(v, _BOOLEANS) for v in values[~missing(values)])
-    return values.astype(float) if is_flag or values.dtype.kind in "biuf" else None
+def _holds_numbers(values: Array) -> bool:
+    """Whether a column that has been read holds only numbers or booleans, apart from its gaps."""
+    if values.dtype.kind == "O":
+        return all(isinstance(value, _BOOLEANS) for value in values[~missing(values)])
+    return values.dtype.kind in "biuf"
 
 
 def column_names(table: object) -> list[Any]:
