@@ -11,10 +11,12 @@ import numpy as np
 from .._dask import blocks, cluster
 from .._dask.table import Targets, weights_of
 from .._problems.aorr import AoRRProblem
+from .._solver.result import Result
 from .._support.types import Array, Coefficients, Intercept, Matrix
-from ._ranks import SLIVER, Range, Thresholds
+from . import _figures as figures
+from ._ranks import SLIVER, Range, Ranked, Thresholds
 from ._reference import Terms, Value, block_losses, least_loss, loss_cap, penalty_of
-from ._report import RECOMPUTED
+from ._report import RECOMPUTED, Check
 
 _WAYS = 1024  # that a bracket is split in each round
 
@@ -81,8 +83,10 @@ def _responses(block: _Block, nudged: _Block, hats: Array, window: float) -> Arr
     return np.array(found)
 
 
-class BlockReference:
-    """F, the thresholds and Lemma 1's residual at given coefficients."""
+class InBlocks:
+    """The verifier's own view of a model, on Dask data. Ties are found there, but can only be searched."""
+
+    ranks: Ranked | None = None
 
     def __init__(self, problem: AoRRProblem, coef: Array, intercept: Intercept) -> None:
         self._problem, self._table, ranks = problem, problem.function.table, Range.of(problem)
@@ -99,7 +103,7 @@ class BlockReference:
         tied = (upper - self._limits) * (heights > 0)
         direct = between.sum() + tied @ (heights + lam) + (size - inside.sum() - tied.sum()) * lam
         lemma = size * lam + clipped.sum() - self._limits @ heights
-        self.lemma_gap = abs(direct - lemma) / (abs(direct) + 1e-4 * (self._limits @ heights) + 1e-300)
+        self._lemma_gap = abs(direct - lemma) / (abs(direct) + 1e-4 * (self._limits @ heights) + 1e-300)
         F = float(direct / size + penalty_of(problem, coef))
         capped = F
         if problem.classes is None and (cap := self._cap(size)) < tops[0]:
@@ -136,6 +140,17 @@ class BlockReference:
             low = np.minimum(low, high - 1)
         return high.view(float)
 
+    def objective_at(self, coef: Array, intercept: Intercept) -> float:
+        return InBlocks(self._problem, coef, intercept).value.objective
+
+    def figures(self, result: Result) -> list[Check]:
+        agrees = result.lacks_rows or self._agrees(result.losses, result.set_aside)
+        return [
+            figures.lemma1(self._lemma_gap),
+            figures.thresholds(result, self.thresholds, self.value),
+            figures.objective(result, self.value, agrees),
+        ]
+
     def has_ties(self, nudged: list[Coefficients], window: float) -> bool:
         """Whether rows tie at rank m that are not equal, as their losses at these nearby points show."""
         close = self._hats[:, 0] >= self._hats[:, 1] - window
@@ -148,7 +163,7 @@ class BlockReference:
                 return True
         return False
 
-    def agrees(self, losses: Array, aside: Array) -> bool:
+    def _agrees(self, losses: Array, aside: Array) -> bool:
         """Whether these lazy vectors are the losses, and mark the rows that fit in m whole."""
         lined_up = (
             blocks.aligned(name, *cluster.measured(blocks.vector_blocks(name, v)), self._table.sizes)

@@ -20,10 +20,11 @@ from .._problems.linear import LinearObjective, LinearSubproblem
 from .._problems.objective import Objective
 from .._problems.points import Point
 from .._problems.subproblem import Subproblem
+from .._solver.result import Result
 from .._solver.ties import window_for
 from .._support.types import Array, Coefficients, Intercept
 from ._bound import lower_bound
-from ._ranks import Ranked
+from ._ranks import Ranked, Thresholds
 from ._reference import Value
 from ._report import Check, skipped
 
@@ -37,7 +38,13 @@ class View(Protocol):
     value: Value
     ranks: Ranked | None  # for rows in memory
 
+    @property
+    def thresholds(self) -> Thresholds: ...
+
     def objective_at(self, coef: Array, intercept: Intercept) -> float: ...
+
+    def figures(self, result: Result) -> list[Check]:
+        """The checks of what a result reports about this model."""
 
 
 class BlockView(View, Protocol):

@@ -14,11 +14,11 @@ from .._solver.record import Recorder
 from .._solver.result import Result
 from .._support import checks
 from .._support.threads import serial_blas
-from .._support.types import Array, Coefficients, Intercept
+from .._support.types import Array, Intercept
 from . import _figures as figures
 from ._checks import calibration
 from ._critical import DEFAULT_SIZE, ways_down
-from ._examiner import Examiner, tolerance_for
+from ._examiner import Examiner, View, tolerance_for
 from ._further import further
 from ._ranks import Ranked, Thresholds
 from ._reference import Value, evaluate, least_loss, objective_at, scalar_loss
@@ -58,30 +58,12 @@ class _InMemory:
         )
 
 
-class _InBlocks:
-    """The same on Dask data, where ties are found but can only be searched."""
+def _view(problem: Problem, coef: Array, intercept: Intercept) -> View:
+    if isinstance(problem, AoRRProblem) and checks.is_dask(problem.X):
+        from ._blocks import InBlocks
 
-    def __init__(self, problem: Problem, coef: Array, intercept: Intercept) -> None:
-        from ._blocks import BlockReference
-
-        assert isinstance(problem, AoRRProblem)
-        self._problem, self._reference = problem, BlockReference(problem, coef, intercept)
-        self.ranks: Ranked | None = None
-        self.value, self.thresholds = self._reference.value, self._reference.thresholds
-
-    def figures(self, result: Result) -> list[Check]:
-        agrees = result.lacks_rows or self._reference.agrees(result.losses, result.set_aside)
-        return [
-            figures.lemma1(self._reference.lemma_gap),
-            figures.thresholds(result, self.thresholds, self.value),
-            figures.objective(result, self.value, agrees),
-        ]
-
-    def objective_at(self, coef: Array, intercept: Intercept) -> float:
-        return _InBlocks(self._problem, coef, intercept).value.objective
-
-    def has_ties(self, nudged: list[Coefficients], window: float) -> bool:
-        return self._reference.has_ties(nudged, window)
+        return InBlocks(problem, coef, intercept)
+    return _InMemory(problem, coef, intercept)
 
 
 def _has_one_margin(problem: AoRRProblem) -> bool:
@@ -122,7 +104,7 @@ def _claimed_bound(result: Result, value: Value, lowest: float) -> Check:
 
 
 def _optimality(
-    problem: Problem, result: Result, own: _InMemory | _InBlocks, tol: float | None, max_size: float
+    problem: Problem, result: Result, own: View, tol: float | None, max_size: float
 ) -> tuple[list[Check], float]:
     """The checks that need subproblems, and the lowest F that they saw."""
     objective, value, names = problem.function.compacted(), own.value, ("critical", "stationary")
@@ -238,8 +220,7 @@ def verify(
     ):
         return _unusable("The coefficients are not finite.")
     theta = problem.function.given("result", _coefficients(problem, model))
-    view = _InBlocks if checks.is_dask(getattr(problem, "X", None)) else _InMemory
-    own = view(problem, *problem.function.unpack(theta))
+    own = _view(problem, *problem.function.unpack(theta))
     if not np.isfinite(own.value.objective):
         return _unusable("The coefficients are infeasible, or their objective is not finite.")
 
