@@ -32,6 +32,10 @@ def _slope_range(problem: AoRRProblem) -> tuple[float, float]:
     }[str(problem.loss)]
 
 
+def _is_quadratic(problem: AoRRProblem) -> bool:
+    return problem.loss in ("squared_hinge", "squared", "huber")
+
+
 def _users_functions(problem: AoRRProblem) -> list[Callable[[Array], Array]]:
     """The value and the slope, as compiled, since Python raises an error where those overflow."""
     assert not isinstance(problem.loss, str)
@@ -45,8 +49,7 @@ def scalar_slopes(problem: AoRRProblem, z: Array) -> Array:
     if problem.loss == "logistic":
         return -np.exp(-np.logaddexp(0, z))
     (low, high), shifted = _slope_range(problem), z - (problem.classes is not None)
-    is_quadratic = problem.loss in ("squared_hinge", "squared", "huber")
-    return (2 * shifted).clip(low, high) if is_quadratic else np.where(shifted < 0, 1.0 * low, high)
+    return (2 * shifted).clip(low, high) if _is_quadratic(problem) else np.where(shifted < 0, 1.0 * low, high)
 
 
 def _between_tangents(problem: AoRRProblem, z: Array, wanted: Array) -> Cut:
@@ -76,8 +79,7 @@ def scalar_cuts(problem: AoRRProblem, z: Array, slopes: Array) -> Cut:
     slopes = slopes.clip(*_slope_range(problem))
     if problem.loss == "logistic":
         return slopes * z + entr(-slopes) + entr(1 + slopes), slopes
-    is_quadratic = problem.loss in ("squared_hinge", "squared", "huber")
-    return slopes * (z - (problem.classes is not None) - is_quadratic * slopes / 4), slopes
+    return slopes * (z - (problem.classes is not None) - _is_quadratic(problem) * slopes / 4), slopes
 
 
 def arguments(problem: AoRRProblem, y: Array, f: Array) -> tuple[Array, Array]:

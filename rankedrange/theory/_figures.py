@@ -16,6 +16,7 @@ from ._report import RECOMPUTED, TIE, Check, judged
 _OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history up to this far below its F
 _BISECTED = 8  # of a spectrum's top sums, each of which takes 64 passes over the losses
 _RISE = 1e-12  # of F: what rounding can add between two steps
+Ends = Interval | tuple[Array, Array]  # of one interval, or of one for each row
 
 
 def _lemma_gap(top: Top) -> float:
@@ -54,7 +55,7 @@ def lemma1(gap: float) -> Check:
     )
 
 
-def _outside(reported: Array | float, ends: Interval | tuple[Array, Array], value: Value) -> float:
+def _outside(reported: Array | float, ends: Ends, value: Value) -> float:
     """How far thresholds lie outside their intervals, relatively. NaN unless they are numbers of the right shape."""
     if np.shape(reported) != np.shape(ends[1]):
         return np.nan
@@ -64,10 +65,11 @@ def _outside(reported: Array | float, ends: Interval | tuple[Array, Array], valu
     return float(np.where(reported == nearest, 0, distance).max())
 
 
-def _misplaced(residual: float) -> Check:
-    return judged(
-        "thresholds", False, residual, "The reported lam or lam_hat does not minimise Lemma 1's form."
-    )
+def _placement(result: Result, lam: Ends, lam_hat: Ends, value: Value) -> Check:
+    """Whether both of the reported thresholds lie in their intervals. The reason is for the case that they do not."""
+    residual = np.max([_outside(result.lam, lam, value), _outside(result.lam_hat, lam_hat, value)])
+    reason = "The reported lam or lam_hat does not minimise Lemma 1's form."
+    return judged("thresholds", residual <= RECOMPUTED, residual, reason)
 
 
 def is_above(high: Array | float, low: Array | float, value: Value) -> Array:
@@ -76,9 +78,9 @@ def is_above(high: Array | float, low: Array | float, value: Value) -> Array:
 
 def thresholds(result: Result, true: Thresholds, value: Value) -> Check:
     """With limits by class, each class has its own lam_hat, and each should exceed the one lam."""
-    residual = np.max([_outside(result.lam, true.lam, value), _outside(result.lam_hat, true.lam_hat, value)])
-    if not residual <= RECOMPUTED:
-        return _misplaced(residual)
+    check = _placement(result, true.lam, true.lam_hat, value)
+    if check.outcome == "fails":
+        return check
     lam = true.lam[1]
     for name, (_, hat) in true.hats.items():
         if not is_above(hat, lam, value):
@@ -86,24 +88,22 @@ def thresholds(result: Result, true: Thresholds, value: Value) -> Check:
             reason = (
                 f"Both are minimisers, but lam_hat{name} = {hat:.4g} is not above lam = {lam:.4g}: {cause}."
             )
-            return Check("thresholds", "degenerate", float(residual), reason)
+            return replace(check, outcome="degenerate", reason=reason)
     each = " in every class: the least" * (len(true.hats) > 1)
     reason = f"Both are minimisers, and lam_hat > lam{each}: {true.lam_hat[1]:.4g} > {lam:.4g}."
-    return judged("thresholds", True, residual, reason)
+    return replace(check, reason=reason)
 
 
 def label_thresholds(result: Result, labels: Array, k: int, value: Value) -> Check:
     """TKML's hinge has a pair in each row, from its sorted label losses. There, ties are normal."""
     below = labels[:, k + 1] if labels.shape[1] > k + 1 else np.full(len(labels), -np.inf)
     lam, lam_hat = labels[:, k], labels[:, k - 1]
-    residual = np.max(
-        [_outside(result.lam, (below, lam), value), _outside(result.lam_hat, (lam, lam_hat), value)]
-    )
-    if not residual <= RECOMPUTED:
-        return _misplaced(residual)
+    check = _placement(result, (below, lam), (lam, lam_hat), value)
+    if check.outcome == "fails":
+        return check
     strict = is_above(lam_hat, lam, value).mean()
     reason = f"Both are minimisers in every row; lam_hat > lam in {strict:.1%} of rows, equal in the rest."
-    return judged("thresholds", True, residual, reason)
+    return replace(check, reason=reason)
 
 
 def _are_the_worst(aside: Array, reference: Reference, slack: Array) -> bool:
@@ -128,7 +128,9 @@ def rows_agree(result: Result, reference: Reference) -> bool:
     losses, aside = reference.losses, np.asarray(result.set_aside, dtype=bool)
     if not np.shape(result.losses) == aside.shape == losses.shape:
         return False
-    slack = reference.rounding + RECOMPUTED * (np.abs(losses - reference.objective) + reference.value.size)
+    slack = reference.rounding + RECOMPUTED * (
+        np.abs(losses - reference.value.objective) + reference.value.size
+    )
     units = reference.ranked.units
     marks = units.means(1.0 * aside)
     are_whole = np.allclose(marks, marks.round())  # a group is set aside whole, or not at all
@@ -189,7 +191,7 @@ def along_history(problem: Problem, result: Result, iterates: Iterates) -> Check
             return judged("history", False, gap, f"At step {step}, Lemma 1 fails.")
         recorded = history.objective[step], history.lam[step], history.lam_hat[step]
         slack = RECOMPUTED * reference.value.size + reference.rounding.max()
-        if not np.allclose(recorded, (reference.objective, lam, lam_hat), rtol=RECOMPUTED, atol=slack):
+        if not np.allclose(recorded, (reference.value.objective, lam, lam_hat), rtol=RECOMPUTED, atol=slack):
             return judged(
                 "history", False, np.inf, f"At step {step}, F, lam or lam_hat is not that of the iterate."
             )

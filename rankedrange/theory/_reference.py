@@ -45,10 +45,6 @@ class Reference(NamedTuple):
     ranked: Ranked
     label_losses: Array | None  # for TKML's hinge, each row's k + 2 largest
 
-    @property
-    def objective(self) -> float:
-        return self.value.objective
-
 
 def descending(values: Array) -> Array:
     return np.sort(values, axis=-1)[..., ::-1]

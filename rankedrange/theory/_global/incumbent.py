@@ -11,6 +11,7 @@ from ..._backends.base import Backend
 from ..._backends.exact import Exact
 from ..._backends.newton import Newton
 from ..._problems.linear import LinearObjective
+from ..._problems.points import Point
 from ..._solver.inner import Rules
 from ..._solver.loop import Run
 from ..._solver.record import Recorder
@@ -50,12 +51,15 @@ class Incumbent:
     def out_of_time(self) -> bool:
         return time.perf_counter() >= self._deadline
 
+    def _move_to(self, point: Point) -> None:
+        self._record.add(self.point, point, point.objective, self.work.total() - self._recorded)
+        self.point, self._recorded = point, self.work.total()
+
     def offer(self, theta: Array) -> None:
         """Keep this point if its recomputed F is the lowest so far."""
         point = self.objective.point(theta)
         if point.objective < self.point.objective:
-            self._record.add(self.point, point, point.objective, self.work.total() - self._recorded)
-            self.point, self._recorded = point, self.work.total()
+            self._move_to(point)
 
     def polish(self) -> None:
         """Descend from the best point by DCA."""
@@ -65,5 +69,5 @@ class Incumbent:
             self.offer(run.descend(self.point).point.theta)
 
     def result(self, **report: Any) -> Result:
-        self._record.add(self.point, self.point, self.point.objective, self.work.total() - self._recorded)
+        self._move_to(self.point)  # a last entry, for the work since the last improvement
         return self._record.result(self.point, **report)

@@ -137,12 +137,12 @@ def global_minimum(
     True
     """
     began = time.perf_counter()
-    if isinstance(problem, AoRRProblem) and checks.is_dask(problem.X):
+    if not isinstance(problem, AoRRProblem):
+        raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
+    if checks.is_dask(problem.X):
         raise ValueError(
             "global_minimum cannot take Dask data: it is for small problems. rr.solve and rr.verify can."
         )
-    if not isinstance(problem, AoRRProblem):
-        raise ValueError(f"problem is a {type(problem).__name__}: global_minimum takes an AoRRProblem.")
     if not problem.function.ranking.is_flat:
         raise ValueError(
             "global_minimum takes no spectrum and no groups. Use rr.solve, with n_starts unless the problem is convex."
