@@ -16,7 +16,7 @@ from .._support.types import Array, Intercept, MatrixLike
 from .._support.warnings import RankedRangeWarning
 from . import storage
 
-STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")
+_STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")
 _SAME = 1e-9  # relative: two computations of one figure
 _NUMBERS = ("coef", "intercept", "objective", "lam", "lam_hat", "losses", "set_aside")
 _OPTIONAL = ("validation_score", "gap", "lower_bound")  # version 1 has only the first
@@ -369,7 +369,7 @@ def _build(arrays: dict[str, Array]) -> Result:
 
     numbers = {name: arrays[name] for name in _NUMBERS}
     texts: dict[str, Any] = {name: str(arrays[name]) for name in _TEXTS}
-    if any(array.dtype.kind not in "fb" for array in numbers.values()) or texts["status"] not in STATUSES:
+    if any(array.dtype.kind not in "fb" for array in numbers.values()) or texts["status"] not in _STATUSES:
         raise ValueError("a field has the wrong type")
     coef, losses = numbers["coef"], numbers["losses"]
     if numbers["intercept"].shape != coef.shape[:-1] or numbers["set_aside"].shape != losses.shape:

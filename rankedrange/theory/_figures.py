@@ -11,10 +11,11 @@ from .._support.types import Array
 from ._checks import ROUNDING, relative_gap, top_sum_gap
 from ._ranks import Interval, Ranked, Thresholds, Top
 from ._reference import Reference, Value, evaluate, least_lemma_form
-from ._report import RECOMPUTED, TIE, Check, judged
+from ._report import RECOMPUTED, Check, judged
 
 _OLD_COLLAPSE = 2e-5  # a collapsed result from version 0.1.0 ends its history up to this far below its F
 _BISECTED = 8  # of a spectrum's top sums, each of which takes 64 passes over the losses
+_TIE = 1e-7  # of F's size: thresholds that lie closer count as one
 _RISE = 1e-12  # of F: what rounding can add between two steps
 Ends = Interval | tuple[Array, Array]  # of one interval, or of one for each row
 
@@ -73,7 +74,7 @@ def _placement(result: Result, lam: Ends, lam_hat: Ends, value: Value) -> Check:
 
 
 def is_above(high: Array | float, low: Array | float, value: Value) -> Array:
-    return np.asarray(high - low > TIE * value.size + value.noise)
+    return np.asarray(high - low > _TIE * value.size + value.noise)
 
 
 def thresholds(result: Result, true: Thresholds, value: Value) -> Check:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 _COLOURS = {"holds": "#0072B2", "fails": "#D55E00", "degenerate": "#E69F00", "skipped": "#888888"}
 
 RECOMPUTED = 1e-7  # relative: how far a reported figure may lie from the verifier's own
-TIE = 1e-7  # and how close two thresholds may lie before they count as one
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from .bounds import Bounds, Boxes, variables
 from .enclosure import first_box
 from .incumbent import Incumbent
 
-MOST_VARIABLES = 8  # each one more takes about five times as many boxes
-MOST_SIZE = 4_000_000  # rows times corners, at which a single box takes a tenth of a second
+_MOST_VARIABLES = 8  # each one more takes about five times as many boxes
+_MOST_SIZE = 4_000_000  # rows times corners, at which a single box takes a tenth of a second
 _ROUND = 8  # a round cuts one in this many open boxes, so that choosing them costs little beside bounding
 _MOST_OPEN = 1_000_000  # about 100 MB. With more, the smallest boxes go first, which opens few new ones
 
@@ -21,8 +21,9 @@ def obstacle(objective: LinearObjective) -> str | None:
     if objective.loss.width > 1:
         return "takes only two classes, or regression"
     size = variables(objective)
-    if size > MOST_VARIABLES or objective.design.n * 2**size > MOST_SIZE:
-        return f"takes up to p = {MOST_VARIABLES} coefficients, the intercept included, and n * 2^p up to {MOST_SIZE:,}"
+    if size > _MOST_VARIABLES or objective.design.n * 2**size > _MOST_SIZE:
+        coefficients = f"p = {_MOST_VARIABLES} coefficients, the intercept included"
+        return f"takes up to {coefficients}, and n * 2^p up to {_MOST_SIZE:,}"
     return None
 
 

@@ -18,7 +18,7 @@ from ..._ranking.rows import RowRanking
 from ..._support.types import Array
 from .incumbent import Incumbent
 
-MOST_SIZE = 10_000  # the conic size beyond which thousands of convex problems take hours
+_MOST_SIZE = 10_000  # the conic size beyond which thousands of convex problems take hours
 _ACCURACY = 1e-6  # a convex problem's value is trusted to this share, as in the exact backend
 # A classifier's F may be tiny. It is trusted to this many times the floor, which is Clarabel's absolute 1e-8.
 _FLOORS = 10
@@ -40,8 +40,9 @@ def obstacle(objective: LinearObjective, max_subsets: float) -> str | None:
     """Why this search cannot take the problem, if it cannot."""
     if not objective.loss.has_expression:
         return "needs your loss as a cvxpy expression"
-    if objective.conic_size > MOST_SIZE or subsets(objective) > max_subsets:
-        return f"takes up to max_subsets={max_subsets:,.0f} choices of m rows and n * L * (d + 20) up to {MOST_SIZE:,}"
+    if objective.conic_size > _MOST_SIZE or subsets(objective) > max_subsets:
+        choices = f"max_subsets={max_subsets:,.0f} choices of m rows"
+        return f"takes up to {choices} and n * L * (d + 20) up to {_MOST_SIZE:,}"
     return None
 
 
