@@ -1,4 +1,4 @@
-"""How a run went, step by step."""
+"""How a run or the runs of a study went, step by step."""
 
 import warnings
 
@@ -14,9 +14,7 @@ from .._solver.studies.rates import is_finished, limit
 from .._support import checks
 from .._support.types import Array
 from .._support.warnings import RankedRangeWarning
-from ._bands import draw_study, first_effort
-from ._gaps import FLOOR, mark_floor
-from ._style import BLUE, RED, Several, axes_or_new, effort, named, styles
+from ._style import BLUE, RED, Several, axes_or_new, named, styles
 
 _X_LABELS = {
     "steps": "outer step",
@@ -28,6 +26,19 @@ _X_LABELS = {
 Curve = Result | Solution | ArrayLike
 _LEGEND_ROOM = 1.25  # times its height, since a layout may yet shrink the axes
 _FEW = 40  # a curve with fewer points shows each of them
+_MOST_POINTS = 2000  # of a band: more than a figure can show
+_FLOOR = 1e-12  # smaller differences of F are rounding
+
+
+def _effort(result: Result, x: str) -> Array:
+    """The "steps", "passes", "iterations" or "seconds" spent by each entry of the history."""
+    history = result.history
+    return {
+        "steps": np.arange(len(history)),
+        "passes": history.passes.cumsum(),
+        "iterations": history.inner_work.cumsum(),
+        "seconds": history.seconds,
+    }[x]
 
 
 def _label_x(x: str, ax: Axes) -> None:
@@ -74,7 +85,7 @@ def _curve(name: str, result: Curve, x: str) -> tuple[Array, Array]:
     if x != "epochs":
         if isinstance(result, Solution):
             raise ValueError(f"{name!r} is a Solution, which has no outer steps: use x='epochs'.")
-        return effort(result, x), result.history.objective
+        return _effort(result, x), result.history.objective
     if result.trace is None:
         raise ValueError(f"x='epochs' needs a trace, and {name!r} has none: solve with rr.SGD(trace=True).")
     return np.arange(1, len(result.trace) + 1), result.trace.surrogate
@@ -97,6 +108,62 @@ def _draw_runs(
     return least
 
 
+def _held(run: Result, x: str, grid: Array) -> Array:
+    """F at each effort in `grid`. A run keeps its last value until the next step, and after it has ended."""
+    return run.history.objective[np.maximum(np.searchsorted(_effort(run, x), grid, side="right") - 1, 0)]
+
+
+def _first_effort(study: Study, x: str) -> float:
+    """The least at which any run has moved. Before it, every curve is flat."""
+    spent = np.array([_effort(run, x)[1] for run in study.results.values() if run.n_iter])
+    return float(spent[spent > 0].min(initial=np.inf))
+
+
+def _draw_study(
+    study: Study, x: str, optimum: float | str | None, band: float, floor: float, ax: Axes
+) -> dict[str, float]:
+    """Draw one median and one band for each variant, and return each one's least gap."""
+    if not study.results:
+        raise ValueError("The study has no finished run to draw: its `failures` say why.")
+    if optimum is None:
+        optimum = min(run.history.objective.min() for run in study.results.values())
+    least = {}
+    for name, style in zip(study.variants, styles(), strict=False):
+        if not (runs := [run for run in study.runs(name) if np.isfinite(_effort(run, x)).all()]):
+            continue
+        grid = np.unique(np.concatenate([_effort(run, x) for run in runs]))
+        grid = grid[np.unique(np.geomspace(1, len(grid), _MOST_POINTS).round().astype(int)) - 1]
+        gaps = np.array([_held(run, x, grid) - (limit(run) if optimum == "own" else optimum) for run in runs])
+        low, median, high = np.quantile(
+            np.maximum(gaps, floor), [(1 - band) / 2, 0.5, (1 + band) / 2], axis=0
+        )
+        least[name] = float(gaps.min())
+        ax.plot(grid, median, label=name, drawstyle="default" if x == "steps" else "steps-post", **style)
+        ax.fill_between(
+            grid,
+            low,
+            high,
+            step=None if x == "steps" else "post",
+            color=style["color"],
+            alpha=0.15,
+            linewidth=0,
+        )
+    return least
+
+
+def _mark_floor(ax: Axes, least: dict[str, float], floor: float) -> None:
+    """A log axis cannot show 0. Label the floor if anything lies on it, and warn of each negative `least` gap."""
+    if least and ax.dataLim.y0 <= floor:
+        ax.axhspan(floor / 3, floor, color="0.88", linewidth=0, label=f"gap of {floor:g} or less")
+    if below := [f"{name!r} by {-gap:.2g}" for name, gap in least.items() if gap < -_FLOOR]:
+        warnings.warn(
+            f"optimum is not the least value: it is undercut by {', '.join(below)}. These negative gaps are "
+            f"drawn at {floor:g}. Pass a lower optimum, such as a lower_bound.",
+            RankedRangeWarning,
+            stacklevel=3,
+        )
+
+
 def convergence(
     results: Several[Curve] | Study,
     x: str = "steps",
@@ -104,7 +171,7 @@ def convergence(
     ax: Axes | None = None,
     *,
     band: float = 0.8,
-    floor: float = FLOOR,
+    floor: float = _FLOOR,
 ) -> Axes:
     """The objective of one or several results, or the gaps of a study.
 
@@ -154,7 +221,7 @@ def convergence(
     )
     x = _unit_of_work(runs) if x == "passes" else x
     least = (
-        draw_study(results, x, optimum, band, floor, ax)
+        _draw_study(results, x, optimum, band, floor, ax)
         if isinstance(results, Study)
         else _draw_runs(runs, x, optimum, floor, ax)
     )
@@ -164,11 +231,11 @@ def convergence(
     reference = own if optimum == "own" else "the lowest of any run" if optimum is None else "optimum"
     ax.set(ylabel=f"{quantity} − {reference}" if least else quantity, yscale="log" if least else "linear")
     _label_x(x, ax)
-    if isinstance(results, Study) and x != "steps" and (first := first_effort(results, x)) < np.inf:
+    if isinstance(results, Study) and x != "steps" and (first := _first_effort(results, x)) < np.inf:
         ax.set_xscale("log")
         ax.set_xlim(left=first / 2)
         ax.xaxis.set_minor_formatter(LogFormatter())  # "30" has room where "3 x 10^1" has not
-    mark_floor(ax, least, floor)
+    _mark_floor(ax, least, floor)
     _legend_above_the_curves(ax)
     return ax
 
@@ -185,7 +252,7 @@ def thresholds(result: Result, x: str = "steps", ax: Axes | None = None) -> Axes
     """
     checks.choice("x", x, ("steps", "seconds"))
     ax, history = axes_or_new(ax), result.history
-    where = effort(result, x)
+    where = _effort(result, x)
     _label_x(x, ax)
     if np.isfinite(history.lam_hat).all():
         ax.plot(where, history.lam_hat, ".--", color=RED, label=r"$\hat\lambda$")

@@ -6,12 +6,10 @@ from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib.axes import Axes
 
 from .._backends.base import Solution
 from .._solver.result import Result
-from .._support.types import Array
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 BLUE, RED = COLOURS[:2]
@@ -40,14 +38,3 @@ def named(items: Several[Item]) -> list[tuple[str, Item]]:
         return [(str(name), item) for name, item in items.items()]
     are_several = isinstance(items, Sequence) and not any(isinstance(item, Real) for item in items)
     return [(_name(item), item) for item in (items if are_several else [items])]  # type: ignore[misc,union-attr]
-
-
-def effort(result: Result, x: str) -> Array:
-    """The "steps", "passes", "iterations" or "seconds" spent by each entry of the history."""
-    history = result.history
-    return {
-        "steps": np.arange(len(history)),
-        "passes": history.passes.cumsum(),
-        "iterations": history.inner_work.cumsum(),
-        "seconds": history.seconds,
-    }[x]
