@@ -9,8 +9,8 @@ except ImportError as error:
     raise ImportError("rankedrange.plot needs matplotlib, which comes with the 'plot' extra.") from error
 
 from ._descent import convergence, thresholds
-from ._models import boundary, clipped_loss, sorted_losses
-from ._ranks import group_losses, rank_weights
+from ._models import boundary, clipped_loss
+from ._ranks import group_losses, rank_weights, sorted_losses
 from ._rows import set_aside
 from ._settings import path, validation_map
 from ._suspects import flips, residuals

@@ -1,4 +1,4 @@
-"""One fitted model: its losses, its boundary, and the loss that it in effect minimises."""
+"""One fitted model: its boundary, and the loss that it in effect minimises."""
 
 import itertools
 from collections.abc import Callable
@@ -8,48 +8,15 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from .._problems.aorr import AoRRProblem
-from .._problems.base import Problem
 from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array
 from ..theory import _checks as _theory
-from ._ranks import ranked_units
-from ._style import BLUE, RED, Several, axes_or_new, named, styles
+from ._style import BLUE, Several, axes_or_new, named, styles
 
 _LEAST_REACH, _MOST_REACH = 3.0, 1e6  # margins: the first shows where any usual loss bends
 _MARGIN_TICKS = (-1e6, -1e4, -1000, -100, -30, -10, -3, 0, 3, 10, 30, 100, 1000, 1e4, 1e6)
 _FAR_APART = 50  # with lam_hat this many times lam, a linear axis hides the lower clip
-
-
-def sorted_losses(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
-    """The rows' or groups' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight.
-
-    Examples
-    --------
-    >>> import rankedrange as rr
-    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
-    >>> result = rr.solve(problem, "newton", init="average")
-    >>> ax = rr.plot.sorted_losses(problem, result)
-    """
-    units, losses, _, order = ranked_units(problem, result)
-    ax, k, m, losses = axes_or_new(ax), units.k, units.m, losses[order]
-    weights = units.weights[order]
-    edge = weights.mean() / 2
-    if m:
-        ax.axvspan(
-            edge,
-            m + edge,
-            facecolor="none",
-            edgecolor=RED,
-            hatch="//",
-            alpha=0.4,
-            label=f"set aside (m = {m:.7g})",
-        )
-    ax.axvspan(m + edge, k + edge, color=BLUE, alpha=0.15, label=f"the range (to k = {k:.7g})")
-    ax.plot(weights.cumsum(), losses, color="black", drawstyle="steps-mid")
-    ax.set(xlabel="rank", ylabel="loss")
-    ax.legend()
-    return ax
 
 
 def boundary(problem: AoRRProblem, results: Several[Result], ax: Axes | None = None) -> Axes:

@@ -1,4 +1,4 @@
-"""What a spectrum and groups do: the weight of each rank, and each group's loss."""
+"""A model's losses in order of rank: the range, the weight of each rank, and each group's loss."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +14,7 @@ from ._style import BLUE, COLOURS, RED, axes_or_new
 _MOST_LABELS = 50  # groups, whose names still fit under the axis
 
 
-def ranked_units(problem: Problem, result: Result) -> tuple[Ranking, Array, Array, Array]:
+def _ranked_units(problem: Problem, result: Result) -> tuple[Ranking, Array, Array, Array]:
     """The ranking of the rows or groups, their losses, a mask of those set aside, and their order from the worst."""
     checks.in_memory("X", getattr(problem, "X", None))
     point = problem.function.point(problem.function.given("result", result))
@@ -26,6 +26,37 @@ def ranked_units(problem: Problem, result: Result) -> tuple[Ranking, Array, Arra
     return units, losses, aside, order[units.weights[order] > 0]
 
 
+def sorted_losses(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
+    """The rows' or groups' losses from the largest down, with ranks m + 1 to k shaded. Ranks are cumulative weight.
+
+    Examples
+    --------
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), k=10, m=1)
+    >>> result = rr.solve(problem, "newton", init="average")
+    >>> ax = rr.plot.sorted_losses(problem, result)
+    """
+    units, losses, _, order = _ranked_units(problem, result)
+    ax, k, m, losses = axes_or_new(ax), units.k, units.m, losses[order]
+    weights = units.weights[order]
+    edge = weights.mean() / 2
+    if m:
+        ax.axvspan(
+            edge,
+            m + edge,
+            facecolor="none",
+            edgecolor=RED,
+            hatch="//",
+            alpha=0.4,
+            label=f"set aside (m = {m:.7g})",
+        )
+    ax.axvspan(m + edge, k + edge, color=BLUE, alpha=0.15, label=f"the range (to k = {k:.7g})")
+    ax.plot(weights.cumsum(), losses, color="black", drawstyle="steps-mid")
+    ax.set(xlabel="rank", ylabel="loss")
+    ax.legend()
+    return ax
+
+
 def rank_weights(problem: Problem, result: Result, ax: Axes | None = None) -> Axes:
     """The losses from the largest down, and on a second scale the weight that F gives each. Their mean weight is 1.
 
@@ -35,7 +66,7 @@ def rank_weights(problem: Problem, result: Result, ax: Axes | None = None) -> Ax
     >>> problem = rr.AoRRProblem(*rr.datasets.make_outlier(random_state=0), m=1, spectrum=rr.Spectrum.extremile(2))
     >>> ax = rr.plot.rank_weights(problem, rr.solve(problem, "newton", init="average"))
     """
-    units, losses, _, order = ranked_units(problem, result)
+    units, losses, _, order = _ranked_units(problem, result)
     sizes = units.weights[order]
     edges, weights = np.append(0, sizes.cumsum()), units.shares(losses[None])[0][order] * units.size / sizes
     ax = axes_or_new(ax)
@@ -60,7 +91,7 @@ def group_losses(problem: Problem, result: Result, ax: Axes | None = None) -> Ax
     """
     if problem.groups is None:
         raise ValueError("This problem has no groups: give it groups=..., or use rr.plot.sorted_losses.")
-    units, losses, aside, order = ranked_units(problem, result)
+    units, losses, aside, order = _ranked_units(problem, result)
     ax, counts = axes_or_new(ax), units.shares(losses[None])[0] > 0
     kinds = (
         ("set aside", aside, RED, "//"),
