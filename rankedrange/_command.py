@@ -53,8 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"rankedrange: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        resume = " Finished cells are kept: run the same command to go on." * (
-            arguments.command == "reproduce"
+        resume = (
+            "" if arguments.command == "demo" else " Finished cells are kept: run the same command to go on."
         )
         print(f"\nrankedrange: interrupted.{resume}", file=sys.stderr)
         return 130

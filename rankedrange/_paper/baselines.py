@@ -40,9 +40,8 @@ def lsep(X: Array, Y: Array, alpha: float) -> Model:
         return np.logaddexp(0, pairs).sum() / n + alpha / 2 * np.square(W).sum(), gradient.ravel()
 
     start = np.zeros(Y.shape[1] * (X.shape[1] + 1))
-    theta = minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-7}).x.reshape(
-        Y.shape[1], -1
-    )
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-7})
+    theta = found.x.reshape(Y.shape[1], -1)
     return theta[:, :-1], theta[:, -1] - theta[:, :-1] @ centre
 
 

@@ -202,9 +202,8 @@ class LinearProblem(Problem):
         sample = self._function.in_memory
         weights = checks.row_weights("validation weights", weights, design.n)
         weights = unit_weights(design.n) if weights is None else weights
-        ranking = RowRanking.like(
-            sample.ranking, weights, self.spectrum
-        )  # with one m for all classes, and no groups
+        # The ranking has one m for all classes, and no groups.
+        ranking = RowRanking.like(sample.ranking, weights, self.spectrum)
         return sample.replace(design=design, loss=loss, ranking=ranking)
 
     def collapse_remedy(self, words: Mapping[str, str]) -> str:

@@ -162,10 +162,8 @@ class CustomObjective(UserObjective):
     @cached_property
     def affine(self) -> tuple[Design, Array]:
         """Affine losses as a matrix and a vector. Steps so long that the vector's rounding is lost find the matrix."""
-        constants, slopes = (
-            self.terms(np.zeros(self.dimension))[0],
-            np.empty((self.ranking.n, self.dimension)),
-        )
+        constants = self.terms(np.zeros(self.dimension))[0]
+        slopes = np.empty((self.ranking.n, self.dimension))
         for j, step in enumerate(_LONG * np.eye(self.dimension)):
             slopes[:, j] = (self.terms(step)[0] - constants) / _LONG
         return Design(slopes, checked=True), constants

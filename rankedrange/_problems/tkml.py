@@ -126,9 +126,8 @@ class TKMLProblem(LinearProblem):
             return "Check that the features say something about the labels"
         crowded = (np.diff(self.labels.indptr) > self.k).mean()
         cause = f"{crowded:.0%} of the rows have more than k true labels and can never cost less than 1. "
-        return (
-            cause if crowded else ""
-        ) + f'Use loss="smooth", which does not collapse. Raise k (now {self.k})'
+        remedy = f'Use loss="smooth", which does not collapse. Raise k (now {self.k})'
+        return cause + remedy if crowded else remedy
 
     def _loss_on(self, y: MatrixLike, name: str) -> Loss:
         labels, kind = self.labels.shape[1], LOSSES[self.loss]

@@ -278,16 +278,13 @@ class Result:
 
         That one may have another backend, and another k, m or alpha. F then changes its meaning on the way.
         """
-        is_result = isinstance(later, Result)
-        same_problem = is_result and np.isclose(
-            later.history.objective[0], self.history.objective[-1], _SAME, 0
-        )
-        was_given = is_result and later.start == "given"
-        if not (
-            same_problem
-            or (was_given and self._has_thresholds(later.history.lam[0], later.history.lam_hat[0]))
-        ):
-            raise ValueError("join needs a Result that starts where this one ends: solve with init=it.")
+        refusal = "join needs a Result that starts where this one ends: solve with init=it."
+        if not isinstance(later, Result):
+            raise ValueError(refusal)
+        same_problem = np.isclose(later.history.objective[0], self.history.objective[-1], _SAME, 0)
+        thresholds = later.history.lam[0], later.history.lam_hat[0]
+        if not (same_problem or (later.start == "given" and self._has_thresholds(*thresholds))):
+            raise ValueError(refusal)
         monotone = later.history.monotone.copy()
         monotone[1:2] &= same_problem
         after = replace(
@@ -302,14 +299,13 @@ class Result:
             pairs = zip(astuple(self.iterates)[:3], astuple(later.iterates)[:3], strict=True)
             coef, intercept, packed = (np.concatenate([first, second[1:]]) for first, second in pairs)
             iterates = Iterates(coef, intercept, packed, self.iterates.n)
+        backend = later.backend if later.backend == self.backend else f"{self.backend} then {later.backend}"
         return replace(
             later,
             history=History.from_rows(self.history.rows() + after.rows()[1:]),
             trace=Trace.from_rows(epochs) if epochs else None,
             iterates=iterates,
-            backend=later.backend
-            if later.backend == self.backend
-            else f"{self.backend} then {later.backend}",
+            backend=backend,
             start=self.start,
             problem_from=self.n_iter + changed_at if changed_at else self.problem_from,
         )

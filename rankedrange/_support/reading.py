@@ -171,9 +171,8 @@ def numbers(name: str, values: object) -> Array:
 
 def matrix(name: str, X: Any) -> Matrix:
     """`numbers`, except that sparse data stay sparse, as CSR. So does a frame whose columns all leave out 0."""
-    if nw.dependencies.is_pandas_dataframe(X) and {getattr(each, "fill_value", 1) for each in X.dtypes} == {
-        0
-    }:
+    is_frame = nw.dependencies.is_pandas_dataframe(X)
+    if is_frame and {getattr(each, "fill_value", 1) for each in X.dtypes} == {0}:
         X = X.sparse.to_coo()
     if not sp.issparse(X):
         return numbers(name, X)

@@ -48,19 +48,13 @@ _BASES = {"A": 1, "G": 2, "C": 3, "T": 4}  # LIBSVM's coding of Splice; a linear
 
 def _help(name: str, online: bool = True) -> str:
     source = _SOURCES[name]
-    keys = (
-        "X_train, y_train, X_test and y_test"
-        if name == "mnist"
-        else "X and Y"
-        if source.multi_label
-        else "X and y"
-    )
-    download = (
-        f", or leave it unset to download OpenML's data set {source.openml}"
-        if source.openml and online
-        else ""
-    )
-    return f"Set RANKEDRANGE_DATA to a folder that holds {name}.npz, with the arrays {keys}{download}."
+    keys = "X and Y" if source.multi_label else "X and y"
+    if name == "mnist":
+        keys = "X_train, y_train, X_test and y_test"
+    advice = f"Set RANKEDRANGE_DATA to a folder that holds {name}.npz, with the arrays {keys}"
+    if source.openml and online:
+        advice += f", or leave it unset to download OpenML's data set {source.openml}"
+    return f"{advice}."
 
 
 def _from_folder(name: str, folder: Path) -> tuple[Array, Array]:
@@ -70,9 +64,8 @@ def _from_folder(name: str, folder: Path) -> tuple[Array, Array]:
     try:
         with open(path, "rb") as stream, np.load(stream, allow_pickle=False) as file:
             if name == "mnist":
-                return np.vstack([file["X_train"], file["X_test"]]), np.concatenate(
-                    [file["y_train"], file["y_test"]]
-                )
+                X = np.vstack([file["X_train"], file["X_test"]])
+                return X, np.concatenate([file["y_train"], file["y_test"]])
             return file["X"], file["Y" if _SOURCES[name].multi_label else "y"]
     except (KeyError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} cannot be read ({error}). {_help(name)}") from error
@@ -86,13 +79,8 @@ def _from_openml(name: str) -> tuple[Array, Array]:
         raise FileNotFoundError(f"{name} has no known copy on OpenML. {_help(name)}")
     try:
         reply = sklearn.datasets.fetch_openml(data_id=source.openml, as_frame=False, parser="liac-arff")
-    except (
-        OSError,
-        ValueError,
-        HTTPException,
-        EOFError,
-        zlib.error,
-    ) as error:  # the last three: a cut download
+    # A download that is cut short raises one of the last three.
+    except (OSError, ValueError, HTTPException, EOFError, zlib.error) as error:
         raise OSError(f"{name} could not be fetched from OpenML ({error!r}). {_help(name)}") from error
     X, target = np.array(reply.data, dtype=float), np.asarray(reply.target).astype(str)
     for j, feature in enumerate(reply.feature_names):

@@ -122,9 +122,8 @@ def _reviewed(model: RobustRegressor, X: Any, y: Array) -> tuple[Array, Array, A
 def _band(ax: Axes, fitted: Array, cutoffs: Array) -> None:
     """A scale that follows a feature differs among rows with one fitted value, so the band is their median."""
     order = np.argsort(fitted)
-    ranks = (
-        1 - np.cos(np.linspace(0, np.pi, _BAND_POINTS + 1))
-    ) / 2  # finer at the ends, where rows are sparse
+    # The stretches are finer at the ends, where rows are sparse.
+    ranks = (1 - np.cos(np.linspace(0, np.pi, _BAND_POINTS + 1))) / 2
     stretches = np.split(order, np.unique((len(order) * ranks[1:-1]).astype(int)))
     across, half = np.transpose([np.median([fitted[s], cutoffs[s]], axis=1) for s in stretches if len(s)])
     across, half = np.r_[fitted.min(), across, fitted.max()], np.pad(half, 1, mode="edge")

@@ -63,9 +63,8 @@ def _least_risk(distribution: dict[LabelSet, float], top: LabelSet, labels: int)
     if not found.success:
         raise RuntimeError(f"The linear program for the top labels {top} failed: {found.message}")
     # Raising the top scores costs nothing, and makes the prediction unambiguous.
-    return float(found.fun), np.where(
-        np.isin(np.arange(labels), top), found.x[:labels].clip(1), found.x[:labels]
-    ) + 0.0
+    scores = np.where(np.isin(np.arange(labels), top), found.x[:labels].clip(1), found.x[:labels])
+    return float(found.fun), scores + 0.0  # -0.0 would print with its sign
 
 
 def _least_smooth_risk(

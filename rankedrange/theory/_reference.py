@@ -58,10 +58,9 @@ def smooth_losses(Y: Array, f: Array, k: int) -> Array:
     ranks, r = np.arange(f.shape[1]), np.minimum(Y.sum(axis=1, keepdims=True), k)
     true, false = descending(np.where(Y, f, -np.inf)), descending(np.where(Y, -np.inf, f))
     with np.errstate(divide="ignore"):
-        pairs = logsumexp(np.where(ranks < r, -true, -np.inf), axis=1) + logsumexp(
-            np.where(ranks >= k - r, false, -np.inf), axis=1
-        )
-    return np.logaddexp(0, pairs)
+        wanted = logsumexp(np.where(ranks < r, -true, -np.inf), axis=1)
+        rivals = logsumexp(np.where(ranks >= k - r, false, -np.inf), axis=1)
+    return np.logaddexp(0, wanted + rivals)
 
 
 MARGIN_LOSSES: dict[str, Callable[[Array], Array]] = {
@@ -192,9 +191,8 @@ def terms_at(problem: Problem, coef: Array, intercept: Intercept) -> tuple[Array
             return _tkml_losses(problem, rows, f)[0]
         return _aorr_losses(Terms.of(problem), problem.y[rows], f)
 
-    return np.concatenate([losses(rows) for rows in row_blocks(problem, np.size(intercept))]), penalty_of(
-        problem, coef
-    )
+    blocks = [losses(rows) for rows in row_blocks(problem, np.size(intercept))]
+    return np.concatenate(blocks), penalty_of(problem, coef)
 
 
 def objective_at(problem: Problem, coef: Array, intercept: Intercept) -> float:

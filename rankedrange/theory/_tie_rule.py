@@ -86,10 +86,8 @@ class Programme:
         used = np.append(np.ones(problem.d, dtype=bool), [problem.fit_intercept, True, False]) & (unit > 0)
         left, singular, right = np.linalg.svd(segments.T[used] / unit[used, None], full_matrices=False)
         rank = np.count_nonzero(singular > LEVEL * singular.max(initial=0))
-        self._A, self._b = (
-            right[:rank],
-            left[:, :rank].T @ (wanted[used] / unit[used, None]) / singular[:rank, None],
-        )
+        self._A = right[:rank]
+        self._b = left[:, :rank].T @ (wanted[used] / unit[used, None]) / singular[:rank, None]
         self.is_empty = not len(segments)
         self.stage_cost = (self._ceilings.size + _OVERHEAD) * _STEPS
 
@@ -98,13 +96,10 @@ class Programme:
         A, room, count = self._A, region.high - region.low, len(self._ceilings)
         pools = np.array([np.isin(np.arange(len(room)), kinds) * room for kinds, _ in region.pools])
         amounts = np.array([amount - region.low[kinds].sum() for kinds, amount in region.pools])
-        part = (amounts / pools.sum(axis=1).clip(1e-300)) @ (
-            pools > 0
-        )  # of each kind's room, in the mean choice
-        centre, pools = (
-            region.low + part * room,
-            pools / np.linalg.norm(pools, axis=1, keepdims=True).clip(1e-300),
-        )
+        # The part of each kind's room that the mean choice takes.
+        part = (amounts / pools.sum(axis=1).clip(1e-300)) @ (pools > 0)
+        centre = region.low + part * room
+        pools = pools / np.linalg.norm(pools, axis=1, keepdims=True).clip(1e-300)
         # The variables are the rule from the mean choice, for each kind's whole room, and Lemma 1's lam in each limit.
         base, ceilings = (
             np.column_stack([each @ np.append(1, centre), each[:, 1:] * room])

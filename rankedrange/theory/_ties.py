@@ -102,9 +102,8 @@ class Ties(NamedTuple):
         for tie, choice in zip(self.rows, choices, strict=True):
             aside[tie.rows] = tie.of_rows(choice)
         sliver = SLIVER * units.weights.sum()
-        parts = np.where(aside >= units.weights - sliver, 1, aside / units.weights.clip(sliver)) * (
-            aside > sliver
-        )
+        parts = np.where(aside >= units.weights - sliver, 1, aside / units.weights.clip(sliver))
+        parts = parts * (aside > sliver)
         return point.setting_aside((units.of_rows(parts) * point.ranking.weights).astype(point.trimmed.dtype))
 
     def listed(self, objective: Objective, most: int) -> tuple[Iterator[RowPoint], int] | None:

@@ -51,11 +51,9 @@ class _InMemory:
             thresholds,
             figures.objective(result, value, result.lacks_rows or figures.rows_agree(result, reference)),
         ]
-        return (
-            found
-            if result.iterates is None
-            else [*found, figures.along_history(problem, result, result.iterates)]
-        )
+        if result.iterates is not None:
+            found.append(figures.along_history(problem, result, result.iterates))
+        return found
 
 
 def _view(problem: Problem, coef: Array, intercept: Intercept) -> View:
@@ -77,10 +75,8 @@ def _calibration(problem: AoRRProblem, true: Thresholds, value: Value) -> Check:
     if lowest == -np.inf:
         lam = 0.0  # every lam up to the least loss is optimal, and this is the one that clips nothing
     check, at_zero = calibration(loss, lam, lam_hat), loss(np.zeros(1))[0]
-    on_the_edge = not figures.is_above(lam_hat, lam, value) or not figures.is_above(
-        abs(lam - at_zero), 0, value
-    )
-    if check.outcome == "fails" and on_the_edge:
+    is_clear = figures.is_above(lam_hat, lam, value) and figures.is_above(abs(lam - at_zero), 0, value)
+    if check.outcome == "fails" and not is_clear:
         return replace(check, outcome="degenerate", reason="Theorem 2 needs lam < lam_hat and lam < l(0).")
     return check
 
@@ -214,10 +210,8 @@ def verify(
         checks.number("max_size", max_size)
     if tol is not None:
         checks.number("tol", tol, positive=True)
-    model, is_result = result, isinstance(result, Result)
-    if isinstance(model, Result) and not (
-        np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()
-    ):
+    model = result
+    if isinstance(model, Result) and not np.isfinite(np.append(model.coef, model.intercept)).all():
         return _unusable("The coefficients are not finite.")
     theta = problem.function.given("result", _coefficients(problem, model))
     own = _view(problem, *problem.function.unpack(theta))
@@ -228,7 +222,7 @@ def verify(
         model if isinstance(model, Result) else _as_result(problem, theta, getattr(model, "result_", None))
     )
     found = own.figures(result)
-    if is_result:
+    if result is model:
         found.append(figures.descent(result, own.value))
     with serial_blas():
         optimality, lowest = _optimality(problem, result, own, tol, max_size)
