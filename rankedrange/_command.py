@@ -7,6 +7,7 @@ from pathlib import Path
 
 from . import __version__
 
+# As `_paper` names them. It is too slow to import for a help text.
 EXPERIMENTS = ("table1", "table2", "table3", "figure1", "synthetic")
 
 

@@ -107,6 +107,7 @@ class AoRRLoss(torch.nn.Module):
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pass k and m through `__setattr__`, which unpickling skips."""
         super().__setstate__(state)
         self.k, self.m = state["k"], state["m"]
 

@@ -140,7 +140,7 @@ class AoRRProblem(LinearProblem):
         from .._dask.table import Table
 
         refuse_on_dask(spectrum=given.spectrum, groups=given.groups)
-        feature_names(X)  # these faults, before any pass
+        feature_names(X)  # these two lines raise for bad arguments, before any pass over the data
         penalty, fit_intercept = given.penalty(X.shape[1]), given.intercept()
         table = y if isinstance(y, Table) else Table(X, y, given.sample_weight, catalogue.classifies(loss))
         bound = partial(

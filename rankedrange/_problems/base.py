@@ -61,7 +61,7 @@ class Problem:
         function = self.function
         return function.subproblem(function.point(function.given("at", at)), surrogate)
 
-    def _shape(self) -> str:
+    def _spectrum_text(self) -> str:
         return "" if self.spectrum is None else f", spectrum={self.spectrum!r}"
 
     def check_surrogate(self, surrogate: str) -> None:
@@ -218,4 +218,4 @@ class LinearProblem(Problem):
         l1 = f", l1_ratio={self.l1_ratio:g}" if self.l1_ratio else ""
         weighted = "" if self.sample_weight is None else ", weighted"
         groups = "" if self.groups is None else f", {self._function.ranking.groups.n} groups"
-        return l1 + self._shape() + groups + weighted
+        return l1 + self._spectrum_text() + groups + weighted

@@ -131,4 +131,5 @@ class CustomProblem(Problem):
             pass
 
     def __repr__(self) -> str:
-        return f"CustomProblem(n={self.n}, k={self.k}, m={self.m}, constraints={len(self.constraints)}{self._shape()})"
+        sizes = f"n={self.n}, k={self.k}, m={self.m}, constraints={len(self.constraints)}"
+        return f"CustomProblem({sizes}{self._spectrum_text()})"

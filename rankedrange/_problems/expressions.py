@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from cvxpy import Constraint, Parameter, Variable
 
 _FEASIBLE = 1e-6  # the violation that a solver's answer may have, relative to the variables' size
-_RESOLVED = 1e-9
+_RESOLVED = 1e-9  # of the median loss at the origin: what a conic solver can tell apart
 _TIED = 1e-6  # of their size: losses that differ by less may do so by a solver's error alone
 _FAR = 1000  # times the answer: if that is no worse, the answer has no size of its own
-_LONG = 2.0**100
+_LONG = 2.0**100  # a step beside which any constant in a loss is lost. Dividing by a power of 2 is exact
 _STRICTLY_FEASIBLE = 1e-10  # for extrapolation, which would otherwise buy its gains with violations
 
 

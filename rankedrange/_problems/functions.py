@@ -124,7 +124,8 @@ class FunctionProblem(Problem):
             )
 
     def __repr__(self) -> str:
-        return f"FunctionProblem(n={self.n}, k={self.k}, m={self.m}, shape={self._function.first.shape}{self._shape()})"
+        sizes = f"n={self.n}, k={self.k}, m={self.m}, shape={self._function.first.shape}"
+        return f"FunctionProblem({sizes}{self._spectrum_text()})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,11 +18,14 @@ from . import storage
 
 _STATUSES = ("converged", "max_iter", "collapsed", "stopped", "solver_failed", "unproved")
 _SAME = 1e-9  # relative: two computations of one figure
+_NEWER_COLUMNS = {"inner_gap": np.nan, "passes": np.nan, "monotone": True}  # and what an older history means
+
+# The fields of a stored result, by how they are read.
 _NUMBERS = ("coef", "intercept", "objective", "lam", "lam_hat", "losses", "set_aside")
 _OPTIONAL = ("validation_score", "gap", "lower_bound")  # version 1 has only the first
-_NEWER_COLUMNS = {"inner_gap": np.nan, "passes": np.nan, "monotone": True}  # and what an older history means
-Table = TypeVar("Table", bound=Columnar)
 _TEXTS = ("status", "message", "backend", "surrogate", "start")
+
+Table = TypeVar("Table", bound=Columnar)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The warnings that `solve` issues."""
+"""The package's warnings."""
 
 
 class RankedRangeWarning(UserWarning):

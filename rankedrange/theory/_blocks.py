@@ -18,14 +18,14 @@ from ._ranks import SLIVER, Range, Ranked, Thresholds
 from ._reference import Terms, Value, block_losses, least_loss, loss_cap, penalty_of
 from ._report import RECOMPUTED, Check
 
-_WAYS = 1024  # that a bracket is split in each round
+_WAYS = 1024  # the parts that a bracket is split into, in each round
 
 
 class _Block(NamedTuple):
     losses: Array
     rounding: Array
     weights: Array
-    members: list[Array]  # the rows of each group, the least loss first
+    members: list[Array]  # the rows of each group that has its own m, the least loss first
 
 
 def _block(X: Matrix, targets: Targets, terms: Terms, W: Array, b: Intercept, classes: int) -> _Block:
@@ -44,7 +44,11 @@ def _above(block: _Block, trials: Array) -> Array:
 
 
 def _sums(block: _Block, lam: float, hats: Array) -> Array:
-    """For each group: the sum and weight strictly between the thresholds, that from the upper, and two clipped sums."""
+    """Five figures for each group.
+
+    They are the sum and the weight of the losses strictly between the thresholds, the weight from the upper one on,
+    the sum of the losses clipped to them less lam, and the rounding in the range.
+    """
     found = []
     for rows, hat in zip(block.members, hats, strict=True):
         s, w = block.losses[rows], block.weights[rows]

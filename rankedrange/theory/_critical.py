@@ -24,8 +24,8 @@ class _Choices(NamedTuple):
     """What was found on the other subproblems at a point with ties."""
 
     findings: list[Finding]
-    covered: str = ""  # in words, if they cover every choice
-    advice: str = ""  # and if not
+    covered: str = ""  # the choices in words, if the findings cover them all
+    advice: str = ""  # what to try if they do not
 
 
 def _examined(examiner: Examiner, anchors: Iterable[Point], own: Finding) -> list[Finding]:

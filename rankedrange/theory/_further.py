@@ -19,8 +19,8 @@ from .._support.types import Array
 from ._examiner import Examiner
 from ._report import Check, judged
 
-_WELL_OVER = 3  # times the tolerance
-_FIRST_GAIN = 10  # and what the first trial aims at
+_WELL_OVER = 3  # times the tolerance: the gain that fails the check
+_FIRST_GAIN = 10  # times the tolerance: the gain that the first trial aims at
 _WORK, _TRIALS = 4e8, (3, 40)  # the multiplications that the trials may cost, and the limits on their number
 _SUBPROBLEMS = 10  # in their place, for a custom problem
 _LINE = np.arange(1, 9) / 8  # where F is checked, on the way to a lower point

@@ -150,7 +150,7 @@ def block_losses(terms: Terms, X: Matrix, y: Array, W: Array, b: Intercept) -> t
 
 
 def _tkml_losses(problem: TKMLProblem, rows: slice, f: Array) -> tuple[Array, Array | None]:
-    """And for the hinge, the largest label losses."""
+    """The rows' losses, and for the hinge their largest label losses."""
     Y = problem.labels[rows].toarray()
     if problem.loss == "smooth":
         return smooth_losses(Y, f, problem.k), None

@@ -1,6 +1,7 @@
 """The record of one check, and a table of them."""
 
 import html
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -54,7 +55,7 @@ def skipped(name: str, reason: str) -> Check:
 
 
 def _residual(check: Check) -> str:
-    return "-" if check.residual != check.residual else f"{check.residual:.1e}"
+    return "-" if math.isnan(check.residual) else f"{check.residual:.1e}"
 
 
 def _table(caption: str, checks: Iterable[Check]) -> str:

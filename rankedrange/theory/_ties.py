@@ -75,7 +75,7 @@ class RowTie(NamedTuple):
 
 
 class LabelTie(NamedTuple):
-    """Labels of one row that tie, and of which `count` lead."""
+    """Labels of one row that tie, and of which `count_leading` lead."""
 
     row: int
     labels: Array

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Varied = LinearProblem | FunctionProblem
-_KEPT_AS = {"Y": "labels", "losses": "loss_function"}
+_KEPT_AS = {"Y": "labels", "losses": "loss_function"}  # arguments whose attribute has another name
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,7 @@ class Path:
     results : list of Result
         The finished solves.
     failures : dict from a value to str
-        Why each value that is missing from `values` is: its error, or "interrupted".
+        For each value that has no result, its error or "interrupted".
 
     Examples
     --------
@@ -96,7 +96,7 @@ def _range_arguments(problem: Varied) -> tuple[float, Limit]:
 
 
 def _changed(problem: Varied, parameter: str, value: Limit) -> Varied:
-    """A problem keeps each of its arguments under the argument's name."""
+    """The problem with one argument changed. The others are read from the attributes of their names."""
     arguments = {
         name: getattr(problem, _KEPT_AS.get(name, name))
         for name in inspect.signature(type(problem)).parameters

@@ -61,7 +61,7 @@ class Study:
     results : dict from (variant, seed) to Result
         The finished solves.
     failures : dict from (variant, seed) to str
-        Why each run that is missing from `results` is: its error, or "interrupted".
+        For each run that has no result, its error or "interrupted".
 
     Examples
     --------
@@ -191,7 +191,7 @@ def study(
 
     Parameters
     ----------
-    problem : AoRRProblem, TKMLProblem or CustomProblem
+    problem : AoRRProblem, TKMLProblem, CustomProblem or FunctionProblem
         What is minimised.
     variants : mapping
         From a name to a mapping of `solve`'s options, or to any function `(problem, seed) -> Result`.
