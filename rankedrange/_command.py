@@ -54,9 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"rankedrange: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        resume = (
-            "" if arguments.command == "demo" else " Finished cells are kept: run the same command to go on."
-        )
-        print(f"\nrankedrange: interrupted.{resume}", file=sys.stderr)
+        resume = " Finished cells are kept: run the same command to go on."
+        print("\nrankedrange: interrupted." + resume * (arguments.command == "reproduce"), file=sys.stderr)
         return 130
     return 0

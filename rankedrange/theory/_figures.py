@@ -129,9 +129,8 @@ def rows_agree(result: Result, reference: Reference) -> bool:
     losses, aside = reference.losses, np.asarray(result.set_aside, dtype=bool)
     if not np.shape(result.losses) == aside.shape == losses.shape:
         return False
-    slack = reference.rounding + RECOMPUTED * (
-        np.abs(losses - reference.value.objective) + reference.value.size
-    )
+    value = reference.value
+    slack = reference.rounding + RECOMPUTED * (np.abs(losses - value.objective) + value.size)
     units = reference.ranked.units
     marks = units.means(1.0 * aside)
     are_whole = np.allclose(marks, marks.round())  # a group is set aside whole, or not at all
