@@ -47,7 +47,7 @@ class Predictions(Classifier, LinearEstimator):
     _range_solved: tuple[Any, ...] = ()
     _calibration: tuple[Any, ...] = ()  # a `Calibration`; without one, the scores are the log odds
 
-    def calibrate_on(self, rows: Rows) -> None:
+    def _calibrate_on(self, rows: Rows) -> None:
         """Fit `predict_proba` to the training rows, those set aside included. No shift is fitted, so no class changes.
 
         An average of the logistic loss is a likelihood already, and is left as it is.
@@ -245,11 +245,11 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
         self._keep(locals())
 
     def _fit_rows(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
-        notes = self.fit_checked(rows, **options)
-        self.calibrate_on(rows)
+        notes = self._fit_checked(rows, **options)
+        self._calibrate_on(rows)
         return notes
 
-    def make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
+    def _make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_classes(self.loss)
         return AoRRProblem(
             rows.X,
@@ -348,7 +348,7 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
     def _targets(self, y: MatrixLike, name: str) -> Array:
         return checks.finite(name, super()._targets(y, name))
 
-    def make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
+    def _make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_numbers(self.loss)
         return AoRRProblem(
             rows.X,

@@ -144,18 +144,18 @@ class AoRRClassifierCV(Predictions):
         """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
         rows = self._training_rows_again(X, y, sample_weight)
         return RangeSolved.of(self._range_solved).problem(
-            self._single(alpha=self.alpha_).make_problem, rows, self.classes_
+            self._single(alpha=self.alpha_).problem_on, rows, self.classes_
         )
 
-    def _single(self, alpha: float) -> AoRRClassifier:
+    def _single(self, alpha: float) -> grid.AoRRCellClassifier:
         """The estimator that fits one cell."""
         shared = AoRRClassifier().get_params().keys() & self.get_params(deep=False).keys()
-        return AoRRClassifier(alpha=alpha, **{name: getattr(self, name) for name in shared})
+        return grid.AoRRCellClassifier(alpha=alpha, **{name: getattr(self, name) for name in shared})
 
     def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         model = self._single(alpha=0.0)
-        problem = model.make_problem(rows, 1.0, 0)  # the data's faults, before any work
+        problem = model.problem_on(rows, 1.0, 0)  # the data's faults, before any work
         totals, held = ClassTotals.of(rows.y, rows.weights, True), self._held_out(*arguments["held_out"])
         cells = grid.cells(self.ks, self.ms, self.alphas, totals)
         groups = arguments["groups"]
@@ -197,15 +197,17 @@ class AoRRClassifierCV(Predictions):
             if not fit.collapsed and fit.coef.shape == shape
         ]
         model.set_params(k=k, m=m, alpha=best.alpha)
-        notes += model.fit_checked(rows, verbose=False, random_state=rng, known=known, words=_WORDS)
+        refit_notes, self._range_solved = model.refit(
+            rows, verbose=False, random_state=rng, known=known, words=_WORDS
+        )
         self._store(model.result_)
-        self.classes_, self._range_solved = model.classes_, vars(model)["_range_solved"]
-        self.calibrate_on(rows)
-        return notes
+        self.classes_ = model.classes_
+        self._calibrate_on(rows)
+        return notes + refit_notes
 
     def _search(
         self,
-        model: AoRRClassifier,
+        model: grid.AoRRCellClassifier,
         rows: Rows,
         splits: Sequence[folds.Split | Rows],
         cells: list[grid.Cell],
@@ -218,7 +220,7 @@ class AoRRClassifierCV(Predictions):
             else [list(group) for _, group in itertools.groupby(cells, lambda c: c.m)]
         )
         jobs = [
-            delayed(grid.fit_path)(clone(model), rows, split, path, self.scoring, int(rng.integers(2**63)))
+            delayed(clone(model).fit_path)(rows, split, path, self.scoring, int(rng.integers(2**63)))
             for split in splits
             for path in paths
         ]

@@ -10,9 +10,11 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import check_scoring
 
+from .._problems.aorr import AoRRProblem
 from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array, Intercept, Limit
+from .._support.warnings import RankedRangeWarning
 from .aorr import AoRRClassifier
 from .folds import Split
 from .inputs import Rows
@@ -115,59 +117,70 @@ def _takes_weights(scorer: Callable[..., float]) -> bool:
     )
 
 
-def fit_path(
-    model: AoRRClassifier, rows: Rows, split: Split | Rows, path: list[Cell], scoring: Scoring, seed: int
-) -> list[Fit]:
-    """One fold along the grid. A cell starts from the best, by its own F, of the sound fits so far."""
-    train, test = (
-        (rows, split) if isinstance(split, Rows) else (rows.take(split.train), rows.take(split.test))
-    )
-    whole, part = ClassTotals.of(rows.y, rows.weights, True), ClassTotals.of(train.y, train.weights, True)
-    options: dict[str, object] = {"verbose": False, "random_state": np.random.default_rng(seed)}
-    if model.backend in ("auto", "fastest", "sgd") and model.tol is None:
-        options["tol"] = _TOL
-    scorer = check_scoring(model, scoring)
-    weighted = {} if test.weights is None else {"sample_weight": test.weights}
-    if weighted and not _takes_weights(scorer):
-        raise ValueError(
-            f"scoring={scoring!r} takes no sample_weight: give it that argument, or use make_scorer."
+class AoRRCellClassifier(AoRRClassifier):
+    """The `AoRRClassifier` that a search moves from cell to cell. Its own methods take checked rows."""
+
+    def problem_on(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
+        """The problem that it poses on these rows, with this range."""
+        return self._make_problem(rows, k, m)
+
+    def refit(self, rows: Rows, **options: object) -> tuple[list[RankedRangeWarning], tuple[Any, ...]]:
+        """Fit the chosen cell. It returns the warnings, and the `RangeSolved` as an estimator stores it."""
+        return self._fit_checked(rows, **options), self._range_solved
+
+    def fit_path(
+        self, rows: Rows, split: Split | Rows, path: list[Cell], scoring: Scoring, seed: int
+    ) -> list[Fit]:
+        """One fold along the grid. A cell starts from the best, by its own F, of the sound fits so far."""
+        train, test = (
+            (rows, split) if isinstance(split, Rows) else (rows.take(split.train), rows.take(split.test))
         )
-    sound: list[Result] = []
-    fits: list[Fit] = []
-    searched: list[Limit] = [0]
-    for cell in path:
-        began, (k, m) = time.perf_counter(), cell.arguments(whole, part)
-        model.set_params(k=k, m=m, alpha=cell.alpha)
-        # Which rows to set aside is the hard part, so each m gets one full search of the starts.
-        if sound and cell.m in searched:
-            function = model.make_problem(train, k, m).function
-            start = min(
-                sound, key=lambda known: function.sort_key(function.point(function.given("init", known)))
-            )
-            model.fit_checked(train, **options, init=start, n_starts=0)
-        else:
-            model.fit_checked(train, **options, known=sound[-2:], screened=_SCREENED)
-        result = model.result_
-        if result.status != "collapsed":
-            sound.append(result)
-            searched.append(cell.m)
-        if scoring is not None:  # accuracy needs no probabilities
-            model.calibrate_on(train)
-        score = scorer(model, test.X, test.y, **weighted)
-        if np.ndim(score) or isinstance(score, Mapping):
+        whole, part = ClassTotals.of(rows.y, rows.weights, True), ClassTotals.of(train.y, train.weights, True)
+        options: dict[str, object] = {"verbose": False, "random_state": np.random.default_rng(seed)}
+        if self.backend in ("auto", "fastest", "sgd") and self.tol is None:
+            options["tol"] = _TOL
+        scorer = check_scoring(self, scoring)
+        weighted = {} if test.weights is None else {"sample_weight": test.weights}
+        if weighted and not _takes_weights(scorer):
             raise ValueError(
-                f"scoring={scoring!r} gives several scores: the search takes one, so give a single scorer."
+                f"scoring={scoring!r} takes no sample_weight: give it that argument, or use make_scorer."
             )
-        fits.append(
-            Fit(
-                score,
-                result.status == "collapsed",
-                time.perf_counter() - began,
-                result.coef,
-                result.intercept,
+        sound: list[Result] = []
+        fits: list[Fit] = []
+        searched: list[Limit] = [0]
+        for cell in path:
+            began, (k, m) = time.perf_counter(), cell.arguments(whole, part)
+            self.set_params(k=k, m=m, alpha=cell.alpha)
+            # Which rows to set aside is the hard part, so each m gets one full search of the starts.
+            if sound and cell.m in searched:
+                function = self._make_problem(train, k, m).function
+                start = min(
+                    sound, key=lambda known: function.sort_key(function.point(function.given("init", known)))
+                )
+                self._fit_checked(train, **options, init=start, n_starts=0)
+            else:
+                self._fit_checked(train, **options, known=sound[-2:], screened=_SCREENED)
+            result = self.result_
+            if result.status != "collapsed":
+                sound.append(result)
+                searched.append(cell.m)
+            if scoring is not None:  # accuracy needs no probabilities
+                self._calibrate_on(train)
+            score = scorer(self, test.X, test.y, **weighted)
+            if np.ndim(score) or isinstance(score, Mapping):
+                raise ValueError(
+                    f"scoring={scoring!r} gives several scores: the search takes one, so give a single scorer."
+                )
+            fits.append(
+                Fit(
+                    score,
+                    result.status == "collapsed",
+                    time.perf_counter() - began,
+                    result.coef,
+                    result.intercept,
+                )
             )
-        )
-    return fits
+        return fits
 
 
 def tabulate(grid: list[Cell], fits: list[Fit], totals: ClassTotals) -> dict[str, Any]:

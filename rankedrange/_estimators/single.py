@@ -66,7 +66,7 @@ class SingleFit(LinearEstimator):
 
     def _solved_on(self, rows: Rows) -> Any:
         return RangeSolved.of(self._range_solved).problem(
-            self.make_problem, rows, getattr(self, "classes_", np.empty(0))
+            self._make_problem, rows, getattr(self, "classes_", np.empty(0))
         )
 
     def _auto_penalty(self, rows: Rows, l1_ratio: float) -> units.AutoPenalty:
@@ -85,7 +85,7 @@ class SingleFit(LinearEstimator):
             return {"alpha": self.alpha, "l1_ratio": self.l1_ratio}
         return {"alpha": self.alpha_, "l1_ratio": self._l1_ratio, "unit": self.unit_}
 
-    def make_problem(self, rows: Rows, k: float, m: Limit) -> LinearProblem:
+    def _make_problem(self, rows: Rows, k: float, m: Limit) -> LinearProblem:
         """The problem that this estimator poses on checked rows, with this range over them."""
         raise NotImplementedError
 
@@ -103,11 +103,11 @@ class SingleFit(LinearEstimator):
         if problem.classes is not None:
             self.classes_ = problem.classes
 
-    def fit_checked(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
+    def _fit_checked(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
         """One solve on checked rows, with `options` over the estimator's own. It returns its warnings."""
         options = self._solver_options() | {"words": self._words} | options
         class_weight = getattr(self, "class_weight", None)
-        fitted = solve_with_class_weights(self.make_problem, rows, *self._range(rows), class_weight, options)
+        fitted = solve_with_class_weights(self._make_problem, rows, *self._range(rows), class_weight, options)
         self._store(fitted.result)
         self._describe(fitted.problem)
         self.n_features_in_ = fitted.problem.d
@@ -124,7 +124,7 @@ class SingleFit(LinearEstimator):
         notes = self._fit_rows(training, validation=held and held[:3], **self._warm_start(rows))
         if split is not None:  # so that these line up with the rows that the user passed
             trained = np.isin(np.arange(X.shape[0]), split.train)
-            self.losses_ = self.make_problem(rows, 1.0, 0).losses(self.result_.coef, self.result_.intercept)
+            self.losses_ = self._make_problem(rows, 1.0, 0).losses(self.result_.coef, self.result_.intercept)
             self.outlier_mask_ = np.zeros_like(trained)
             self._range_solved = (*self._range_solved[:-1], trained)
             self.outlier_mask_[trained] = self.result_.set_aside
@@ -132,7 +132,7 @@ class SingleFit(LinearEstimator):
 
     def _fit_rows(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
         """All that `fit` does with its training rows, which may be more than one solve."""
-        return self.fit_checked(rows, **options)
+        return self._fit_checked(rows, **options)
 
     def _given_rows(self, X: Matrix, y: MatrixLike, arguments: Mapping[str, Any]) -> Rows:
         return self._rows(X, y, arguments["weights"])
@@ -141,7 +141,7 @@ class SingleFit(LinearEstimator):
         earlier = getattr(self, "result_", None) if checks.flag("warm_start", self.warm_start) else None
         if earlier is None or earlier.status == "collapsed":  # all losses tie there, and DCA would stay
             return {}
-        problem = self.make_problem(rows, 1.0, 0)
+        problem = self._make_problem(rows, 1.0, 0)
         if problem.classes is not None and problem.classes.tolist() != self.classes_.tolist():
             raise ValueError(
                 f"warm_start needs the earlier classes, {self.classes_.tolist()}, but y has others."

@@ -85,7 +85,7 @@ class TKMLClassifier(Tagger, SingleFit):
     def _fit_rows(self, rows: Rows, **options: object) -> list[RankedRangeWarning]:
         self.k_, loss = self._count(rows), checks.choice("loss", self.loss, ["auto", "hinge", "smooth"])
         for self.loss_ in ("hinge", "smooth") if loss == "auto" else (loss,):
-            notes = self.fit_checked(rows, **options)
+            notes = self._fit_checked(rows, **options)
             if self.result_.status != "collapsed":
                 break
         return notes
@@ -93,7 +93,7 @@ class TKMLClassifier(Tagger, SingleFit):
     def _range(self, rows: Rows) -> tuple[float, Limit]:
         return self.row_k, self.row_m
 
-    def make_problem(self, rows: Rows, k: float, m: Limit) -> TKMLProblem:
+    def _make_problem(self, rows: Rows, k: float, m: Limit) -> TKMLProblem:
         return TKMLProblem(
             rows.X,
             rows.y,
