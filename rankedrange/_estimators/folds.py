@@ -249,10 +249,9 @@ def hold_out(
     rng: np.random.Generator,
     *,
     weights: Array | None = None,
-    groups: ArrayLike | None = None,
 ) -> Split:
     """One split that holds out `share` of the units, rounded up, but never the largest of a class."""
-    units = _Units(X, classes, weights, groups, rng)
+    units = _Units(X, classes, weights, None, rng)
     still_due = np.ceil((share * np.arange(units.count, -1, -1)).round(6))
     leads_its_class = np.diff(units.strata, prepend=-1) > 0
     return units.split((np.diff(still_due) < 0) & ~leads_its_class)

@@ -1,11 +1,10 @@
 """What the two estimators share: their rows, their warnings, and the list of suspect rows."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..._data.design import Design
 from ..._support.columns import frame
 from ..._support.reading import RowKeys
 from ..._support.types import Array
@@ -30,17 +29,6 @@ def counted(rows: Rows) -> Array:
 
 class RobustEstimator(LinearEstimator):
     random_state: Any
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X of shape (n, d) and y. If it fails, the estimator is left as it was.
-
-        Only the ratios of `sample_weight` matter, and a row of weight 0 is left out.
-        """
-        return self._fit_whole(X, y, weights=sample_weight)
-
-    def _training_rows(self, X: Any, y: Any, weights: Any) -> Rows:
-        Design(X)  # which finds any NaN
-        return self._rows(X, y, weights)
 
     def _later_rows(self, X: Any, y: Any, weights: Any = None) -> Rows:
         check_is_fitted(self)

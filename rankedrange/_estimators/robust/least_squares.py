@@ -16,19 +16,19 @@ from .geometry import weighted
 from .sample import Sample
 
 MOST_INVERTED = 1000  # features; beyond that, least squares is iterative and all rows get the mean hat value
-BLOCK = 1_000_000  # entries that are made dense at a time
+_BLOCK = 1_000_000  # entries that are made dense at a time
 _WEAK = 1e-4  # a singular value this small has half of its digits left in a Gram matrix
 _SINGULAR = 1e-11  # one this small is the rounding of the arithmetic
 _UNDETERMINED = 1e-7  # of a vector's length: the least along a free direction that is not mere rounding
 
 
-def gram(design: Matrix, weights: Array) -> Array:
+def _gram(design: Matrix, weights: Array) -> Array:
     rooted = weighted(design, np.sqrt(weights))
     return dense(rooted.T @ rooted)
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
-    step = BLOCK // width + 1
+    step = _BLOCK // width + 1
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
@@ -50,7 +50,7 @@ class Basis(NamedTuple):
     @classmethod
     def of(cls, design: Matrix, weights: Array, rounding: Array) -> "Basis":
         """Columns count as collinear if they are so to within their `rounding`."""
-        products = gram(design, weights)
+        products = _gram(design, weights)
         sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
         squares, axes = np.linalg.eigh(products / sizes / sizes[:, None])
         lengths, axes = np.sqrt(squares.clip(0)), axes / sizes[:, None]

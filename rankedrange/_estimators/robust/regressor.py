@@ -133,8 +133,9 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         return self._fit_whole(X, y, weights=sample_weight, groups=groups)
 
     def _fit(self, X: Matrix, y: ArrayLike, **arguments: Any) -> list[RankedRangeWarning]:
-        given, rng = self._training_rows(X, y, arguments["weights"]), checks.generator(self.random_state)
-        Design(given.y[:, None], "y")  # which refuses a value whose square overflows
+        Design(X)  # a design refuses a value whose square overflows
+        given, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
+        Design(given.y[:, None], "y")
         used = counted(given)
         rows, groups = given if len(used) == len(given.y) else given.take(used), np.arange(len(used))
         if arguments["groups"] is not None:

@@ -182,4 +182,4 @@ def review(fitted: BaseEstimator, X: MatrixLike, y: ArrayLike, n: int | None = N
         targets = checks.vector("y", y)
         checks.same_rows("y", len(targets), len(index))
         y = pd.Series(targets, index)
-    return model.review(features, y) if n is None else model.review(features, y, n)
+    return model.review(features, y, n)
