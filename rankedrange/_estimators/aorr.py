@@ -91,6 +91,7 @@ class Predictions(Classifier, LinearEstimator):
 
 
 class RanksRowsOrGroups(SingleFit):
+    loss: str | MarginLoss | ResidualLoss
     spectrum: Spectrum | None
     group_weight: str
 
@@ -143,6 +144,22 @@ class RanksRowsOrGroups(SingleFit):
         labels, members = np.unique(rows.groups, return_inverse=True)
         totals = ClassTotals.of(labels, group_weights(members, rows.weights, self.group_weight), False)
         return self.k, auto_m(self.m, self.k, totals)
+
+    def _aorr_problem(self, rows: Rows, k: float, m: Limit, **of_loss: Any) -> AoRRProblem:
+        return AoRRProblem(
+            rows.X,
+            rows.y,
+            k,
+            m,
+            self.loss,
+            fit_intercept=self.fit_intercept,
+            sample_weight=rows.weights,
+            spectrum=self.spectrum,
+            groups=rows.groups,
+            group_weight=self.group_weight,
+            **self._penalty(),
+            **of_loss,
+        )
 
 
 class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
@@ -214,7 +231,6 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
     """
 
     loss: str | MarginLoss
-    fit_intercept: bool
 
     def __init__(
         self,
@@ -251,19 +267,7 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
 
     def _make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_classes(self.loss)
-        return AoRRProblem(
-            rows.X,
-            rows.y,
-            k,
-            m,
-            self.loss,
-            fit_intercept=self.fit_intercept,
-            sample_weight=rows.weights,
-            spectrum=self.spectrum,
-            groups=rows.groups,
-            group_weight=self.group_weight,
-            **self._penalty(),
-        )
+        return self._aorr_problem(rows, k, m)
 
 
 class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
@@ -305,7 +309,6 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
     """
 
     loss: str | ResidualLoss
-    fit_intercept: bool
     delta: float
     quantile: float
 
@@ -345,23 +348,6 @@ class AoRRRegressor(TakesDask, RegressorMixin, RanksRowsOrGroups):
     def _auto_penalty(self, rows: Rows, l1_ratio: float) -> units.AutoPenalty:
         return units.for_numbers(rows, l1_ratio, power=1 if self.loss in ("absolute", "pinball") else 2)
 
-    def _targets(self, y: MatrixLike, name: str) -> Array:
-        return checks.finite(name, super()._targets(y, name))
-
     def _make_problem(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         catalogue.on_numbers(self.loss)
-        return AoRRProblem(
-            rows.X,
-            rows.y,
-            k,
-            m,
-            self.loss,
-            fit_intercept=self.fit_intercept,
-            delta=self.delta,
-            quantile=self.quantile,
-            sample_weight=rows.weights,
-            spectrum=self.spectrum,
-            groups=rows.groups,
-            group_weight=self.group_weight,
-            **self._penalty(),
-        )
+        return self._aorr_problem(rows, k, m, delta=self.delta, quantile=self.quantile)

@@ -65,7 +65,7 @@ class LinearEstimator(BaseEstimator):
         """Fit a copy, and take over its state only if nothing goes wrong."""
         draft = copy.copy(self)
         features = draft._training_features(X)
-        keys = RowKeys.of(features.shape[0] if hasattr(features, "shape") else len(features), X, y)
+        keys = RowKeys.of(inputs.row_count(features), X, y)
         reading.check_order("sample_weight", arguments.get("weights"), keys.labels)
         notes = draft._fit(features, y, keys=keys, **arguments)
         for note in notes:  # before the hand-over: a filter may turn a warning into an error
@@ -95,7 +95,9 @@ class LinearEstimator(BaseEstimator):
         return rows
 
     def _targets(self, y: MatrixLike, name: str) -> Matrix:
-        return inputs.labels(self, y, name) if is_classifier(self) else inputs.target(self, y, name)
+        if is_classifier(self):
+            return inputs.labels(self, y, name)
+        return checks.finite(name, inputs.target(self, y, name))
 
     def _held_out(
         self, X_val: MatrixLike | None, y_val: MatrixLike | None, sample_weight_val: ArrayLike | None

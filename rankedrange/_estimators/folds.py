@@ -20,8 +20,10 @@ from sklearn.model_selection import check_cv
 
 from .._support import checks
 from .._support.compiling import compiled, inner
+from .._support.reading import RowKeys
 from .._support.threads import map_blocks
 from .._support.types import Array, Matrix, MatrixLike
+from .inputs import row_count
 
 _FOLDS = 5  # if `cv` is None, as in scikit-learn
 _MOST_COPIES = 20  # more equal rows than this, with different labels, are separate cases
@@ -156,10 +158,6 @@ def _incidence(first: Array, second: Array) -> sp.csr_array:
     return sp.csr_array((np.ones(len(first), dtype=int), (first, second)))
 
 
-def _length(X: MatrixLike) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)  # type: ignore[arg-type]
-
-
 class _Units:
     """The rows of non-zero weight, as units numbered in the order in which they are dealt out."""
 
@@ -171,12 +169,12 @@ class _Units:
         groups: ArrayLike | None,
         rng: np.random.Generator,
     ) -> None:
-        n = _length(X)
+        n = row_count(X)
         self.rows = np.arange(n) if weights is None else np.flatnonzero(weights)
         label = np.zeros(len(self.rows), dtype=int) if classes is None else _numbered(classes[self.rows])
         unit = records(X, self.rows, classes)
         if groups is not None:
-            links = _incidence(unit, _group_numbers(groups, n)[self.rows])
+            links = _incidence(unit, checks.numbered("groups", groups, RowKeys(n))[1][self.rows])
             unit = connected_components(sp.block_array([[None, links], [links.T, None]]))[1][unit]
             unit = _numbered(unit)
 
@@ -192,12 +190,6 @@ class _Units:
         """From a mask of the units."""
         mask = held_out[self.of_row]
         return Split(self.rows[~mask], self.rows[mask])
-
-
-def _group_numbers(groups: ArrayLike, n: int) -> Array:
-    names = checks.vector("groups", groups)
-    checks.same_rows("groups", len(names), n)
-    return np.searchsorted(checks.present_labels("groups", names), names)
 
 
 def _check_groups_whole(found: list[Split], groups: Array) -> None:
@@ -227,11 +219,11 @@ def splits(
     cv = _FOLDS if cv is None else cv
     if not checks.is_count(cv):
         given = check_cv(cv, classes, classifier=classes is not None).split(X, classes, groups)
-        rows = np.arange(_length(X))
+        rows = np.arange(row_count(X))
         counted = np.ones(len(rows), dtype=bool) if weights is None else weights > 0
         found = [Split(rows[train][counted[train]], rows[test][counted[test]]) for train, test in given]
         if groups is not None:
-            _check_groups_whole(found, _group_numbers(groups, len(rows)))
+            _check_groups_whole(found, checks.numbered("groups", groups, RowKeys(len(rows)))[1])
         return found
     units = _Units(X, classes, weights, groups, rng)
     count = min(checks.integer("cv", cv, 2), units.fewest_of_a_class if every_class else units.count)

@@ -32,6 +32,15 @@ class Rows(NamedTuple):
             return self.X.shape[0]
         return max(float(self.weights.sum()), int(np.count_nonzero(self.weights)))
 
+    @property
+    def used(self) -> Array:
+        """The positions of the rows that have any weight."""
+        return np.arange(self.y.shape[0]) if self.weights is None else np.flatnonzero(self.weights)
+
+    @property
+    def weights_or_ones(self) -> Array:
+        return np.ones(self.y.shape[0]) if self.weights is None else self.weights
+
     def reweighted(self, classes: Array, factors: Array) -> "Rows":
         """With a factor on each class's weights. In a label matrix, a row has the sum of its labels' factors."""
         if reading.is_dask(self.X):
@@ -49,11 +58,15 @@ class Rows(NamedTuple):
         if reading.is_dask(self.X):
             X, (y, weights), _ = self.y.sample
             return Rows(X, y if self.y.classes is None else self.y.classes[y], weights).sample(entries)
-        n = self.X.shape[0]
-        rows = np.arange(n) if self.weights is None else np.flatnonzero(self.weights)
+        n, rows = self.X.shape[0], self.used
         if len(rows) > (size := max(int(entries * n / max(self.X.size, 1)), _LEAST_SAMPLE)):
             rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
         return self if len(rows) == n else self.take(rows)
+
+
+def row_count(X: Any) -> int:
+    """The rows of a matrix, a frame or a sequence."""
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def innermost(fitted: BaseEstimator) -> BaseEstimator:

@@ -34,6 +34,7 @@ class SingleFit(LinearEstimator):
     alpha_: float | str
     unit_: Array | None
     l1_ratio: float
+    fit_intercept: bool
     warm_start: bool
     early_stopping: bool
     validation_fraction: float

@@ -138,7 +138,7 @@ class LinearFit(FittedClassifier):
             return rows
         corrected, counts = self._corrections
         checks.same_rows("The fit", len(counts), len(rows.y))
-        weights = counts * (1.0 if rows.weights is None else rows.weights)
+        weights = counts * rows.weights_or_ones
         emptied = np.setdiff1d(np.arange(len(self.classes_)), corrected)
         X = rows.X[np.append(np.arange(len(counts)), 0 * emptied)] if len(emptied) else rows.X
         return Rows(X, self.classes_[np.append(corrected, emptied)], np.append(weights, 0 * emptied))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._support.columns import frame
@@ -20,11 +19,6 @@ def too_few_rows(rows: int, needs: str) -> RankedRangeWarning:
     return RankedRangeWarning(
         f"Too few rows ({rows}) to estimate how many are wrong: that takes {needs}. The plain model is fitted."
     )
-
-
-def counted(rows: Rows) -> Array:
-    """The positions of the rows that have any weight."""
-    return np.arange(len(rows.y)) if rows.weights is None else np.flatnonzero(rows.weights)
 
 
 class RobustEstimator(LinearEstimator):

@@ -270,7 +270,7 @@ class RobustClassifier(LinearFit):
         self._link = np.ones(1), 0 * shift, floors
 
     def _describe(self, posterior: Array, rows: Rows, labels: Labels, sources: list[Hashable]) -> None:
-        weights = np.ones(len(labels.given)) if rows.weights is None else rows.weights
+        weights = rows.weights_or_ones
         self.doubt_ = labels.doubt(posterior)
         self.flips_ = np.array([np.bincount(labels.given, part * weights) for part in posterior])
         sizes = self.flips_.sum(axis=0)

@@ -66,11 +66,9 @@ class FittedClassifier(Classifier, RobustEstimator):
         return calibrate(scores, shares(tilted, totals[:, None]), weights * totals, floor="by class")
 
     def _amounts(self, aside: Array, rows: Rows, labels: Labels) -> dict[Hashable, float]:
-        amounts = np.bincount(labels.given, aside * (1 if rows.weights is None else rows.weights))
-        whole = rows.weights is None or checks.are_whole(rows.weights)
-        return dict(
-            zip(self.classes_.tolist(), amounts.astype(int if whole else float).tolist(), strict=True)
-        )
+        amounts = np.bincount(labels.given, aside * rows.weights_or_ones)
+        amounts = amounts.astype(int if checks.are_whole(rows.weights_or_ones) else float)
+        return dict(zip(self.classes_.tolist(), amounts.tolist(), strict=True))
 
     def _later_features(self, X: MatrixLike) -> MatrixLike:
         check_is_fitted(self)

@@ -21,7 +21,7 @@ from ..._support.warnings import RankedRangeWarning
 from .. import inputs
 from ..inputs import Rows
 from ..weights import ClassTotals
-from .base import RobustEstimator, counted, suspects, too_few_rows
+from .base import RobustEstimator, suspects, too_few_rows
 from .geometry import gross_distance, leverage, weighted
 from .inference import Errors, Estimates, prediction_errors, standard_errors
 from .least_squares import MOST_INVERTED, least_squares
@@ -48,10 +48,6 @@ class _Seen(NamedTuple):
     factors: Array  # on the scale, from the row's weight
     # Set aside although a kept row has a larger residual, as in a far cluster. `problem` gives these no weight.
     excluded: Array
-
-
-def _given_weights(rows: Rows) -> Array:
-    return np.ones(len(rows.y)) if rows.weights is None else rows.weights
 
 
 class RobustRegressor(RegressorMixin, RobustEstimator):
@@ -115,9 +111,6 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     def __init__(self, *, random_state: Seed = None, verbose: bool = False) -> None:
         self._keep(locals())
 
-    def _targets(self, y: ArrayLike, name: str) -> Array:
-        return checks.finite(name, super()._targets(y, name))
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: ArrayLike | None = None) -> Self:
         """Fit to X of shape (n, d) and y. If it fails, the estimator is left as it was.
 
@@ -136,7 +129,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         Design(X)  # a design refuses a value whose square overflows
         given, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         Design(given.y[:, None], "y")
-        used = counted(given)
+        used = given.used
         rows, groups = given if len(used) == len(given.y) else given.take(used), np.arange(len(used))
         if arguments["groups"] is not None:
             groups = checks.numbered("groups", arguments["groups"], arguments["keys"])[1][used]
@@ -163,7 +156,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         distance = leverage(self._design(part.X)[:, :-1], standard, rng)
         self._leverage, self.leverage_cutoff_ = distance[:2], distance.threshold
 
-        y, weights, copies = (rows.y - centre) / unit, _given_weights(rows), count_copies(rows.X, rows.y)
+        y, weights, copies = (rows.y - centre) / unit, rows.weights_or_ones, count_copies(rows.X, rows.y)
         rounding = Rounding.of(part.X, self.unit_, rows.y, unit, copies)
         return Sample(self._design(rows.X), y, weights / weights.mean(), copies, rounding)
 
@@ -198,14 +191,14 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         self._seen = None if is_plain else (row_keys(given.X, given.y)[used], verdict.noise.factors, excluded)
         self.outlier_mask_ = np.zeros(len(given.y), dtype=bool)
         self.outlier_mask_[used] = aside
-        weight = float(_given_weights(given) @ self.outlier_mask_)
-        self.m_ = round(weight) if ClassTotals.of(given.y, given.weights, False).whole else weight
+        weight = float(given.weights_or_ones @ self.outlier_mask_)
+        self.m_ = round(weight) if checks.are_whole(given.weights_or_ones) else weight
 
     def _recall(self, rows: Rows) -> tuple[Array, Array]:
         """Each row's factor, and whether it was excluded. For a new row they are 1 and no."""
         factors, excluded = np.ones(len(rows.y)), np.zeros(len(rows.y), dtype=bool)
         if self._seen is not None:
-            seen, used = _Seen(*self._seen), counted(rows)
+            seen, used = _Seen(*self._seen), rows.used
             here, there = matching_rows(row_keys(rows.X, rows.y)[used], seen.keys)
             factors[used[here]], excluded[used[here]] = seen.factors[there], seen.excluded[there]
         return factors, excluded
@@ -221,7 +214,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         if self._shape is None and self._seen is None:
             return Rows(design[:, :-1], y, rows.weights)
         curves = self._curves(design)
-        relative, weights = curves * factors, _given_weights(rows) * ~excluded
+        relative, weights = curves * factors, rows.weights_or_ones * ~excluded
         if self._shape is not None:
             weights *= Shape(*self._shape).weights(curves)
         return Rows(weighted(design, 1 / relative), y / relative, weights * relative**2)
@@ -246,7 +239,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         """
         scaled, self.alpha_ = self._scaled_rows(given), 0.0
         totals = ClassTotals.of(scaled.y, scaled.weights, False)
-        self._m = totals.argument(float(_given_weights(scaled) @ self.outlier_mask_))
+        self._m = totals.argument(float(scaled.weights_or_ones @ self.outlier_mask_))
         problem = self._problem(scaled)
         init = (theta[:-1], theta[-1]) if problem.fit_intercept else (theta, 0.0)
         solve = partial(quiet_solve, problem, "fastest", init=init, random_state=rng, verbose=self.verbose)

@@ -52,7 +52,6 @@ class TKMLClassifier(Tagger, SingleFit):
     loss: str
     row_k: float
     row_m: Limit
-    fit_intercept: bool
     _words: ClassVar[dict[str, str]] = WORDS | {"k": "row_k", "m": "row_m"}
 
     def __init__(
