@@ -4,7 +4,8 @@ import pytest
 import scipy.sparse as sp
 from sklearn.model_selection import GroupKFold
 
-from rankedrange._estimators.folds import hold_out, row_hashes, row_keys, splits
+from rankedrange._estimators.copies import row_hashes, row_keys
+from rankedrange._estimators.folds import hold_out, splits
 
 
 def fold_of(found, n):

@@ -15,7 +15,7 @@ from .._data.distance import robust_units
 from .._data.whitening import column_units
 from .._support import reading
 from .._support.types import Array, Matrix
-from .folds import row_hashes
+from .copies import row_hashes
 from .inputs import Rows
 
 _ENTRIES = 3e5  # of the sample of X that gives the units

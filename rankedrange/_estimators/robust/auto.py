@@ -21,7 +21,7 @@ from sklearn.utils import check_array
 
 from ..._support import reading
 from ..._support.types import Array, Matrix, MatrixLike
-from ..folds import row_keys
+from ..copies import row_keys
 from .blend import Models
 
 _TREES = {"max_depth": 4, "learning_rate": 0.15}

@@ -15,7 +15,7 @@ from ..._support import checks, memory
 from ..._support.reading import RowKeys
 from ..._support.types import Array, MatrixLike, Seed
 from ..._support.warnings import ClassSetAsideWarning, RankedRangeWarning
-from .. import folds
+from .. import copies, folds
 from ..inputs import Rows
 from ..weights import ClassWeight, class_factors
 from . import auto, seen
@@ -166,12 +166,12 @@ class RobustClassifier(LinearFit):
         return features
 
     def _fit(self, X: Any, y: Any, **arguments: Any) -> list[RankedRangeWarning]:
-        rng, hashes = checks.generator(self.random_state), folds.row_keys(X, seen.PRECISION)
+        rng, hashes = checks.generator(self.random_state), copies.row_keys(X, seen.PRECISION)
         rows = self._rows(hashes, y, arguments["weights"])._replace(X=X)
         labels, sources = self._labels(rows, arguments["checked"], arguments["sources"], arguments["keys"])
         _check_memory(len(hashes), labels.classes)
         used = labels.sampled(sample_size(X, labels.classes), rng) if self.estimator is None else labels
-        records = folds.records(X, np.flatnonzero(used.weights), used.given).max() + 1
+        records = copies.records(X, np.flatnonzero(used.weights), used.given).max() + 1
         enough = records >= LEAST_ROWS and used.possible_flips().any()
         draw_folds = self._folding(X, used, hashes, arguments, rng)
 

@@ -19,6 +19,7 @@ from ..._support.threads import serial_blas
 from ..._support.types import Array, Matrix, MatrixLike, Seed
 from ..._support.warnings import RankedRangeWarning
 from .. import inputs
+from ..copies import matching_rows
 from ..inputs import Rows
 from ..weights import ClassTotals
 from .base import RobustEstimator, suspects, too_few_rows
@@ -27,7 +28,6 @@ from .inference import Errors, Estimates, prediction_errors, standard_errors
 from .least_squares import MOST_INVERTED, least_squares
 from .misfit import misfit
 from .residuals import Verdict
-from .review import matching_rows
 from .sample import Rounding, Sample, count_copies, row_keys, standard_design, subsample
 from .scale import Shape
 from .search import search

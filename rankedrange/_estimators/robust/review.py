@@ -44,16 +44,6 @@ def likeliest_other(scores: Array, given: Array) -> Array:
     return np.where(np.arange(len(scores))[:, None] == given, -np.inf, scores).argmax(axis=0)
 
 
-def matching_rows(keys: Array, known: Array) -> tuple[Array, Array]:
-    """The positions of the keys that are known, and theirs among those. Copies pair off in order."""
-    order, known_order = np.argsort(keys, kind="stable"), np.argsort(known, kind="stable")
-    keys, known = keys[order], known[known_order]
-    first, end = np.searchsorted(known, keys), np.searchsorted(known, keys, side="right")
-    earlier_copies = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    found = end > first
-    return order[found], known_order[np.minimum(first + earlier_copies, end - 1)[found]]
-
-
 def review_labels(
     y: ArrayLike, probabilities: ArrayLike, n: int | None = None, classes: ArrayLike | None = None
 ) -> "pd.DataFrame":

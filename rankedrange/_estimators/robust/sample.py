@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from ..._data.distance import robust_units
 from ..._support.types import Array, Matrix
-from ..folds import records, row_hashes, scrambled
+from ..copies import records, row_hashes, scrambled
 
 _ROUNDINGS = 10  # a residual gathers a few rounding errors, from the data and from the fit
 # Of y's spread: a residual is always rounding below the first, and never above the second.

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ..._support.types import Array, MatrixLike
-from ..folds import row_keys, scrambled
-from .review import matching_rows
+from ..copies import matching_rows, row_keys, scrambled
 
 # Of the hashed features. A transformer such as PCA rounds differently in `fit_transform` and in `transform`.
 PRECISION = "float32"

@@ -14,7 +14,8 @@ from ..._problems.linear import LinearObjective
 from ..._ranking.rows import RowRanking
 from ..._support.threads import in_one_thread, map_blocks, serial_blas
 from ..._support.types import Array
-from ..folds import row_hashes, scrambled, splits
+from ..copies import row_hashes, scrambled
+from ..folds import splits
 from .recipe import STOPS, Recipe, Trainer
 
 T = TypeVar("T")
