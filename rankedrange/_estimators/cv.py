@@ -212,7 +212,7 @@ class AoRRClassifierCV(Predictions):
         splits: Sequence[folds.Split | Rows],
         cells: list[grid.Cell],
         rng: np.random.Generator,
-    ) -> list[grid.Fit]:
+    ) -> list[grid.CellFit]:
         # A lone validation set gives no folds to share out, so there each m is a path of its own.
         paths = (
             [cells]
@@ -224,7 +224,7 @@ class AoRRClassifierCV(Predictions):
             for split in splits
             for path in paths
         ]
-        fits: list[grid.Fit] = []
+        fits: list[grid.CellFit] = []
         with tqdm(total=len(splits) * len(cells), desc="Cells", disable=not self.verbose) as bar:
             for done in _in_parallel(jobs, self.n_jobs):
                 fits += done
@@ -232,7 +232,7 @@ class AoRRClassifierCV(Predictions):
         return fits
 
 
-def _in_parallel(jobs: Iterable[object], n_jobs: int | None) -> Iterable[list[grid.Fit]]:
+def _in_parallel(jobs: Iterable[object], n_jobs: int | None) -> Iterable[list[grid.CellFit]]:
     """The jobs' results in order, each as soon as it is ready where the joblib backend allows that."""
     try:
         parallel = Parallel(n_jobs, return_as="generator")

@@ -59,7 +59,7 @@ class Cell(NamedTuple):
         return part.argument(max(top, aside + part.whole)), m  # rounding must leave a row in the range
 
 
-class Fit(NamedTuple):
+class CellFit(NamedTuple):
     score: float
     collapsed: bool
     seconds: float
@@ -130,7 +130,7 @@ class AoRRCellClassifier(AoRRClassifier):
 
     def fit_path(
         self, rows: Rows, split: Split | Rows, path: list[Cell], scoring: Scoring, seed: int
-    ) -> list[Fit]:
+    ) -> list[CellFit]:
         """One fold along the grid. A cell starts from the best, by its own F, of the sound fits so far."""
         train, test = (
             (rows, split) if isinstance(split, Rows) else (rows.take(split.train), rows.take(split.test))
@@ -146,7 +146,7 @@ class AoRRCellClassifier(AoRRClassifier):
                 f"scoring={scoring!r} takes no sample_weight: give it that argument, or use make_scorer."
             )
         sound: list[Result] = []
-        fits: list[Fit] = []
+        fits: list[CellFit] = []
         searched: list[Limit] = [0]
         for cell in path:
             began, (k, m) = time.perf_counter(), cell.arguments(whole, part)
@@ -172,7 +172,7 @@ class AoRRCellClassifier(AoRRClassifier):
                     f"scoring={scoring!r} gives several scores: the search takes one, so give a single scorer."
                 )
             fits.append(
-                Fit(
+                CellFit(
                     score,
                     result.status == "collapsed",
                     time.perf_counter() - began,
@@ -183,7 +183,7 @@ class AoRRCellClassifier(AoRRClassifier):
         return fits
 
 
-def tabulate(grid: list[Cell], fits: list[Fit], totals: ClassTotals) -> dict[str, Any]:
+def tabulate(grid: list[Cell], fits: list[CellFit], totals: ClassTotals) -> dict[str, Any]:
     """As `cv_results_`. A cell that collapsed ranks after all that did not."""
     scores, collapsed, seconds = (np.array([fit[i] for fit in fits]).reshape(-1, len(grid)) for i in range(3))
     means = scores.mean(axis=0)

@@ -26,14 +26,14 @@ class Estimates(NamedTuple):
     freedom: Array
 
     def columns(self, values: Array, level: float) -> dict[str, Array]:
-        reach = stdtrit(self.freedom, (1 + level) / 2) * self.std_errors
+        half_width = stdtrit(self.freedom, (1 + level) / 2) * self.std_errors
         with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
             p_values = 2 * stdtr(self.freedom, -np.abs(values) / self.std_errors)
         return {
             "coef": values,
             "std_error": self.std_errors,
-            "low": values - reach,
-            "high": values + reach,
+            "low": values - half_width,
+            "high": values + half_width,
             "p_value": p_values,
         }
 

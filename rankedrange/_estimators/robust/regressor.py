@@ -28,7 +28,7 @@ from .inference import Errors, Estimates, prediction_errors, standard_errors
 from .least_squares import MOST_INVERTED, least_squares
 from .misfit import misfit
 from .residuals import Verdict
-from .sample import Rounding, Sample, count_copies, row_keys, standard_design, subsample
+from .sample import Rounding, Sample, count_copies, keys_with_target, standard_design, subsample
 from .scale import Shape
 from .search import search
 from .trimming import least_rows
@@ -188,7 +188,9 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         highest = sizes[aside & ~excluded].min(initial=np.inf) * (1 - 1e-9)
         self.residual_cutoff_ = self._target_units[1] * float(min(max(verdict.cutoff, lowest), highest))
         is_plain = not excluded.any() and np.ptp(verdict.noise.factors) == 0
-        self._seen = None if is_plain else (row_keys(given.X, given.y)[used], verdict.noise.factors, excluded)
+        self._seen = (
+            None if is_plain else (keys_with_target(given.X, given.y)[used], verdict.noise.factors, excluded)
+        )
         self.outlier_mask_ = np.zeros(len(given.y), dtype=bool)
         self.outlier_mask_[used] = aside
         weight = float(given.weights_or_ones @ self.outlier_mask_)
@@ -199,7 +201,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         factors, excluded = np.ones(len(rows.y)), np.zeros(len(rows.y), dtype=bool)
         if self._seen is not None:
             seen, used = _Seen(*self._seen), rows.used
-            here, there = matching_rows(row_keys(rows.X, rows.y)[used], seen.keys)
+            here, there = matching_rows(keys_with_target(rows.X, rows.y)[used], seen.keys)
             factors[used[here]], excluded[used[here]] = seen.factors[there], seen.excluded[there]
         return factors, excluded
 

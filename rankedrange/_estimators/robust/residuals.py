@@ -12,7 +12,7 @@ from scipy.special import chdtr, stdtrit
 from ..._support.types import Array
 from .least_squares import Fit, least_squares
 from .sample import Sample
-from .scale import Noise, fit_shape, weight_factors
+from .scale import NoiseScale, fit_shape, weight_factors
 from .tails import fence
 from .trimming import CUTOFF, FALSE_ALARMS, central_variance
 
@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
     kept: Array  # a mask
     fit: Fit
     hats: Array  # the variance of each fitted value, over that of the row's noise
-    noise: Noise
+    noise: NoiseScale
     cutoff: float  # on the studentised residual of a row outside the fit, if its scale is `noise.scale`
     explained: Array  # a mask of the rows within their cutoff
 
@@ -76,7 +76,7 @@ class Reweighting:
         self.sample, self.near, self.tied = sample, near, tied
         self._shuffled = rng.permutation(len(near))
 
-    def run(self, kept: Array, eligible: Array, noise: Noise, exploring: bool = False) -> Verdict:
+    def run(self, kept: Array, eligible: Array, noise: NoiseScale, exploring: bool = False) -> Verdict:
         """Take rounds until the kept rows no longer change. Only `eligible` rows may join them.
 
         Where the noise is widest, most rows start outside, and those kept hardly show it. So while `exploring`,
@@ -94,7 +94,7 @@ class Reweighting:
                 break
         return verdict
 
-    def round(self, kept: Array, before: Noise, exploring: bool = False) -> Verdict:
+    def round(self, kept: Array, before: NoiseScale, exploring: bool = False) -> Verdict:
         """Fit the kept rows, weighted by the noise as it was known `before`, and judge all rows by that fit."""
         sample, weights = self.sample, before.weights / before.factors
         fit = least_squares(sample, weights * kept)
@@ -104,7 +104,7 @@ class Reweighting:
         studentised, rounding = fit.residuals / np.sqrt(variances), sample.rounding.of_fit(fit.theta)
 
         is_exact = _rms(fit.residuals[kept], weights[kept]) <= rounding
-        noise = Noise.equal(sample)
+        noise = NoiseScale.equal(sample)
         if not is_exact and not self.tied.any():  # the scale would shrink to nothing where tied rows prevail
             noise = self._unequal_noise(fit.theta, studentised, variances, kept, before, exploring)
         scores = studentised / noise.relative
@@ -121,8 +121,14 @@ class Reweighting:
         return Verdict(kept, fit, hats, noise, max(outside, rounding), explained)
 
     def _unequal_noise(
-        self, theta: Array, studentised: Array, variances: Array, kept: Array, before: Noise, exploring: bool
-    ) -> Noise:
+        self,
+        theta: Array,
+        studentised: Array,
+        variances: Array,
+        kept: Array,
+        before: NoiseScale,
+        exploring: bool,
+    ) -> NoiseScale:
         """How the residuals' size varies with the rows' weights, and then with their features."""
         scores = studentised / before.relative
         used = kept & (self.near | before.varies)  # far rows may extend a curve, but not begin one
@@ -134,7 +140,7 @@ class Reweighting:
         evidence = (variances.clip(max=1) / self.sample.copies)[rows]
         factors = weight_factors(self.sample.weights, rows, sizes, evidence)
         shape = fit_shape(self.sample.design[rows], theta, sizes / factors[rows], evidence, kept[rows])
-        return Noise(1.0, shape, shape.of(self.sample.design), factors)
+        return NoiseScale(1.0, shape, shape.of(self.sample.design), factors)
 
     def _cutoffs(self, scores: Array, variances: Array, kept: Array, rank: int) -> tuple[float, float]:
         """For a row inside the fit and for one outside: where normal noise ends, or else the long tail."""

@@ -80,7 +80,7 @@ def standard_design(X: Matrix, centre: Array, unit: Array) -> Matrix:
     return sp.hstack([centred @ sp.diags_array(1 / unit), ones], format="csr")
 
 
-def row_keys(X: Matrix, y: Array) -> Array:
+def keys_with_target(X: Matrix, y: Array) -> Array:
     """A number for each row, which its copies share. Fitted models store these."""
     return scrambled(row_hashes(X)) + row_hashes(y[:, None])
 

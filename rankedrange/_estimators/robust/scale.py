@@ -34,7 +34,7 @@ class Shape(NamedTuple):
     knots: Array  # (T, K)
     heights: Array  # (T, K): the curve at its knots
     # Only models that an earlier release stored have other values of these two.
-    reach: float = np.inf  # the leverage beyond which a row gets no more than a typical row's scale
+    leverage_limit: float = np.inf  # the leverage beyond which a row gets no more than a typical row's scale
     floor: float = 1.0  # the relative scale below which a row gains no more weight
 
     @classmethod
@@ -48,7 +48,7 @@ class Shape(NamedTuple):
     def of(self, design: Matrix, leverages: Array | float = 0.0) -> Array:
         curves = map(np.interp, (design @ self.directions).T, self.knots, self.heights)
         logs = sum(curves, np.zeros(design.shape[0]))
-        return np.exp(np.where(leverages > self.reach, np.minimum(logs, 0), logs))
+        return np.exp(np.where(leverages > self.leverage_limit, np.minimum(logs, 0), logs))
 
     def weights(self, curves: Array) -> Array:
         """A noisy row counts in inverse proportion to its scale, and no row for more than a typical one.
@@ -58,7 +58,7 @@ class Shape(NamedTuple):
         return 1 / np.maximum(curves, self.floor)
 
 
-class Noise(NamedTuple):
+class NoiseScale(NamedTuple):
     """The standard deviation of a row's noise is scale * curves * factors."""
 
     scale: float  # 0 for an exact fit
@@ -67,7 +67,7 @@ class Noise(NamedTuple):
     factors: Array  # what each row's sample weight gives it
 
     @classmethod
-    def equal(cls, sample: Sample) -> "Noise":
+    def equal(cls, sample: Sample) -> "NoiseScale":
         ones = np.ones(len(sample.y))
         return cls(1.0, Shape.constant(sample.parameters), ones, ones)
 

@@ -16,7 +16,7 @@ from ..._support.types import Array, Matrix
 from .least_squares import blocks
 from .residuals import Reweighting, Verdict
 from .sample import Sample
-from .scale import Noise
+from .scale import NoiseScale
 from .tails import end_of_tail
 from .trimming import FALSE_ALARMS, first_rows, least_rows
 
@@ -31,7 +31,7 @@ def search(sample: Sample, distance: Distance, rng: np.random.Generator, verbose
     """The last round's verdict. If the rows are too few to be judged, it keeps them all."""
     every_row, least = np.ones(len(sample.y), dtype=bool), least_rows(sample.parameters)
     if sample.distinct() < least:
-        return Reweighting(sample, every_row, every_row, rng).round(every_row, Noise.equal(sample))
+        return Reweighting(sample, every_row, every_row, rng).round(every_row, NoiseScale.equal(sample))
 
     leverages = distance.of(sample.design[:, :-1])
     distance = distance._replace(threshold=end_of_tail(leverages, distance.threshold))
@@ -42,7 +42,7 @@ def search(sample: Sample, distance: Distance, rng: np.random.Generator, verbose
     kept, tied = first_rows(sample, near, rng, verbose)
 
     reweighting = Reweighting(sample, near, tied, rng)
-    verdict = reweighting.run(kept, near, Noise.equal(sample), exploring=True)
+    verdict = reweighting.run(kept, near, NoiseScale.equal(sample), exploring=True)
     verdict = reweighting.run(verdict.kept, near, verdict.noise)
 
     return _with_far_rows(reweighting, verdict, distance, rng)
@@ -98,7 +98,7 @@ def _bad_clusters(
 ) -> Array:
     """Mask of the `far` rows that have neighbours, and on average over those miss a fit that none of them is in.
 
-    Noise carries a few rows of a bad cluster within the cutoff, and they would draw the line to the rest.
+    NoiseScale carries a few rows of a bad cluster within the cutoff, and they would draw the line to the rest.
     Neighbours are no farther from each other, in features and residual, than near rows are from the centre.
     """
     bad = np.zeros(len(far), dtype=bool)

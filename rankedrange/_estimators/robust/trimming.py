@@ -21,7 +21,7 @@ _START_ROWS = 2000  # a start need only be near, since all rows are then judged 
 _START_STEPS = 5  # of DCA from the best start; later ones swap a few rows
 
 
-class Start(NamedTuple):
+class FirstRows(NamedTuple):
     """Masks of rows."""
 
     kept: Array
@@ -80,7 +80,7 @@ def _recentred(X: Matrix, residuals: Array, limit: Array) -> Array:
     return residuals
 
 
-def first_rows(sample: Sample, near: Array, rng: np.random.Generator, verbose: bool) -> Start:
+def first_rows(sample: Sample, near: Array, rng: np.random.Generator, verbose: bool) -> FirstRows:
     """Those of the `near` rows that lie within the cutoff of a fit to their best half.
 
     Rows that share one y lie exactly on a flat line, whatever their features. If they fill most of the best half,
@@ -98,10 +98,10 @@ def first_rows(sample: Sample, near: Array, rng: np.random.Generator, verbose: b
     tied = distances == 0
     if 2 * counts.max() > best.sum() and sample.distinct(near & ~tied) >= 2:
         scale = np.median(distances[near & ~tied]) / ndtri(0.75)
-        return Start(near & (distances <= CUTOFF * scale), tied)
+        return FirstRows(near & (distances <= CUTOFF * scale), tied)
 
     limit = np.maximum(
         CUTOFF * trimmed_scale(residuals[near], share), sample.rounding.tolerance(theta, sample.y)
     )
     kept = near & (np.abs(_recentred(sample.design[:, :-1], residuals, limit)) <= limit)
-    return Start(kept, np.zeros_like(kept))
+    return FirstRows(kept, np.zeros_like(kept))
