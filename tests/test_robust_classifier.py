@@ -41,9 +41,8 @@ def verified(model, *data):
 
 @parametrize_with_checks([rr.RobustClassifier()], expected_failed_checks=lambda estimator: WEIGHTS)
 def test_scikit_learn_conventions(estimator, check):
-    with warnings.catch_warnings(
-        action="ignore", category=rr.RankedRangeWarning
-    ):  # its data are tiny or random
+    # The checks' data are tiny or random.
+    with warnings.catch_warnings(action="ignore", category=rr.RankedRangeWarning):
         check(estimator)
 
 

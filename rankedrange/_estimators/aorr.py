@@ -29,9 +29,8 @@ from .single import Init, SingleFit
 from .weights import ClassTotals, ClassWeight, RangeSolved, auto_m
 
 _CALIBRATION_ENTRIES = 1e6  # of X: enough rows to fix a slope to a few per cent
-_ROWS_TO_SHARPEN = (
-    10  # for each coefficient. With fewer, training rows flatter a model, and may only temper it
-)
+# For each coefficient. With fewer, the training rows flatter a model, so calibration may only make it less sure.
+_ROWS_TO_SHARPEN = 10
 
 
 def _is_logistic(estimator: BaseEstimator) -> bool:

@@ -19,11 +19,7 @@ from .._support.types import Array
 _PRIOR_SD = 1.0  # of each slope and shift. It decides only where the rows cannot, as when they are separable
 _LEAST_SLOPE = 0.02  # scores that say nothing must still keep their order
 # Of all floors against the rest: the least, the first that is tried, and the most.
-_FLOOR_ODDS = (
-    1e-9,
-    0.05,
-    10.0,
-)
+_FLOOR_ODDS = 1e-9, 0.05, 10.0
 _MOST_ROWS = 20_000  # they fix a slope to about 1%
 
 

@@ -25,7 +25,6 @@ _SHARES = 0.0, 0.05, 0.1, 0.2  # of the rows: ms="auto", as documented
 _SCREENED = 8  # subset starts in a fold
 _TOL = 1e-3
 
-
 Scoring: TypeAlias = str | Callable[..., float] | None
 T = TypeVar("T")
 
@@ -161,7 +160,8 @@ class AoRRCellClassifier(AoRRClassifier):
             else:
                 self._fit_checked(train, **options, known=sound[-2:], screened=_SCREENED)
             result = self.result_
-            if result.status != "collapsed":
+            collapsed = result.status == "collapsed"
+            if not collapsed:
                 sound.append(result)
                 searched.append(cell.m)
             if scoring is not None:  # accuracy needs no probabilities
@@ -171,15 +171,8 @@ class AoRRCellClassifier(AoRRClassifier):
                 raise ValueError(
                     f"scoring={scoring!r} gives several scores: the search takes one, so give a single scorer."
                 )
-            fits.append(
-                CellFit(
-                    score,
-                    result.status == "collapsed",
-                    time.perf_counter() - began,
-                    result.coef,
-                    result.intercept,
-                )
-            )
+            seconds = time.perf_counter() - began
+            fits.append(CellFit(score, collapsed, seconds, result.coef, result.intercept))
         return fits
 
 

@@ -43,10 +43,10 @@ def _earlier_plain_fit(state: dict[str, Any]) -> State:
         k, m = (state.get("best_params_", state)[name] for name in "km")
     if state.get("class_weight") or state.get("early_stopping"):  # what those did is lost
         return state
-    if isinstance(m, str) and not isinstance(
-        m := state["m_"], int
-    ):  # and so is the total of fractional weights
-        return state
+    if isinstance(m, str):
+        m = state["m_"]
+        if not isinstance(m, int):  # the total of fractional weights is lost too
+            return state
     return state | {"_range_solved": (k, m, False)}
 
 
@@ -76,10 +76,7 @@ def migrated(kind: type, state: State) -> State:
         state = _earlier_classifier(state)
     if "RobustRegressor" in ancestors and "_errors" in state and "_seen" not in state:
         state = _earlier_regressor(state)
-    if (
-        {"SingleFit", "AoRRClassifierCV"} & set(ancestors)
-        and "result_" in state
-        and "_range_solved" not in state
-    ):
+    records_its_range = "SingleFit" in ancestors or "AoRRClassifierCV" in ancestors
+    if records_its_range and "result_" in state and "_range_solved" not in state:
         state = _earlier_plain_fit(defaults | state)
     return defaults | state

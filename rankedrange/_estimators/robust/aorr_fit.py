@@ -43,9 +43,8 @@ class LinearFit(FittedClassifier):
 
     # Each row's class and count, in a fit that sets rows aside by their doubt and not by their loss.
     _corrections: tuple[Array, Array] | None = None
-    _solved_standardised: (
-        bool  # whether `result_` is of (X - offset_) / unit_, as in an earlier release's pickle
-    )
+    # Whether `result_` is of (X - offset_) / unit_, as in an earlier release's pickle.
+    _solved_standardised: bool
 
     def _fit_linear(
         self,
@@ -71,9 +70,8 @@ class LinearFit(FittedClassifier):
             penalty, start, held_out = line.final(final_counts(labels, judgement.aside), judgement.trimmed)
         notes = self._fit_aorr(rows, labels, judgement.aside, penalty, start, rng)
         if judgement.trimmed or labels.is_checked.any():
-            weights = (used.weights * (line.labels.sources != FAR))[
-                sample
-            ]  # far rows say nothing of the rest
+            # Far rows say nothing of the rest.
+            weights = (used.weights * (line.labels.sources != FAR))[sample]
             self._calibrate(rows.X[sample], held_out, judgement.posterior[:, sample].T, weights)
         return judgement, notes
 

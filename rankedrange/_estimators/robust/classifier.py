@@ -300,8 +300,8 @@ class RobustClassifier(LinearFit):
         if self.estimator is None and judgement.curve_gain > _MISFIT and honest_aside.any():
             notes.append(
                 RankedRangeWarning(
-                    "A linear model misfits these data: a curved "
-                    'model explains rows that it had to set aside. Try estimator="auto", or a classifier of your own.'
+                    "A linear model misfits these data: a curved model explains rows that it had to set aside. "
+                    'Try estimator="auto", or a classifier of your own.'
                 )
             )
         return notes

@@ -44,9 +44,7 @@ class FittedClassifier(Classifier, RobustEstimator):
     _factors: Array  # of `class_weight`
     _seen: dict[str, Array] | None = None  # how `review` knows the training rows, and what it says of them
     _cutoffs: Array | None = None  # each class's least suspect loss, if the fit set rows aside by their loss
-    _link: tuple[Array, ...] | None = (
-        None  # the `Calibration` of the scores, unless they are log odds already
-    )
+    _link: tuple[Array, ...] | None = None  # the scores' `Calibration`, unless they are log odds already
     _categories: Array | None = None  # the mask of such columns, if "auto" has read a table
 
     def _estimators_features(self, X: MatrixLike, reset: bool) -> MatrixLike:

@@ -43,9 +43,8 @@ class Basis(NamedTuple):
 
     axes: Array  # (p, rank): the columns of design @ axes are orthonormal under the weights
     free: Array  # (p, p - rank), orthonormal: along these, theta moves the fitted value of no row with weight
-    tolerance: (
-        float  # of a vector's length: with more along a free direction, the rows do not determine its value
-    )
+    # Of a vector's length: with more along a free direction, the rows do not determine its value.
+    tolerance: float
 
     @classmethod
     def of(cls, design: Matrix, weights: Array, rounding: Array) -> "Basis":
@@ -77,9 +76,8 @@ class Basis(NamedTuple):
 class Fit(NamedTuple):
     theta: Array
     residuals: Array
-    variances: (
-        Array  # of the fitted values, if each row's noise had a variance of 1 / weight. May be infinite
-    )
+    # Of the fitted values, if each row's noise had a variance of 1 / weight. They may be infinite.
+    variances: Array
     rank: int
     basis: Basis | None  # None with too many features
 

@@ -18,9 +18,8 @@ from .noise import USUAL_RATE, Noise, fit_noise
 
 _SAMPLE = (10_000, 200_000)  # the fewest and the most rows to estimate from; a rate of flips needs no more
 _ROWS_PER_PARAMETER, _PASS_WORK = 20, 2e7  # what a wide model wants, and the multiplications that it may cost
-_FARTHEST = (
-    30.0  # times the distance of a gross row; one beyond is drawn in, or rounding would drown the rest
-)
+# Times the distance of a gross row. One beyond that is drawn in, or rounding would drown the rest.
+_FARTHEST = 30.0
 _FEW_ROWS = 0.02  # so small a share of far rows cannot turn the line
 _OUTER = 0.4  # of each class, farthest from the centre: so much of it may be a far cluster
 _SIGNIFICANT = 2.0  # standard errors
@@ -71,9 +70,8 @@ class LineScorer:
         if far.mean() > _FEW_ROWS:
             outer, parted = labels.most_doubted(distances, labels.weights > 0, _OUTER), labels.with_far(far)
             central, its_noise = self._allowing_for_flips(parted, labels.weights * ~outer)
-            gains = its_noise.log_likelihoods(central.held_out, parted) - noise.log_likelihoods(
-                fit.held_out, labels
-            )
+            gains = its_noise.log_likelihoods(central.held_out, parted)
+            gains -= noise.log_likelihoods(fit.held_out, labels)
             gains *= labels.weights * ~far
             if gains.sum() > _SIGNIFICANT * np.linalg.norm(gains):
                 fit, noise, labels = central, its_noise, parted

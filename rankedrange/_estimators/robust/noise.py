@@ -164,13 +164,8 @@ def fit_noise(scores: Array, labels: Labels, *, flips: bool = True, log_odds: bo
         np.subtract.at(favour, (labels.sources, labels.given), counts.sum(axis=0))
         favour *= named
         of_scores = [np.tensordot(scores, residuals, 2), residuals.sum(axis=1)]
-        return -labels.weights @ np.log(likelihoods), [
-            *of_scores,
-            pair.sum(),
-            pair,
-            favour.sum(axis=1),
-            favour,
-        ]
+        of_odds = [pair.sum(), pair, favour.sum(axis=1), favour]
+        return -labels.weights @ np.log(likelihoods), of_scores + of_odds
 
     each_source = _INFORMATION * (by_source @ labels.weights)[:, None]
     whole = each_source.sum()

@@ -164,9 +164,8 @@ def review(fitted: BaseEstimator, X: MatrixLike, y: ArrayLike, n: int | None = N
             f"fitted holds a {type(model).__name__}, which cannot review rows: it must be a RobustClassifier or a "
             "RobustRegressor, alone, at the end of a Pipeline, or in a search with refit=True."
         )
-    if (
-        index := reading.RowKeys.of(0, X).labels
-    ) is not None:  # a step may drop the index, so y carries it past them
+    index = reading.RowKeys.of(0, X).labels
+    if index is not None:  # a step may drop the index, so y carries it past them
         import pandas as pd
 
         targets = checks.vector("y", y)

@@ -11,10 +11,7 @@ from ..copies import records, row_hashes, scrambled
 
 _ROUNDINGS = 10  # a residual gathers a few rounding errors, from the data and from the fit
 # Of y's spread: a residual is always rounding below the first, and never above the second.
-_EXACT = (
-    1e-11,
-    1e-4,
-)
+_EXACT = 1e-11, 1e-4
 _ROWS_EACH = 20  # for each parameter, at least, in a subsample
 
 

@@ -21,9 +21,8 @@ from .tails import end_of_tail
 from .trimming import FALSE_ALARMS, first_rows, least_rows
 
 _LANDMARKS = 200  # far rows, among which each seeks its neighbours: a cluster of 2% of them still has a few
-_CLUSTER_CUTOFF = (
-    0.8  # of a row's, or 2.5 standard deviations: clusters are few, so 1% of false alarms will do
-)
+# Of a row's cutoff, or 2.5 standard deviations: clusters are few, so 1% of false alarms will do.
+_CLUSTER_CUTOFF = 0.8
 _TILTED = 1.2  # times the near rows' squared error. The far rows of most real frames raise it by under 5%
 
 

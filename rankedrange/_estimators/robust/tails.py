@@ -17,9 +17,8 @@ def _skewness(values: Array) -> float:
     """From the L-moments, which a few extreme values sway less than they do the third moment."""
     ordered, ranks = np.sort(values) - values.mean(), (np.arange(len(values)) + 0.5) / len(values)
     second, third = ordered @ (2 * ranks - 1), ordered @ (6 * ranks**2 - 6 * ranks + 1)
-    return (
-        float(6 * third / second) if second > 0 else 0.0
-    )  # a gamma distribution's is about 6 times their ratio
+    # A gamma distribution's skewness is about 6 times their ratio.
+    return float(6 * third / second) if second > 0 else 0.0
 
 
 def fence(values: Array, share_outside: float) -> float:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from tqdm import tqdm
 
 from ..._losses.tkml import LOSSES
 from ..._problems.tkml import TKMLProblem
@@ -91,8 +92,6 @@ class TopKClassifier(Tagger):
         return TKMLProblem(rows.X, rows.y, self.k_, self.alpha_, loss=loss, sample_weight=rows.weights)
 
     def _fit(self, X: Matrix, y: MatrixLike, **arguments: ArrayLike | None) -> list[RankedRangeWarning]:
-        from tqdm import tqdm
-
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         given = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
         self._describe(given)
@@ -104,7 +103,7 @@ class TopKClassifier(Tagger):
         self.result_ = result = self._follow(recipe, Trainer(distinct), self._problem(rows))
         self.n_iter_ = recipe.passes
         # In the order in which predictions read it.
-        self.coef_, self.intercept_ = (np.asfortranarray(result.coef), np.copy(result.intercept))
+        self.coef_, self.intercept_ = np.asfortranarray(result.coef), np.copy(result.intercept)
         return []
 
     def _follow(self, recipe: Recipe, trainer: Trainer, problem: TKMLProblem) -> Result:
