@@ -1,4 +1,8 @@
-"""scikit-learn estimators. They are thin: check the input, call `solve`, store the result."""
+"""scikit-learn estimators.
+
+Those with a given objective check the input, call `solve` and store the result. `RobustClassifier`, `RobustRegressor`
+and `TopKClassifier` first choose their problem from the data.
+"""
 
 from .aorr import AoRRClassifier, AoRRRegressor
 from .cv import AoRRClassifierCV

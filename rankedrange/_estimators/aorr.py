@@ -42,6 +42,8 @@ def _decisions(scores: Array) -> Array:
 
 
 class Predictions(Classifier, LinearEstimator):
+    """What a fitted `AoRRClassifier` or `AoRRClassifierCV` answers."""
+
     classes_: Array
     _range_solved: tuple[Any, ...] = ()
     _calibration: tuple[Any, ...] = ()  # a `Calibration`; without one, the scores are the log odds
@@ -90,6 +92,8 @@ class Predictions(Classifier, LinearEstimator):
 
 
 class RanksRowsOrGroups(SingleFit):
+    """What the AoRR classifier and regressor share: their problem, which may rank groups in place of rows."""
+
     loss: str | MarginLoss | ResidualLoss
     spectrum: Spectrum | None
     group_weight: str

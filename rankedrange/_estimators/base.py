@@ -35,7 +35,7 @@ def amount_set_aside(problem: LinearProblem) -> Limit:
 
 
 def best_classes(classes: Array, scores: Array) -> Array:
-    """From (n, L) scores, or from (n, 1) for two classes."""
+    """Each row's class with the highest score, from (n, L) scores or, for two classes, (n, 1)."""
     return classes[(scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)]
 
 
@@ -56,6 +56,7 @@ class LinearEstimator(BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
+        """Set the fitted attributes, and return the warnings. `arguments` are `_fit_whole`'s, and the rows' `keys`."""
         raise NotImplementedError
 
     def _training_features(self, X: MatrixLike) -> Matrix:
@@ -79,7 +80,7 @@ class LinearEstimator(BaseEstimator):
         super().__setstate__(migrated(type(self), state))
 
     def _rows(self, X: Matrix, y: MatrixLike, weights: ArrayLike | None, suffix: str = "") -> Rows:
-        """X has been checked already."""
+        """Check y and the weights against an X that is checked already. `suffix` ends their names in errors."""
         targets = self._targets(y, "y" + suffix)
         checks.same_rows("y" + suffix, targets.shape[0], X.shape[0])
         return Rows(X, targets, checks.row_weights("sample_weight" + suffix, weights, X.shape[0]))

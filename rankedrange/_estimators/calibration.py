@@ -3,8 +3,8 @@
     P(class c | scores) = (1 - sum of floors) softmax(slopes . scores + shifts)_c + floors_c
 
 The parameters maximise the likelihood of the targets, under a weak prior that the scores were right as they came.
-The floors are the labels that the scores cannot foresee. They bound the say of any one row, so that a few gross
-ones do not flatten the probabilities of all the rest.
+The floors are the labels that the scores cannot foresee. They bound the influence of any one row, so that a few
+gross ones do not flatten the probabilities of all the rest.
 """
 
 from typing import Literal, NamedTuple
@@ -24,7 +24,7 @@ _MOST_ROWS = 20_000  # they fix a slope to about 1%
 
 
 class Calibration(NamedTuple):
-    """It takes (n, L) scores, or (models, n, L) for a blend. For two classes, (n,) or (n, 1) will do."""
+    """Parameters for (n, L) scores, (models, n, L) for a blend, or (n,) or (n, 1) for two classes."""
 
     slopes: Array  # (models,)
     shifts: Array  # (L,)
@@ -82,6 +82,7 @@ def calibrate(
     prior = np.r_[np.full(models, 1 / models), np.zeros(width)]
 
     free = len(prior)  # the rest of a point is the floors' log odds
+    # For each class, the number of the parameter that gives its floor.
     ties = {"none": np.zeros(width, int), "even": np.zeros(width, int), "by class": np.arange(width)}[floor]
 
     def unpacked(point: Array) -> Calibration:

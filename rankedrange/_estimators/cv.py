@@ -23,6 +23,7 @@ from .inputs import Rows
 from .single import Init
 from .weights import ClassTotals, ClassWeight, RangeSolved
 
+# What the warnings call the remedies.
 _WORDS = {
     "k": "ks",
     "m": "ms",
@@ -69,7 +70,7 @@ class AoRRClassifierCV(Predictions):
     Notes
     -----
     The other parameters are those of `AoRRClassifier`. Within the grid, `tol` is 1e-3 by default.
-    The other attributes are those of `AoRRClassifier`, refitted on all rows.
+    The other attributes are those of `AoRRClassifier`, refitted on all rows, except for `unit_`.
 
     Examples
     --------
@@ -148,7 +149,7 @@ class AoRRClassifierCV(Predictions):
         )
 
     def _single(self, alpha: float) -> grid.AoRRCellClassifier:
-        """The estimator that fits one cell."""
+        """The estimator that fits the cells, with the parameters that it shares with the search."""
         shared = AoRRClassifier().get_params().keys() & self.get_params(deep=False).keys()
         return grid.AoRRCellClassifier(alpha=alpha, **{name: getattr(self, name) for name in shared})
 

@@ -25,7 +25,7 @@ _FOLDS = 5  # if `cv` is None, as in scikit-learn
 
 
 class Split(NamedTuple):
-    """Positions of rows."""
+    """The positions of the rows that a fold trains on, and of those that it holds out."""
 
     train: Array
     test: Array
@@ -67,7 +67,7 @@ class _Units:
         self.of_row, self.strata = np.argsort(order)[unit], stratum[order]
 
     def split(self, held_out: Array) -> Split:
-        """From a mask of the units."""
+        """The split that holds out the units of this mask."""
         mask = held_out[self.of_row]
         return Split(self.rows[~mask], self.rows[mask])
 

@@ -34,7 +34,7 @@ def _same_share(m: float, whole: ClassTotals, part: ClassTotals) -> float:
 
 
 class Cell(NamedTuple):
-    """k and m are counts on all rows, or amounts of their weight. m may be a dict by class."""
+    """A point of the grid. k and m are counts on all rows, or amounts of their weight. m may be a dict by class."""
 
     k: float
     m: Limit
@@ -67,7 +67,7 @@ class CellFit(NamedTuple):
 
 
 def _listed(name: str, values: Iterable[T]) -> list[T]:
-    """A lone value is a list of one."""
+    """The values of one axis of the grid. A lone value is a list of one."""
     listed = list(values) if np.iterable(values) and not isinstance(values, str | Mapping) else [values]
     if not listed:
         raise ValueError(f"{name}={values!r} is empty: it must hold at least one value.")
@@ -92,7 +92,7 @@ def _limits(ms: Sequence[Limit | str] | str, totals: ClassTotals) -> list[Limit]
 def cells(
     ks: Sequence[float], ms: Sequence[Limit | str] | str, alphas: Sequence[float], totals: ClassTotals
 ) -> list[Cell]:
-    """From the ordinary model outwards: the least m first, then the largest k and alpha."""
+    """The grid's cells, from the ordinary model outwards: the least m first, then the largest k and alpha."""
     limits = _limits(ms, totals)
     tops = {totals.amount("ks", k) for k in _listed("ks", ks)}
     if max(tops) > totals.total or min(tops) == 0:
@@ -130,7 +130,7 @@ class AoRRCellClassifier(AoRRClassifier):
     def fit_path(
         self, rows: Rows, split: Split | Rows, path: list[Cell], scoring: Scoring, seed: int
     ) -> list[CellFit]:
-        """One fold along the grid. A cell starts from the best, by its own F, of the sound fits so far."""
+        """Fit and score one fold's cells in turn. Each starts from the best, by its own F, of the sound fits so far."""
         train, test = (
             (rows, split) if isinstance(split, Rows) else (rows.take(split.train), rows.take(split.test))
         )
@@ -144,7 +144,7 @@ class AoRRCellClassifier(AoRRClassifier):
             raise ValueError(
                 f"scoring={scoring!r} takes no sample_weight: give it that argument, or use make_scorer."
             )
-        sound: list[Result] = []
+        sound: list[Result] = []  # the fits that did not collapse
         fits: list[CellFit] = []
         searched: list[Limit] = [0]
         for cell in path:
@@ -177,7 +177,7 @@ class AoRRCellClassifier(AoRRClassifier):
 
 
 def tabulate(grid: list[Cell], fits: list[CellFit], totals: ClassTotals) -> dict[str, Any]:
-    """As `cv_results_`. A cell that collapsed ranks after all that did not."""
+    """The table `cv_results_`. A cell that collapsed ranks after all that did not."""
     scores, collapsed, seconds = (np.array([fit[i] for fit in fits]).reshape(-1, len(grid)) for i in range(3))
     means = scores.mean(axis=0)
     by_score = rankdata(-np.nan_to_num(means, nan=-np.inf).round(12), method="min")

@@ -20,7 +20,7 @@ from .weights import ClassTotals, RangeSolved, auto_m, solve_with_class_weights
 
 Init: TypeAlias = str | Result | Coefficients
 
-# The remedies that warnings may name.
+# What the warnings call the remedies.
 WORDS = {
     "validate": "keep the best model on the way, with early_stopping=True or with X_val and y_val",
     "resume": "set warm_start=True and fit again",

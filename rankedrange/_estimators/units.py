@@ -26,7 +26,7 @@ _WORDS_RIDGE = 0.5  # alpha times the rows, on texts of unit length; scikit-lear
 
 
 class AutoPenalty(NamedTuple):
-    """The arguments of a problem that have these names."""
+    """What "auto" chose, under the names of a problem's arguments."""
 
     alpha: float
     l1_ratio: float
@@ -45,7 +45,11 @@ def _spreads(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
 
 
 def _centres_and_steps(X: Matrix) -> tuple[Array, Array]:
-    """Where most of a column is one value, the few others are all that it says. So none of them is taken for gross."""
+    """Each column's median and step.
+
+    Where most of a column is one value, the few others are all that it says. So that none of them is taken for gross,
+    its step is their root mean square distance from that value.
+    """
     (centre, step), (n, d), entries = robust_units(X), X.shape, sp.coo_array(X)
     entries.sum_duplicates()
     apart, zeros = entries.data - centre[entries.col], n - np.bincount(entries.col, minlength=d)
@@ -71,7 +75,10 @@ def _in_steps(X: Matrix, distinct: Array, shares: Array) -> Array:
 
 
 def _completed(unit: Array, rows: Rows) -> Array:
-    """A column that is constant, or too rare for the sample, goes by its size in all the rows where it is not 0."""
+    """The units, with none left at 0.
+
+    A column that is constant, or too rare for the sample, goes by its size in all the rows where it is not 0.
+    """
     if not unit.all():
         seen = rows.y.sample.extremes if reading.is_dask(rows.X) else rows.X
         sizes = np.sqrt(column_units(Design(seen, checked=True), centred=False).variances)
@@ -80,7 +87,7 @@ def _completed(unit: Array, rows: Rows) -> Array:
 
 
 def for_classes(rows: Rows, l1_ratio: float) -> AutoPenalty:
-    """scikit-learn's C = 1."""
+    """A classifier's penalty: scikit-learn's C = 1, on the features in their units."""
     X, _, weights, _ = rows.sample(_ENTRIES)
     return AutoPenalty(1 / rows.size, l1_ratio, _completed(_spreads(X, weights)[0], rows))
 

@@ -21,7 +21,7 @@ from .inputs import Rows
 # m="auto", as documented: this share of the rows, but never more than that share of the rarest class.
 _AUTO_SHARE, _AUTO_SHARE_OF_RAREST = 0.05, 0.25
 _NEAR_ZERO = 0.1  # a class is tiny if sparing it would cut one m to less than this part of the usual share
-# Of sharing m out under the weighted model, which need not settle. Most of the gain is in the second.
+# The most solves, each of which shares m out again among the classes. That need not settle; the second gains most.
 _ROUNDS = 4
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
@@ -166,6 +166,7 @@ def _weighted_range(
 def solve_with_class_weights(
     make: Maker, rows: Rows, k: float, m: Limit, class_weight: ClassWeight, options: dict[str, Any]
 ) -> Fitted:
+    """Solve the problem that `make` poses, with the class weights applied to the rows that are kept."""
     plain = make(rows, k, m)
     is_average = plain.function.ranking.is_average
     if class_weight is None:

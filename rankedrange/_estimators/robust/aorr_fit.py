@@ -54,7 +54,10 @@ class LinearFit(FittedClassifier):
         draw_folds: Callable[[], Partition] | None,
         rng: np.random.Generator,
     ) -> tuple[Judgement, list[RankedRangeWarning]]:
-        """`used` gives weight only to the sample that the held-out models see."""
+        """Judge the labels on folds, and fit the line without the rows set aside.
+
+        `used` gives weight only to the sample that the held-out models see. Without `draw_folds`, every label stands.
+        """
         sample = np.flatnonzero(used.weights)
         if draw_folds is None:
             self.offset_, self.unit_ = units_of(rows.X, gross_distance(rows.X[sample]))
@@ -76,7 +79,7 @@ class LinearFit(FittedClassifier):
         return judgement, notes
 
     def _calibrate(self, X: Matrix, held_out: Array, posterior: Array, weights: Array) -> None:
-        """Trimming sharpens the line, and its own rows cannot show that. So it is matched to the held-out scores.
+        """Calibrate the line to the held-out scores, since trimming sharpens it and its own rows cannot show that.
 
         The floors keep what the posterior leaves unexplained: rows that were set aside, but not accused.
         """
@@ -94,7 +97,7 @@ class LinearFit(FittedClassifier):
         init: Coefficients | str,
         rng: np.random.Generator,
     ) -> list[RankedRangeWarning]:
-        """Each class sets aside as much as is `aside` of it, and the losses say which rows.
+        """Fit the final line. Each class sets aside as much as is `aside` of it, and the losses say which rows.
 
         Checks and sources know more of a row than its loss does. With them, the rows `aside` get weight 0.
         """

@@ -38,7 +38,7 @@ def is_text(X: MatrixLike) -> bool:
 
 
 def column_count(X: Any) -> int | None:
-    """Of a matrix, a frame or a list of rows. Anything else has none."""
+    """How many columns a matrix, a frame or a list of rows has. Anything else gives None."""
     shape = X.shape if hasattr(X, "shape") else np.array(X[:1], dtype=object).shape
     return shape[1] if len(shape) == 2 else None
 
@@ -91,7 +91,7 @@ def _steps(X: MatrixLike, categories: Array | None) -> list[BaseEstimator]:
 
 
 def _pipeline(*steps: BaseEstimator) -> Pipeline:
-    """Its steps pass on arrays, whatever scikit-learn's global setting."""
+    """A pipeline whose steps pass on arrays, whatever scikit-learn's global setting."""
     return make_pipeline(
         *(s.set_output(transform="default") if hasattr(s, "set_output") else s for s in steps)
     )
@@ -105,7 +105,7 @@ def standard_numbers(X: MatrixLike) -> Matrix:
 
 
 def auto_models(X: MatrixLike, categories: Array | None) -> Models:
-    """For an `encoded` table with these `categories`, or without them for a sparse matrix or texts."""
+    """The three models: for an `encoded` table with these `categories`, or without them for sparse X or texts."""
     if categories is None:  # rows of unit length lie about 1.4 apart
         line, gamma = LogisticRegression(C=3.0, max_iter=_STEPS), 1.0
         trees = GradientBoostingClassifier(n_estimators=_BOOSTS, max_features="sqrt", **_TREES)

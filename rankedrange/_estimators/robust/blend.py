@@ -53,7 +53,7 @@ def log_scores(probabilities: Array) -> Array:
 
 
 def class_scores(model: BaseEstimator, X: MatrixLike, classes: Array) -> Array:
-    """(n, L), with a mean of 0 in each row. A class that the model never saw comes last."""
+    """A fitted model's (n, L) scores, with a mean of 0 in each row. A class that the model never saw comes last."""
     if hasattr(model, "predict_proba"):
         known, unknown = log_scores(np.asarray(model.predict_proba(X))), log_scores(np.zeros(1))
     else:
@@ -160,12 +160,12 @@ class BlendScorer:
         return stacked(self.rounds[-1])
 
     def members(self, trimmed: bool) -> list[Member]:
-        """Those of the final blend: the plain or the tolerant ones, and any refits."""
+        """The members of the final blend: the plain or the tolerant ones, and any refits."""
         plain, tolerant, *refits = self.rounds
         return [member for members in (tolerant if trimmed else plain, *refits) for member in members]
 
     def _round(self, given: Array, counts: Array) -> list[Member]:
-        """Each model on new folds. Rows are repeated, not weighted, since every classifier can take that."""
+        """Fit each model on new folds. Rows are repeated, not weighted, since every classifier can take that."""
         folds, y, weights = self.draw_folds(), self.classes[given], self.labels.weights
         folds.held[folds.held < 0] = 0  # rows of weight 0, which any fold may score
         jobs, places = [], []

@@ -281,7 +281,7 @@ class RobustClassifier(LinearFit):
         self.source_error_ = {sources[i]: float(wrong[i] / total[i]) for i in np.flatnonzero(total)}
 
     def _warnings(self, judgement: Judgement, labels: Labels) -> list[RankedRangeWarning]:
-        """Each names something to do. Checked rows settle what they warn of."""
+        """The warnings about the labels, each with something to do. With checked rows there are none."""
         if labels.is_checked.any():
             return []
         notes = []

@@ -23,7 +23,7 @@ _LEAST_VOTE = 0.02  # shared among the classes, so that a class which no tree ha
 
 
 def _telling_columns(X: Matrix, labels: Labels) -> Array:
-    """Those whose means differ most between the classes, best first."""
+    """The columns whose means differ most between the classes, best first."""
     marks, means = labels.marks, column_means(X)
     sizes = marks.sum(axis=1, keepdims=True)
     between = np.sum((marks @ X - sizes * means) ** 2 / sizes.clip(1), axis=0)
@@ -32,7 +32,7 @@ def _telling_columns(X: Matrix, labels: Labels) -> Array:
 
 
 class Curves:
-    """They are fitted to a sample of the rows, which `weights` shows."""
+    """Splines and a forest for each fold, fitted to a sample of the rows: those that have `weights`."""
 
     def __init__(self, X: Matrix, labels: Labels, folds: Partition, rng: np.random.Generator) -> None:
         labels = labels.sampled(_SAMPLE, rng)
@@ -64,7 +64,7 @@ class Curves:
         return np.hstack([values, *hinges, values[:, first] * values[:, second]])
 
     def scores(self, rows: Array) -> Array:
-        """(2, L, len(rows))."""
+        """These rows' held-out scores from the splines and from the forests: (2, L, len(rows))."""
         scores = np.zeros((2, len(rows), self._classes))
         for fold in np.unique(self._held[rows]):
             own, forest = np.flatnonzero(self._held[rows] == fold), self._forests[fold]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 def shares(parts: Array, wholes: Array) -> Array:
+    """Each part over its whole, or 0 where that is 0."""
     return np.divide(parts, wholes, out=np.zeros(np.shape(parts)), where=wholes > 0)
 
 
@@ -75,7 +76,7 @@ class FittedClassifier(Classifier, RobustEstimator):
         return inputs.features(self, X, reset=False)
 
     def _class_scores(self, features: MatrixLike) -> Array:
-        """(n, L)."""
+        """The (n, L) scores before any calibration."""
         if not hasattr(self, "estimators_"):
             return both_classes(features @ self.coef_.T + self.intercept_)
         pairs = zip(self._slopes, self.estimators_, strict=True)
@@ -87,7 +88,7 @@ class FittedClassifier(Classifier, RobustEstimator):
         )
 
     def _deciding_scores(self, X: MatrixLike) -> Array:
-        """The model's own, unless its calibration can put another class first."""
+        """The model's own scores, or its log probabilities if the calibration can put another class first."""
         scores = self._class_scores(self._later_features(X))
         keeps_order = self._link is None or not np.ptp(self._link[1:], axis=1).any()
         return scores if keeps_order else self._log_probabilities(scores)

@@ -53,7 +53,7 @@ class FoldModels:
         self.zero = FoldFit(theta, _FIRST_PENALTY * max(self._variances.sum(), 1), scores)
 
     def _scores(self, theta: Array, out: Array) -> Array:
-        """(folds, L, n), written to `out`."""
+        """Every fold's scores of every row, (folds, L, n), written to `out`."""
         flat, scores = theta.reshape(-1, theta.shape[2]), out.reshape(-1, out.shape[2])
         coef, offsets = flat[:, :-1].astype(np.float32), flat[:, -1] - flat[:, :-1] @ self._uncentred
         product = coef @ self._X.T if sp.issparse(self._X) else np.matmul(coef, self._X.T, out=scores)
@@ -61,12 +61,12 @@ class FoldModels:
         return out
 
     def coefficients(self, fit: FoldFit) -> tuple[Array, Array]:
-        """(folds, L, d) and (folds, L), on the features as they were given."""
+        """The (folds, L, d) coefficients and (folds, L) intercepts, on the features as they were given."""
         coef = fit.theta[..., :-1] if self._axes is None else fit.theta[..., :-1] @ self._axes.T
         return coef, fit.theta[..., -1] - coef @ self._means
 
     def fit(self, start: FoldFit, chances: Array, weights: Array) -> FoldFit:
-        """At the start's penalty. With two classes, that is on the difference of their weights."""
+        """Fit every fold at the start's penalty. With two classes, that is on the difference of their weights."""
         classes, n = chances.shape
         shape = start.theta.shape
         weights = (self._folds.train * weights)[:, None]

@@ -33,7 +33,7 @@ def _mostly_at(X: Matrix, centre: Array) -> Array:
 
 
 def gross_distance(X: Matrix) -> Distance:
-    """From the medians, in standard deviations of the rows that are not gross. Its threshold marks those.
+    """The distance from the medians, in standard deviations of the rows that are not gross. Its threshold marks those.
 
     These are the units of the fit and its penalty, so they are standard deviations, as scikit-learn's would be.
     """

@@ -20,7 +20,7 @@ _QUANTILES = 201  # of the errors are stored, evenly spaced in normal scores
 
 
 class Estimates(NamedTuple):
-    """For the intercept and then each coefficient. NaN where the rows do not determine it."""
+    """The uncertainty of the intercept and then of each coefficient. NaN where the rows do not determine it."""
 
     std_errors: Array
     freedom: Array
@@ -65,14 +65,14 @@ def _line_variances(design: Matrix, root: Array) -> Array:
 
 
 def _covariance_root(design: Matrix, basis: Basis, sizes: Array) -> Array:
-    """The sandwich, where `sizes` holds each row's weight times its noise's standard deviation."""
+    """A root of the sandwich covariance, where `sizes` holds each row's weight times its noise's standard deviation."""
     pieces = (design[rows] @ basis.axes * sizes[rows, None] for rows in blocks(*design.shape))
     variances, axes = np.linalg.eigh(sum(piece.T @ piece for piece in pieces))
     return basis.axes @ axes * np.sqrt(variances.clip(0))
 
 
 def prediction_errors(sample: Sample, verdict: Verdict, weights: Array) -> Errors:
-    """From the rows' studentised residuals, where `verdict.fit` had these `weights` on the kept rows.
+    """The `Errors` that the rows' studentised residuals show, where `verdict.fit` had these `weights` on the kept rows.
 
     Rows set aside count too if they miss the cutoff narrowly, since new rows will have such errors as well.
     """

@@ -59,7 +59,7 @@ class Labels(NamedTuple):
         return self._replace(sources=FIRST_SOURCE + index, by_rule=(labels_given == 1)[index])
 
     def sampled(self, size: float, rng: np.random.Generator) -> "Labels":
-        """With weight 0 for all but about `size` rows. Rare classes and sources are favoured, and weigh less for it."""
+        """Give weight 0 to all but about `size` rows. Rare classes and sources are favoured, and weigh less for it."""
         counted = self.weights > 0
         if size >= counted.sum():
             return self
@@ -95,8 +95,10 @@ class Labels(NamedTuple):
 
 
 def one_hot(index: Array, classes: int) -> Array:
+    """A dense (L, n) array with 1 at each row's class."""
     return (np.arange(classes)[:, None] == index).astype(np.float64)
 
 
 def relative(weights: Array) -> Array:
+    """The weights, scaled so that those above 0 have a mean of 1."""
     return weights / weights[weights > 0].mean()

@@ -33,7 +33,7 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
 
 
 def squared_lengths(design: Matrix, matrix: Array) -> Array:
-    """Of the rows of design @ matrix."""
+    """The squared length of each row of design @ matrix."""
     products = (design[rows] @ matrix for rows in blocks(*design.shape))
     return np.concatenate([[], *(np.einsum("ij,ij->i", product, product) for product in products)])
 
@@ -48,7 +48,7 @@ class Basis(NamedTuple):
 
     @classmethod
     def of(cls, design: Matrix, weights: Array, rounding: Array) -> "Basis":
-        """Columns count as collinear if they are so to within their `rounding`."""
+        """The basis of the weighted design. Columns count as collinear if they are so to within their `rounding`."""
         products = _gram(design, weights)
         sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
         squares, axes = np.linalg.eigh(products / sizes / sizes[:, None])

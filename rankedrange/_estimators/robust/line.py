@@ -60,7 +60,7 @@ class LineScorer:
         return self._of_every_row(self._plain)
 
     def tolerant(self) -> Array:
-        """Far rows can turn a line, so it is also fitted without them.
+        """The scores of fits that allow for flips. Far rows can turn a line, so it is also fitted without them.
 
         If the near rows prefer that fit, the far ones count as a source of their own.
         """
@@ -109,7 +109,7 @@ class LineScorer:
         return self._models.fit(start, marks, self._sampled.weights * counts[self._rows])
 
     def _coefficients(self, fit: FoldFit) -> tuple[Array, Array]:
-        """(folds, L, d) and (folds, L), in the features' own units."""
+        """The (folds, L, d) coefficients and (folds, L) intercepts, in the features' own units."""
         coef, intercept = self._models.coefficients(fit)
         return coef / self.unit, intercept - coef @ (self.offset / self.unit)
 

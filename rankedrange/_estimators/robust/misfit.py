@@ -43,7 +43,7 @@ class _Trials:
         self.line = self.error(self.predictions(y, weights))
 
     def predictions(self, y: Array, weights: Array, terms: Sequence[Array] = ()) -> Array:
-        """Each row's, from a fit to the others, with these `terms` as further columns."""
+        """Each row's prediction from a fit to the others, with these `terms` as further columns."""
         design, rounding = np.column_stack([self.sample.design, *terms]), self.sample.rounding
         rounding = rounding._replace(columns=np.pad(rounding.columns, (0, len(terms))))
         fit = least_squares(self.sample._replace(design=design, y=y, rounding=rounding), weights)
@@ -135,7 +135,7 @@ def _through_densest(theta: Array, sample: Sample) -> Array:
 
 
 def _looks_mostly_spoilt(sample: Sample, verdict: Verdict, rng: np.random.Generator) -> bool:
-    """Outliers in the majority pass for wide noise, but the good rows then fit far better than it allows."""
+    """Whether a minority fits a line far better than the noise allows. Outliers in the majority pass for wide noise."""
     if sample.distinct() < _MINORITY_ROWS_EACH * sample.parameters:
         return False
     rows = subsample(np.ones(len(sample.y), dtype=bool), _ROWS, sample.parameters, rng)

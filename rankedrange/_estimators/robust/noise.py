@@ -52,12 +52,12 @@ class Noise(NamedTuple):
         return np.tensordot(self.slopes, scores, 1) + self.shift[:, None]
 
     def probabilities(self, scores: Array) -> Array:
-        """Of the true class, before the given label is seen."""
+        """The probabilities of the true class, before the given label is seen."""
         logits = self.logits(scores)
         return softmax(logits, out=logits)
 
     def label_probabilities(self, scores: Array) -> Array:
-        """Of each label that a row without a source might be given."""
+        """The probability of each label that a row without a source might be given."""
         unflipped = self.probabilities(scores) / self.totals()[NO_SOURCE, :, None]
         return unflipped + self.pair_odds.T @ unflipped
 
@@ -69,11 +69,11 @@ class Noise(NamedTuple):
         return odds / self.totals().T.take(sources, axis=1)
 
     def log_likelihoods(self, scores: Array, labels: Labels) -> Array:
-        """(n,): of each given label."""
+        """The log likelihood of each row's given label."""
         return np.log((self.probabilities(scores) * self.chances(labels)).sum(axis=0) + _LEAST_LIKELIHOOD)
 
     def posterior(self, scores: Array, labels: Labels) -> Array:
-        """Of the true class, once the given label is seen."""
+        """The probabilities of the true class, once the given label is seen."""
         probabilities = self.probabilities(scores)
         posterior = bayes(probabilities, self.chances(labels), labels.given)
         if labels.by_rule.any():
@@ -117,7 +117,7 @@ def spreads(scores: Array) -> Array:
 
 
 def _slope_prior(scores: Array, weight: float, log_odds: bool) -> Prior:
-    """A slope is never negative. It is near 1 for scores that are `log_odds`, and else undoes their spread."""
+    """The slopes' prior: never negative, near 1 for scores that are `log_odds`, and else undoing their spread."""
     sizes, models = spreads(scores), len(scores)
     mean, sd = (
         (np.ones(1), _LINE_SLOPE_SD) if log_odds else (1 / sizes / models, _SLOPE_SD / sizes / models**0.5)

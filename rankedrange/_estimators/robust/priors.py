@@ -13,7 +13,7 @@ _LEAST_EXPONENT = -50.0  # smaller powers would lead to subnormal numbers in flo
 
 
 class Prior(NamedTuple):
-    """On an array of parameters, which has the shape of `mean`."""
+    """A normal prior on an array of parameters, which has the shape of `mean`."""
 
     mean: Array
     sd: Array | float
@@ -50,7 +50,7 @@ def most_probable(
 
 
 def softmax(scores: Array, out: Array | None = None) -> Array:
-    """Over the classes, in (..., L, n) scores. SciPy's is slower, and cannot work in place."""
+    """The softmax over the classes, in (..., L, n) scores. SciPy's is slower, and cannot work in place."""
     powers = np.subtract(scores, scores.max(axis=-2, keepdims=True), out=out)
     np.exp(powers.clip(_LEAST_EXPONENT, 0, out=powers), out=powers)
     powers /= powers.sum(axis=-2, keepdims=True)

@@ -143,7 +143,7 @@ class Reweighting:
         return NoiseScale(1.0, shape, shape.of(self.sample.design), factors)
 
     def _cutoffs(self, scores: Array, variances: Array, kept: Array, rank: int) -> tuple[float, float]:
-        """For a row inside the fit and for one outside: where normal noise ends, or else the long tail."""
+        """The cutoffs for a row inside the fit and for one outside: where normal noise ends, or else the long tail."""
         # Tied rows show nothing of how far the others may lie, however many they are.
         typical = kept & self.near & ~self.tied
         typical = typical if typical.any() else kept

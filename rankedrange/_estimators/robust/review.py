@@ -40,7 +40,7 @@ class Verdicts(NamedTuple):
 
 
 def likeliest_other(scores: Array, given: Array) -> Array:
-    """From (L, n) scores or probabilities."""
+    """Each row's best class other than its given one, from (L, n) scores or probabilities."""
     return np.where(np.arange(len(scores))[:, None] == given, -np.inf, scores).argmax(axis=0)
 
 

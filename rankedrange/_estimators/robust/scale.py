@@ -146,7 +146,7 @@ def _standardised(sizes: Array, evidence: Array) -> Array:
 
 
 def _coefficients(terms: Array, sizes: Array, evidence: Array) -> Array:
-    """Those of the (T, n) terms, beside a constant."""
+    """The coefficients of the (T, n) terms, fitted beside a constant."""
     return _gamma_fit(np.vstack([terms, np.ones(len(sizes))]), sizes, evidence, np.zeros(len(sizes)))[0][:-1]
 
 

@@ -14,7 +14,7 @@ _FALSE_DISCOVERIES = 0.02  # of the values outside may belong to the tail, as in
 
 
 def _skewness(values: Array) -> float:
-    """From the L-moments, which a few extreme values sway less than they do the third moment."""
+    """The skewness from the L-moments, which a few extreme values sway less than they do the third moment."""
     ordered, ranks = np.sort(values) - values.mean(), (np.arange(len(values)) + 0.5) / len(values)
     second, third = ordered @ (2 * ranks - 1), ordered @ (6 * ranks**2 - 6 * ranks + 1)
     # A gamma distribution's skewness is about 6 times their ratio.

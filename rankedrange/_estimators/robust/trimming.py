@@ -22,14 +22,14 @@ _START_STEPS = 5  # of DCA from the best start; later ones swap a few rows
 
 
 class FirstRows(NamedTuple):
-    """Masks of rows."""
+    """Masks of the rows that reweighting starts from."""
 
     kept: Array
     tied: Array  # those at a value of y that holds most of the best half, such as a floor; usually none
 
 
 def least_rows(parameters: int) -> int:
-    """With fewer distinct rows, any one of them could be the wrong one, since the others fit exactly."""
+    """The distinct rows needed to judge any. With fewer, each could be the wrong one, since the others fit exactly."""
     return parameters + 2
 
 

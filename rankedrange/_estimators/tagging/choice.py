@@ -55,7 +55,7 @@ def merged(objective: LinearObjective) -> tuple[LinearObjective, Array]:
 
 
 def _folds(objective: LinearObjective, keys: Array, rng: np.random.Generator) -> list[Fold]:
-    """As many as the choice needs. Rows with the same key share one."""
+    """As many folds as the choice needs. Rows with the same key share one."""
     n, groups = len(keys), np.unique(keys, return_inverse=True)[1]
     if groups.max() < _PARTS:
         return [Fold(objective, objective)]
@@ -83,7 +83,7 @@ def _judged(rows: LinearObjective, theta: Array) -> tuple[Array, Array]:
 
 
 def _unit(objective: LinearObjective) -> float:
-    """Of a ridge: a typical row's weight, times a typical feature's variance where it is not 0.
+    """The unit of a ridge: a typical row's weight, times a typical feature's variance where it is not 0.
 
     The second is about 1 for words, and for standardised columns.
     """
@@ -94,7 +94,7 @@ def _unit(objective: LinearObjective) -> float:
 
 
 class Choice:
-    """Its `winner` is a recipe, and the top-k accuracy that it had."""
+    """The trials of recipes on folds. Its `winner` is the best recipe, and the top-k accuracy that it had."""
 
     def __init__(
         self,
@@ -120,11 +120,11 @@ class Choice:
         start, ridge = best, ridge if best.recipe.loss == "logistic" else best.recipe.ridge
 
         def again(last: Trial, ridge: float) -> Trial:
-            return self._own(start, last.recipe.loss, ridge)
+            return self._top_k(start, last.recipe.loss, ridge)
 
         suits_hinge = np.mean(sizes > loss.k) < 0.5  # or else it collapses
         for name in ("smooth", "hinge") if suits_hinge else ("smooth",):
-            if self._beats(first := self._own(start, name, ridge), best, _PROMISING[name]):
+            if self._beats(first := self._top_k(start, name, ridge), best, _PROMISING[name]):
                 best = self._winner(best, self._climb(first, again))
         return best
 
@@ -156,8 +156,8 @@ class Choice:
     def _plain_from(self, last: Trial, ridge: float) -> Trial:
         return self._plain(Recipe(last.recipe.loss, ridge, last.recipe), last.models)
 
-    def _own(self, start: Trial, loss: str, ridge: float) -> Trial:
-        """At the stopping point before the merit first falls."""
+    def _top_k(self, start: Trial, loss: str, ridge: float) -> Trial:
+        """The trial of a top-k loss from this start, at the last stopping point before its merit fails to rise."""
         recipe = Recipe(loss, ridge, start.recipe)
         runs = [
             trainer.stops(recipe, theta) for trainer, theta in zip(self._trainers, start.models, strict=True)
@@ -171,7 +171,7 @@ class Choice:
         return best
 
     def _beats(self, challenger: Trial, holder: Trial, errors: float) -> bool:
-        """By this many standard errors of the difference."""
+        """Whether the challenger leads by this many standard errors of the difference."""
         differences = challenger.merits - holder.merits
         lead = self._weights @ differences
         return bool(lead > errors * np.sqrt(np.square(self._weights * (differences - lead)).sum()))

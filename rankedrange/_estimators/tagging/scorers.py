@@ -44,6 +44,7 @@ def measured(
     labels: int,
     sample_weight: ArrayLike | None,
 ) -> float:
+    """The weighted mean of the `measure` of each row's `top` labels against y. The model has so many `labels`."""
     if is_label_matrix(checks.tags("y", y)):
         truth = indicators(y, fitted)
         if truth.shape != (len(top), labels):
@@ -59,7 +60,7 @@ def measured(
 
 
 def _label_scores(estimator: BaseEstimator, X: MatrixLike) -> Array:
-    """(n, L), from whichever form the estimator gives them in."""
+    """The (n, L) scores, from whichever form the estimator gives them in."""
     method = (
         estimator.decision_function if hasattr(estimator, "decision_function") else estimator.predict_proba
     )

@@ -33,8 +33,8 @@ class TKMLClassifier(Tagger, SingleFit):
     -----
     The other parameters, and the attributes, are those of `AoRRClassifier`. `coef_` always has shape
     (L, d), `k_` is the k used, and for a label matrix `classes_` is 0 to L - 1. After a fit to a frame
-    of tags, `label_names_in_` holds its columns. `fit` takes one
-    class for each row, or a dense or sparse (n, L) matrix of 0 and 1 (or ±1); `class_weight` needs the first.
+    of tags, `label_names_in_` holds its columns. `fit` takes one class for each row, or a dense or sparse
+    (n, L) matrix of 0 and 1 (or ±1); `class_weight` needs the first.
 
     References
     ----------
