@@ -17,7 +17,8 @@ import rankedrange as rr
 
 
 def expected_failures(estimator):
-    if estimator.get_params().get("m") == 0:
+    """The classifier and its search pass these two checks as well, though with m > 0 nothing promises that."""
+    if isinstance(estimator, rr.AoRRClassifier) or estimator.get_params().get("m") == 0:
         return {}
     reason = "F is not convex, and the random starts differ between weighted and repeated rows"
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
@@ -35,9 +36,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::rankedrange.RankedRangeWarning")
-@parametrize_with_checks(
-    [rr.AoRRClassifierCV(), rr.AoRRClassifier(m=0)], expected_failed_checks=expected_failures
-)
+@parametrize_with_checks([rr.AoRRClassifierCV(), rr.AoRRClassifier(m=0)])
 def test_scikit_learn_conventions_of_the_search(estimator, check):
     check(estimator)
 

@@ -31,7 +31,7 @@ def conventions(estimator, check):
         check(estimator)
 
 
-@parametrize_with_checks([rr.RobustClassifier(GaussianNB(), cv=2)], expected_failed_checks=lambda _: WEIGHTS)
+@parametrize_with_checks([rr.RobustClassifier(GaussianNB(), cv=2)])
 def test_scikit_learn_conventions(estimator, check):
     conventions(estimator, check)
 
