@@ -14,8 +14,7 @@ from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array, Matrix, MatrixLike
 from . import kernels, passes
 
-_BLAS_SCORES = 5  # in a row, from which BLAS repays the copy
-_MANY_SCORES = 16  # from which a sparse row's scores are made together
+_MANY_SCORES = 16  # in a row, from which a product of matrices makes them faster
 _LARGEST = 1e150  # entry, so that sums of squares stay finite
 _LARGE_SCORE = 1e100  # from which a row is searched for such an entry
 
@@ -122,7 +121,7 @@ class Design:
         return self.take(rows).toarray() if self.sparse else self.take(rows)
 
     def _suits_blas(self, scores: int) -> bool:
-        return scores >= _BLAS_SCORES and not self.sparse
+        return scores >= _MANY_SCORES and not self.sparse
 
     def _suits_products(self, scores: int) -> bool:
         return scores >= _MANY_SCORES and self.sparse

@@ -84,24 +84,58 @@ def add_row(
     out[row, d] += weight
 
 
+@inner
+def _four(rows: Array, first: int, d: int) -> tuple[int, int, int, int]:
+    """Where four dense rows start. Past the end, the last row is repeated."""
+    last = len(rows) - 1
+    return (
+        uint64(rows[first] * d),
+        uint64(rows[min(first + 1, last)] * d),
+        uint64(rows[min(first + 2, last)] * d),
+        uint64(rows[min(first + 3, last)] * d),
+    )
+
+
 @compiled
 def score_rows(data: Array, indices: Indices, indptr: Indices, rows: Array, theta: Array, out: Array) -> None:
-    """out[r] = the scores of row rows[r]."""
+    """out[r] = the scores of row rows[r]. Dense rows go four at a time, which reads theta a quarter as often."""
+    d, last = theta.shape[1] - 1, len(rows) - 1
     for r in range(len(rows)):
-        if r + 4 < len(rows):
-            fetch_row(data, indices, indptr, theta.shape[1] - 1, rows[r + 4])
-        score_row(data, indices, indptr, rows[r], theta, out, r)
+        fetch_row(data, indices, indptr, d, rows[min(r + 4, last)])
+        if indptr is not None:
+            score_row(data, indices, indptr, rows[r], theta, out, r)
+        if indptr is None:
+            a, b, c, e = _four(rows, r, d)
+            for label in range(len(theta) if r % 4 == 0 else 0):
+                weights, s, t, u, v = theta[label], 0.0, 0.0, 0.0, 0.0
+                for j in range(uint64(d)):
+                    s, t = s + data[a + j] * weights[j], t + data[b + j] * weights[j]
+                    u, v = u + data[c + j] * weights[j], v + data[e + j] * weights[j]
+                out[min(r + 3, last), label], out[min(r + 2, last), label] = v + weights[d], u + weights[d]
+                out[min(r + 1, last), label], out[r, label] = t + weights[d], s + weights[d]
 
 
 @compiled
 def add_rows(data: Array, indices: Indices, indptr: Indices, rows: Array, weights: Array, out: Array) -> None:
-    """out += the sum over r of the outer product of weights[r] and (row rows[r], 1)."""
+    """out += the sum over r of the outer product of weights[r] and (row rows[r], 1).
+
+    Dense rows go four at a time, which writes `out` a quarter as often.
+    """
+    d, last = out.shape[1] - 1, len(rows) - 1
+    whole = len(rows) - len(rows) % 4 if indptr is None else 0
     for r in range(len(rows)):
-        if r + 4 < len(rows):
-            fetch_row(data, indices, indptr, out.shape[1] - 1, rows[r + 4])
-        for label in range(out.shape[0]):
+        fetch_row(data, indices, indptr, d, rows[min(r + 4, last)])
+        for label in range(len(out) if r >= whole else 0):
             if weights[r, label] != 0:
                 add_row(data, indices, indptr, rows[r], weights[r, label], out, label)
+        if indptr is None:
+            a, b, c, e = _four(rows, r, d)
+            for label in range(len(out) if r < whole and r % 4 == 0 else 0):
+                s, t = weights[r, label], weights[r + 1, label]
+                u, v, total = weights[r + 2, label], weights[r + 3, label], out[label]
+                for j in range(uint64(d if s or t or u or v else 0)):
+                    total[j] += s * data[a + j] + t * data[b + j] + u * data[c + j] + v * data[e + j]
+                total[d] += s + t + u + v
 
 
 @compiled
