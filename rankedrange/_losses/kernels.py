@@ -18,6 +18,8 @@ HINGE, SQUARED_HINGE, LOGISTIC, USER_MARGIN = range(4)
 USER_RESIDUAL, PINBALL, ABSOLUTE, HUBER = range(10, 14)
 SOFTMAX, PAIRS, BINARY, TOP_MEAN, TOP_SUM, TOP_LAST = range(20, 26)
 TRUE, SKIPPED = 1, 2  # bits of a label's mark
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(14))
+_ARTANH_SERIES = tuple(2 / power for power in range(1, 32, 2))  # of 2 artanh(t) / t, in t^2
 
 
 class KernelLoss(NamedTuple):
@@ -77,24 +79,30 @@ overload(_power_of_two, INLINED, strict=False)(lambda exponent: lambda exponent:
 
 
 @inner
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """From an even number of them, the constant first. Odd and even powers are summed apart, so that neither waits."""
+    even, odd = 0.0, 0.0
+    for term in range(len(coefficients) - 2, -1, -2):
+        even, odd = coefficients[term] + even * (x * x), coefficients[term + 1] + odd * (x * x)
+    return even + odd * x
+
+
+@inner
 def _decay(x: float) -> float:
     """exp(x) for x <= 0, and 0 below e^-700. Unlike the library's, it is vectorised."""
     bounded = x if x > -700 else -700.0
-    halvings = np.floor(bounded / math.log(2) + 0.5)
-    rest, series = bounded - halvings * math.log(2), 1.0
-    for term in range(13, 0, -1):
-        series = 1 + series * rest * (1 / term)
-    return series * _power_of_two(halvings) if x > -700 else 0.0 if x <= -700 else x  # the last is NaN
+    halvings = np.floor(bounded * (1 / math.log(2)) + 0.5)
+    rest = _polynomial(_EXP_SERIES, bounded - halvings * math.log(2))
+    return rest * _power_of_two(halvings) if x > -700 else 0.0 if x <= -700 else x  # the last is NaN
 
 
 @inner
 def logistic(margin: float) -> tuple[float, float]:
     """log(1 + exp(-margin)) and its slope. The logarithm is 2 artanh(t), by its series, which is vectorised too."""
     small = _decay(-abs(margin))
-    t, series = small / (2 + small), 0.0
-    for term in range(31, 0, -2):
-        series = 2 / term + series * (t * t)
-    return t * series + (-margin if margin < 0 else 0.0), -(small if margin > 0 else 1.0) / (1 + small)
+    t = small / (2 + small)
+    value = t * _polynomial(_ARTANH_SERIES, t * t) + (-margin if margin < 0 else 0.0)
+    return value, -(small if margin > 0 else 1.0) / (1 + small)
 
 
 @inner
