@@ -87,11 +87,12 @@ class TopSum(ConvexRanking):
         return bool(self.count >= self.weights.sum() * (1 - 10 * SLIVER))
 
     def of(self, losses: Array, least: float = -np.inf) -> tuple[float, float]:
-        kept = losses[self.kept]
-        np.maximum(kept, least, out=kept)
+        values = np.maximum(losses, least)
         if are_counts(self.weights):
-            total, lam, _ = select(kept, int(self.count), 0)
+            values[self.dropped] = -np.inf
+            total, lam, _ = select(values, int(self.count), 0)
         else:
+            kept = values[self.kept]
             total, lam = sum_and_least(kept, top_amounts(kept, self.kept_weights, self.count))
         return float(total), 0.0 if self.takes_all else float(lam)
 

@@ -10,7 +10,6 @@ import numpy as np
 from numba import int64, uint64
 
 from .._support.compiling import compiled, shared
-from .._support.sizes import BLOCK_ROWS
 from .._support.types import Array
 from .._support.vectors import assign
 
@@ -52,25 +51,24 @@ def kth_largest(values: Array, k: int) -> float:
     return float(np.partition(values, -k)[-k])
 
 
-def _clipped_sum(values: Array, low: float, high: float, inside: Array) -> float:
-    """Of the values that are `inside`, a block at a time so that no copy of all is made."""
-    blocks = (slice(first, first + BLOCK_ROWS) for first in range(0, len(values), BLOCK_ROWS))
-    return sum(np.einsum("i,i->", values[block].clip(low, high), inside[block]) for block in blocks)
+@compiled
+def _sum_between(values: Array, low: float, high: float) -> tuple[float, int, int]:
+    """The sum of the values strictly between the two, and how many lie above `low` and reach `high`. NaN spoils it."""
+    total, above, reaching = 0.0, 0, 0
+    for i in range(uint64(len(values))):
+        total += 0.0 if (values[i] <= low) | (values[i] >= high) else values[i]
+        above += values[i] > low
+        reaching += values[i] >= high
+    return total, above, reaching
 
 
 def _select_long(values: Array, k: int, m: int) -> tuple[float, float, float]:
-    lam = kth_largest(values, k) if k < len(values) else values.min()
-    inside = values > lam
-    above = np.count_nonzero(inside)
-    if m == 0:
-        return _clipped_sum(values, lam, np.inf, inside) + (k - above) * lam, lam, np.inf
-    lam_hat = kth_largest(values, m)
+    lam = kth_largest(values, k) if k < len(values) else float(values.min())
+    lam_hat = kth_largest(values, m) if m else np.inf
     if not lam < lam_hat:
         return (k - m) * lam, lam, lam_hat
-    inside &= values < lam_hat
-    tied_high = above - np.count_nonzero(inside) - m
-    total = _clipped_sum(values, lam, lam_hat, inside) + (k - above) * lam
-    return total + (tied_high * lam_hat if tied_high else 0), lam, lam_hat
+    total, above, reaching = _sum_between(np.require(values, float, ["C", "W"]), lam, lam_hat)
+    return total + (k - above) * lam + ((reaching - m) * lam_hat if reaching > m else 0), lam, lam_hat
 
 
 def select(values: Array, k: int, m: int) -> tuple[Any, Any, Any]:
