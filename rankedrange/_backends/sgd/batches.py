@@ -52,8 +52,13 @@ class MiniBatches(Method):
     def begin(self, subproblem: LinearSubproblem, goal: Goal) -> None:
         super().begin(subproblem, goal)
         self._cuts.begin(subproblem)
+        self._prepared: Stage | None = None
+        self._missed_rows = False
 
     def cuts(self, at: Evaluation) -> Cuts:
+        """A stage that misses rows leaves their cuts as they were at its start. Preparing the next one moves all."""
+        if self._missed_rows:
+            self._prepared = self._tuned_stage(at)
         return self._cuts.at(at)
 
     # The parts of a stage, which a run with a fixed step uses too
@@ -104,12 +109,15 @@ class MiniBatches(Method):
 
     # Tuning itself
 
-    def stage(self, at: Evaluation, best: Evaluation) -> Evaluation:
-        cuts, rows = self._cuts, self._working_rows(at)
+    def _tuned_stage(self, at: Evaluation) -> Stage:
+        rows = self._working_rows(at)
         self._step = self._step or self.first_step(at, rows)
-        stage = self.new_stage(at, rows, self._current_metric(at, rows), self._step)
+        return self.new_stage(at, rows, self._current_metric(at, rows), self._step)
+
+    def stage(self, at: Evaluation, best: Evaluation) -> Evaluation:
+        cuts, stage, self._prepared = self._cuts, self._prepared or self._tuned_stage(at), None
         batches = int(max(_STAGE_ROWS, _STAGE_SHARE * self.objective.design.n) / stage.batch) + 1
-        watched = _few(rows)
+        watched, self._missed_rows = _few(stage.rows).copy(), batches < stage.batches_per_epoch
         slopes = cuts.slopes[watched]
         self.advance(stage, batches, self._step)
         # Crowding holds the cuts back. If their movement did not count for more, the step could run away.

@@ -161,7 +161,7 @@ def move_cuts(
     slope: Array,
 ) -> None:
     """`move_cut` for each of `rows`, at known scores; `reach` runs along `rows`."""
-    loss, scores, slope = borrowed((loss, scores, slope))
+    loss, scores, slope, cuts = borrowed((loss, scores, slope, cuts))
     for r in range(len(rows)):
         value = row_loss(loss, loss.marks, rows[r], scores, rows[r], slope)
         move_cut(value, slope, scores, rows[r], lam, lam_scale, reach[r], cuts, rows[r])

@@ -16,7 +16,8 @@ from scipy.linalg import rq
 from ..._data.design import Design
 from ..._data.whitening import Whitening, is_diagonal
 from ..._problems.linear import LinearObjective
-from ..._support.sizes import BLOCK_ROWS, COVARIANCE_ROWS
+from ..._support.sizes import COVARIANCE_ROWS
+from ..._support.threads import map_blocks
 from ..._support.types import Array
 
 _PROBES = 4  # random directions that estimate a row's leverage, to within about a half
@@ -95,8 +96,11 @@ class Preconditioner:
         known = self._known[rows]
         if len(new := np.flatnonzero(np.isnan(known))):
             probes = self.whitening.theta(self._signs)
-            for part in np.array_split(new, len(new) // BLOCK_ROWS + 1):
-                scores = self._design.subset(rows[part]).scores(probes)
-                known[part] = np.minimum(np.einsum("ij,ij->i", scores, scores) / _PROBES, 1e30)
+
+            def task(part: slice) -> None:
+                scores = self._design.subset(rows[new[part]]).scores(probes)
+                known[new[part]] = np.minimum(np.einsum("ij,ij->i", scores, scores) / _PROBES, 1e30)
+
+            list(map_blocks(task, len(new), self._design.row_size * _PROBES))
             self._known[rows] = known
         return known

@@ -38,7 +38,7 @@ class Stage:
     ) -> None:
         objective, labels = subproblem.objective, subproblem.loss.width
         design = objective.design
-        self.batch, self.size = batch, len(rows)
+        self.batch, self.rows, self.size = batch, rows, len(rows)
         # As many rows can lie at a kink as there are variables. Their cuts move together, and so move a row's score
         # by more than its own cut explains. Unless its reach allows for that, they swing for ever and prove nothing.
         self.crowding = 1 + min(_CROWDED * objective.variables / len(rows), 1)
@@ -101,9 +101,9 @@ class Stage:
             # All cuts now move at once, with no answer from theta in between: the most crowded case.
             far, scratch = 2 / self.crowding * step * reach[part], np.empty(labels)
             kernel.move_cuts(self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, scratch)
-            own = cuts.take(rows[part], axis=0) * weights[part, None]
-            slopes[part] = own[:, :labels]
-            return own[:, labels].sum()
+            own = cuts.take(rows[part], axis=0)
+            np.multiply(own[:, :labels], weights[part, None], out=slopes[part])
+            return np.einsum("i,i->", own[:, labels], weights[part])
 
         self._state.total_mass[0] = sum(map_blocks(task, len(rows), SCORE_WORK * labels))
         self._state.total_slope[:] += self._design.combine(rows, slopes)
