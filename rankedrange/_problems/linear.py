@@ -52,9 +52,10 @@ class LinearObjective(Objective[RowPoint]):
     problem: Any = None
     columns: Array | None = None  # the user's number for each of the design's, if empty ones were left out
     all_columns: int = 0  # and how many the user has
+    whole: "LinearObjective | None" = None  # of which its rows are a random sample
 
     def replace(self, **parts: Any) -> "LinearObjective":
-        return dataclasses.replace(self, problem=None, **parts)
+        return dataclasses.replace(self, **{"problem": None, "whole": None} | parts)
 
     @cached_property
     def class_sizes(self) -> Array:
@@ -133,6 +134,8 @@ class LinearObjective(Objective[RowPoint]):
     @cached_property
     def distance(self) -> Distance:
         """Of a row from the bulk. Its threshold is where the bulk ends."""
+        if self.whole is not None:
+            return self.whole.distance
         design = self.design
         sample = design.subset(self.ranking.representatives(min(design.n, sample_size(design.row_size))))
         found = robust_distance(sample.take(slice(None)))

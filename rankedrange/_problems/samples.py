@@ -33,7 +33,7 @@ def growing_samples(objective: LinearObjective, rng: np.random.Generator) -> lis
     classes, rare = objective.loss.classes() if sizes else None, []
     if classes is not None:
         rare = [np.flatnonzero(classes == c) for c in np.flatnonzero(np.bincount(classes) < _RARE * n)]
-    return [objective.on_rows(_sample(objective, rng, size, rare)) for size in sizes]
+    return [objective.on_rows(_sample(objective, rng, size, rare)).replace(whole=objective) for size in sizes]
 
 
 def sampling_error(sample: LinearObjective) -> float:
