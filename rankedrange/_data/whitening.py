@@ -166,15 +166,15 @@ class Whitening:
     def identity(cls, d: int, fit_intercept: bool) -> "Whitening":
         return cls(np.zeros(d), np.ones(d), fit_intercept)
 
-    @property
+    @cached_property
     def is_diagonal(self) -> bool:
         return self.root.ndim == 1
 
-    @property
+    @cached_property
     def rank(self) -> int:
         return self.root.shape[-1]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.rank + self.fit_intercept
 
@@ -207,7 +207,8 @@ class Whitening:
             return lapack.dtrtri(self.root)[0]
         size = np.linalg.norm(self.root, axis=1)  # with equal rows, the small ones are not lost to rounding
         scale = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
-        return np.linalg.pinv(self.root * scale[:, None], rtol=0) * scale
+        even = self.root * scale[:, None]
+        return (np.linalg.inv(even) if self.rank == len(even) else np.linalg.pinv(even, rtol=0)) * scale
 
     def whiten(self, centred: Array) -> Array:
         """Centred rows, or gradients in the weights, in the new coordinates. The intercept is left out."""
