@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from .._support.threads import serial_blas
 from .._support.types import Array
@@ -36,10 +35,16 @@ class Calibration(NamedTuple):
 
     def log_proba(self, scores: Array) -> Array:
         """The (n, L) logarithms of the probabilities."""
-        logs = log_softmax(self.logits(scores), axis=1)
+        logs = _log_softmax(self.logits(scores).T).T
         if not self.floors.any():
             return logs
         return np.logaddexp(logs + np.log1p(-self.floors.sum()), np.log(self.floors))
+
+
+def _log_softmax(logits: Array) -> Array:
+    """Along the first axis. SciPy's takes several times as long on few rows."""
+    shifted = logits - logits.max(axis=0)
+    return shifted - np.log(np.exp(shifted).sum(axis=0))
 
 
 def _stacked(scores: Array) -> Array:
@@ -86,20 +91,21 @@ def calibrate(
     ties = {"none": np.zeros(width, int), "even": np.zeros(width, int), "by class": np.arange(width)}[floor]
 
     def unpacked(point: Array) -> Calibration:
-        floors = softmax(np.r_[0, point[free:][ties]])[1:] * (floor != "none")
+        odds = np.exp(point[free:][ties]) * (floor != "none")
+        floors = odds / (1 + odds.sum())
         return Calibration(point[:models], point[models:free], floors)
 
     def cost(point: Array) -> tuple[float, Array]:
         fit, away = unpacked(point), (point[:free] - prior) / _PRIOR_SD
-        sharp = log_softmax(np.tensordot(fit.slopes, stack, 1) + fit.shifts[:, None], axis=0)
+        sharp = _log_softmax(np.einsum("m,mln->ln", fit.slopes, stack) + fit.shifts[:, None])
         logs = unfloored = sharp + np.log1p(-fit.floors.sum())
         if floor != "none":
             logs = np.log(np.exp(unfloored) + fit.floors[:, None])
         foreseen = shares * np.exp(unfloored - logs)  # the rest is the floors' part
         pull = np.exp(sharp) * foreseen.sum(axis=0) - foreseen
-        of_scores = np.r_[np.tensordot(stack, pull, 2), pull.sum(axis=1)] + away / _PRIOR_SD / total
+        of_scores = np.append(np.einsum("mln,ln->m", stack, pull), pull.sum(axis=1)) + away / _PRIOR_SD / total
         of_floors = np.bincount(ties, fit.floors * shares.sum() - (shares - foreseen).sum(axis=1))
-        return away @ away / 2 / total - np.vdot(shares, logs), np.r_[of_scores, of_floors]
+        return away @ away / 2 / total - np.vdot(shares, logs), np.append(of_scores, of_floors)
 
     least, first, most = np.log(np.divide(_FLOOR_ODDS, width))
     lowest = _LEAST_SLOPE if models == 1 else None  # in a blend, one model may cancel the errors of another

@@ -42,17 +42,18 @@ def thread_count() -> int:
 
 def _even_size(rows: int, most: int) -> int:
     """Of equal blocks whose number is a power of two, so that the usual numbers of threads finish together."""
-    count = 1 << (max(rows - 1, 0) // most).bit_length()
-    return max(math.ceil(rows / count), 1)
+    count = 1 << ((rows - 1) // most).bit_length()
+    return math.ceil(rows / count)
 
 
 def map_blocks(
     task: Callable[[slice], T], rows: int, row_work: float = 1, least_work: float = 0, size: int = 0
 ) -> Iterator[T]:
     """`task` on consecutive slices of the rows, in order. Their `size` follows from the work, unless it is given."""
-    size = size or _even_size(rows, max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1))))
-    if size >= rows:
-        return iter([task(slice(0, size))])
+    most = size or max(1, int(max(_BLOCK_WORK, least_work) / max(row_work, 1)))
+    if most >= rows:
+        return iter([task(slice(0, rows))])
+    size = size or _even_size(rows, most)
     blocks = [slice(start, start + size) for start in range(0, rows, size)]
     workers = 1 if _alone.get() else min(thread_count(), len(blocks))
     return map(task, blocks) if workers == 1 else _in_threads(task, blocks, workers)
