@@ -51,10 +51,10 @@ class RowCuts:
     def at(self, at: Evaluation) -> Cuts:
         top = self._subproblem.top
         rows = np.flatnonzero(self.in_use & top.kept & (self.mass > 0))
-        weights, slopes = top.weights[rows], self.table.take(rows, axis=0)[:, :-2]
-        heights = self.offset[rows] + np.einsum("ij,ij->i", slopes, at.scores.take(rows, axis=0))
-        weighted = self.mass[rows] * weights, heights * weights, slopes * weights[:, None]
-        return Cuts.of_rows(self._subproblem, at.theta, rows, *weighted)
+        own = self.table.take(rows, axis=0)
+        own[:, -1] += np.einsum("ij,ij->i", own[:, :-2], at.scores.take(rows, axis=0))
+        own *= top.weights[rows, None]
+        return Cuts.of_rows(self._subproblem, at.theta, rows, own[:, -2], own[:, -1], own[:, :-2])
 
     # What coordinate steps need
 
