@@ -36,9 +36,7 @@ def steps(state: Local, goal: Goal, plan: system.Plan) -> Iterator[Progress]:
         decrement, moved = -float(state.gradient @ step.x), _line_search(state, step)
         if state.smoothing + _left_after(state, moved, decrement, plan) <= aim or idle:
             step = solve(-state.gradient, system.FINE, step)
-            yield Progress(
-                function.theta(moved.x), moved.sharp, 1, partial(state.cuts, step, aim / 20), may_pause=False
-            )
+            yield Progress(function.theta(moved.x), moved.sharp, 1, partial(state.cuts, step, aim / 20))
             moved, work = _line_search(state, step), 0
         else:
             work = 1
