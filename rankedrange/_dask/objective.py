@@ -146,9 +146,7 @@ class TableObjective(Objective[TablePoint]):
         if self.sample.penalty.has_lasso:  # a weight that has reached 0 stays there
             return self.point(np.where(end.theta == 0, 0, theta))
         columns = start.scores, end.scores, self.table.targets
-        return self.point(
-            theta, cluster.held(cluster.each(rows.along, *columns, t=t, layout=self.ranking.layout))
-        )
+        return self.point(theta, cluster.each(rows.along, *columns, t=t, layout=self.ranking.layout))
 
     def subproblem(
         self, anchor: TablePoint, surrogate: str = "trim", descent: Descent | None = None

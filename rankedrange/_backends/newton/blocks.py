@@ -1,7 +1,7 @@
 """The smoothed subproblem on rows that lie elsewhere. It is a sum over rows, so each block runs `State` on its own.
 
 The part that is held here has no rows, only the penalty, the tangents and lam's own term. One pass gives a point's
-value, gradient and Hessian together.
+value and gradient. The Hessian costs several times as much, and most trial points never need theirs.
 """
 
 from collections.abc import Callable
@@ -40,8 +40,8 @@ def _on_block(rows: KeptRows, make: Callable[[KeptRows], Smoothed], x: Array, mu
     return task(State(function, x, function.base_scores + moved, mu))
 
 
-def _derivatives(state: State) -> tuple[float, float, float, Array, Array]:
-    return state.value, state.sharp, state.smoothing, state.gradient, state.hessian()
+def _derivatives(state: State, curved: bool) -> tuple[float, float, float, Array, Array | float]:
+    return state.value, state.sharp, state.smoothing, state.gradient, state.hessian() if curved else 0.0
 
 
 def _cuts_by_side(state: State, x: Array, accuracy: float) -> tuple[Array, ...]:
@@ -57,16 +57,18 @@ def _cuts_by_side(state: State, x: Array, accuracy: float) -> tuple[Array, ...]:
 
 
 class BlockState:
-    """What `path` needs of a `State`."""
+    """What `path` needs of a `State`. If it is `curved`, its Hessian comes from the same pass as the rest."""
 
-    def __init__(self, own: State, over_blocks: Callable[..., Any]) -> None:
+    def __init__(self, own: State, over_blocks: Callable[..., Any], curved: bool = False) -> None:
         self.function = own.function
         self.x = own.x
         self.mu = own.mu
         self._own = own
         self._over_blocks = over_blocks
-        pairs = zip(_derivatives(own), over_blocks(x=own.x, mu=own.mu, task=_derivatives), strict=True)
-        self.value, self.sharp, self.smoothing, self.gradient, self._hessian = (a + b for a, b in pairs)
+        task = partial(_derivatives, curved=curved)
+        pairs = zip(task(own), over_blocks(x=own.x, mu=own.mu, task=task), strict=True)
+        self.value, self.sharp, self.smoothing, self.gradient, hessian = (a + b for a, b in pairs)
+        self._hessian: Array | None = hessian if curved else None
 
     @classmethod
     def start(cls, subproblem: BlockSubproblem, base: Evaluation, mu: float) -> "BlockState":
@@ -87,7 +89,7 @@ class BlockState:
         def over_blocks(**options: Any) -> Any:
             return subproblem.map_reduce(partial(_on_block, make=make, **options), base)
 
-        return cls(function.start(mu * function.has_kinks), over_blocks)
+        return cls(function.start(mu * function.has_kinks), over_blocks, curved=True)
 
     def moved(self, step: Step, t: float) -> "BlockState":
         return BlockState(self._own.moved(step, t), self._over_blocks)
@@ -99,10 +101,12 @@ class BlockState:
         return float(self.gradient @ step.x)
 
     def hessian(self) -> Array:
+        if self._hessian is None:
+            self._hessian = self._own.hessian() + self._over_blocks(x=self.x, mu=self.mu, task=State.hessian)
         return self._hessian
 
     def hessian_times(self, step: Step) -> Array:
-        return self._hessian @ step.x
+        return self.hessian() @ step.x
 
     def cuts(self, step: Step, accuracy: float) -> Cuts:
         task = partial(_cuts_by_side, x=step.x, accuracy=accuracy)
