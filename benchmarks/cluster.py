@@ -7,8 +7,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import data
 import numpy as np
+from sklearn.linear_model import LogisticRegression as InMemory
 from timing import SEED, race, ratio
 
 import rankedrange as rr
@@ -33,9 +33,9 @@ def _on_disk(folder: Path, blocks: int) -> tuple[Any, Any]:
     import dask
     import dask.array as da
 
-    weights, parts = np.random.default_rng(0).normal(size=FEATURES), []
+    weights, parts = np.random.default_rng(SEED).normal(size=FEATURES), []
     for number in range(blocks):
-        rng, path = np.random.default_rng([1, number]), folder / f"{number}.npy"
+        rng, path = np.random.default_rng([SEED, number]), folder / f"{number}.npy"
         X = rng.normal(size=(BLOCK, FEATURES))
         np.save(path, np.c_[X, (X @ weights > 0) ^ (rng.random(BLOCK) < 0.1)])
         parts.append(da.from_delayed(dask.delayed(_read)(path), (BLOCK, FEATURES + 1), float))
@@ -44,23 +44,22 @@ def _on_disk(folder: Path, blocks: int) -> tuple[Any, Any]:
 
 
 def out_of_core(options: Namespace) -> None:
-    """Up to more than the workers' combined memory limit. Run it alone: memory is this process's peak, on Linux."""
+    """More data than the workers' combined memory limit. Run it alone: memory is this process's peak, on Linux."""
     with tempfile.TemporaryDirectory() as name, _client(memory_limit="800MB"):
         folder = Path(name)
         X, y = _on_disk(folder, 50)
-        rr.AoRRClassifier(m=0.12).fit(X[:BLOCK], y[:BLOCK])  # compiles
-        for n in (1_000_000, len(y)):
-            for path in folder.glob("*.reads"):
-                path.unlink()
-            began = time.perf_counter()
-            result = rr.AoRRClassifier(m=0.12, random_state=SEED).fit(X[:n], y[:n]).result_
-            peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            passes = sum(path.stat().st_size for path in folder.glob("*.reads")) * BLOCK / n
-            print(
-                f"{n:,} rows, {X[:n].nbytes / 1e9:.1f} GB: {passes:g} passes, {time.perf_counter() - began:.0f} s, "
-                f"{peak / 1e6:.0f} MB on the client; {result.message}",
-                flush=True,
-            )
+        model = rr.AoRRClassifier(m=0.12, alpha=1e-4, random_state=SEED)
+        model.fit(X[:BLOCK], y[:BLOCK])  # compiles
+        for path in folder.glob("*.reads"):
+            path.unlink()
+        began = time.perf_counter()
+        result = model.fit(X, y).result_
+        peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        passes = sum(path.stat().st_size for path in folder.glob("*.reads")) * BLOCK / len(y)
+        print(
+            f"{len(y):,} rows, {X.nbytes / 1e9:.1f} GB: {passes:g} passes, {time.perf_counter() - began:.0f} s, "
+            f"{peak / 1e6:.0f} MB on the client; {result.message}"
+        )
 
 
 def dask_ml(options: Namespace) -> None:
@@ -73,19 +72,18 @@ def dask_ml(options: Namespace) -> None:
         X, y = _on_disk(Path(name), 10)
         X, y = dask.persist(X.map_blocks(np.ascontiguousarray), y)
         wait([X, y])
-        X_here, y_here = X.compute(), y.compute()
         contestants = {
-            "ours": lambda seed: rr.AoRRClassifier(m=0.12, random_state=seed).fit(X, y),
-            "in memory": lambda seed: rr.AoRRClassifier(m=0.12, random_state=seed).fit(X_here, y_here),
+            "alpha=1e-4": lambda seed: rr.AoRRClassifier(m=0.12, alpha=1e-4, random_state=seed).fit(X, y),
+            "alpha='auto'": lambda seed: rr.AoRRClassifier(m=0.12, random_state=seed).fit(X, y),
             "dask-ml, lbfgs": lambda _: LogisticRegression(solver="lbfgs").fit(X, y),
         }
-        rr.AoRRClassifier(m=0.12).fit(X[:BLOCK], y[:BLOCK])  # compiles
-        rr.AoRRClassifier(m=0.12).fit(*data.dense(300_000, 5))
+        rr.AoRRClassifier(m=0.12, alpha=1e-4).fit(X[: 2 * BLOCK], y[: 2 * BLOCK])  # compiles
         seconds, answers = race(contestants, options.repeats)
-        print(*(ratio(seconds, "ours", peer) for peer in ("dask-ml, lbfgs", "in memory")), sep="\n")
         for name, models in answers.items():
-            F = f", F = {models[0].result_.objective:.5f}" if hasattr(models[0], "result_") else ""
-            print(f"  {name}: accuracy {float(models[0].score(X, y)):.2%}{F}", flush=True)
+            print(f"{ratio(seconds, name, 'dask-ml, lbfgs')}; accuracy {float(models[0].score(X, y)):.2%}")
+        minimiser = InMemory(tol=1e-8).fit(X.compute(), y.compute()).coef_[0]
+        error = np.abs(answers["dask-ml, lbfgs"][0].coef_ - minimiser).max()
+        print(f"dask-ml's coefficients are within {error:.0e} of the minimiser's", flush=True)
 
 
 CASES = {case.__name__: case for case in (out_of_core, dask_ml)}

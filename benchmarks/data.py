@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import rankedrange as rr
 
 Array = NDArray[Any]
+_SEED = 100  # the solver was developed on data from lower seeds
 
 
 def _labels(X: Any, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -20,7 +21,7 @@ def _labels(X: Any, rng: np.random.Generator) -> tuple[Array, Array]:
 
 def dense(n: int, d: int = 100, correlated: bool = False) -> tuple[Array, Array]:
     """Gaussian features and linear labels, 10% flipped. If correlated: condition number 1e4, then scales 0.1 to 10."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(_SEED)
     X = rng.standard_normal((n, d))
     if correlated:
         X = X @ (np.logspace(0, -2, d)[:, None] * np.linalg.qr(rng.normal(size=(d, d)))[0])
@@ -32,7 +33,7 @@ def dense(n: int, d: int = 100, correlated: bool = False) -> tuple[Array, Array]
 
 def sparse(n: int, d: int, held_out: int, per_row: int = 50) -> tuple[Any, Array, Any, Array]:
     """Standard normal non-zeros. The held-out labels are not flipped."""
-    rng, rows = np.random.default_rng(0), n + held_out
+    rng, rows = np.random.default_rng(_SEED), n + held_out
     X = sp.csr_matrix(
         (
             rng.normal(size=per_row * rows),
@@ -48,7 +49,7 @@ def sparse(n: int, d: int, held_out: int, per_row: int = 50) -> tuple[Any, Array
 
 def tags(n: int, d: int, labels: int) -> tuple[Any, Any]:
     """Three labels a row, with a long tail. Each brings 4 of its own 10 words, and 8 more words are random."""
-    rng, rows = np.random.default_rng(0), np.arange(n)[:, None]
+    rng, rows = np.random.default_rng(_SEED), np.arange(n)[:, None]
     chances = 1 / (10 + np.arange(labels))
     chosen, own = rng.choice(labels, (n, 3), p=chances / chances.sum()), rng.integers(d, size=(labels, 10))
     words = np.hstack(
@@ -65,12 +66,12 @@ def noisy_mnist() -> tuple[Array, Array, Array, Array]:
     """float32, with 40% asymmetric noise in the training labels."""
     X, y = rr.datasets.load("mnist")
     X = X.astype(np.float32) / 255
-    return X[:60_000], rr.datasets.flip_digits(y[:60_000], 0.4, 0), X[60_000:], y[60_000:]
+    return X[:60_000], rr.datasets.flip_digits(y[:60_000], 0.4, _SEED), X[60_000:], y[60_000:]
 
 
 def spectra(n: int, d: int) -> tuple[Array, Array]:
     """Columns driven by five factors, and a linear target."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(_SEED)
     X = 0.05 * rng.normal(size=(n, d)) + rng.normal(size=(n, 5)) @ rng.normal(size=(5, d)) / 5**0.5
     return X, X[:, :5] @ [3, -2, 1, 2, -1] + 0.1 * rng.normal(size=n)
 

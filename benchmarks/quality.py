@@ -17,7 +17,7 @@ import rankedrange as rr
 def trimming(options: Namespace) -> None:
     """Top-k accuracy on clean test rows, over 5 splits, when training rows get the labels of a fair coin."""
     print("| data | k | corrupted | TKML | with early_stopping | with row_m |")
-    for (name, k), share in itertools.product((("yeast", 5), ("scene", 2)), (0.1, 0.2, 0.3)):
+    for (name, k), share in itertools.product((("yeast", 5), ("scene", 2)), (0.1, 0.3)):
         scores, collapsed = np.empty((3, 5)), np.zeros(3, dtype=int)
         for seed in range(5):
             X, X_test, Y, Y_test = train_test_split(*rr.datasets.load(name), test_size=0.3, random_state=seed)

@@ -10,14 +10,12 @@ import merged
 import minima
 import quality
 import shapes
-import small
 import spectra
 import speed
 import tags
 
 CASES = {
     **speed.CASES,
-    **small.CASES,
     **shapes.CASES,
     **backends.CASES,
     **merged.CASES,

@@ -1,4 +1,4 @@
-"""Wide, sparse and L1 fits against the tools that users would pick for them."""
+"""Small, wide, sparse and L1 fits, and MNIST, against the tools that users would pick for them."""
 
 from argparse import Namespace
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import data
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
-from timing import race, ratio
+from timing import excess, race, ratio, solver
 
 import rankedrange as rr
 
@@ -78,4 +79,71 @@ def lasso(options: Namespace) -> None:
         )
 
 
-CASES = {case.__name__: case for case in (text, ridge, lasso)}
+def small(options: Namespace) -> None:
+    """The paper's sets, standardised."""
+    for name in ("monk", "australian_uci", "titanic", "splice", "phoneme"):
+        X, y = rr.datasets.load(name)
+        X = scale(X)
+        contestants = {
+            f"{name}, {len(X)} x {X.shape[1]}": lambda seed, X=X, y=y: rr.AoRRClassifier(
+                random_state=seed
+            ).fit(X, y),
+            "LogisticRegression": lambda _, X=X, y=y: LogisticRegression().fit(X, y),
+        }
+        race(contestants, 1)
+        print(ratio(race(contestants, 5 * options.repeats)[0], *contestants), flush=True)
+
+
+def wide(options: Namespace) -> None:
+    for d in (1000, 5000):
+        X, y = data.dense(5000, d)
+        contestants = {
+            f"5000 x {d}": solver(rr.AoRRProblem, X, y, 0.5, 0.12),
+            "LogisticRegression": lambda _, X=X, y=y: LogisticRegression().fit(X, y),
+        }
+        seconds, answers = race(contestants, options.repeats)
+        print(
+            ratio(seconds, *contestants),
+            excess(rr.AoRRProblem(X, y, 0.5, 0.12), ours=answers[f"5000 x {d}"]),
+            sep="; ",
+        )
+
+
+def sparse(options: Namespace) -> None:
+    X, y, X_test, y_test = data.sparse(200_000, 50_000, 20_000)
+    svms = {
+        "LinearSVC()": LinearSVC(),
+        "LinearSVC(hinge, same penalty)": LinearSVC(loss="hinge", C=1 / (1e-3 * len(y))),
+    }
+    contestants = {name: lambda _, svm=svm: svm.fit(X, y) for name, svm in svms.items()}
+    seconds, answers = race(
+        {"ours": solver(rr.AoRRProblem, X, y, 1.0, 0.12, "hinge", 1e-3), **contestants}, options.repeats
+    )
+    accuracy = np.median(
+        [np.mean((result.decision_function(X_test) > 0) == y_test) for result in answers["ours"]]
+    )
+    for name, svm in svms.items():
+        print(
+            f"{ratio(seconds, 'ours', name)}; accuracy {accuracy:.1%} against {svm.score(X_test, y_test):.1%}"
+        )
+    print(excess(rr.AoRRProblem(X, y, 1.0, 0.12, "hinge", 1e-3), ours=answers["ours"]))
+
+
+def mnist(options: Namespace) -> None:
+    X, y, X_test, y_test = data.noisy_mnist()
+    contestants = {
+        "TKML": solver(rr.TKMLProblem, X, y, 1),
+        "LogisticRegression": lambda _: LogisticRegression().fit(X, y),  # it warns that it has not converged
+        "newton-cg": lambda _: LogisticRegression(solver="newton-cg").fit(X, y),
+    }
+    seconds, answers = race(contestants, options.repeats)
+    print(*(ratio(seconds, "TKML", peer) for peer in list(contestants)[1:]), sep="\n")
+    print("  F:", [round(result.objective, 4) for result in answers["TKML"]])
+    for name, models in answers.items():
+        print(
+            f"  {name} top-1:",
+            *(f"{rr.top_k_accuracy(y_test, model.decision_function(X_test), 1):.2%}" for model in models),
+        )
+
+
+CASES = {case.__name__: case for case in (small, wide, ridge, lasso, text, sparse, mnist)}

@@ -5,7 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 
 import cvxpy as cp
-import data
 import numpy as np
 import spoil
 from sklearn.linear_model import LogisticRegression
@@ -17,7 +16,6 @@ import rankedrange as rr
 TABLES = "chess", "german", "heart", "housevotes", "ionosphere", "mushroom", "twonorm", "wisconsin"
 SPECTRA = rr.Spectrum.extremile(2.5), rr.Spectrum.exponential(2)
 ALPHA = 1e-3
-ROWS, GROUPS = 1_000_000, 10_000
 
 
 def _newton(X, y, spectrum):
@@ -70,30 +68,6 @@ def against_cvxpy(options: Namespace) -> None:
     print(f"F {answers['dotsort'][0]:.8f} and {answers['newton'][0].objective:.8f}")
 
 
-def a_million(options: Namespace) -> None:
-    """SGD at its defaults. The time includes building the problem."""
-    X, y = data.dense(ROWS)
-    members = np.random.default_rng(0).integers(GROUPS, size=ROWS)
-
-    def fit(rows=ROWS, grouped=False, **ranks):
-        groups = members[:rows] % (rows * GROUPS // ROWS) if grouped else None
-        return lambda seed: rr.solve(
-            rr.AoRRProblem(X[:rows], y[:rows], groups=groups, **ranks), "sgd", random_state=seed
-        )
-
-    cases = {"extremile": {"spectrum": rr.Spectrum.extremile(2)}}
-    for name, ranks in {"top 0.9": {"k": 0.9}, "trimmed 0.1": {"m": 0.1}}.items():
-        cases |= {f"rows, {name}": ranks, f"groups, {name}": ranks | {"grouped": True}}
-    race({name: fit(ROWS // 20, **ranks) for name, ranks in cases.items()}, 1)  # compiles
-    contestants = {name: fit(**ranks) for name, ranks in cases.items()} | {"sklearn": _logistic(X, y, 1e-4)}
-    seconds, answers = race(contestants, options.repeats)
-    for name in cases:
-        if not name.startswith("rows"):
-            peer = name.replace("groups", "rows") if name.startswith("groups") else "sklearn"
-            found = max(answers[name], key=lambda result: result.gap)
-            print(f"{ratio(seconds, name, peer)}, {_outcome(found)}")
-
-
 def annotators(options: Namespace) -> None:
     """Rodrigues, Pereira and Ribeiro's crowd labels of songs. Each answer is a row."""
     folder = Path(os.environ.get("RANKEDRANGE_DATA", "")) / "noisy"
@@ -120,6 +94,5 @@ def annotators(options: Namespace) -> None:
 CASES = {
     "spectra-tables": on_tables,
     "spectra-cvxpy": against_cvxpy,
-    "spectra-million": a_million,
-    "annotators": annotators,
+    "spectra-groups": annotators,
 }

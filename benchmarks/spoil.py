@@ -6,16 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from data import Array
-from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-import rankedrange as rr
-
 TABLES = "chess german heart housevotes ionosphere mushroom penbased segment twonorm vehicle wisconsin"
-OTHERS = "breast_cancer digits iris wine australian_uci monk phoneme splice titanic"
-RARE = "car-good page-blocks0 segment0 yeast3"
 KINDS = ("clean", "uniform", "one-sided", "confident", "cluster", "scattered")
 LABELS_ONLY = KINDS[1:4]
 
@@ -29,14 +24,10 @@ class Split(NamedTuple):
 
 
 def load(name: str) -> tuple[Array, Array]:
-    """One of scikit-learn's sets, of the paper's, or of those in RANKEDRANGE_DATA's tables/ and rare/."""
-    if name in rr.datasets.NAMES:
-        return rr.datasets.load(name)
-    if hasattr(datasets, f"load_{name}"):
-        return getattr(datasets, f"load_{name}")(return_X_y=True)
+    """One of those in RANKEDRANGE_DATA's tables/."""
     if not (folder := os.environ.get("RANKEDRANGE_DATA")):
         raise FileNotFoundError(f"RANKEDRANGE_DATA is not set, so {name} is not available")
-    with np.load(Path(folder) / ("rare" if name in RARE.split() else "tables") / f"{name}.npz") as file:
+    with np.load(Path(folder) / "tables" / f"{name}.npz") as file:
         return file["X"].astype(float), file["y"].astype(int)
 
 

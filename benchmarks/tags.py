@@ -10,14 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import data
 import numpy as np
 import scipy.sparse as sp
 from joblib import Parallel, cpu_count, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
-from timing import SEED, race, ratio
+from timing import SEED
 
 import rankedrange as rr
 from rankedrange._support.threads import serial_blas
@@ -25,8 +24,7 @@ from rankedrange._support.types import Array, Matrix
 
 T = TypeVar("T")
 SETS, KS = ("bibtex", "corel5k", "delicious"), (1, 3, 5)
-SMALL = ("bibtex:333", "corel5k:1000", "delicious:500", "emotions", "scene", "yeast")
-SMALL_TURNS = 5  # a small set's figures depend much on the rows that are drawn
+SMALL = "emotions", "scene", "yeast"
 
 
 def _given_split(name: str) -> list[Any]:
@@ -40,23 +38,12 @@ def _given_split(name: str) -> list[Any]:
 
 
 def load(name: str, seed: int = SEED) -> list[Any]:
-    """X and Y for training, then for testing.
-
-    "name:333" draws that many training rows, with 45 labels. The paper's sets are split two to one, and standardised.
-    """
-    name, _, rows = name.partition(":")
-    if name not in SETS:
-        X, X_test, Y, Y_test = train_test_split(*rr.datasets.load(name), test_size=1 / 3, random_state=seed)
-        scaler = StandardScaler().fit(X)
-        return [scaler.transform(X), sp.csr_array(Y), scaler.transform(X_test), sp.csr_array(Y_test)]
-    X, Y, X_test, Y_test = _given_split(name)
-    if not rows:
-        return [X, Y, X_test, Y_test]
-    labels = np.argsort(-Y.sum(axis=0), kind="stable")[:45]
-    Y, Y_test = Y[:, labels], Y_test[:, labels]
-    few = np.random.default_rng(seed).permutation(np.flatnonzero(Y.sum(axis=1)))[: int(rows)]
-    test = Y_test.sum(axis=1) > 0
-    return [X[few], Y[few], X_test[test], Y_test[test]]
+    """X and Y for training, then for testing. The paper's sets are split two to one, and standardised."""
+    if name in SETS:
+        return _given_split(name)
+    X, X_test, Y, Y_test = train_test_split(*rr.datasets.load(name), test_size=1 / 3, random_state=seed)
+    scaler = StandardScaler().fit(X)
+    return [scaler.transform(X), sp.csr_array(Y), scaler.transform(X_test), sp.csr_array(Y_test)]
 
 
 def _fit_labels(X: Matrix, Y: Array, C: float) -> Array:
@@ -115,59 +102,35 @@ def _turn(name: str, seed: int) -> tuple[Any, list[str]]:
 
 
 def _turns(name: str, count: int) -> tuple[Any, Any]:
-    for some in ("corel5k:1000", "emotions"):  # compiles
-        rr.TopKClassifier(random_state=0).fit(*load(some)[:2])
+    rr.TopKClassifier(random_state=0).fit(*(part[:300] for part in load(name)[:2]))  # compiles
     figures, losses = zip(*(_turn(name, SEED + turn) for turn in range(count)), strict=True)
     return np.array(figures), np.array(losses)
 
 
-def _leads(figures: Any) -> str:
-    leads = (figures[:, :, 0, 0] - figures[:, :, 0, 1]).mean(axis=1)
-    return f"{leads.mean():+.2f} ({leads.min():+.2f} to {leads.max():+.2f})"
-
-
 def tags(options: Namespace) -> None:
-    print("| data | k | top-k accuracy, % | precision at k, % | seconds | losses chosen |")
-    for name in SETS:
+    """Means over k and the turns."""
+    print(
+        "| data | top-k accuracy, % | precision at k, % | seconds | our lead in accuracy, by k | losses chosen |"
+    )
+    for name in (*SMALL, *SETS):
         figures, losses = _turns(name, options.repeats)
-        for k, pairs, chosen in zip(KS, figures.mean(axis=0), losses.T, strict=True):
-            cells = " | ".join(f"{ours:.1f} / {theirs:.1f}" for ours, theirs in pairs)
-            print(f"| {name} | {k} | {cells} | {', '.join(chosen)} |")
-        print(f"{name}: our lead, over k: {_leads(figures)}", flush=True)
-
-
-def small_tags(options: Namespace) -> None:
-    print("| data | top-k accuracy, % | our lead (worst and best draw) | precision at k, % | seconds |")
-    for name in SMALL:
-        figures, _ = _turns(name, SMALL_TURNS)
-        accuracy, precision, seconds = figures.mean(axis=(0, 1))
-        cells = "{:.1f} / {:.1f} | {} | {:.1f} / {:.1f} | {:.2f} / {:.2f}"
-        print(f"| {name} | {cells.format(*accuracy, _leads(figures), *precision, *seconds)} |", flush=True)
+        cells = " | ".join(f"{ours:.2f} / {theirs:.2f}" for ours, theirs in figures.mean(axis=(0, 1)))
+        leads = (figures[:, :, 0, 0] - figures[:, :, 0, 1]).mean(axis=0)
+        print(f"| {name} | {cells} | {leads.round(1)} | {' '.join(losses.ravel())} |", flush=True)
 
 
 def tag_fits(options: Namespace) -> None:
-    """One fit at the defaults, against one fit of the peer."""
-    for name in (*SMALL, *SETS):
-        X, Y, X_test, Y_test = load(name)
-        fits = {
-            loss: lambda seed, loss=loss, X=X, Y=Y: rr.TKMLClassifier(loss=loss, random_state=seed).fit(X, Y)
-            for loss in ("smooth", "hinge")
-        }
-        race(fits, int(name in SMALL))  # compiles
-        turns = options.repeats if name in SMALL else 1
-        peer_fit = partial(per_label, X, Y, 1.0, _peer_workers(X, Y))
-        seconds, answers = race({**fits, "peer": lambda _, fit=peer_fit: fit()}, turns)
-        for loss in fits:
-            model = answers[loss][0]
-            problem, result = rr.TKMLProblem(X, Y, model.k_, loss=loss), model.result_
-            long = rr.solve(problem, "fastest", init=result, tol=1e-4, max_iter=20, random_state=0)
-            peer = rr.top_k_accuracy(Y_test, answers["peer"][0](X_test), model.k_)
-            print(
-                f"{name}, k = {model.k_}: {ratio(seconds, loss, 'peer')}; {result.status}, gap {result.gap:.2%}, "
-                f"F {result.objective / long.objective - 1:.2%} above a long run; "
-                f"accuracy {model.score(X_test, Y_test):.1%} against {peer:.1%}",
-                flush=True,
-            )
+    """One untuned `TKMLClassifier` against one fit of the peer at C = 1."""
+    print("| data | k | loss chosen | top-k accuracy, % | the peer's |")
+    for name in (*SMALL, *SETS[:2]):
+        figures = []
+        for seed in range(SEED, SEED + options.repeats):
+            X, Y, X_test, Y_test = load(name, seed)
+            model = rr.TKMLClassifier(random_state=seed).fit(X, Y)
+            peer = rr.top_k_accuracy(Y_test, per_label(X, Y, 1.0, 1)(X_test), model.k_)
+            figures.append((model.score(X_test, Y_test), peer))
+        ours, theirs = 100 * np.mean(figures, axis=0)
+        print(f"| {name} | {model.k_} | {model.loss_} | {ours:.1f} | {theirs:.1f} |", flush=True)
 
 
 def many_labels(options: Namespace) -> None:
@@ -183,14 +146,4 @@ def many_labels(options: Namespace) -> None:
         subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
 
 
-def look_alikes(options: Namespace) -> None:
-    X, y, X_test, y_test = data.noisy_mnist()
-    for turn in range(options.repeats):
-        model, seconds = _timed(rr.TopKClassifier(1, random_state=SEED + turn).fit, X, y)
-        print(
-            f"{model.loss_}, {model.n_iter_} passes: {model.score(X_test, y_test):.2%} in {seconds:.0f} s",
-            flush=True,
-        )
-
-
-CASES = {case.__name__: case for case in (tags, small_tags, tag_fits, many_labels, look_alikes)}
+CASES = {case.__name__: case for case in (tags, tag_fits, many_labels)}

@@ -32,17 +32,21 @@ def ratio(seconds: dict[str, Any], ours: str, peer: str) -> str:
 
 def solver(kind: Any, X: Any, y: Any, *arguments: Any, backend: str = "sgd") -> Contestant:
     """Builds the problem and solves it at default settings. Compiles first, on a few rows."""
-    few = slice(None, None, max(len(y) // 1000, 1))
+    few = slice(None, None, 10)
     rr.solve(kind(X[few], y[few], *arguments), backend, tol=0.1, random_state=0)
     return lambda seed: rr.solve(kind(X, y, *arguments), backend, random_state=seed)
 
 
-def excess(problem: Any, results: list[rr.Result]) -> str:
-    """How far F ends above a long run, which goes on from the best of them."""
-    best = min(results, key=lambda result: result.objective)
+def excess(problem: Any, **turns: list[rr.Result]) -> str:
+    """How far each contestant's F ends above a long run, which goes on from the best turn of all."""
+    best = min((result for results in turns.values() for result in results), key=lambda r: r.objective)
     long = rr.solve(problem, "fastest", init=best, tol=1e-3, max_iter=_LONG_RUN, random_state=0)
-    above = [result.objective / long.objective - 1 for result in results]
-    return f"F above a long run's {long.objective:.5f}: median {np.median(above):.2%}, worst {max(above):.2%}"
+    texts = []
+    for name, results in turns.items():
+        above = [result.objective / long.objective - 1 for result in results]
+        proof = f"gap {max(r.gap for r in results):.2%} by {sorted({r.backend for r in results})}"
+        texts.append(f"{name} excess median {np.median(above):.2%}, worst {max(above):.2%}, {proof}")
+    return "; ".join(texts)
 
 
 def peak_memory(run: Contestant) -> int:
