@@ -6,13 +6,11 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
-from joblib import Parallel, cpu_count, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
@@ -46,44 +44,28 @@ def load(name: str, seed: int = SEED) -> list[Any]:
     return [scaler.transform(X), sp.csr_array(Y), scaler.transform(X_test), sp.csr_array(Y_test)]
 
 
-def _fit_labels(X: Matrix, Y: Array, C: float) -> Array:
-    """Each column's weights, then its intercept. BLAS's threads only slow such small fits down."""
-    theta = np.zeros((Y.shape[1], X.shape[1] + 1))
-    theta[:, -1] = -1e9
-    with serial_blas():
-        for j in np.flatnonzero(Y.any(axis=0)):
-            model = LogisticRegression(C=C, max_iter=1000).fit(X, Y[:, j])
-            theta[j] = np.append(model.coef_, model.intercept_)
-    return theta
-
-
-def per_label(X: Matrix, Y: sp.csr_array, C: float, workers: int) -> Callable[[Matrix], Array]:
-    """The peer, as a function from rows to scores. Its labels are dealt out to worker processes."""
-    theta, dense = np.empty((Y.shape[1], X.shape[1] + 1)), Y.toarray()
-    parts = Parallel(workers)(delayed(_fit_labels)(X, dense[:, i::workers], C) for i in range(workers))
-    for i, part in enumerate(parts):
-        theta[i::workers] = part
-    return lambda rows: rows @ theta[:, :-1].T + theta[:, -1]
+def per_label(X: Matrix, Y: sp.csr_array, C: float) -> Callable[[Matrix], Array]:
+    """The peer, as a function from rows to scores."""
+    coef, intercept, dense = np.zeros((Y.shape[1], X.shape[1])), np.full(Y.shape[1], -1e9), Y.toarray()
+    with serial_blas():  # its threads only slow such small fits down
+        for j in np.flatnonzero(dense.any(axis=0)):
+            model = LogisticRegression(C=C, max_iter=1000).fit(X, dense[:, j])
+            coef[j], intercept[j] = model.coef_[0], model.intercept_[0]
+    return lambda rows: rows @ coef.T + intercept
 
 
 def _timed(run: Callable[..., T], *arguments: object) -> tuple[T, float]:
-    began = time.perf_counter()
-    return run(*arguments), time.perf_counter() - began
-
-
-def _peer_workers(X: Matrix, Y: sp.csr_array) -> int:
-    """The peer gets every core, unless one is faster on a trial. Its processes are started before any timing."""
-    trials = {workers: partial(per_label, X, Y[:, :40], 1.0, workers) for workers in (1, cpu_count())}
-    return min(trials, key=lambda workers: min(_timed(trials[workers])[1] for _ in range(2)))
+    """In CPU seconds, so that neither side gains from a second core."""
+    began = time.process_time()
+    return run(*arguments), time.process_time() - began
 
 
 def _tuned_peer(X: Matrix, Y: sp.csr_array, seed: int) -> dict[int, tuple[Callable[[Matrix], Array], float]]:
     """For each k: the peer with the best C on a quarter of the rows, and the seconds that search and refit take."""
     X_fit, X_held, Y_fit, Y_held = train_test_split(X, Y, test_size=0.25, random_state=seed)
-    workers = _peer_workers(X, Y)
-    scores, search = _timed(lambda: {C: per_label(X_fit, Y_fit, C, workers)(X_held) for C in (0.1, 1, 10)})
+    scores, search = _timed(lambda: {C: per_label(X_fit, Y_fit, C)(X_held) for C in (0.1, 1, 10)})
     chosen = {k: max(scores, key=lambda C: rr.top_k_accuracy(Y_held, scores[C], k)) for k in KS}
-    refits = {C: _timed(per_label, X, Y, C, workers) for C in set(chosen.values())}
+    refits = {C: _timed(per_label, X, Y, C) for C in set(chosen.values())}
     return {k: (refits[C][0], search + refits[C][1]) for k, C in chosen.items()}
 
 
@@ -108,12 +90,12 @@ def _turns(name: str, count: int) -> tuple[Any, Any]:
 
 
 def tags(options: Namespace) -> None:
-    """Means over k and the turns."""
+    """Means over k, and over the splits of the sets that come without one."""
     print(
         "| data | top-k accuracy, % | precision at k, % | seconds | our lead in accuracy, by k | losses chosen |"
     )
     for name in (*SMALL, *SETS):
-        figures, losses = _turns(name, options.repeats)
+        figures, losses = _turns(name, options.repeats if name in SMALL else 1)
         cells = " | ".join(f"{ours:.2f} / {theirs:.2f}" for ours, theirs in figures.mean(axis=(0, 1)))
         leads = (figures[:, :, 0, 0] - figures[:, :, 0, 1]).mean(axis=0)
         print(f"| {name} | {cells} | {leads.round(1)} | {' '.join(losses.ravel())} |", flush=True)
@@ -124,10 +106,10 @@ def tag_fits(options: Namespace) -> None:
     print("| data | k | loss chosen | top-k accuracy, % | the peer's |")
     for name in (*SMALL, *SETS[:2]):
         figures = []
-        for seed in range(SEED, SEED + options.repeats):
+        for seed in range(SEED, SEED + (options.repeats if name in SMALL else 1)):
             X, Y, X_test, Y_test = load(name, seed)
             model = rr.TKMLClassifier(random_state=seed).fit(X, Y)
-            peer = rr.top_k_accuracy(Y_test, per_label(X, Y, 1.0, 1)(X_test), model.k_)
+            peer = rr.top_k_accuracy(Y_test, per_label(X, Y, 1.0)(X_test), model.k_)
             figures.append((model.score(X_test, Y_test), peer))
         ours, theirs = 100 * np.mean(figures, axis=0)
         print(f"| {name} | {model.k_} | {model.loss_} | {ours:.1f} | {theirs:.1f} |", flush=True)
