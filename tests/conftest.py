@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 from pathlib import Path
@@ -9,6 +10,15 @@ import pytest
 def pytest_configure():
     """A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C would then never see theirs."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def repeatable(monkeypatch):
+    """A fit with no `random_state` draws another seed each time, but the same ones in every run of a test."""
+    make, seeds = np.random.default_rng, itertools.count()
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed=None: make(next(seeds) if seed is None else seed)
+    )
 
 
 @pytest.fixture(scope="session")
