@@ -238,3 +238,20 @@ def test_a_faulty_function_is_named_and_the_last_good_point_kept(name, calls, sp
 def test_what_cannot_work_is_refused(problem, solve, message):
     with pytest.raises(ValueError, match=message):
         rr.solve(squares(**problem), **solve)
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (2, 3), (2, 1, 3)])
+def test_a_saved_model_of_any_shape_comes_back(shape, tmp_path):
+    points = np.random.default_rng(0).normal(size=(9, *shape))
+    problem = rr.FunctionProblem(
+        lambda centre: np.square(points - centre).reshape(9, -1).sum(axis=1),
+        np.zeros(shape),
+        m=2,
+        refit=lambda centre, weights: np.average(points, axis=0, weights=weights),
+    )
+    result = rr.solve(problem, keep_iterates=True)
+    result.save(tmp_path / "fit.npz")
+    loaded = rr.load_result(tmp_path / "fit.npz")
+    np.testing.assert_array_equal(loaded.coef, result.coef, strict=True)
+    assert repr(loaded) == repr(result)
+    assert rr.solve(problem, init=loaded).objective == pytest.approx(result.objective)

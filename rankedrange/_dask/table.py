@@ -95,7 +95,9 @@ def _scan(block: MatrixLike, number: int, names: list[object] | None, rate: floa
 def _extreme_rows(X: Matrix) -> Array:
     """Dense rows go in parts, since NumPy copies all of them to search down the columns."""
     if isinstance(X, np.ndarray) and len(X) > (step := max(BLOCK_ENTRIES // X.shape[1], 8 * X.shape[1])):
-        rows = np.concatenate([first + _extreme_rows(X[first : first + step]) for first in range(0, len(X), step)])
+        rows = np.concatenate(
+            [first + _extreme_rows(X[first : first + step]) for first in range(0, len(X), step)]
+        )
         return rows[_extreme_rows(X[rows])]
     return np.union1d(np.ravel(X.argmin(axis=0)), np.ravel(X.argmax(axis=0)))
 

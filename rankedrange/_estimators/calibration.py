@@ -103,7 +103,9 @@ def calibrate(
             logs = np.log(np.exp(unfloored) + fit.floors[:, None])
         foreseen = shares * np.exp(unfloored - logs)  # the rest is the floors' part
         pull = np.exp(sharp) * foreseen.sum(axis=0) - foreseen
-        of_scores = np.append(np.einsum("mln,ln->m", stack, pull), pull.sum(axis=1)) + away / _PRIOR_SD / total
+        of_scores = (
+            np.append(np.einsum("mln,ln->m", stack, pull), pull.sum(axis=1)) + away / _PRIOR_SD / total
+        )
         of_floors = np.bincount(ties, fit.floors * shares.sum() - (shares - foreseen).sum(axis=1))
         return away @ away / 2 / total - np.vdot(shares, logs), np.append(of_scores, of_floors)
 

@@ -370,10 +370,13 @@ def _build(arrays: dict[str, Array]) -> Result:
     texts: dict[str, Any] = {name: str(arrays[name]) for name in _TEXTS}
     if any(array.dtype.kind not in "fb" for array in numbers.values()) or texts["status"] not in _STATUSES:
         raise ValueError("a field has the wrong type")
-    coef, losses = numbers["coef"], numbers["losses"]
-    if numbers["intercept"].shape != coef.shape[:-1] or numbers["set_aside"].shape != losses.shape:
+    coef, intercept = numbers.pop("coef"), numbers["intercept"]
+    has_no_intercept = intercept.ndim == 0 and intercept == 0  # as a `FunctionProblem`'s model, of any shape
+    is_one_model = has_no_intercept or (coef.ndim > 0 and intercept.shape == coef.shape[:-1])
+    if not is_one_model or numbers["set_aside"].shape != numbers["losses"].shape:
         raise ValueError("its arrays do not fit together")
     figures: dict[str, Any] = {name: array if array.ndim else float(array) for name, array in numbers.items()}
+    figures["coef"] = coef
     figures |= {name: float(arrays[name]) for name in _OPTIONAL if name in arrays}
     figures["problem_from"] = int(arrays.get("problem_from", 0))
     figures["groups_set_aside"] = arrays.get("groups_set_aside")
