@@ -77,6 +77,10 @@ def test_imports_run_only_one_way():
 
 
 def test_no_object_reads_the_private_members_of_another():
+    """But for what a public object must carry for the package. Each of those is read in one module alone."""
+    carried = {
+        "_names": "_problems.base",  # of a problem's columns, which its arrays have lost
+    }
     reads = [
         f"{module}: {ast.unparse(node)}"
         for module, tree in TREES.items()
@@ -85,6 +89,7 @@ def test_no_object_reads_the_private_members_of_another():
         and node.attr.startswith("_")
         and not node.attr.endswith("__")
         and node.attr not in ("_replace", "_asdict", "_fields", "_make")  # a named tuple's public methods
+        and module != f"rankedrange.{carried.get(node.attr)}"
         and ast.unparse(node.value)
         not in ("self", "cls", "super()", "draft", "part")  # the last two are copies
     ]

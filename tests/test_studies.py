@@ -5,7 +5,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PROBLEMS, binary, convex_optimum, multiclass
+from helpers import PROBLEMS, binary, convex_optimum, multiclass, multilabel
 
 import rankedrange as rr
 from rankedrange import path, study
@@ -245,3 +245,12 @@ def test_a_stalled_run_has_no_rate_and_one_that_is_cut_short_has_its_own():
         )
     gains, rates = -np.diff(found.runs("cut short")[0].history.objective), found.summary().rate
     assert np.isnan(rates["stalls"]) and rates["cut short"] == pytest.approx(gains[6] / gains[5], abs=0.02)
+
+
+def test_a_path_matches_validation_columns_by_name():
+    X, Y = (pd.DataFrame(each).add_prefix("c") for each in multilabel())
+    problem = rr.TKMLProblem(X, Y, 2, 0.1, loss="smooth")
+    options = {"backend": "fastest", "init": "zeros", "random_state": 0}
+    expected = rr.solve(problem, validation=(X, Y), **options).validation_score
+    for held in (X.iloc[:, ::-1], Y), (X, Y.iloc[:, ::-1]):
+        assert path(problem, alphas=[0.1], validation=held, **options).results[0].validation_score == expected

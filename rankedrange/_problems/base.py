@@ -133,6 +133,13 @@ class Arguments(NamedTuple):
         return checks.flag("fit_intercept", self.fit_intercept)
 
 
+class Names(NamedTuple):
+    """Those of the columns of X and of y. Validation rows are matched to them."""
+
+    features: list[Any]
+    labels: list[Any]
+
+
 class LinearProblem(Problem):
     X: Any  # a read-only view, or the Dask collection
     d: int
@@ -145,8 +152,8 @@ class LinearProblem(Problem):
     class_m: dict[Hashable, float] | None
 
     def _note_names(self, X: MatrixLike, y: MatrixLike, **per_row: object) -> None:
-        """Keep X's column names for validation rows, and refuse arguments whose index contradicts X's."""
-        self._feature_names = reading.column_names(X)
+        """Keep the column names for validation rows, and refuse arguments whose index contradicts X's."""
+        self._names = Names(reading.column_names(X), reading.column_names(y))
         for name, values in per_row.items():
             reading.check_order(name, values, reading.RowKeys.of(0, X, y).labels)
 
@@ -194,7 +201,7 @@ class LinearProblem(Problem):
         raise NotImplementedError
 
     def held_out(self, X: MatrixLike, y: MatrixLike, weights: ArrayLike | None = None) -> LinearObjective:
-        design = Design(reading.matched("validation X", X, self._feature_names, "X"), "validation X")
+        design = Design(reading.matched("validation X", X, self._names.features, "X"), "validation X")
         if design.d != self.d:
             raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
         loss = self._loss_on(y, "validation y")
@@ -219,3 +226,8 @@ class LinearProblem(Problem):
         weighted = "" if self.sample_weight is None else ", weighted"
         groups = "" if self.groups is None else f", {self._function.ranking.groups.n} groups"
         return l1 + self._spectrum_text() + groups + weighted
+
+
+def inherit_names(problem: LinearProblem, source: LinearProblem) -> None:
+    """Give a problem that was made from another's arrays the names of that one's columns."""
+    problem._names = source._names

@@ -88,7 +88,6 @@ class TKMLProblem(LinearProblem):
     ) -> None:
         kind, design, classes = LOSSES[checks.choice("loss", loss, LOSSES)], Design(X), None
         self._note_names(X, Y, sample_weight=sample_weight)
-        self._label_names = reading.column_names(Y)
         if is_label_matrix(Y):
             design.check_fits(np.shape(Y)[1], held=np.shape(Y)[1] < MANY_LABELS)
             truth = checks.sparse_labels("Y", Y)
@@ -137,7 +136,7 @@ class TKMLProblem(LinearProblem):
             raise ValueError(
                 f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns."
             )
-        return kind(checks.sparse_labels(name, reading.matched(name, y, self._label_names, "Y")), self.k)
+        return kind(checks.sparse_labels(name, reading.matched(name, y, self._names.labels, "Y")), self.k)
 
     def __repr__(self) -> str:
         rows = "" if self._function.ranking.is_average else f", row_k={self.row_k}, row_m={self.row_m}"

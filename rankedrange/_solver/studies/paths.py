@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._problems.base import LinearProblem
+from ..._problems.base import LinearProblem, inherit_names
 from ..._problems.functions import FunctionProblem
 from ..._problems.tkml import TKMLProblem
 from ..._support import checks
@@ -107,7 +107,10 @@ def _changed(problem: Varied, parameter: str, value: Limit) -> Varied:
         arguments["Y"] = problem.classes[problem.labels.indices]
     if isinstance(problem, LinearProblem) and checks.is_dask(problem.X):  # its rows have been checked already
         arguments["y"] = problem.function.table
-    return type(problem)(**{**arguments, parameter: value})
+    changed = type(problem)(**{**arguments, parameter: value})
+    if isinstance(changed, LinearProblem) and isinstance(problem, LinearProblem):
+        inherit_names(changed, problem)
+    return changed
 
 
 def _varied(problem: Varied, **sequences: Iterable[Limit] | None) -> tuple[str, list[Limit]]:
