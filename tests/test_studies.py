@@ -1,4 +1,5 @@
 import pickle
+import warnings
 from dataclasses import replace
 
 import cvxpy as cp
@@ -254,3 +255,19 @@ def test_a_path_matches_validation_columns_by_name():
     expected = rr.solve(problem, validation=(X, Y), **options).validation_score
     for held in (X.iloc[:, ::-1], Y), (X, Y.iloc[:, ::-1]):
         assert path(problem, alphas=[0.1], validation=held, **options).results[0].validation_score == expected
+
+
+class Outdated(FutureWarning):
+    def __init__(self, old, new):
+        super().__init__(f"{old} is now {new}")
+
+
+@pytest.mark.parametrize("n_jobs", [None, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_warning_with_arguments_of_its_own_loses_no_run(n_jobs):
+    def variant(problem, seed):
+        warnings.simplefilter("always")
+        warnings.warn(Outdated("a", "b"), stacklevel=1)
+        return rr.solve(problem, "newton", init="average")
+
+    with pytest.warns(FutureWarning, match="2 of 2 runs.*Outdated: a is now b"):
+        assert len(study(PROBLEMS["logistic"](), {"old": variant}, 2, n_jobs).results) == 2

@@ -46,6 +46,19 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def _takes_text(kind: type, text: str) -> bool:
+    try:
+        return issubclass(kind, Warning) and str(kind(text)) == text
+    except Exception:  # another package's constructor may raise anything
+        return False
+
+
+def portable(note: Warning) -> Warning:
+    """The warning in the nearest class that is made from a text alone, so that it can be pickled and reworded."""
+    kind = next(kind for kind in type(note).__mro__ if _takes_text(kind, str(note)))
+    return kind(str(note) if kind is type(note) else _describe(note))
+
+
 def attempt(key: Hashable, run: Callable[[], tuple[Result, Sequence[Warning]]]) -> Run:
     try:
         return Run(key, *run())

@@ -20,7 +20,7 @@ from ..._support.warnings import RankedRangeWarning
 from ..result import History, Result
 from ..solve import quiet_solve
 from .rates import linear_rate
-from .runs import Run, Settings, attempt, check_options, gather
+from .runs import Run, Settings, attempt, check_options, gather, portable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -162,7 +162,7 @@ def _solve(problem: Problem, variant: Variant, seed: int) -> tuple[Result, Seque
         result = variant(problem, seed)
     if not isinstance(result, Result):
         raise TypeError(f"the function returned a {type(result).__name__}, not an rr.Result")
-    return result, [note.message for note in caught if isinstance(note.message, Warning)]
+    return result, [portable(note.message) for note in caught if isinstance(note.message, Warning)]
 
 
 def _run(name: str, seed: int, problem: Problem, variant: Variant, study_id: uuid.UUID | None) -> Run:
