@@ -244,3 +244,10 @@ def test_a_search_gives_its_splitter_the_users_own_X_under_any_configuration():
         search = rr.AoRRClassifierCV(**SEARCH | {"cv": Watching(2)}, scoring="neg_log_loss")
         assert search.fit(frame, WORDS, sample_weight=DATA["weights"]).score(frame, WORDS) > 0.8
     assert seen[0] is frame
+
+
+def test_lazy_tags_are_to_be_collected():
+    lazy, model = pl.DataFrame(DATA["tags"]).lazy(), rr.TKMLClassifier(loss="smooth").fit(X, DATA["tags"])
+    for call in model.fit, model.score, rr.TopKClassifier().fit, rr.TKMLProblem:
+        with pytest.raises(ValueError, match="lazy frame: collect it first"):
+            call(X, lazy)

@@ -264,7 +264,7 @@ def tags(name: str, Y: MatrixLike) -> Matrix:
     in_memory(name, Y)
     if sp.issparse(Y):
         return Y
-    with suppress(ValueError):  # rows of several lengths
+    with suppress(reading.Ragged):
         array = reading.array(name, Y)
         first = array.flat[0] if array.size else None
         holds_lists = np.iterable(first) and not isinstance(first, str | bytes)

@@ -86,6 +86,10 @@ def _with_gaps(values: Array, gaps: Array) -> Array:
     return np.where(gaps, gap, values)
 
 
+class Ragged(ValueError):
+    """The rows of an array differ in length."""
+
+
 def array(name: str, values: object) -> Array:
     """Any container as a dense array. A NumPy array that holds no objects is not copied."""
     in_memory(name, values)
@@ -103,7 +107,7 @@ def array(name: str, values: object) -> Array:
     try:
         plain = held.toarray() if sp.issparse(held) else np.asarray(held)
     except ValueError:
-        raise ValueError(f"{name} must be a rectangular array, but its rows differ in length.") from None
+        raise Ragged(f"{name} must be a rectangular array, but its rows differ in length.") from None
     if plain.dtype.kind == "U" and not isinstance(held, np.ndarray):
         objects = np.asarray(held, dtype=object)  # NumPy spells out any NaN or number among words
         plain = plain if all(isinstance(value, str) for value in objects.flat) else objects
