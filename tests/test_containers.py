@@ -1,6 +1,6 @@
 """The same data in every container, through every entry point that takes data: the same answer, or a refusal."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -251,3 +251,18 @@ def test_lazy_tags_are_to_be_collected():
     for call in model.fit, model.score, rr.TopKClassifier().fit, rr.TKMLProblem:
         with pytest.raises(ValueError, match="lazy frame: collect it first"):
             call(X, lazy)
+
+
+@pytest.mark.parametrize("entry", ["regressor", "classifier", "tagger", "scorer", "validation"])
+def test_weights_in_another_order_are_refused_after_the_fit_too(entry):
+    frame, y = pd.DataFrame(X, np.arange(N)[::-1]), DATA["labels"]
+    call = {
+        "regressor": lambda: partial(LINE.problem, frame, DATA["target"]),
+        "classifier": lambda: partial(rr.RobustClassifier(random_state=0).fit(X, y).problem, frame, y),
+        "tagger": lambda: partial(rr.TKMLClassifier(loss="smooth").fit(X, y).score, frame, y),
+        "scorer": lambda: partial(rr.top_k_scorer(1), rr.AoRRClassifier(m=0).fit(X, y), frame, y),
+        "validation": lambda: lambda w: rr.solve(rr.AoRRProblem(X, y), "newton", validation=(frame, y, w)),
+    }[entry]()
+    with pytest.raises(ValueError, match="another order"):
+        call(pd.Series(np.ones(N)))
+    call(pd.Series(np.ones(N), frame.index))

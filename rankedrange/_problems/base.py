@@ -207,7 +207,7 @@ class LinearProblem(Problem):
         loss = self._loss_on(y, "validation y")
         checks.same_rows("validation y", loss.shape[0], design.n)
         sample = self._function.in_memory
-        weights = checks.row_weights("validation weights", weights, design.n)
+        weights = checks.row_weights("validation weights", weights, reading.RowKeys.of(design.n, X, y))
         weights = unit_weights(design.n) if weights is None else weights
         # The ranking has one m for all classes, and no groups.
         ranking = RowRanking.like(sample.ranking, weights, self.spectrum)

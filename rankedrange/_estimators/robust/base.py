@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from ..._support.columns import frame
-from ..._support.reading import RowKeys
+from ..._support.reading import RowKeys, check_order
 from ..._support.types import Array
 from ..._support.warnings import RankedRangeWarning
 from .. import inputs
@@ -26,6 +26,7 @@ class RobustEstimator(LinearEstimator):
 
     def _later_rows(self, X: Any, y: Any, weights: Any = None) -> Rows:
         check_is_fitted(self)
+        check_order("sample_weight", weights, RowKeys.of(0, X, y).labels)
         return self._rows(inputs.features(self, X, reset=False), y, weights)
 
 

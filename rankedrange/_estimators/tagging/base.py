@@ -97,7 +97,7 @@ class Tagger(ClassifierMixin, LinearEstimator):
 
     def score(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> float:
         """Top-k accuracy, at the fitted k."""
-        return scorers.measured(are_right, self, y, self.top_labels(X), len(self.classes_), sample_weight)
+        return scorers.measured(are_right, self, X, y, self.top_labels(X), len(self.classes_), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

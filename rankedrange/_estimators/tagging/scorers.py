@@ -39,6 +39,7 @@ def top_labels(blocks: Iterable[Array], k: int) -> Array:
 def measured(
     measure: Measure,
     fitted: BaseEstimator,
+    X: MatrixLike,
     y: MatrixLike,
     top: Array,
     labels: int,
@@ -55,7 +56,7 @@ def measured(
         index = checks.class_indices("y", y, np.asarray(fitted.classes_), allow_unseen=True)
         checks.same_rows("y", len(index), len(top))
         truth = checks.one_hot(index, labels + 1)
-    weights = checks.row_weights("sample_weight", sample_weight, reading.RowKeys.of(len(top), y))
+    weights = checks.row_weights("sample_weight", sample_weight, reading.RowKeys.of(len(top), X, y))
     return float(np.average(measure(truth, top), weights=weights))
 
 
@@ -88,7 +89,7 @@ class _Scorer:
         else:
             scores = _label_scores(estimator, X)
             top, labels = top_labels([scores], self.k), scores.shape[1]
-        return measured(self._measure, estimator, y, top, labels, sample_weight)
+        return measured(self._measure, estimator, X, y, top, labels, sample_weight)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Ask for weights under scikit-learn's metadata routing, as its own scorers do."""
