@@ -51,11 +51,15 @@ def test_it_ranks_as_well_as_a_regression_for_each_label_in_any_unit():
             assert model.k_ == 3 and measure(Y[800:], ours, k) > measure(Y[800:], peer, k) - 0.02
 
 
-def test_it_picks_the_hinge_against_look_alike_labels():
+def look_alikes():
     rng = np.random.default_rng(0)
     y = rng.integers(6, size=8000)
     X = 3 * np.eye(6)[y] + rng.normal(size=(8000, 6))
-    given = np.where((y < 3) & (rng.random(8000) < 0.42), y + 3, y)
+    return X, y, np.where((y < 3) & (rng.random(8000) < 0.42), y + 3, y)
+
+
+def test_it_picks_the_hinge_against_look_alike_labels():
+    X, y, given = look_alikes()
     model = rr.TopKClassifier(random_state=0).fit(X, given)
     assert model.loss_ == "hinge" and model.score(X, y) > 0.88
     start, end = model.result_.history.objective
@@ -63,6 +67,24 @@ def test_it_picks_the_hinge_against_look_alike_labels():
         model.problem(X, given).objective(model.coef_, model.intercept_)
     )
     assert model.result_.status == "stopped" and rr.verify(model.problem(X, given), model.result_).ok
+
+
+def test_a_discarded_step_is_not_described(monkeypatch):
+    X, _, given = look_alikes()
+    hinge = rr.TopKClassifier(random_state=0).fit(X, given)
+    monkeypatch.setattr(recipe.Trainer, "stopped_model", lambda self, recipe, start: start)  # F cannot fall
+    model = rr.TopKClassifier(random_state=0).fit(X, given)
+    assert model.loss_ in ("logistic", "softmax") and model.loss_ in model.result_.message
+    assert model.result_.validation_score == model.validation_score_ < hinge.validation_score_
+    assert model.result_.n_iter == 0 and rr.verify(model.problem(X, given), model.result_).ok
+
+
+def test_too_few_rows_to_hold_out_have_no_validation_score():
+    X, y = np.tile(np.eye(4), (5, 1)), np.arange(20) % 4
+    model = rr.TopKClassifier(random_state=0).fit(X, y)
+    assert np.isnan(model.validation_score_) and np.isnan(model.result_.validation_score)
+    assert "held-out" not in model.result_.message and model.score(X, y) == 1
+    assert rr.verify(model.problem(X, y), model.result_).ok
 
 
 def test_a_plain_winner_has_a_result_too():

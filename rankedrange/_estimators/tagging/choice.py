@@ -69,7 +69,6 @@ def _folds(objective: LinearObjective, keys: Array, rng: np.random.Generator) ->
 class Trial(NamedTuple):
     recipe: Recipe
     merits: Array  # of each held-out row
-    right: Array
     models: Sequence[Array]  # of each fold, if they may serve as starts
 
 
@@ -94,7 +93,7 @@ def _unit(objective: LinearObjective) -> float:
 
 
 class Choice:
-    """The trials of recipes on folds. Its `winner` is the best recipe, and the top-k accuracy that it had."""
+    """The trials of recipes on folds. Its `winner` is the best recipe."""
 
     def __init__(
         self,
@@ -108,8 +107,12 @@ class Choice:
         self._trainers = self._each(lambda i: Trainer(folds[i].training))
         self._weights = np.concatenate([fold.held_out.ranking.weights for fold in folds])
         self._weights /= self._weights.sum()
-        best = self._choose(as_top_k(objective.loss), _FIRST_RIDGE * _unit(objective))
-        self.winner = best.recipe, float(self._weights @ best.right)
+        self._accuracies: dict[Recipe, float] = {}
+        self.winner = self._choose(as_top_k(objective.loss), _FIRST_RIDGE * _unit(objective)).recipe
+
+    def accuracy(self, recipe: Recipe) -> float:
+        """The held-out top-k accuracy of a recipe that was tried. NaN if the rows were too few to hold any out."""
+        return math.nan if self._folds[0].held_out is self._folds[0].training else self._accuracies[recipe]
 
     def _choose(self, loss: TopK, ridge: float) -> Trial:
         sizes = np.diff(loss.true.indptr)
@@ -148,7 +151,8 @@ class Choice:
 
         merits, right, models = zip(*self._each(run), strict=True)
         self._on_trial()
-        return Trial(recipe, np.concatenate(merits), np.concatenate(right), models if recipe.is_plain else ())
+        self._accuracies[recipe] = float(self._weights @ np.concatenate(right))
+        return Trial(recipe, np.concatenate(merits), models if recipe.is_plain else ())
 
     def _plain(self, recipe: Recipe, starts: Sequence[Array] = ()) -> Trial:
         return self._trial(recipe, lambda i: self._trainers[i].plain(recipe, starts[i] if starts else None))

@@ -1,6 +1,7 @@
 """The estimator: check the input, choose a recipe on held-out rows, and follow it on all."""
 
 import time
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -56,6 +57,7 @@ class TopKClassifier(Tagger):
         `rr.verify` checks its figures and its history, and it claims no critical point and no gap.
     validation_score_ : float
         Top-k accuracy on the held-out rows. They chose the model, so it is a little optimistic.
+        NaN with four or fewer distinct rows, of which none are held out.
 
     Examples
     --------
@@ -97,18 +99,25 @@ class TopKClassifier(Tagger):
         self._describe(given)
         distinct, keys = merged(given.function.compacted())
         with tqdm(desc="Choosing", unit=" models", disable=not checks.flag("verbose", self.verbose)) as bar:
-            recipe, self.validation_score_ = Choice(distinct, keys, rng, bar.update).winner
-        self.loss_, self.alpha_ = recipe.loss, recipe.ridge / given.function.ranking.total
-
-        self.result_ = result = self._follow(recipe, Trainer(distinct), self._problem(rows))
-        self.n_iter_ = recipe.passes
+            choice = Choice(distinct, keys, rng, bar.update)
+        recipe, trainer, total = choice.winner, Trainer(distinct), given.function.ranking.total
+        result = self._follow(recipe, trainer, rows, total, choice.accuracy(recipe))
+        if recipe.start is not None and not recipe.is_plain and result.n_iter == 0:
+            result = self._follow(recipe.start, trainer, rows, total, choice.accuracy(recipe.start))
+            kept = f"No step lowered F on all rows, so the start is kept, which is {self.loss_} regression."
+            result = replace(result, message=kept)
+        self.result_ = result
         # In the order in which predictions read it.
         self.coef_, self.intercept_ = np.asfortranarray(result.coef), np.copy(result.intercept)
         return []
 
-    def _follow(self, recipe: Recipe, trainer: Trainer, problem: TKMLProblem) -> Result:
-        """The recipe's plain model is the start, and its passes on a top-k loss are one step, kept if F falls."""
-        objective = problem.function.compacted()
+    def _follow(self, recipe: Recipe, trainer: Trainer, rows: Rows, total: float, accuracy: float) -> Result:
+        """Fit by the recipe, and set the attributes that describe it. `total` is the rows' weight.
+
+        Its plain model is the start, and its passes on a top-k loss are one step, kept if F falls.
+        """
+        self.loss_, self.alpha_, self.n_iter_ = recipe.loss, recipe.ridge / total, recipe.passes
+        self.validation_score_, objective = accuracy, self._problem(rows).function.compacted()
         record, plain = Recorder(objective, time.perf_counter()), trainer.plain_model(recipe)
         point = record.start(trainer.restored(plain))
         if not recipe.is_plain:
@@ -117,12 +126,11 @@ class TopKClassifier(Tagger):
                 record.add(point, end, end.objective, recipe.passes)
                 point = end
         how = {"status": "stopped", "backend": "lbfgs", "surrogate": "trim", "start": "given"}
-        return record.result(point, message=_message(recipe), validation_score=self.validation_score_, **how)
+        return record.result(point, message=_message(recipe, accuracy), validation_score=accuracy, **how)
 
 
-def _message(recipe: Recipe) -> str:
+def _message(recipe: Recipe, accuracy: float) -> str:
+    judges = "the training rows, too few to hold any out," if np.isnan(accuracy) else "held-out rows"
     if recipe.is_plain:
-        return f"No step was kept: held-out rows preferred the start, which is {recipe.loss} regression."
-    return (
-        f"Stopped within {recipe.passes} passes, which held-out rows chose. It need not be a critical point."
-    )
+        return f"No step was kept: {judges} preferred the start, which is {recipe.loss} regression."
+    return f"Stopped within {recipe.passes} passes, which {judges} chose. It need not be a critical point."
