@@ -176,3 +176,24 @@ def test_problem_gives_what_was_solved(model, data, arguments):
         model.result_.objective, rel=1e-9
     )
     assert rr.verify(problem, model.result_)["objective"].outcome == "holds"
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "later"),
+    [
+        (
+            rr.AoRRClassifier(),
+            binary(),
+            {"alpha": 1.0, "loss": "hinge", "spectrum": rr.Spectrum.extremile(2)},
+        ),
+        (rr.AoRRClassifier(alpha=0.1), binary(), {"alpha": "auto", "fit_intercept": False}),
+        (rr.AoRRRegressor(loss="huber", alpha=0.1), regression(), {"delta": 0.1, "l1_ratio": 1.0}),
+        (rr.TKMLClassifier(alpha=0.1, loss="smooth"), multilabel(), {"alpha": 1.0, "k": 1}),
+        (rr.AoRRClassifierCV([1.0], [0.1], [0.1], cv=2), binary(), {"loss": "hinge", "l1_ratio": 1.0}),
+    ],
+)
+def test_problem_is_that_of_the_fit_whatever_is_set_later(model, data, later):
+    model = clone(model).set_params(random_state=0).fit(*data).set_params(**later)
+    F = model.problem(*data).objective(model.coef_, model.intercept_)
+    assert pytest.approx(model.result_.objective, rel=1e-9) == F
+    assert later.items() <= model.get_params().items()

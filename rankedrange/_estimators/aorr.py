@@ -41,6 +41,15 @@ def _decisions(scores: Array) -> Array:
     return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
+def _grouped(rows: Rows, groups: ArrayLike | None, keys: RowKeys) -> Rows:
+    if checks.is_dask(rows.X):
+        refuse_on_dask(rank_groups=groups)
+    if groups is None:
+        return rows
+    labels, members = checks.numbered("rank_groups", groups, keys)
+    return rows._replace(groups=labels[members])
+
+
 class Predictions(Classifier, LinearEstimator):
     """What a fitted `AoRRClassifier` or `AoRRClassifierCV` answers."""
 
@@ -128,18 +137,13 @@ class RanksRowsOrGroups(SingleFit):
     ) -> AoRRProblem:
         """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
         rows = self._training_rows_again(X, y, sample_weight)
-        return self._solved_on(self._grouped(rows, rank_groups, RowKeys.of(rows.X.shape[0], X, y)))
-
-    def _grouped(self, rows: Rows, groups: ArrayLike | None, keys: RowKeys) -> Rows:
-        if checks.is_dask(rows.X):
-            refuse_on_dask(spectrum=self.spectrum, rank_groups=groups)
-        if groups is None:
-            return rows
-        labels, members = checks.numbered("rank_groups", groups, keys)
-        return rows._replace(groups=labels[members])
+        return self._solved_on(_grouped(rows, rank_groups, RowKeys.of(rows.X.shape[0], X, y)))
 
     def _given_rows(self, X: Matrix, y: MatrixLike, arguments: Mapping[str, Any]) -> Rows:
-        return self._grouped(super()._given_rows(X, y, arguments), arguments["groups"], arguments["keys"])
+        rows = super()._given_rows(X, y, arguments)
+        if checks.is_dask(X):
+            refuse_on_dask(spectrum=self.spectrum)
+        return _grouped(rows, arguments["groups"], arguments["keys"])
 
     def _range(self, rows: Rows) -> tuple[float, Limit]:
         if rows.groups is None:

@@ -21,7 +21,7 @@ from . import folds, grid
 from .aorr import AoRRClassifier, Predictions
 from .inputs import Rows
 from .single import Init
-from .weights import ClassTotals, ClassWeight, RangeSolved
+from .weights import ClassTotals, ClassWeight, RangeSolved, posing
 
 # What the warnings call the remedies.
 _WORDS = {
@@ -144,9 +144,8 @@ class AoRRClassifierCV(Predictions):
     def problem(self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None) -> AoRRProblem:
         """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
         rows = self._training_rows_again(X, y, sample_weight)
-        return RangeSolved.of(self._range_solved).problem(
-            self._single(alpha=self.alpha_).problem_on, rows, self.classes_
-        )
+        model = self._single(alpha=self.alpha_).set_params(**self._posed)
+        return RangeSolved.of(self._range_solved).problem(model.problem_on, rows, self.classes_)
 
     def _single(self, alpha: float) -> grid.AoRRCellClassifier:
         """The estimator that fits the cells, with the parameters that it shares with the search."""
@@ -202,7 +201,7 @@ class AoRRClassifierCV(Predictions):
             rows, verbose=False, random_state=rng, known=known, words=_WORDS
         )
         self._store(model.result_)
-        self.classes_ = model.classes_
+        self.classes_, self._posed = model.classes_, posing(vars(self))
         self._calibrate_on(rows)
         return notes + refit_notes
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .weights import posing
+
 State = dict[str, object]
 
 # What a fitted estimator has stored since its first release, and what stands in for that in an older pickle.
@@ -79,4 +81,6 @@ def migrated(kind: type, state: State) -> State:
     records_its_range = "SingleFit" in ancestors or "AoRRClassifierCV" in ancestors
     if records_its_range and "result_" in state and "_range_solved" not in state:
         state = _earlier_plain_fit(defaults | state)
+    if records_its_range and "result_" in state and "_posed" not in state:
+        state = state | {"_posed": posing(defaults | state)}
     return defaults | state

@@ -1,5 +1,6 @@
 """The fit of the estimators that pose one problem: choose the penalty and the range, solve, and store."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -16,7 +17,7 @@ from .._support.warnings import RankedRangeWarning
 from . import folds, units
 from .base import LinearEstimator, amount_set_aside
 from .inputs import Rows
-from .weights import ClassTotals, RangeSolved, auto_m, solve_with_class_weights
+from .weights import ClassTotals, RangeSolved, auto_m, posing, solve_with_class_weights
 
 Init: TypeAlias = str | Result | Coefficients
 
@@ -66,8 +67,10 @@ class SingleFit(LinearEstimator):
         return self._solved_on(self._training_rows_again(X, y, sample_weight))
 
     def _solved_on(self, rows: Rows) -> Any:
+        draft = copy.copy(self)
+        draft.__dict__.update(self._posed)
         return RangeSolved.of(self._range_solved).problem(
-            self._make_problem, rows, getattr(self, "classes_", np.empty(0))
+            draft._make_problem, rows, getattr(self, "classes_", np.empty(0))
         )
 
     def _auto_penalty(self, rows: Rows, l1_ratio: float) -> units.AutoPenalty:
@@ -112,7 +115,7 @@ class SingleFit(LinearEstimator):
         self._store(fitted.result)
         self._describe(fitted.problem)
         self.n_features_in_ = fitted.problem.d
-        self._range_solved = tuple(fitted.solved)
+        self._range_solved, self._posed = tuple(fitted.solved), posing(vars(self))
         return fitted.notes
 
     def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:

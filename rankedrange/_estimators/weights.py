@@ -24,8 +24,16 @@ _NEAR_ZERO = 0.1  # a class is tiny if sparing it would cut one m to less than t
 # The most solves, each of which shares m out again among the classes. That need not settle; the second gains most.
 _ROUNDS = 4
 
+# The parameters that decide which problem an estimator poses, besides its range.
+_POSING = {"alpha", "l1_ratio", "fit_intercept", "loss", "delta", "quantile", "spectrum", "group_weight"}
+
 ClassWeight: TypeAlias = Mapping[Hashable, float] | str | None
 Maker: TypeAlias = Callable[[Rows, float, Limit], LinearProblem]  # from rows, k and m
+
+
+def posing(state: Mapping[str, object]) -> dict[str, object]:
+    """The parameters that pose an estimator's problem, from its `vars`. A fit keeps them, as they may be set anew."""
+    return {name: value for name, value in state.items() if name in _POSING}
 
 
 class RangeSolved(NamedTuple):
