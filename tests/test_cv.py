@@ -99,3 +99,34 @@ def test_on_a_local_dask_cluster():
             model = rr.AoRRClassifierCV(**SMALL, n_jobs=-1).fit(X, y)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 2
     np.testing.assert_array_equal(model.coef_, rr.AoRRClassifierCV(**SMALL).fit(X, y).coef_)
+
+
+def test_the_default_penalties_do_not_depend_on_units():
+    Z = (X + 3) * np.geomspace(1e-6, 1e5, 4)
+    plain, other = (
+        rr.AoRRClassifierCV([1.0], [0, 0.1], cv=3, random_state=0).fit(each, y) for each in (X, Z)
+    )
+    assert plain.best_params_ == other.best_params_ and plain.alpha_ == other.alpha_
+    scores = other.decision_function(Z)
+    np.testing.assert_allclose(plain.decision_function(X), scores, atol=0.02 * scores.std())
+    assert other.score(Z, y) > rr.AoRRClassifier(random_state=0).fit(Z, y).score(Z, y) - 0.02
+    assert other.problem(Z, y).objective(other.coef_, other.intercept_) == pytest.approx(
+        other.result_.objective
+    )
+
+
+@pytest.mark.parametrize(("alphas", "best"), [(["10*auto", 1e12], "10*auto"), (["1e9*auto", 1e-3], 1e-3)])
+def test_the_best_parameters_give_the_same_model_again(alphas, best):
+    search = rr.AoRRClassifierCV([1.0], [0], alphas, cv=3, random_state=0).fit(100 * X, y)
+    again = rr.AoRRClassifier(**search.best_params_).fit(100 * X, y)
+    assert search.best_params_["alpha"] == best
+    assert search.cv_results_["param_alpha"][search.best_index_] == search.alpha_ == again.alpha_
+    np.testing.assert_equal(search.unit_, again.unit_)
+    np.testing.assert_allclose(search.coef_, again.coef_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("wrong", ["scale", "*auto", "-1*auto", "nan*auto", "auto*2", "2"])
+def test_other_words_for_a_penalty_are_refused(wrong):
+    for model in rr.AoRRClassifierCV(alphas=[wrong]), rr.AoRRClassifier(alpha=wrong):
+        with pytest.raises(ValueError, match=r"alphas?=.*'10\*auto'"):
+            model.fit(X, y)

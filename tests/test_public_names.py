@@ -22,6 +22,7 @@ import rankedrange as rr
 # To change a default on purpose, record its new value here, and its upgrade step in CHANGELOG.md.
 CHANGED_DEFAULTS = {
     ("AoRRClassifier", "alpha"): "auto",
+    ("AoRRClassifierCV", "alphas"): "auto",
     ("AoRRRegressor", "alpha"): "auto",
     ("TKMLClassifier", "alpha"): "auto",
     ("TKMLClassifier", "loss"): "auto",

@@ -185,7 +185,7 @@ class AoRRClassifier(TakesDask, Predictions, RanksRowsOrGroups):
         With more than two classes, softmax, Crammer-Singer, and for the others one-versus-rest.
     alpha : float or "auto"
         The penalty is (alpha / 2) |W|^2; scikit-learn's C is 1 / (alpha (k - m)). "auto" is about C = 1 on
-        standardised features, whatever their units.
+        standardised features, whatever their units. A multiple of that is written "10*auto".
     fit_intercept : bool
         Whether there is an intercept. It is never penalised.
     backend, surrogate, init, n_starts, extrapolate, tol, max_iter, verbose, random_state, guard

@@ -15,7 +15,7 @@ from .._backends.base import Backend
 from .._losses.user import MarginLoss
 from .._problems.aorr import AoRRProblem
 from .._support import checks, reading
-from .._support.types import Limit, Matrix, MatrixLike, Seed
+from .._support.types import Array, Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import CollapseWarning, RankedRangeWarning
 from . import folds, grid
 from .aorr import AoRRClassifier, Predictions
@@ -42,8 +42,9 @@ class AoRRClassifierCV(Predictions):
         Counts or shares of all the rows given to `fit`; each fold uses the same shares. Cells with
         m >= k are left out. `ms="auto"` is 0, 5, 10 and 20% of the rows, each at most half of the
         rarest class; if that class is tiny, it is those shares of each class. An m may be a dict by class.
-    alphas : sequence of float
-        The strengths of the penalty to try.
+    alphas : sequence of float or str, or "auto"
+        The strengths of the penalty to try, each as `AoRRClassifier`'s alpha. `alphas="auto"` is "auto" and
+        "10*auto", which do not depend on the features' units.
     loss : {"logistic", "hinge", "squared_hinge"} or MarginLoss
         The same in every cell.
     cv : int, splitter or iterable of splits
@@ -51,7 +52,7 @@ class AoRRClassifierCV(Predictions):
         of `groups`.
     scoring : str or callable, optional
         Accuracy by default. Of equal cells, the one nearest the ordinary model wins: the least m,
-        then the largest k and alpha.
+        then the largest k, then the alpha "auto" or else the largest.
     n_jobs : int, optional
         Folds run through joblib, so `joblib.parallel_config(backend="dask")` moves them to a cluster.
     verbose : bool
@@ -59,18 +60,18 @@ class AoRRClassifierCV(Predictions):
 
     Attributes
     ----------
-    k_, m_, alpha_
-        The choice, with k and m as counts.
+    k_, m_, alpha_, unit_
+        The choice, with k and m as counts. `alpha_` is a number, and is on `coef_ * unit_` unless that is None.
     best_params_, best_index_, best_score_
-        As in `GridSearchCV`.
+        As in `GridSearchCV`. `best_params_` are arguments of `AoRRClassifier`, so its alpha may be "auto".
     cv_results_ : dict of arrays
         As in `GridSearchCV`, plus `collapsed`: whether the cell collapsed on any fold. Such a cell
-        is chosen only if all are.
+        is chosen only if all are. `param_alpha` holds numbers, as `alpha_` does.
 
     Notes
     -----
     The other parameters are those of `AoRRClassifier`. Within the grid, `tol` is 1e-3 by default.
-    The other attributes are those of `AoRRClassifier`, refitted on all rows, except for `unit_`.
+    The other attributes are those of `AoRRClassifier`, refitted on all rows.
 
     Examples
     --------
@@ -82,7 +83,8 @@ class AoRRClassifierCV(Predictions):
 
     ks: Sequence[float]
     ms: Sequence[Limit | str] | str
-    alphas: Sequence[float]
+    alphas: grid.Alphas
+    unit_: Array | None
     cv: folds.Folding
     scoring: grid.Scoring
     n_jobs: int | None
@@ -94,7 +96,7 @@ class AoRRClassifierCV(Predictions):
         self,
         ks: Sequence[float] = (1.0, 0.5),
         ms: Sequence[Limit | str] | str = "auto",
-        alphas: Sequence[float] = (1e-2, 1e-4),
+        alphas: grid.Alphas = "auto",
         loss: str | MarginLoss = "logistic",
         *,
         cv: folds.Folding = 5,
@@ -145,6 +147,7 @@ class AoRRClassifierCV(Predictions):
         """The problem that `result_` solves, rebuilt from the arguments of `fit`; for `rr.verify`."""
         rows = self._training_rows_again(X, y, sample_weight)
         model = self._single(alpha=self.alpha_).set_params(**self._posed)
+        model.unit_ = self.unit_
         return RangeSolved.of(self._range_solved).problem(model.problem_on, rows, self.classes_)
 
     def _single(self, alpha: float) -> grid.AoRRCellClassifier:
@@ -157,7 +160,8 @@ class AoRRClassifierCV(Predictions):
         model = self._single(alpha=0.0)
         problem = model.problem_on(rows, 1.0, 0)  # the data's faults, before any work
         totals, held = ClassTotals.of(rows.y, rows.weights, True), self._held_out(*arguments["held_out"])
-        cells = grid.cells(self.ks, self.ms, self.alphas, totals)
+        alphas, unit = grid.penalties(self.alphas, rows)
+        cells = grid.cells(self.ks, self.ms, alphas, totals)
         groups = arguments["groups"]
         if groups is not None:
             groups = reading.per_row("groups", groups, arguments["keys"])
@@ -174,7 +178,7 @@ class AoRRClassifierCV(Predictions):
                 every_class=True,
             )
         )
-        fits = self._search(model, rows, splits, cells, rng)
+        fits = self._search(model, rows, splits, cells, unit, rng)
 
         self.cv_results_ = grid.tabulate(cells, fits, totals)
         if np.isnan(self.cv_results_["mean_test_score"]).all():
@@ -185,23 +189,23 @@ class AoRRClassifierCV(Predictions):
                 CollapseWarning("Every cell of the grid collapsed. Try larger ks or ms, or smaller alphas.")
             )
         self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
-        self.k_, self.m_, self.alpha_ = best = cells[self.best_index_]
+        best = cells[self.best_index_]
+        self.k_, self.m_, self.alpha_ = best.k, best.m, best.alpha
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
 
-        k, m = best.arguments(totals, totals)
         shape = problem.function.unpack(problem.function.zeros())[0].shape  # a fold may lack a class
         known = [
             fit
             for fit in fits[self.best_index_ :: len(cells)]
             if not fit.collapsed and fit.coef.shape == shape
         ]
-        model.set_params(k=k, m=m, alpha=best.alpha)
+        model.move_to(best, *best.arguments(totals, totals), unit)
         refit_notes, self._range_solved = model.refit(
             rows, verbose=False, random_state=rng, known=known, words=_WORDS
         )
         self._store(model.result_)
-        self.classes_, self._posed = model.classes_, posing(vars(self))
+        self.classes_, self.unit_, self._posed = model.classes_, model.unit_, posing(vars(self))
         self._calibrate_on(rows)
         return notes + refit_notes
 
@@ -211,6 +215,7 @@ class AoRRClassifierCV(Predictions):
         rows: Rows,
         splits: Sequence[folds.Split | Rows],
         cells: list[grid.Cell],
+        unit: Array | None,
         rng: np.random.Generator,
     ) -> list[grid.CellFit]:
         # A lone validation set gives no folds to share out, so there each m is a path of its own.
@@ -220,7 +225,7 @@ class AoRRClassifierCV(Predictions):
             else [list(group) for _, group in itertools.groupby(cells, lambda c: c.m)]
         )
         jobs = [
-            delayed(clone(model).fit_path)(rows, split, path, self.scoring, int(rng.integers(2**63)))
+            delayed(clone(model).fit_path)(rows, split, path, unit, self.scoring, int(rng.integers(2**63)))
             for split in splits
             for path in paths
         ]

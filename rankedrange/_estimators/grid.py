@@ -15,17 +15,20 @@ from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array, Intercept, Limit
 from .._support.warnings import RankedRangeWarning
+from . import units
 from .aorr import AoRRClassifier
 from .folds import Split
 from .inputs import Rows
 from .weights import ClassTotals, auto_m
 
 _SHARES = 0.0, 0.05, 0.1, 0.2  # of the rows: ms="auto", as documented
+_ALPHAS = "auto", "10*auto"  # alphas="auto", as documented
 # Folds only compare cells, so they do less than the refit. On five tables, each of these saved 30% of the time.
 _SCREENED = 8  # subset starts in a fold
 _TOL = 1e-3
 
 Scoring: TypeAlias = str | Callable[..., float] | None
+Alphas: TypeAlias = Sequence[float | str] | str
 T = TypeVar("T")
 
 
@@ -39,6 +42,7 @@ class Cell(NamedTuple):
     k: float
     m: Limit
     alpha: float
+    auto: str = ""  # the user's words, such as "10*auto", if alpha is on the features in their units
 
     @property
     def total_m(self) -> float:
@@ -56,6 +60,11 @@ class Cell(NamedTuple):
             m = part.argument(aside)
         top = part.amount("k", min(self.k / whole.total, 1.0))
         return part.argument(max(top, aside + part.whole)), m  # rounding must leave a row in the range
+
+    def parameters(self, totals: ClassTotals) -> dict[str, Any]:
+        """The arguments of the `AoRRClassifier` that fits this cell to all rows."""
+        k, m = self.arguments(totals, totals)
+        return {"k": k, "m": m, "alpha": self.auto or self.alpha}
 
 
 class CellFit(NamedTuple):
@@ -89,20 +98,33 @@ def _limits(ms: Sequence[Limit | str] | str, totals: ClassTotals) -> list[Limit]
     return [0, *(_amounts(dict.fromkeys(totals.sizes, share), totals) for share in _SHARES[1:])]
 
 
+def penalties(alphas: Alphas, rows: Rows) -> tuple[list[tuple[float, str]], Array | None]:
+    """Each alpha with its `Cell.auto`, "auto" itself first and then the largest; and the units, if any needs them."""
+    listed = _listed("alphas", _ALPHAS if isinstance(alphas, str) and alphas == "auto" else alphas)
+    found = {(checks.number("alphas", alpha), "") for alpha in listed if not isinstance(alpha, str)}
+    factors, unit = (
+        {str(alpha): units.multiple("alphas", alpha) for alpha in listed if isinstance(alpha, str)},
+        None,
+    )
+    if factors:
+        auto, _, unit = units.for_classes(rows, 0.0)
+        found |= {(factor * auto, words) for words, factor in factors.items()}
+    return sorted(found, key=lambda pair: (pair[1] == "auto", pair), reverse=True), unit
+
+
 def cells(
-    ks: Sequence[float], ms: Sequence[Limit | str] | str, alphas: Sequence[float], totals: ClassTotals
+    ks: Sequence[float], ms: Sequence[Limit | str] | str, alphas: list[tuple[float, str]], totals: ClassTotals
 ) -> list[Cell]:
-    """The grid's cells, from the ordinary model outwards: the least m first, then the largest k and alpha."""
+    """The grid's cells, from the ordinary model outwards: the least m first, then the largest k."""
     limits = _limits(ms, totals)
     tops = {totals.amount("ks", k) for k in _listed("ks", ks)}
     if max(tops) > totals.total or min(tops) == 0:
         raise ValueError(
             f"ks={ks!r} is not allowed: each k must be above 0, and at most n = {totals.total:g}."
         )
-    penalties = {checks.number("alphas", alpha) for alpha in _listed("alphas", alphas)}
     distinct = [m for i, m in enumerate(limits) if m not in limits[:i]]
-    grid = itertools.product(distinct, sorted(tops, reverse=True), sorted(penalties, reverse=True))
-    found = sorted((Cell(k, m, alpha) for m, k, alpha in grid), key=lambda cell: cell.total_m)
+    grid = itertools.product(distinct, sorted(tops, reverse=True), alphas)
+    found = sorted((Cell(k, m, *alpha) for m, k, alpha in grid), key=lambda cell: cell.total_m)
     if not (found := [cell for cell in found if cell.total_m < cell.k]):
         raise ValueError(f"ks={ks!r} and ms={ms!r} leave no cell: at least one needs m < k.")
     return found
@@ -119,6 +141,16 @@ def _takes_weights(scorer: Callable[..., float]) -> bool:
 class AoRRCellClassifier(AoRRClassifier):
     """The `AoRRClassifier` that a search moves from cell to cell. Its own methods take checked rows."""
 
+    unit_: Array | None = None  # of the features, if its alpha, which is always a number, is meant in those
+
+    def _penalty(self) -> dict[str, Any]:
+        return super()._penalty() | {"unit": self.unit_}
+
+    def move_to(self, cell: Cell, k: float, m: Limit, unit: Array | None) -> None:
+        """Take this range, and the cell's penalty."""
+        self.set_params(k=k, m=m, alpha=cell.alpha)
+        self.unit_ = unit if cell.auto else None
+
     def problem_on(self, rows: Rows, k: float, m: Limit) -> AoRRProblem:
         """The problem that it poses on these rows, with this range."""
         return self._make_problem(rows, k, m)
@@ -128,7 +160,13 @@ class AoRRCellClassifier(AoRRClassifier):
         return self._fit_checked(rows, **options), self._range_solved
 
     def fit_path(
-        self, rows: Rows, split: Split | Rows, path: list[Cell], scoring: Scoring, seed: int
+        self,
+        rows: Rows,
+        split: Split | Rows,
+        path: list[Cell],
+        unit: Array | None,
+        scoring: Scoring,
+        seed: int,
     ) -> list[CellFit]:
         """Fit and score one fold's cells in turn. Each starts from the best, by its own F, of the sound fits so far."""
         train, test = (
@@ -149,7 +187,7 @@ class AoRRCellClassifier(AoRRClassifier):
         searched: list[Limit] = [0]
         for cell in path:
             began, (k, m) = time.perf_counter(), cell.arguments(whole, part)
-            self.set_params(k=k, m=m, alpha=cell.alpha)
+            self.move_to(cell, k, m, unit)
             # Which rows to set aside is the hard part, so each m gets one full search of the starts.
             if sound and cell.m in searched:
                 function = self._make_problem(train, k, m).function
@@ -182,7 +220,7 @@ def tabulate(grid: list[Cell], fits: list[CellFit], totals: ClassTotals) -> dict
     means = scores.mean(axis=0)
     by_score = rankdata(-np.nan_to_num(means, nan=-np.inf).round(12), method="min")
     return {
-        "params": [Cell(*cell.arguments(totals, totals), cell.alpha)._asdict() for cell in grid],
+        "params": [cell.parameters(totals) for cell in grid],
         "param_k": np.array([cell.k for cell in grid]),
         "param_m": np.array([cell.total_m for cell in grid]),
         "param_alpha": np.array([cell.alpha for cell in grid]),

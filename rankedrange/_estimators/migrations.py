@@ -12,6 +12,7 @@ State = dict[str, object]
 
 # What a fitted estimator has stored since its first release, and what stands in for that in an older pickle.
 _ADDED: dict[str, State] = {
+    "AoRRClassifierCV": {"unit_": None},
     "RobustClassifier": {"_solved_standardised": True},
     # One scale, no uncertainty, and nothing known of a row but its X and y.
     "RobustRegressor": {"_shape": None, "_estimates": None, "_errors": None, "_seen": None},

@@ -79,9 +79,9 @@ class SingleFit(LinearEstimator):
     def _choose_penalty(self, rows: Rows) -> None:
         self.alpha_, self._l1_ratio, self.unit_ = self.alpha, self.l1_ratio, None
         if isinstance(self.alpha, str):
-            checks.choice("alpha", self.alpha, ["auto"], "a number")
+            factor = units.multiple("alpha", self.alpha)
             chosen = self._auto_penalty(rows, checks.ratio("l1_ratio", self.l1_ratio))
-            self.alpha_, self._l1_ratio, self.unit_ = chosen
+            self.alpha_, self._l1_ratio, self.unit_ = chosen._replace(alpha=factor * chosen.alpha)
 
     def _penalty(self) -> dict[str, Any]:
         """A problem's arguments that say what is penalised, and how much."""

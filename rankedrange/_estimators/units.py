@@ -5,6 +5,7 @@ gross values do not inflate it. And a rare dummy or word is not magnified beyond
 rows: few rows fix its coefficient, so it needs the penalty most.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import scipy.sparse as sp
 from .._data.design import Design
 from .._data.distance import robust_units
 from .._data.whitening import column_units
-from .._support import reading
+from .._support import checks, reading
 from .._support.types import Array, Matrix
 from .copies import row_hashes
 from .inputs import Rows
@@ -31,6 +32,14 @@ class AutoPenalty(NamedTuple):
     alpha: float
     l1_ratio: float
     unit: Array
+
+
+def multiple(name: str, alpha: str) -> float:
+    """The factor on the "auto" penalty: 1 for "auto" itself, and 10 for "10*auto"."""
+    if found := re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?\* ?auto", alpha):
+        return checks.number(name, float(found[1]))
+    checks.choice(name, alpha, ["auto"], "a multiple such as '10*auto', or a number")
+    return 1.0
 
 
 def _spreads(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
