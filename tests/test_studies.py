@@ -1,6 +1,6 @@
 import pickle
 import warnings
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import cvxpy as cp
 import numpy as np
@@ -33,7 +33,7 @@ def done():
 
 def test_the_frame_holds_the_history_of_each_solve(done):
     table = done.to_frame()
-    assert list(table) == ["variant", "seed", "step", *rr.History.columns()]
+    assert list(table) == ["variant", "seed", "step", *(field.name for field in fields(rr.History))]
     for name, options in VARIANTS.items():
         for seed in (4, 1, 2):
             alone = rr.solve(PROBLEMS["logistic"](), "sgd", init="random", random_state=seed, **options)

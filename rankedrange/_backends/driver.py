@@ -18,6 +18,7 @@ import numpy as np
 from .._data import passes
 from .._problems.points import Resolution
 from .._problems.subproblem import Evaluation, Observer, Subproblem
+from .._support.columns import from_rows
 from .._support.types import Array
 from .bound import Cuts, lower_bound
 from .trace import Trace
@@ -104,7 +105,7 @@ class Watch:
         self._began += time.perf_counter() - paused
 
     def trace(self) -> Trace | None:
-        return Trace.from_rows(self._rows) if self._rows else None
+        return from_rows(Trace, self._rows) if self._rows else None
 
 
 def follow(

@@ -17,6 +17,7 @@ from .._problems.points import Point
 from .._problems.proximal import Proximal
 from .._problems.subproblem import Descent, Observer, Subproblem
 from .._support import checks
+from .._support.columns import from_rows, rows_of
 
 _ROUNDING = 1e-9  # of F: a point this much higher than its start is just as good
 _MOST_CALLS = 1000  # on one subproblem, so that a backend that never settles cannot hang a solve
@@ -102,13 +103,13 @@ class InnerSolver:
         for _ in range(_MOST_CALLS):
             start = subproblem.evaluate(subproblem.first).value
             answer, point = self._call(subproblem, tol)
-            work, epochs = work + answer.work, [*epochs, *(answer.trace.rows() if answer.trace else ())]
+            work, epochs = work + answer.work, [*epochs, *(rows_of(answer.trace) if answer.trace else ())]
             is_gaining = not answer.settled and start - answer.value > resolution.of(NEGLIGIBLE * tol)
             is_too_loose = tol > gap and anchor.objective - answer.value <= resolution.of(NEGLIGIBLE * gap)
             if answer.failure or not (is_gaining or is_too_loose):
                 break
             subproblem.first, tol = point.theta, tol if is_gaining else gap
-        return replace(answer, work=work, trace=Trace.from_rows(epochs) if epochs else None), point
+        return replace(answer, work=work, trace=from_rows(Trace, epochs) if epochs else None), point
 
     def _call(self, subproblem: Subproblem, tol: float) -> tuple[Solution, Point]:
         """The answer with its true value, and its point. One that cannot be used is a failure, at the anchor.

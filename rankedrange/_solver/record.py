@@ -12,6 +12,7 @@ from .._problems.objective import Objective
 from .._problems.points import Point
 from .._problems.subproblem import Observer
 from .._ranking.groups import GroupRanking
+from .._support.columns import from_rows, rows_of
 from .._support.types import Array, Intercept
 from .inner import proven_share
 from .loop import Move
@@ -92,7 +93,7 @@ class Recorder:
             before, after, surrogate, work, proven_share(answers[-1]) if answers else np.nan, move.passes
         )
         for trace in (answer.trace for answer in answers if answer.trace is not None):
-            self._epochs += [(self.steps, *row[1:]) for row in trace.rows()]
+            self._epochs += [(self.steps, *row[1:]) for row in rows_of(trace)]
         if self._bar is not None:
             self._bar.set_postfix_str(f"F={after.objective:.6g}", refresh=False)
             self._bar.update()
@@ -123,8 +124,8 @@ class Recorder:
         """The `Result` at `point`, with this history. `report` holds its other fields."""
         coef, intercept = self._objective.unpack(point.theta)
         lam, lam_hat = self._objective.thresholds(point)
-        history = History.from_rows(self._entries)
-        trace = Trace.from_rows(self._epochs) if self._epochs else None
+        history = from_rows(History, self._entries)
+        trace = from_rows(Trace, self._epochs) if self._epochs else None
         if self._iterates is not None:
             coefs, intercepts, packed = map(np.array, zip(*self._iterates, strict=True))
             report["iterates"] = Iterates(coefs, intercepts, packed, len(point.losses))

@@ -4,14 +4,14 @@ import html
 import os
 import warnings
 from dataclasses import astuple, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._backends.trace import Trace
 from .._data.design import Design
 from .._support import checks
-from .._support.columns import Columnar
+from .._support.columns import Columnar, Table, from_rows, names_of, rows_of
 from .._support.types import Array, Intercept, MatrixLike
 from .._support.warnings import RankedRangeWarning
 from . import storage
@@ -24,8 +24,6 @@ _NEWER_COLUMNS = {"inner_gap": np.nan, "passes": np.nan, "monotone": True}  # an
 _NUMBERS = ("coef", "intercept", "objective", "lam", "lam_hat", "losses", "set_aside")
 _OPTIONAL = ("validation_score", "gap", "lower_bound")  # version 1 has only the first
 _TEXTS = ("status", "message", "backend", "surrogate", "start")
-
-Table = TypeVar("Table", bound=Columnar)
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,9 +292,9 @@ class Result:
             later.history, seconds=later.history.seconds + self.history.seconds[-1], monotone=monotone
         )
         changed_at = later.problem_from or int(not same_problem)
-        epochs = [] if self.trace is None else self.trace.rows()
+        epochs = [] if self.trace is None else rows_of(self.trace)
         if later.trace is not None:
-            epochs += replace(later.trace, iteration=later.trace.iteration + self.n_iter).rows()
+            epochs += rows_of(replace(later.trace, iteration=later.trace.iteration + self.n_iter))
         iterates = None
         if self.iterates is not None and later.iterates is not None:
             pairs = zip(astuple(self.iterates)[:3], astuple(later.iterates)[:3], strict=True)
@@ -305,8 +303,8 @@ class Result:
         backend = later.backend if later.backend == self.backend else f"{self.backend} then {later.backend}"
         return replace(
             later,
-            history=History.from_rows(self.history.rows() + after.rows()[1:]),
-            trace=Trace.from_rows(epochs) if epochs else None,
+            history=from_rows(History, rows_of(self.history) + rows_of(after)[1:]),
+            trace=from_rows(Trace, epochs) if epochs else None,
             iterates=iterates,
             backend=backend,
             start=self.start,
@@ -359,7 +357,7 @@ class Result:
 def _build(arrays: dict[str, Array]) -> Result:
     def table(prefix: str, kind: type[Table]) -> Table:
         stored = [
-            name for name in kind.columns() if f"{prefix}.{name}" in arrays or name not in _NEWER_COLUMNS
+            name for name in names_of(kind) if f"{prefix}.{name}" in arrays or name not in _NEWER_COLUMNS
         ]
         columns = {name: arrays[f"{prefix}.{name}"] for name in stored}
         if any(column.ndim != 1 or column.shape != columns[stored[0]].shape for column in columns.values()):

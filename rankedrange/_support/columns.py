@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -21,20 +21,24 @@ def frame(columns: Mapping[str, object] | Sequence[object]) -> "pd.DataFrame":
 class Columnar:
     """A dataclass of equally long arrays."""
 
-    @classmethod
-    def from_rows(cls, rows: Sequence[Sequence[object]]) -> Self:
-        return cls(*(np.array([row[i] for row in rows]) for i in range(len(cls.columns()))))
-
-    @classmethod
-    def columns(cls) -> list[str]:
-        return [field.name for field in fields(cls)]  # type: ignore[arg-type]
-
-    def rows(self) -> list[tuple[Any, ...]]:
-        return list(zip(*(getattr(self, name) for name in self.columns()), strict=True))
-
     def __len__(self) -> int:
-        return len(getattr(self, self.columns()[0]))
+        return len(getattr(self, names_of(type(self))[0]))
 
     def to_frame(self) -> "pd.DataFrame":
         """The arrays as the columns of a pandas DataFrame."""
-        return frame({name: getattr(self, name) for name in self.columns()})
+        return frame({name: getattr(self, name) for name in names_of(type(self))})
+
+
+Table = TypeVar("Table", bound=Columnar)
+
+
+def names_of(kind: type[Columnar]) -> list[str]:
+    return [field.name for field in fields(kind)]  # type: ignore[arg-type]
+
+
+def rows_of(table: Columnar) -> list[tuple[Any, ...]]:
+    return list(zip(*(getattr(table, name) for name in names_of(type(table))), strict=True))
+
+
+def from_rows(kind: type[Table], rows: Sequence[Sequence[object]]) -> Table:
+    return kind(*(np.array([row[i] for row in rows]) for i in range(len(names_of(kind)))))

@@ -15,7 +15,7 @@ import numpy as np
 from ..._problems.base import Problem, check_problem
 from ..._problems.custom import CustomProblem
 from ..._support import checks
-from ..._support.columns import frame
+from ..._support.columns import frame, names_of, rows_of
 from ..._support.warnings import RankedRangeWarning
 from ..result import History, Result
 from ..solve import quiet_solve
@@ -87,9 +87,9 @@ class Study:
         rows = [
             (*key, step, *row)
             for key, result in self.results.items()
-            for step, row in enumerate(result.history.rows())
+            for step, row in enumerate(rows_of(result.history))
         ]
-        names = ["variant", "seed", "step", *History.columns()]
+        names = ["variant", "seed", "step", *names_of(History)]
         return frame({name: [row[i] for row in rows] for i, name in enumerate(names)})
 
     def summary(self) -> "DataFrame":
