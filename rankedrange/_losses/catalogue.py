@@ -11,7 +11,7 @@ from .base import ConvexLoss
 from .labels import RivalHinge, Softmax
 from .margin import Hinge, Logistic, SquaredHinge, signs
 from .residual import Absolute, Huber, Pinball
-from .user import MarginLoss, ResidualLoss, UserLoss
+from .user import MarginLoss, ResidualLoss, UserLoss, bound_to_classes, bound_to_numbers
 
 
 class Parameters(NamedTuple):
@@ -49,13 +49,13 @@ REGRESSION: dict[str, OnNumbers] = {
 
 def on_classes(loss: str | UserLoss) -> OnClasses:
     if isinstance(loss, MarginLoss):
-        return loss.on_classes
+        return lambda index, classes: bound_to_classes(loss, index, classes)
     return CLASSIFICATION[checks.choice("loss", loss, CLASSIFICATION, "an rr.MarginLoss")]
 
 
 def on_numbers(loss: str | UserLoss) -> OnNumbers:
     if isinstance(loss, ResidualLoss):
-        return loss.on_numbers
+        return lambda y, given: bound_to_numbers(loss, y)
     return REGRESSION[checks.choice("loss", loss, REGRESSION, "an rr.ResidualLoss")]
 
 

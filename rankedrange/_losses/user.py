@@ -188,9 +188,6 @@ class MarginLoss(UserLoss):
     >>> exponential = rr.MarginLoss(lambda t: np.exp(-t), lambda t: -np.exp(-t))
     """
 
-    def on_classes(self, index: Array, classes: int) -> ConvexLoss:
-        return _BoundMargin(signs(index, classes), self)
-
 
 class ResidualLoss(UserLoss):
     """Your own regression loss, as a function of the residual r = f - y. Arguments are as for `MarginLoss`.
@@ -202,5 +199,10 @@ class ResidualLoss(UserLoss):
     >>> pseudo_huber = rr.ResidualLoss(lambda r: np.hypot(1, r) - 1, lambda r: r / np.hypot(1, r))
     """
 
-    def on_numbers(self, y: Array, given: object) -> ConvexLoss:
-        return _BoundResidual(y, self)
+
+def bound_to_classes(loss: MarginLoss, index: Array, classes: int) -> ConvexLoss:
+    return _BoundMargin(signs(index, classes), loss)
+
+
+def bound_to_numbers(loss: ResidualLoss, y: Array) -> ConvexLoss:
+    return _BoundResidual(y, loss)
