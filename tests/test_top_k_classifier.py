@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
 from rankedrange._estimators.tagging import recipe
+from rankedrange._problems.base import objective_of
 
 
 @parametrize_with_checks([rr.TopKClassifier()])
@@ -25,7 +26,7 @@ def test_scikit_learn_conventions(estimator, check):
 
 def logistic_start(X, Y):
     """The fit that `TopKClassifier` calls "logistic", at scikit-learn's C = 1 and taken to the end."""
-    trainer = recipe.Trainer(rr.TKMLProblem(X, Y).function)
+    trainer = recipe.Trainer(objective_of(rr.TKMLProblem(X, Y)))
     return trainer.restored(trainer.plain(recipe.Recipe("logistic", 1.0, passes=300), None))
 
 

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning as SklearnConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._problems.base import LinearProblem
+from .._problems.base import LinearProblem, objective_of
 from .._solver.options import Options
 from .._solver.result import Result
 from .._support import checks, reading
@@ -31,7 +31,7 @@ class _Unconverged(ConvergenceWarning, SklearnConvergenceWarning):
 
 def amount_set_aside(problem: LinearProblem) -> Limit:
     """An estimator's `m_`: one amount, or one for each class."""
-    return problem.class_m or problem.function.ranking.m
+    return problem.class_m or objective_of(problem).ranking.m
 
 
 def best_classes(classes: Array, scores: Array) -> Array:

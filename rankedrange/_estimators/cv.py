@@ -14,6 +14,7 @@ from tqdm import tqdm
 from .._backends.base import Backend
 from .._losses.user import MarginLoss
 from .._problems.aorr import AoRRProblem
+from .._problems.base import objective_of
 from .._support import checks, reading
 from .._support.types import Array, Limit, Matrix, MatrixLike, Seed
 from .._support.warnings import CollapseWarning, RankedRangeWarning
@@ -158,7 +159,7 @@ class AoRRClassifierCV(Predictions):
     def _fit(self, X: Matrix, y: MatrixLike, **arguments: Any) -> list[RankedRangeWarning]:
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         model = self._single(alpha=0.0)
-        problem = model.problem_on(rows, 1.0, 0)  # the data's faults, before any work
+        objective = objective_of(model.problem_on(rows, 1.0, 0))  # the data's faults, before any work
         totals, held = ClassTotals.of(rows.y, rows.weights, True), self._held_out(*arguments["held_out"])
         alphas, unit = grid.penalties(self.alphas, rows)
         cells = grid.cells(self.ks, self.ms, alphas, totals)
@@ -194,7 +195,7 @@ class AoRRClassifierCV(Predictions):
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
 
-        shape = problem.function.unpack(problem.function.zeros())[0].shape  # a fold may lack a class
+        shape = objective.unpack(objective.zeros())[0].shape  # a fold may lack a class
         known = [
             fit
             for fit in fits[self.best_index_ :: len(cells)]

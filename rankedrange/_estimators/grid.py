@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 from sklearn.metrics import check_scoring
 
 from .._problems.aorr import AoRRProblem
+from .._problems.base import objective_of
 from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array, Intercept, Limit
@@ -190,7 +191,7 @@ class AoRRCellClassifier(AoRRClassifier):
             self.move_to(cell, k, m, unit)
             # Which rows to set aside is the hard part, so each m gets one full search of the starts.
             if sound and cell.m in searched:
-                function = self._make_problem(train, k, m).function
+                function = objective_of(self._make_problem(train, k, m))
                 start = min(
                     sound, key=lambda known: function.sort_key(function.point(function.given("init", known)))
                 )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from .._backends.base import Backend
-from .._problems.base import LinearProblem
+from .._problems.base import LinearProblem, objective_of
 from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array, Coefficients, Limit, Matrix, MatrixLike, Seed
@@ -101,9 +101,10 @@ class SingleFit(LinearEstimator):
 
     def _describe(self, problem: LinearProblem) -> None:
         """Set the attributes that come from the problem."""
-        self.k_, self.m_ = problem.function.ranking.k, amount_set_aside(problem)
+        ranking = objective_of(problem).ranking
+        self.k_, self.m_ = ranking.k, amount_set_aside(problem)
         if isinstance(self.m, str):  # one number, however it was shared out
-            self.m_ = problem.function.ranking.m
+            self.m_ = ranking.m
         if problem.classes is not None:
             self.classes_ = problem.classes
 
@@ -151,7 +152,7 @@ class SingleFit(LinearEstimator):
                 f"warm_start needs the earlier classes, {self.classes_.tolist()}, but y has others."
             )
         start = earlier.coef, earlier.intercept * problem.fit_intercept
-        problem.function.given("warm_start: the earlier fit", start)
+        objective_of(problem).given("warm_start: the earlier fit", start)
         return {"init": start}
 
     def _split(self, rows: Rows) -> folds.Split:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._problems.base import LinearProblem
+from .._problems.base import LinearProblem, objective_of
 from .._solver.result import Result
 from .._solver.solve import quiet_solve
 from .._support import checks
@@ -162,7 +162,7 @@ def _weighted_range(
     plain: LinearProblem, labels: Array, limits: Array, factors: Array
 ) -> tuple[float, Limit]:
     """k and m under class weights: each class sets aside its `limits`, and the range keeps its share of the rest."""
-    ranking, sizes = plain.function.ranking, plain.class_sizes
+    ranking, sizes = objective_of(plain).ranking, plain.class_sizes
     if plain.groups is not None:  # a group holds several classes, so the factors act within its mean
         return ranking.k / ranking.total, ranking.trimmed_share
     share_of_kept = ranking.range_share / (1 - ranking.trimmed_share)
@@ -176,12 +176,12 @@ def solve_with_class_weights(
 ) -> Fitted:
     """Solve the problem that `make` poses, with the class weights applied to the rows that are kept."""
     plain = make(rows, k, m)
-    is_average = plain.function.ranking.is_average
+    is_average = objective_of(plain).ranking.is_average
     if class_weight is None:
         return Fitted(plain, *quiet_solve(plain, **options), RangeSolved(k, m, is_average))
     if plain.classes is None:
         raise ValueError("class_weight needs one class for each row. With a label matrix, use sample_weight.")
-    objective, labels, sizes = plain.function, plain.classes, plain.class_sizes
+    objective, labels, sizes = objective_of(plain), plain.classes, plain.class_sizes
     class_factors(class_weight, labels, sizes)  # its faults, before any work
 
     def shared_out(model: Result) -> Array:

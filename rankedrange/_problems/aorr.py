@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from .._data.design import Design, read_only
 from .._losses import catalogue
-from .._losses.base import Loss
 from .._losses.user import MarginLoss, ResidualLoss
 from .._ranking.arguments import GROUP_WEIGHTS
 from .._ranking.spectrum import Spectrum, checked_spectrum
@@ -124,7 +123,7 @@ class AoRRProblem(LinearProblem):
         classes = checks.class_labels("y", y) if classifies else None
         design.check_fits(1 if classes is None or len(classes[0]) == 2 else len(classes[0]))
         if classes is None:
-            individual = catalogue.on_numbers(loss)(_numbers(y, "y"), shape)
+            individual = catalogue.on_numbers(loss)(numeric_targets(y, "y"), shape)
         else:
             individual = catalogue.on_classes(loss)(classes[1], len(classes[0]))
         labels = None if groups is None else read_only(checks.vector("groups", groups).copy())
@@ -158,14 +157,6 @@ class AoRRProblem(LinearProblem):
             **data,
         )
 
-    def _loss_on(self, y: MatrixLike, name: str) -> Loss:
-        if self.classes is not None:
-            return catalogue.on_classes(self.loss)(
-                checks.class_indices(name, y, self.classes), len(self.classes)
-            )
-        shape = catalogue.Parameters(self.delta, self.quantile)
-        return catalogue.on_numbers(self.loss)(_numbers(y, name), shape)
-
     def __repr__(self) -> str:
         sizes = f"n={self.n}, d={self.d}, k={self.k:.7g}, m={self.class_m or format(self.m, '.7g')}"
         return f"AoRRProblem({sizes}, loss={self.loss!r}, alpha={self.alpha:g}{self._extras()})"
@@ -180,5 +171,5 @@ def refuse_on_dask(**arguments: object) -> None:
             )
 
 
-def _numbers(y: MatrixLike, name: str) -> Array:
+def numeric_targets(y: MatrixLike, name: str) -> Array:
     return checks.finite(name, checks.vector(name, y))[:, None].copy()

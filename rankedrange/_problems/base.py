@@ -1,7 +1,7 @@
 """What all problems offer, what those with the user's own losses share, and what the linear ones share."""
 
 import dataclasses
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,13 @@ from .._data.penalty import Penalty
 from .._losses.base import Loss
 from .._ranking.arguments import checked_group_ranking, checked_ranking
 from .._ranking.base import Ranking
-from .._ranking.rows import RowRanking
-from .._ranking.selection import unit_weights
 from .._ranking.spectrum import Spectrum
 from .._support import checks, reading
 from .._support.types import Array, Coefficients, Limit, MatrixLike
 from .linear import LinearObjective
 from .objective import Objective
 from .points import RowPoint
-from .subproblem import SURROGATES, Subproblem
+from .subproblem import Subproblem
 
 
 class Problem:
@@ -42,11 +40,6 @@ class Problem:
             raise AttributeError(f"{name} cannot be changed: make a new {type(self).__name__} instead.")
         super().__setattr__(name, value)
 
-    @property
-    def function(self) -> Any:
-        """The objective function F, in the form that the solver works with."""
-        return dataclasses.replace(self._function, problem=self)
-
     def objective(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> float:
         """F at these coefficients."""
         return self._function.point(self._function.pack(coef, intercept)).objective
@@ -57,19 +50,17 @@ class Problem:
 
     def subproblem(self, at: object, surrogate: str = "trim") -> Subproblem:
         """The convex subproblem at a `Result`, a `Solution` or `(coef, intercept)`, for a backend to solve."""
-        self.check_surrogate(surrogate)
-        function = self.function
+        function = objective_of(self)
+        function.check_surrogate(surrogate)
         return function.subproblem(function.point(function.given("at", at)), surrogate)
 
     def _spectrum_text(self) -> str:
         return "" if self.spectrum is None else f", spectrum={self.spectrum!r}"
 
-    def check_surrogate(self, surrogate: str) -> None:
-        checks.choice("surrogate", surrogate, SURROGATES)
 
-    def held_out(self, X: MatrixLike, y: MatrixLike, weights: ArrayLike | None = None) -> LinearObjective:
-        """The same objective on validation rows."""
-        raise ValueError(f"validation is not allowed with a {type(self).__name__}: it must be None.")
+def objective_of(problem: Problem) -> Any:
+    """A problem's F, in the form that the solver works with."""
+    return dataclasses.replace(problem._function, problem=problem)
 
 
 def check_problem(problem: object) -> None:
@@ -196,36 +187,15 @@ class LinearProblem(Problem):
         """The weight of each class."""
         return self._function.class_sizes
 
-    def _loss_on(self, y: Any, name: str) -> Loss:
-        """This problem's loss on other targets."""
-        raise NotImplementedError
-
-    def held_out(self, X: MatrixLike, y: MatrixLike, weights: ArrayLike | None = None) -> LinearObjective:
-        design = Design(reading.matched("validation X", X, self._names.features, "X"), "validation X")
-        if design.d != self.d:
-            raise ValueError(f"validation X has {design.d} features: it must have {self.d}, as X does.")
-        loss = self._loss_on(y, "validation y")
-        checks.same_rows("validation y", loss.shape[0], design.n)
-        sample = self._function.in_memory
-        weights = checks.row_weights("validation weights", weights, reading.RowKeys.of(design.n, X, y))
-        weights = unit_weights(design.n) if weights is None else weights
-        # The ranking has one m for all classes, and no groups.
-        ranking = RowRanking.like(sample.ranking, weights, self.spectrum)
-        return sample.replace(design=design, loss=loss, ranking=ranking)
-
-    def collapse_remedy(self, words: Mapping[str, str]) -> str:
-        """What to change first when no model beats a constant. `words` are the caller's names for the settings."""
-        if self._function.ranking.is_average:
-            return "Check that the features say something about the target"
-        k, m = self._function.ranking.k, self._function.ranking.m
-        names, now = f"{words['k']} or {words['m']}", f"{k:.7g} and {m:.7g}"
-        return f"The range holds too many rows that no model fits. Raise {names} (now {now})"
-
     def _extras(self) -> str:
         l1 = f", l1_ratio={self.l1_ratio:g}" if self.l1_ratio else ""
         weighted = "" if self.sample_weight is None else ", weighted"
         groups = "" if self.groups is None else f", {self._function.ranking.groups.n} groups"
         return l1 + self._spectrum_text() + groups + weighted
+
+
+def names_of_columns(problem: LinearProblem) -> Names:
+    return problem._names
 
 
 def inherit_names(problem: LinearProblem, source: LinearProblem) -> None:

@@ -116,13 +116,6 @@ class FunctionProblem(Problem):
             spectrum=spectrum,
         )
 
-    def check_surrogate(self, surrogate: str) -> None:
-        super().check_surrogate(surrogate)
-        if surrogate == "linearize" and self._function.gradient is None:
-            raise ValueError(
-                "surrogate='linearize' needs the losses' tangents: give gradient, or use 'trim'."
-            )
-
     def __repr__(self) -> str:
         sizes = f"n={self.n}, k={self.k}, m={self.m}, shape={self._function.first.shape}"
         return f"FunctionProblem({sizes}{self._spectrum_text()})"
@@ -201,6 +194,13 @@ class FunctionObjective(UserObjective):
             ),
             refit=None,
         )
+
+    def check_surrogate(self, surrogate: str) -> None:
+        super().check_surrogate(surrogate)
+        if surrogate == "linearize" and self.gradient is None:
+            raise ValueError(
+                "surrogate='linearize' needs the losses' tangents: give gradient, or use 'trim'."
+            )
 
     def subproblem(
         self, anchor: RowPoint, surrogate: str = "trim", descent: Descent | None = None

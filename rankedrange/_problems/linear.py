@@ -248,6 +248,14 @@ class LinearObjective(Objective[RowPoint]):
         scores += start.scores
         return self.point(start.theta + t * (end.theta - start.theta), scores)
 
+    def check_surrogate(self, surrogate: str) -> None:
+        super().check_surrogate(surrogate)
+        if surrogate != "trim" and isinstance(self.loss, TopK) and not self.ranking.is_average:
+            raise ValueError(
+                f"surrogate={surrogate!r} is not allowed with row_k={self.ranking.k}, row_m={self.ranking.m}: "
+                "TKML's row losses are not convex, so a range over rows needs surrogate='trim'."
+            )
+
     def subproblem(
         self, anchor: RowPoint, surrogate: str = "trim", descent: Descent | None = None
     ) -> "LinearSubproblem":

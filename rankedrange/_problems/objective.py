@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._ranking.base import Range
+from .._support import checks
 from .._support.types import Array, Coefficients
 from .points import Point, Resolution
-from .subproblem import Descent, Subproblem
+from .subproblem import SURROGATES, Descent, Subproblem
 
 _SUM_ROUNDING = 1e-14  # of F: the error in adding up the losses, or the cuts of a bound
 
@@ -60,6 +61,10 @@ class Objective(ABC, Generic[P]):
     def subproblem(
         self, anchor: P, surrogate: str = "trim", descent: Descent | None = None
     ) -> Subproblem: ...
+
+    def check_surrogate(self, surrogate: str) -> None:
+        """Raise `ValueError` unless it has subproblems of this kind."""
+        checks.choice("surrogate", surrogate, SURROGATES)
 
     @abstractmethod
     def entered(self, before: P, after: P) -> int:

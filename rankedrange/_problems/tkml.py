@@ -1,15 +1,12 @@
 """TKML: a range over each row's labels, and optionally one over rows on top of it."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._data.design import Design, read_only
-from .._losses.base import Loss
 from .._losses.tkml import LOSSES, MANY_LABELS
-from .._support import checks, reading
+from .._support import checks
 from .._support.types import Array, Limit, MatrixLike
 from .base import Arguments, LinearProblem
 
@@ -111,32 +108,6 @@ class TKMLProblem(LinearProblem):
     def Y(self) -> Array:
         """`labels`, as a dense array."""
         return read_only(self._function.loss.y)
-
-    def check_surrogate(self, surrogate: str) -> None:
-        super().check_surrogate(surrogate)
-        if surrogate != "trim" and not self._function.ranking.is_average:
-            raise ValueError(
-                f"surrogate={surrogate!r} is not allowed with row_k={self.row_k}, row_m={self.row_m}: TKML's row "
-                "losses are not convex, so a range over rows needs surrogate='trim'."
-            )
-
-    def collapse_remedy(self, words: Mapping[str, str]) -> str:
-        if self.loss == "smooth":
-            return "Check that the features say something about the labels"
-        crowded = (np.diff(self.labels.indptr) > self.k).mean()
-        cause = f"{crowded:.0%} of the rows have more than k true labels and can never cost less than 1. "
-        remedy = f'Use loss="smooth", which does not collapse. Raise k (now {self.k})'
-        return cause + remedy if crowded else remedy
-
-    def _loss_on(self, y: MatrixLike, name: str) -> Loss:
-        labels, kind = self.labels.shape[1], LOSSES[self.loss]
-        if self.classes is not None and not is_label_matrix(y):
-            return kind(checks.one_hot(checks.class_indices(name, y, self.classes), labels), self.k)
-        if np.shape(y)[1:] != (labels,):
-            raise ValueError(
-                f"{name} has shape {np.shape(y)}: it must be a 0/1 matrix with {labels} columns."
-            )
-        return kind(checks.sparse_labels(name, reading.matched(name, y, self._names.labels, "Y")), self.k)
 
     def __repr__(self) -> str:
         rows = "" if self._function.ranking.is_average else f", row_k={self.row_k}, row_m={self.row_m}"

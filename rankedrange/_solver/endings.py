@@ -10,8 +10,10 @@ import numpy as np
 
 from .._backends.base import LOOSEST_GAP
 from .._backends.driver import NEGLIGIBLE
+from .._problems.base import Problem, objective_of
 from .._problems.objective import Objective
 from .._problems.points import Point
+from .._problems.tkml import TKMLProblem
 from .._support.warnings import ClassSetAsideWarning, CollapseWarning, ConvergenceWarning, RankedRangeWarning
 from .inner import Rules
 from .loop import Ending, Failure
@@ -170,8 +172,28 @@ def _unproved(found: Findings, problem: Any, promised: float, words: Mapping[str
     )
 
 
+def _tagging_remedy(problem: TKMLProblem) -> str:
+    if problem.loss == "smooth":
+        return "Check that the features say something about the labels"
+    crowded = (np.diff(problem.labels.indptr) > problem.k).mean()
+    cause = f"{crowded:.0%} of the rows have more than k true labels and can never cost less than 1. "
+    remedy = f'Use loss="smooth", which does not collapse. Raise k (now {problem.k})'
+    return cause + remedy if crowded else remedy
+
+
+def _collapse_remedy(problem: Problem, words: Mapping[str, str]) -> str:
+    """What to change first when no model beats a constant. `words` are the caller's names for the settings."""
+    if isinstance(problem, TKMLProblem):
+        return _tagging_remedy(problem)
+    ranking = objective_of(problem).ranking
+    if ranking.is_average:
+        return "Check that the features say something about the target"
+    names, now = f"{words['k']} or {words['m']}", f"{ranking.k:.7g} and {ranking.m:.7g}"
+    return f"The range holds too many rows that no model fits. Raise {names} (now {now})"
+
+
 def _collapse(found: Findings, problem: Any, words: Mapping[str, str]) -> RankedRangeWarning:
-    remedy = problem.collapse_remedy(words) if found.lost_class is None else f"Lower {words['m']}"
+    remedy = _collapse_remedy(problem, words) if found.lost_class is None else f"Lower {words['m']}"
     return CollapseWarning(
         f"The fit collapsed: no model was found that beats zero weights (F = {found.F:.6g}), so that "
         f"constant model is returned. {remedy}, lower {words['alpha']} (now {problem.alpha:g}), try more starts with "
@@ -187,7 +209,8 @@ def _model_warnings(
         notes.append(
             ClassSetAsideWarning(
                 f"The whole class {problem.classes.tolist()[found.lost_class]!r} is set aside as outliers, so the "
-                f"model ignores it. Lower {m} (now {problem.function.ranking.m:g}) to below the size of that class."
+                f"model ignores it. Lower {m} (now {objective_of(problem).ranking.m:g}) "
+                "to below the size of that class."
             )
         )
     elif found.shares_aside and not collapsed:

@@ -14,12 +14,13 @@ from .._backends.base import LOOSEST_GAP, Backend
 from .._backends.choice import backend_for, fastest
 from .._backends.exact import Exact
 from .._data import passes
-from .._problems.base import Problem, check_problem
+from .._problems.base import Problem, check_problem, objective_of
 from .._problems.expressions import CustomObjective
 from .._problems.functions import FunctionObjective
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
 from .._problems.samples import sampling_error
+from .._problems.validation import held_out
 from .._support import checks
 from .._support.threads import serial_blas
 from .._support.types import Seed
@@ -97,8 +98,8 @@ def quiet_solve(
     """
     began = time.perf_counter()
     check_problem(problem)
-    options, objective = Options(backend, **settings), problem.function.compacted()
-    problem.check_surrogate(options.surrogate)
+    options, objective = Options(backend, **settings), objective_of(problem).compacted()
+    objective.check_surrogate(options.surrogate)
     if options.keep_iterates:
         objective.require_rows(
             "keep_iterates, which holds a mask of all rows,", "A callback sees each step's model."
@@ -114,7 +115,7 @@ def quiet_solve(
     request = Request(init, options.n_starts, options.guarded, others, screened)
     words, validation = endings.WORDS | dict(words or {}), None
     if options.validation is not None:
-        validation = BestIterate(objective.in_memory, problem.held_out(*options.validation))
+        validation = BestIterate(objective.in_memory, held_out(problem, *options.validation))
         words["validate"] = "name another init"
 
     with _progress_bar(options.verbose) as bar, objective.solving(bar), serial_blas():

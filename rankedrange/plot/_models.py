@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from .._problems.aorr import AoRRProblem
+from .._problems.base import objective_of
 from .._solver.result import Result
 from .._support import checks
 from .._support.types import Array
@@ -37,7 +38,7 @@ def boundary(problem: AoRRProblem, results: Several[Result], ax: Axes | None = N
             f"problem is {problem!r}: boundary needs an AoRRProblem with classes and 2 features."
         )
     checks.in_memory("X", problem.X)
-    ax, X = axes_or_new(ax), problem.function.design.dense(slice(None))
+    ax, X = axes_or_new(ax), objective_of(problem).design.dense(slice(None))
     shades = itertools.cycle(("#56B4E9", "#E69F00", "#999999", "#F0E442", "#CC79A7"))
     for label, marker in zip(problem.classes, itertools.cycle("o^sDv")):
         rows = problem.y == label

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._problems.base import Problem
+from .._problems.base import Problem, objective_of
 from .._ranking.base import Ranking
 from .._ranking.groups import GroupRanking
 from .._solver.result import Result
@@ -17,7 +17,8 @@ _MOST_LABELS = 50  # groups, whose names still fit under the axis
 def _ranked_units(problem: Problem, result: Result) -> tuple[Ranking, Array, Array, Array]:
     """The ranking of the rows or groups, their losses, a mask of those set aside, and their order from the worst."""
     checks.in_memory("X", getattr(problem, "X", None))
-    point = problem.function.point(problem.function.given("result", result))
+    objective = objective_of(problem)
+    point = objective.point(objective.given("result", result))
     units, losses = point.ranking, point.losses
     if isinstance(units, GroupRanking):
         losses, units = units.grouping.means(losses), units.groups

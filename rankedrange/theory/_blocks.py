@@ -11,6 +11,7 @@ import numpy as np
 from .._dask import blocks, cluster
 from .._dask.table import Targets, weights_of
 from .._problems.aorr import AoRRProblem
+from .._problems.base import objective_of
 from .._solver.result import Result
 from .._support.types import Array, Coefficients, Intercept, Matrix
 from . import _figures as figures
@@ -93,7 +94,7 @@ class InBlocks:
     ranks: Ranked | None = None
 
     def __init__(self, problem: AoRRProblem, coef: Array, intercept: Intercept) -> None:
-        self._problem, self._table, ranks = problem, problem.function.table, Range.of(problem)
+        self._problem, self._table, ranks = problem, objective_of(problem).table, Range.of(problem)
         self._limits, size = np.array(list(ranks.limits.values())), ranks.size
         self._blocks = cluster.held(self._lazy_blocks(coef, intercept))
         *hats, lams = self._minimisers(size, SLIVER * self._table.total)
@@ -117,7 +118,7 @@ class InBlocks:
 
     def _cap(self, size: float) -> float:
         """`loss_cap`, with the constant model's loss taken from a sample of the rows."""
-        kept, sample = self._table.total - self._limits.sum(), self._problem.function.in_memory
+        kept, sample = self._table.total - self._limits.sum(), objective_of(self._problem).in_memory
         medians = (self._minimisers(amount / 2, 0.0)[-1, 0] for amount in (size, kept))
         return loss_cap(self._problem, sample.loss.y[:, 0], *medians)
 

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from .._losses.user import MarginLoss, ResidualLoss, as_made
 from .._problems.aorr import AoRRProblem
-from .._problems.base import Problem
+from .._problems.base import Problem, objective_of
 from .._problems.custom import CustomProblem
 from .._problems.functions import FunctionProblem
 from .._problems.tkml import TKMLProblem
@@ -180,7 +180,7 @@ def penalty_of(problem: AoRRProblem | TKMLProblem, W: Array) -> float:
 def terms_at(problem: Problem, coef: Array, intercept: Intercept) -> tuple[Array, float]:
     """The losses and the penalty, which is infinite at a point that is infeasible."""
     if isinstance(problem, CustomProblem):
-        return problem.function.terms(coef)  # the user's own expressions
+        return objective_of(problem).terms(coef)  # the user's own expressions
     if isinstance(problem, FunctionProblem):
         return np.array(problem.loss_function(np.array(coef)), dtype=float), 0.0
     assert isinstance(problem, AoRRProblem | TKMLProblem)
@@ -243,7 +243,7 @@ def _custom(problem: CustomProblem, theta: Array) -> Reference:
     range. What they have added to the penalty counts too.
     The noise is what a conic solver resolves of the losses' response to the variables.
     """
-    terms = problem.function.terms
+    terms = objective_of(problem).terms
     (losses, penalty), (at_origin, idle_penalty) = terms(theta), terms(0 * theta)
     is_origin = np.allclose(losses, at_origin, rtol=_CONIC_STEP, atol=0)
     step = (

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._problems.aorr import AoRRProblem
-from .._problems.base import Problem
+from .._problems.base import Problem, objective_of
 from .._problems.custom import CustomProblem
 from .._problems.functions import FunctionProblem
 from .._problems.tkml import TKMLProblem
@@ -66,7 +66,7 @@ def _view(problem: Problem, coef: Array, intercept: Intercept) -> View:
 
 def _has_one_margin(problem: AoRRProblem) -> bool:
     """Whether Theorem 2 is about this problem: two classes, and one pair of thresholds on a flat range of rows."""
-    is_plain = problem.class_m is None and problem.function.in_memory.ranking.is_flat
+    is_plain = problem.class_m is None and objective_of(problem).in_memory.ranking.is_flat
     return problem.classes is not None and len(problem.classes) == 2 and is_plain
 
 
@@ -103,7 +103,7 @@ def _optimality(
     problem: Problem, result: Result, own: View, tol: float | None, max_size: float
 ) -> tuple[list[Check], float]:
     """The checks that need subproblems, and the lowest F that they saw."""
-    objective, value, names = problem.function.compacted(), own.value, ("critical", "stationary")
+    objective, value, names = objective_of(problem).compacted(), own.value, ("critical", "stationary")
     if isinstance(problem, FunctionProblem):
         reason = "No bound is known for losses that a function computes. For a proof, write them as a CustomProblem."
         return [skipped(name, reason) for name in names], value.objective
@@ -158,7 +158,7 @@ def _coefficients(problem: Problem, model: object) -> object:
 
 def _as_result(problem: Problem, theta: Array, source: object) -> Result:
     """What the solver would report of these coefficients. An estimator's own result is their `source`."""
-    record, score = Recorder(problem.function, 0.0), getattr(source, "validation_score", None)
+    record, score = Recorder(objective_of(problem), 0.0), getattr(source, "validation_score", None)
     report = {"status": "converged", "message": "", "backend": "", "surrogate": "trim", "start": "given"}
     return record.result(record.start(theta), validation_score=score, **report)
 
@@ -213,8 +213,8 @@ def verify(
     model = result
     if isinstance(model, Result) and not np.isfinite(np.append(model.coef, model.intercept)).all():
         return _unusable("The coefficients are not finite.")
-    theta = problem.function.given("result", _coefficients(problem, model))
-    own = _view(problem, *problem.function.unpack(theta))
+    theta = objective_of(problem).given("result", _coefficients(problem, model))
+    own = _view(problem, *objective_of(problem).unpack(theta))
     if not np.isfinite(own.value.objective):
         return _unusable("The coefficients are infeasible, or their objective is not finite.")
 

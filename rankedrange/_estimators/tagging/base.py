@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._data.scores import row_blocks
 from ..._losses.leaders import are_right
-from ..._problems.base import LinearProblem
+from ..._problems.base import LinearProblem, objective_of
 from ..._problems.tkml import TKMLProblem, is_label_matrix
 from ..._support import checks, reading
 from ..._support.types import Array, Matrix, MatrixLike
@@ -52,7 +52,7 @@ class Tagger(ClassifierMixin, LinearEstimator):
     def _describe(self, problem: LinearProblem) -> None:
         assert isinstance(problem, TKMLProblem)
         self.classes_ = np.arange(problem.labels.shape[1]) if problem.classes is None else problem.classes
-        self.k_, self.m_, objective = problem.k, amount_set_aside(problem), problem.function
+        self.k_, self.m_, objective = problem.k, amount_set_aside(problem), objective_of(problem)
         self._unseen = np.flatnonzero(objective.loss.frequencies(objective.ranking) == 0)
 
     def _blocks(self, X: MatrixLike) -> Iterator[Array]:

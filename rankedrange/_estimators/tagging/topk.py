@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from ..._losses.tkml import LOSSES
+from ..._problems.base import objective_of
 from ..._problems.tkml import TKMLProblem
 from ..._solver.record import Recorder
 from ..._solver.result import Result
@@ -97,10 +98,10 @@ class TopKClassifier(Tagger):
         rows, rng = self._rows(X, y, arguments["weights"]), checks.generator(self.random_state)
         given = TKMLProblem(X, rows.y, self._count(rows), loss="smooth", sample_weight=rows.weights)
         self._describe(given)
-        distinct, keys = merged(given.function.compacted())
+        distinct, keys = merged(objective_of(given).compacted())
         with tqdm(desc="Choosing", unit=" models", disable=not checks.flag("verbose", self.verbose)) as bar:
             choice = Choice(distinct, keys, rng, bar.update)
-        recipe, trainer, total = choice.winner, Trainer(distinct), given.function.ranking.total
+        recipe, trainer, total = choice.winner, Trainer(distinct), objective_of(given).ranking.total
         result = self._follow(recipe, trainer, rows, total, choice.accuracy(recipe))
         if recipe.start is not None and not recipe.is_plain and result.n_iter == 0:
             result = self._follow(recipe.start, trainer, rows, total, choice.accuracy(recipe.start))
@@ -117,7 +118,7 @@ class TopKClassifier(Tagger):
         Its plain model is the start, and its passes on a top-k loss are one step, kept if F falls.
         """
         self.loss_, self.alpha_, self.n_iter_ = recipe.loss, recipe.ridge / total, recipe.passes
-        self.validation_score_, objective = accuracy, self._problem(rows).function.compacted()
+        self.validation_score_, objective = accuracy, objective_of(self._problem(rows)).compacted()
         record, plain = Recorder(objective, time.perf_counter()), trainer.plain_model(recipe)
         point = record.start(trainer.restored(plain))
         if not recipe.is_plain:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._problems.base import LinearProblem, inherit_names
+from ..._problems.base import LinearProblem, inherit_names, objective_of
 from ..._problems.functions import FunctionProblem
 from ..._problems.tkml import TKMLProblem
 from ..._support import checks
@@ -91,8 +91,8 @@ class Path:
 def _range_arguments(problem: Varied) -> tuple[float, Limit]:
     """The k and m that give its range over rows again: counts where they are whole, and otherwise shares."""
     if isinstance(problem, LinearProblem) and problem.class_m is not None:
-        return problem.function.ranking.arguments(problem.classes, problem.class_sizes)
-    return problem.function.ranking.arguments(None, np.empty(0))
+        return objective_of(problem).ranking.arguments(problem.classes, problem.class_sizes)
+    return objective_of(problem).ranking.arguments(None, np.empty(0))
 
 
 def _changed(problem: Varied, parameter: str, value: Limit) -> Varied:
@@ -106,7 +106,7 @@ def _changed(problem: Varied, parameter: str, value: Limit) -> Varied:
     if isinstance(problem, TKMLProblem) and problem.classes is not None:
         arguments["Y"] = problem.classes[problem.labels.indices]
     if isinstance(problem, LinearProblem) and checks.is_dask(problem.X):  # its rows have been checked already
-        arguments["y"] = problem.function.table
+        arguments["y"] = objective_of(problem).table
     changed = type(problem)(**{**arguments, parameter: value})
     if isinstance(changed, LinearProblem) and isinstance(problem, LinearProblem):
         inherit_names(changed, problem)

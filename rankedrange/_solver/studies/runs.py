@@ -9,7 +9,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from tqdm import tqdm
 
 from ..._backends.choice import backend_for
-from ..._problems.base import Problem
+from ..._problems.base import Problem, objective_of
+from ..._problems.validation import held_out
 from ..._support import checks
 from ..._support.warnings import RankedRangeWarning
 from ..options import Options
@@ -23,14 +24,14 @@ def check_options(problem: Problem, settings: Settings) -> None:
     """Raise whatever `solve` would raise about its arguments."""
     for name in settings:
         checks.choice("option", name, [option.name for option in fields(Options)])
-    options = Options(**settings)
-    problem.check_surrogate(options.surrogate)
-    backend_for(options.backend, problem.function)
+    options, objective = Options(**settings), objective_of(problem)
+    objective.check_surrogate(options.surrogate)
+    backend_for(options.backend, objective)
     checks.generator(options.random_state)
     if not isinstance(options.init, str):
-        problem.function.given("init", options.init)
+        objective.given("init", options.init)
     if options.validation is not None:
-        problem.held_out(*options.validation)
+        held_out(problem, *options.validation)
 
 
 class Run(NamedTuple):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import joblib
 import numpy as np
 
-from ..._problems.base import Problem, check_problem
+from ..._problems.base import Problem, check_problem, objective_of
 from ..._problems.custom import CustomProblem
 from ..._support import checks
 from ..._support.columns import frame, names_of, rows_of
@@ -221,7 +221,9 @@ def study(
     """
     check_problem(problem)
     if n_jobs not in (None, 1):
-        problem.function.require_rows(f"n_jobs={n_jobs}", "Its runs are parallel already: leave it None.")
+        objective_of(problem).require_rows(
+            f"n_jobs={n_jobs}", "Its runs are parallel already: leave it None."
+        )
     variants = _checked(problem, variants, shared)
     seeds = _seeds(seeds)
     verbose = checks.flag("verbose", verbose)

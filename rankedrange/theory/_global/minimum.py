@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..._problems.aorr import AoRRProblem
+from ..._problems.base import objective_of
 from ..._problems.linear import LinearObjective
 from ..._ranking.selection import are_counts
 from ..._solver.result import Result
@@ -143,16 +144,16 @@ def global_minimum(
         raise ValueError(
             "global_minimum cannot take Dask data: it is for small problems. rr.solve and rr.verify can."
         )
-    if not problem.function.ranking.is_flat:
+    if not objective_of(problem).ranking.is_flat:
         raise ValueError(
             "global_minimum takes no spectrum and no groups. Use rr.solve, with n_starts unless the problem is convex."
         )
-    if not are_counts(problem.function.ranking.weights):
+    if not are_counts(objective_of(problem).ranking.weights):
         raise ValueError(
             "global_minimum takes no sample_weight and no m by class. Repeat the rows, and give one m."
         )
     max_subsets, seconds = _limit("max_subsets", max_subsets), _limit("time_limit", time_limit)
-    objective, shown = problem.function, verbose is None or checks.flag("verbose", verbose)
+    objective, shown = objective_of(problem), verbose is None or checks.flag("verbose", verbose)
     names = _usable(objective, checks.choice("search", search, ["auto", *_SEARCHES]), max_subsets)
     if tol is None:
         tol = _FINE_TOL if rows.obstacle(objective, max_subsets) is None else _COARSE_TOL
