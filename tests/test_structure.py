@@ -79,6 +79,10 @@ def test_imports_run_only_one_way():
 def test_no_object_reads_the_private_members_of_another():
     """But for what a public object must carry for the package. Each of those is read in one module alone."""
     carried = {
+        # What differs from one built-in backend to the next, and the loop or the verifier must ask.
+        "_finest_gap": "_backends.base",
+        "_refusal": "_backends.base",
+        "_solve_with_cuts": "_backends.base",
         "_function": "_problems.base",  # a problem's objective, which is what the solver works with
         "_names": "_problems.base",  # of a problem's columns, which its arrays have lost
     }

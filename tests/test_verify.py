@@ -360,7 +360,7 @@ def test_many_ties_are_proved_at_once(name, k, m):
 def test_a_backend_that_lies_proves_nothing(lie, monkeypatch):
     """Each backend returns its start, with a false bound, or with cuts that would give one."""
     problem = PROBLEMS["hinge"]()
-    best, honest = rr.solve(problem, "newton", init="average"), rr.Newton.solve_with_cuts
+    best, honest = rr.solve(problem, "newton", init="average"), rr.Newton._solve_with_cuts
     point = 1.2 * best.coef, best.intercept
 
     def lying(self, subproblem, tol=None, random_state=None):
@@ -377,7 +377,7 @@ def test_a_backend_that_lies_proves_nothing(lie, monkeypatch):
 
     assert failures(problem, point) == {"critical"}
     for backend in rr.Newton, rr.SGD, rr.Exact:
-        monkeypatch.setattr(backend, "solve_with_cuts", lying)
+        monkeypatch.setattr(backend, "_solve_with_cuts", lying)
     assert rr.verify(problem, point)["critical"].outcome == "skipped"
 
 

@@ -19,6 +19,8 @@ from .trace import Trace
 
 LOOSEST_GAP = 1e-2  # what every default solve proves, or else warns
 _LOOSEST_CONVEX = 1e-3  # there the gap is the distance to the minimum itself, which few steps close
+# On small data. A backend that gives no bound is called until its steps gain a tenth of this.
+_USERS_GAP = 1e-5
 _ZEROS_GAP = 1e-6  # however loose the gap is, a weight that matters this much is not set to 0
 _CHEAP, _COSTLY = 2e5, 1e7  # multiplications in a pass: up to a tenth of a millisecond, and from five
 
@@ -113,37 +115,26 @@ class Backend(ABC):
 class BuiltIn(Backend):
     """Checks the arguments of `solve`, times it, and turns the weights that an L1 penalty leaves tiny into zeros."""
 
-    finest_gap: ClassVar[float]  # by default, on small data
+    _finest_gap: ClassVar[float]
 
     @abstractmethod
-    def refusal(self, objective: Objective) -> str | None:
-        """Why it cannot take this objective, if it cannot."""
-
-    @property
-    def tunes_itself(self) -> bool:
-        """If so, another backend finishes what it leaves undone. If not, its stall is the user's to study."""
-        return True
-
-    def budget(self, objective: Objective) -> float:
-        """The passes over the rows that it may take in one run, before another backend is quicker."""
-        return np.inf
+    def _refusal(self, objective: Objective) -> str | None: ...
 
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""
-        return self.solve_with_cuts(subproblem, tol, random_state)[0]
+        return self._solve_with_cuts(subproblem, tol, random_state)[0]
 
-    def solve_with_cuts(
+    def _solve_with_cuts(
         self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None
     ) -> tuple[Solution, Cuts | None]:
-        """The answer, and the cuts behind its bound. They hold vectors of all rows, so it does not keep them."""
         if not isinstance(subproblem, Subproblem):
             raise ValueError(
                 f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."
             )
         objective, descent, began = subproblem.objective, subproblem.descent, time.perf_counter()
-        if reason := self.refusal(objective):
+        if reason := self._refusal(objective):
             raise ValueError(reason)
-        gap = gap_for(objective, self.finest_gap) if tol is None else checks.number("tol", tol)
+        gap = gap_for(objective, self._finest_gap) if tol is None else checks.number("tol", tol)
         watch = descent.keep((self, Watch), lambda: Watch(descent.observe, getattr(self, "trace", False)))
         watch.begin()
         # A step that overflows is found out by its value.
@@ -168,6 +159,25 @@ class BuiltIn(Backend):
 
     @abstractmethod
     def _minimize(self, subproblem: Any, goal: Goal, watch: Watch, rng: np.random.Generator) -> Outcome: ...
+
+
+def solve_with_cuts(
+    backend: BuiltIn, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None
+) -> tuple[Solution, Cuts | None]:
+    """The answer, and the cuts behind its bound. They hold vectors of all rows, so it does not keep them."""
+    return backend._solve_with_cuts(subproblem, tol, random_state)
+
+
+def finest_gap(backend: Backend) -> float:
+    """The gap that a run asks of it by default, on small data."""
+    return backend._finest_gap if isinstance(backend, BuiltIn) else _USERS_GAP
+
+
+def refusal(backend: Backend, objective: Objective) -> str | None:
+    """Why it cannot take this objective, if it cannot."""
+    if isinstance(backend, BuiltIn):
+        return backend._refusal(objective)
+    return unless_in_memory(backend.name, objective)
 
 
 def unless_in_memory(name: str, objective: Objective) -> str | None:

@@ -3,12 +3,13 @@
 from .._problems.functions import FunctionObjective
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
-from .base import Backend, BuiltIn, gap_for, unless_in_memory
+from .base import Backend, BuiltIn, finest_gap, gap_for, refusal
 from .exact import Exact
 from .functions import ByGradient, Refit
 from .lbfgs import LBFGS
 from .newton import Newton, sampled
 from .sgd import SGD
+from .sgd.backend import adapts, most_passes
 
 BY_NAME: dict[str, type[Backend]] = {kind.name: kind for kind in (Exact, Newton, SGD, LBFGS)}
 NAMES = ["auto", "fastest", *BY_NAME]
@@ -22,13 +23,10 @@ _TALL = 1000  # rows in the range for each variable, from which a sample of them
 _LARGEST_PROOF = (
     1e7  # variables times labels: Newton's proof holds a column of the Hessian for each intercept
 )
-_USERS_GAP = (
-    1e-5  # on small data. A backend that gives no bound is called until its steps gain a tenth of this
-)
 
 
 def _is_smooth_tagging(objective: LinearObjective) -> bool:
-    return not objective.loss.convex and LBFGS().refusal(objective) is None
+    return not objective.loss.convex and refusal(LBFGS(), objective) is None
 
 
 def exact_or_sgd(objective: Objective) -> BuiltIn:
@@ -86,20 +84,23 @@ def backend_for(given: str | Backend, objective: Objective) -> Backend:
         )
     if isinstance(objective, FunctionObjective) and isinstance(given, LBFGS):
         given = ByGradient(given.max_passes)
-    reason = (
-        given.refusal(objective) if isinstance(given, BuiltIn) else unless_in_memory(given.name, objective)
-    )
-    if reason:
+    if reason := refusal(given, objective):
         raise ValueError(reason)
     return given
 
 
 def tunes_itself(backend: Backend) -> bool:
-    return isinstance(backend, BuiltIn) and backend.tunes_itself
+    """If so, another backend finishes what it leaves undone. If not, its stall is the user's to study."""
+    return adapts(backend) if isinstance(backend, SGD) else isinstance(backend, BuiltIn)
+
+
+def budget(backend: Backend, objective: Objective) -> float:
+    """The passes over the rows that it may take in one run, before another backend is quicker."""
+    return most_passes(objective) if isinstance(backend, SGD) and adapts(backend) else float("inf")
 
 
 def default_gap(objective: Objective, backend: Backend) -> float:
     """cvxpy solves a convex problem in one step, which no tolerance would make cheaper."""
     if isinstance(backend, Exact) and objective.convex:
-        return backend.finest_gap
-    return gap_for(objective, backend.finest_gap if isinstance(backend, BuiltIn) else _USERS_GAP)
+        return finest_gap(backend)
+    return gap_for(objective, finest_gap(backend))

@@ -16,7 +16,7 @@ from . import conic
 from .base import BuiltIn, unless_in_memory
 from .cells import Cells
 from .driver import NEGLIGIBLE, Goal, Outcome, Watch, drive
-from .newton import Newton
+from .newton.backend import refine
 
 _SHORT = {"max_step_fraction": 0.8}
 _PATIENT = {"min_switch_step_length": 1e-3, "min_terminate_step_length": 1e-7}
@@ -56,7 +56,7 @@ class Exact(BuiltIn):
 
     name: ClassVar[str] = "exact"
     accuracy: ClassVar[float] = 1e-6
-    finest_gap: ClassVar[float] = 1e-6
+    _finest_gap: ClassVar[float] = 1e-6
     max_size: float = 2_000_000
     solvers: tuple[str, ...] = ("CLARABEL", "SCS")
 
@@ -71,7 +71,7 @@ class Exact(BuiltIn):
 
                 checks.choice("solvers", solver, cp.installed_solvers())
 
-    def refusal(self, objective: Objective) -> str | None:
+    def _refusal(self, objective: Objective) -> str | None:
         if not isinstance(objective, LinearObjective | CustomObjective):
             return unless_in_memory(self.name, objective)
         if isinstance(objective, LinearObjective) and not objective.loss.has_expression:
@@ -94,12 +94,6 @@ class Exact(BuiltIn):
                 f"has {size:,}{merged}. Use backend='sgd', or raise the limit with rr.Exact(max_size=...)."
             )
         return None
-
-    def attempts(self, model: Model) -> Iterator[conic.Attempt]:
-        """Solve the model with each solver and setting in turn. Only the first setting of each is rescaled."""
-        for solver in self.solvers:
-            for turn, options in enumerate(_OPTIONS.get(solver, [{}])):
-                yield conic.attempt(model.program, solver, options, rescale=turn == 0)
 
     def _minimize(
         self,
@@ -143,7 +137,7 @@ class Exact(BuiltIn):
         if best.value <= goal.floor:
             return Outcome(best, 0.0, settled=True)  # no loss is negative
         model, work, reports, answered = subproblem.model(), 0, {}, False
-        for solver, status, iterations, claimed, bound in self.attempts(model):
+        for solver, status, iterations, claimed, bound in attempts(self.solvers, model):
             reports[solver], work = f"{solver} ended {status}", work + iterations
             if status == cp.UNBOUNDED and goal.floor == -np.inf:
                 return Outcome(best, failure=UNBOUNDED)
@@ -170,6 +164,13 @@ class Exact(BuiltIn):
         return Outcome(best, work=work, failure=None if answered else ", and ".join(reports.values()))
 
 
+def attempts(solvers: tuple[str, ...], model: Model) -> Iterator[conic.Attempt]:
+    """Solve the model with each solver and setting in turn. Only the first setting of each is rescaled."""
+    for solver in solvers:
+        for turn, options in enumerate(_OPTIONS.get(solver, [{}])):
+            yield conic.attempt(model.program, solver, options, rescale=turn == 0)
+
+
 def _checked_by_newton(
     subproblem: LinearSubproblem, answer: Outcome, goal: Goal, is_optimal: bool
 ) -> Outcome:
@@ -177,7 +178,7 @@ def _checked_by_newton(
     start, best = subproblem.anchor.objective, answer.end
     if is_optimal and goal.partial and start - best.value > goal.negligible(start):
         return answer._replace(settled=False)  # there will be another subproblem
-    proof = Newton().refine(subproblem, best, goal._replace(partial=False), _NEAR * best.value)
+    proof = refine(subproblem, best, goal._replace(partial=False), _NEAR * best.value)
     if best.value - proof.end.value > goal.negligible(best.value):
         return proof._replace(work=answer.work + proof.work)
     return proof._replace(end=best, work=answer.work)

@@ -27,10 +27,10 @@ class ByGradient(BuiltIn):
     """What "lbfgs" means for a `FunctionProblem`."""
 
     name: ClassVar[str] = "lbfgs"
-    finest_gap: ClassVar[float] = 1e-6
+    _finest_gap: ClassVar[float] = 1e-6
     most_trials: int = _MOST_TRIALS
 
-    def refusal(self, objective: Objective) -> str | None:
+    def _refusal(self, objective: Objective) -> str | None:
         assert isinstance(objective, FunctionObjective)
         return (
             None
@@ -59,7 +59,7 @@ class Refit(ByGradient):
 
     name: ClassVar[str] = "refit"
 
-    def refusal(self, objective: Objective) -> str | None:
+    def _refusal(self, objective: Objective) -> str | None:
         return None
 
     def _lowered(

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.base import Backend, BuiltIn, Solution
-from .._backends.choice import LAST_RESORT, surest, tunes_itself
+from .._backends.base import Backend, Solution
+from .._backends.choice import LAST_RESORT, budget, surest, tunes_itself
 from .._backends.driver import NEGLIGIBLE
 from .._backends.exact import Exact
 from .._backends.sgd import SGD
@@ -176,7 +176,7 @@ class Run:
 
     def _keep_to_budget(self) -> None:
         backend = self._solver.backend
-        if isinstance(backend, BuiltIn) and self._passes > backend.budget(self._objective):
+        if self._passes > budget(backend, self._objective):
             if (surer := surest(self._objective, LAST_RESORT)).name == backend.name:
                 self._failure = Failure(
                     "backend", "it crawls, as it does on correlated columns or under a weak penalty"

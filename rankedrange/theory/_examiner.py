@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._backends.base import Backend, BuiltIn, Solution
+from .._backends.base import Backend, BuiltIn, Solution, solve_with_cuts
 from .._backends.bound import Cuts
 from .._backends.choice import default_gap, fastest, surest
 from .._backends.exact import Exact
@@ -126,7 +126,7 @@ class Examiner:
         objective, F, tried = self.objective, self.own.value.objective, []
         subproblem = objective.subproblem(anchor)
         for backend in _searchers(objective, self.max_size):
-            found, cuts = backend.solve_with_cuts(subproblem, self._inner_tol(backend, anchor), 0)
+            found, cuts = solve_with_cuts(backend, subproblem, self._inner_tol(backend, anchor), 0)
             point = found.coef, found.intercept
             lowest = self.own.objective_at(*point)
             end = objective.pack(*point), max(found.value, lowest), lowest

@@ -50,14 +50,14 @@ class LBFGS(BuiltIn):
     """
 
     name: ClassVar[str] = "lbfgs"
-    finest_gap: ClassVar[float] = 1e-3
+    _finest_gap: ClassVar[float] = 1e-3
 
     max_passes: int = 1000
 
     def __post_init__(self) -> None:
         checks.integer("max_passes", self.max_passes, 2)
 
-    def refusal(self, objective: Objective) -> str | None:
+    def _refusal(self, objective: Objective) -> str | None:
         if not isinstance(objective, LinearObjective):
             return unless_in_memory(self.name, objective) or unless_linear(self.name, objective)
         if objective.loss.has_kinks or objective.penalty.has_lasso:

@@ -48,13 +48,13 @@ class Newton(BuiltIn):
 
     name: ClassVar[str] = "newton"
     accuracy: ClassVar[float] = 1e-6
-    finest_gap: ClassVar[float] = 1e-8
+    _finest_gap: ClassVar[float] = 1e-8
     max_steps: int = 300
 
     def __post_init__(self) -> None:
         checks.integer("max_steps", self.max_steps, 1)
 
-    def refusal(self, objective: Objective) -> str | None:
+    def _refusal(self, objective: Objective) -> str | None:
         if not isinstance(objective, LinearObjective):
             return unless_linear(self.name, objective)
         if not objective.loss.has_hessian:
@@ -64,11 +64,6 @@ class Newton(BuiltIn):
             )
         objective.check_scores_fit(self.name)
         return None
-
-    def refine(self, subproblem: LinearSubproblem, start: Evaluation, goal: Goal, excess: float) -> Outcome:
-        """From a point that is thought to lie about `excess` above the minimum."""
-        steps = _Method(self.max_steps, excess).steps(subproblem, start, goal)
-        return drive(steps, subproblem, start, goal, self.max_steps)
 
     def _minimize(
         self,
@@ -84,6 +79,12 @@ class Newton(BuiltIn):
         found = drive(method.steps(subproblem, start, goal), subproblem, start, goal, budget, watch)
         method.excess = max(start.value - found.end.value, goal.negligible(found.end.value))
         return found
+
+
+def refine(subproblem: LinearSubproblem, start: Evaluation, goal: Goal, excess: float) -> Outcome:
+    """Take Newton steps from a point that is thought to lie about `excess` above the minimum."""
+    steps = _Method(Newton.max_steps, excess).steps(subproblem, start, goal)
+    return drive(steps, subproblem, start, goal, Newton.max_steps)
 
 
 class _Method:

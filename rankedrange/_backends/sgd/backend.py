@@ -65,7 +65,7 @@ class SGD(BuiltIn):
     """
 
     name: ClassVar[str] = "sgd"
-    finest_gap: ClassVar[float] = 1e-3
+    _finest_gap: ClassVar[float] = 1e-3
     step: float | None = None
     schedule: str | Callable[[int], float] | None = None
     epochs: int | None = None
@@ -103,22 +103,15 @@ class SGD(BuiltIn):
         step, steps = checks.number("step", step, positive=True), checks.integer("steps", steps, 1)
         return cls(step, batch_size=1, precondition=False, variance_reduction=False, steps=steps)
 
-    @property
-    def tunes_itself(self) -> bool:
-        return self.step is None and self.schedule is None and self.epochs is None
-
-    def refusal(self, objective: Objective) -> str | None:
+    def _refusal(self, objective: Objective) -> str | None:
         if not isinstance(objective, LinearObjective):
             return unless_in_memory(self.name, objective) or unless_linear(self.name, objective)
-        if not (self.tunes_itself or objective.ranking.has_top_sums):
+        if not (adapts(self) or objective.ranking.has_top_sums):
             return (
                 "SGD with a set step, schedule or epochs cannot take this spectrum or these groups: it needs a term "
                 "for each row. Leave those to adapt, with rr.SGD(), or use backend='newton'."
             )
         return None
-
-    def budget(self, objective: Objective) -> float:
-        return float(np.clip(_WORK / objective.pass_cost, *_PASSES)) if self.tunes_itself else np.inf
 
     def _minimize(
         self, subproblem: LinearSubproblem, goal: Goal, watch: Watch, rng: np.random.Generator
@@ -126,7 +119,7 @@ class SGD(BuiltIn):
         objective, descent = subproblem.objective, subproblem.descent
         if self.step is not None and self.steps is not None:
             return published(subproblem, self.step, self.steps, watch, rng)
-        if not self.tunes_itself:
+        if not adapts(self):
             schedule = self.schedule if callable(self.schedule) else _SCHEDULES[self.schedule or "constant"]
             epochs = range(1, (self.epochs or _EPOCHS) + 1)
             factors = (checks.number(f"schedule({epoch})", schedule(epoch)) for epoch in epochs)
@@ -134,7 +127,7 @@ class SGD(BuiltIn):
             return scheduled(batches, subproblem, goal, self.step, factors)
         method = descent.keep(self, lambda: self._method(subproblem, rng, watch))
         # No other backend will finish a subproblem that belongs to no run.
-        budget = self.budget(objective) / (1 if subproblem.is_alone else _SUBPROBLEMS)
+        budget = most_passes(objective) / (1 if subproblem.is_alone else _SUBPROBLEMS)
         start = subproblem.evaluate(subproblem.first)
         return drive(method.steps(subproblem, start, goal), subproblem, start, goal, budget)
 
@@ -152,3 +145,13 @@ class SGD(BuiltIn):
         else:
             method = MiniBatches(objective, rng, own, self._settings)
         return method if own is watch else FixedShares(method, watch)
+
+
+def adapts(sgd: SGD) -> bool:
+    """Whether it chooses its step and its amount of work by itself."""
+    return sgd.step is None and sgd.schedule is None and sgd.epochs is None
+
+
+def most_passes(objective: Objective) -> float:
+    """The budget of a run whose SGD `adapts`."""
+    return float(np.clip(_WORK / objective.pass_cost, *_PASSES))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._backends.exact import Exact
+from ..._backends.exact import Exact, attempts
 from ..._problems.expressions import CustomObjective
 from ..._ranking.rows import RowRanking
 from ..._support.types import Array, Expression
@@ -20,7 +20,7 @@ def _fit(
     import cvxpy as cp
 
     model, status = objective.model(cost, unit), ""
-    for attempt in backend.attempts(model):
+    for attempt in attempts(backend.solvers, model):
         status = attempt.status
         if status in cp.settings.SOLUTION_PRESENT and np.isfinite(objective.point(model.theta()).objective):
             return model.theta(), status
