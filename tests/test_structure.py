@@ -79,6 +79,7 @@ def test_imports_run_only_one_way():
 def test_no_object_reads_the_private_members_of_another():
     """But for what a public object must carry for the package. Each of those is read in one module alone."""
     carried = {
+        "_inner": "_problems.subproblem",  # what a `Subproblem` shows, which a built-in backend needs back
         # What differs from one built-in backend to the next, and the loop or the verifier must ask.
         "_finest_gap": "_backends.base",
         "_refusal": "_backends.base",

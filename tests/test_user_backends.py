@@ -120,3 +120,19 @@ def test_a_bad_answer_ends_the_solve_at_the_last_good_point(spoil, message):
         result = rr.solve(PROBLEMS["logistic"](), FailsLater(), init=(np.ones(4), 0), extrapolate=False)
     assert result.status == "solver_failed"
     np.testing.assert_array_equal(result.coef, good[0].coef)
+
+
+def test_one_that_hands_its_subproblem_on_changes_nothing_and_has_a_memory():
+    seen = []
+
+    class Relay(rr.Backend):
+        def solve(self, subproblem, tol=None, random_state=None):
+            memory = subproblem.descent.memory
+            memory["calls"] = memory.get("calls", 0) + 1
+            seen.append(memory["calls"])
+            return rr.Newton().solve(subproblem, tol, random_state)
+
+    options = {"init": "zeros", "tol": 1e-8, "update": rr.updates.plain(), "random_state": 0}
+    own, plain = (rr.solve(PROBLEMS["logistic"](), backend, **options) for backend in (Relay(), "newton"))
+    assert len(seen) > 1 and seen == list(range(1, len(seen) + 1))
+    np.testing.assert_array_equal(own.history.objective[:3], plain.history.objective[:3])

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._problems.linear import LinearObjective
 from .._problems.objective import Objective
-from .._problems.subproblem import Evaluation, Subproblem
+from .._problems.subproblem import BaseSubproblem, Evaluation, Subproblem, unwrapped
 from .._support import checks
 from .._support.threads import serial_blas
 from .._support.types import Array, Intercept, Seed
@@ -122,15 +122,11 @@ class BuiltIn(Backend):
 
     def solve(self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None) -> Solution:
         """Minimise a subproblem from `problem.subproblem(at)`, to the relative tolerance `tol`."""
-        return self._solve_with_cuts(subproblem, tol, random_state)[0]
+        return self._solve_with_cuts(unwrapped(subproblem), tol, random_state)[0]
 
     def _solve_with_cuts(
-        self, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None
+        self, subproblem: BaseSubproblem, tol: float | None = None, random_state: Seed = None
     ) -> tuple[Solution, Cuts | None]:
-        if not isinstance(subproblem, Subproblem):
-            raise ValueError(
-                f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at)."
-            )
         objective, descent, began = subproblem.objective, subproblem.descent, time.perf_counter()
         if reason := self._refusal(objective):
             raise ValueError(reason)
@@ -162,10 +158,17 @@ class BuiltIn(Backend):
 
 
 def solve_with_cuts(
-    backend: BuiltIn, subproblem: Subproblem, tol: float | None = None, random_state: Seed = None
+    backend: BuiltIn, subproblem: BaseSubproblem, tol: float | None = None, random_state: Seed = None
 ) -> tuple[Solution, Cuts | None]:
     """The answer, and the cuts behind its bound. They hold vectors of all rows, so it does not keep them."""
     return backend._solve_with_cuts(subproblem, tol, random_state)
+
+
+def minimize(
+    backend: BuiltIn, subproblem: BaseSubproblem, tol: float | None = None, random_state: Seed = None
+) -> Solution:
+    """`backend.solve`, for a subproblem in the solver's own form."""
+    return solve_with_cuts(backend, subproblem, tol, random_state)[0]
 
 
 def finest_gap(backend: Backend) -> float:
@@ -200,7 +203,7 @@ def unless_linear(name: str, objective: Objective) -> str | None:
     )
 
 
-def sparsified(subproblem: Subproblem, best: Evaluation, goal: Goal) -> Evaluation:
+def sparsified(subproblem: BaseSubproblem, best: Evaluation, goal: Goal) -> Evaluation:
     """Under an L1 penalty, with as many weights set to 0 as costs next to nothing.
 
     The weights that move the scores least go first. Smoothing and averaging leave only those short of 0.

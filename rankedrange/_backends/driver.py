@@ -17,7 +17,7 @@ import numpy as np
 
 from .._data import passes
 from .._problems.points import Resolution
-from .._problems.subproblem import Evaluation, Observer, Subproblem
+from .._problems.subproblem import BaseSubproblem, Evaluation, Observer
 from .._support.columns import from_rows
 from .._support.types import Array
 from .bound import Cuts, lower_bound
@@ -92,7 +92,7 @@ class Watch:
         if self._observe is not None and np.isfinite(theta).all():
             self._observe(theta)
 
-    def epoch(self, subproblem: Subproblem, step: float, average: Array, last: Array, lam: float) -> None:
+    def epoch(self, subproblem: BaseSubproblem, step: float, average: Array, last: Array, lam: float) -> None:
         """Validation sees each of a descent's first epochs, and ever fewer of the rest."""
         paused, self._epochs = time.perf_counter(), self._epochs + 1
         if self._epochs > self._next_shown:
@@ -145,7 +145,7 @@ def follow(
 
 def drive(
     steps: Iterator[Progress],
-    subproblem: Subproblem,
+    subproblem: BaseSubproblem,
     start: Evaluation,
     goal: Goal,
     budget: float,

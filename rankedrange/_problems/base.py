@@ -52,7 +52,7 @@ class Problem:
         """The convex subproblem at a `Result`, a `Solution` or `(coef, intercept)`, for a backend to solve."""
         function = objective_of(self)
         function.check_surrogate(surrogate)
-        return function.subproblem(function.point(function.given("at", at)), surrogate)
+        return Subproblem(function.subproblem(function.point(function.given("at", at)), surrogate))
 
     def _spectrum_text(self) -> str:
         return "" if self.spectrum is None else f", spectrum={self.spectrum!r}"

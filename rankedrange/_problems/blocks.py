@@ -8,7 +8,7 @@ from .._data.design import Design
 from .._data.whitening import Whitening
 from .._losses.base import ConvexLoss
 from .._support.types import Array
-from .subproblem import Evaluation, Subproblem
+from .subproblem import BaseSubproblem, Evaluation
 
 Sum = TypeVar("Sum")
 
@@ -22,7 +22,7 @@ class KeptRows(NamedTuple):
     scores: Array
 
 
-class BlockSubproblem(Subproblem):
+class BlockSubproblem(BaseSubproblem):
     @property
     @abstractmethod
     def whitening(self) -> Whitening: ...

@@ -15,7 +15,7 @@ from .._ranking.base import Range
 from .._support import checks
 from .._support.types import Array, Coefficients
 from .points import Point, Resolution
-from .subproblem import SURROGATES, Descent, Subproblem
+from .subproblem import SURROGATES, BaseSubproblem, Descent
 
 _SUM_ROUNDING = 1e-14  # of F: the error in adding up the losses, or the cuts of a bound
 
@@ -60,7 +60,7 @@ class Objective(ABC, Generic[P]):
     @abstractmethod
     def subproblem(
         self, anchor: P, surrogate: str = "trim", descent: Descent | None = None
-    ) -> Subproblem: ...
+    ) -> BaseSubproblem: ...
 
     def check_surrogate(self, surrogate: str) -> None:
         """Raise `ValueError` unless it has subproblems of this kind."""

@@ -15,7 +15,7 @@ from .functions import FunctionObjective
 from .linear import LinearObjective, LinearSubproblem
 from .objective import Objective
 from .points import RowPoint
-from .subproblem import Descent, Evaluation, Subproblem
+from .subproblem import BaseSubproblem, Descent, Evaluation
 
 
 class _ProximalSubproblem(LinearSubproblem):
@@ -48,7 +48,7 @@ class Proximal:
             objective = replace(objective, penalty=penalty)
         self._objective = objective
 
-    def subproblem(self, anchor: Any, surrogate: str) -> Subproblem:
+    def subproblem(self, anchor: Any, surrogate: str) -> BaseSubproblem:
         objective = self._objective
         if isinstance(objective, LinearObjective):
             return _ProximalSubproblem(objective, anchor, surrogate, self._descent, self.strength)

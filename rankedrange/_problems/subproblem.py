@@ -1,4 +1,4 @@
-"""The convex subproblem at a point: what a backend is given."""
+"""The convex subproblem at a point: `BaseSubproblem` as the solver sees it, and `Subproblem` as users do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -58,38 +58,8 @@ class Descent:
         return self._kept[repr(owner)]
 
 
-class Subproblem(ABC):
-    """A convex function that lies above F and touches it at one point. Made by `problem.subproblem`.
-
-    It is (the top sum of the kept rows' losses - <theta_hat, theta> + a constant) / (k - m) + the penalty.
-    With a spectrum or groups, another convex sum takes the top sum's place: use `value` and `gradient`.
-
-    Attributes
-    ----------
-    start : (coef, intercept)
-        Where it touches F; or, if `inner_tol` asks for more work on it, the last answer.
-    kept : ndarray of bool, shape (n,)
-        The rows whose losses are ranked: with "trim" all but the m worst, with "linearize" all.
-    weights : ndarray of shape (n,)
-        How much of each row is kept: 1 or 0, unless the rows have weights.
-    count : int or float
-        How many of their largest losses are summed, or how much of their weight.
-    theta_hat : (coef, intercept)
-        The paper's linear term, the sum of the subgradients of what is set aside. With "trim" it is 0.
-    surrogate : str
-        "trim" or "linearize".
-    problem
-        The problem that it was made from.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import rankedrange as rr
-    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
-    >>> subproblem = problem.subproblem((np.ones(6), 0))
-    >>> int(subproblem.kept.sum()), subproblem.count
-    (389, 216)
-    """
+class BaseSubproblem(ABC):
+    """A convex function that lies above F and touches it at the `anchor`. Users see it as a `Subproblem`."""
 
     def __init__(self, objective: Any, anchor: Point, surrogate: str, descent: Descent | None) -> None:
         self.objective, self.anchor, self.surrogate, self._descent = objective, anchor, surrogate, descent
@@ -107,36 +77,12 @@ class Subproblem(ABC):
         return self._descent is None
 
     @property
-    def problem(self) -> Any:
-        return self.objective.problem
-
-    @property
-    def start(self) -> Coefficients:
-        return self.objective.unpack(self.first)
-
-    @property
-    def kept(self) -> Array:
-        return self.weights > 0
-
-    @property
     @abstractmethod
     def weights(self) -> Array: ...
 
     @property
     @abstractmethod
     def count(self) -> float: ...
-
-    @property
-    def theta_hat(self) -> Coefficients:
-        return self.objective.unpack(self.linear_term)
-
-    def value(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> float:
-        """The surrogate's value, penalty included."""
-        return self.evaluate(self.objective.pack(coef, intercept)).value
-
-    def gradient(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> Coefficients:
-        """A subgradient of `value`, as (coef, intercept). An intercept that is not fitted has 0."""
-        return self.objective.unpack(self.subgradient(self.objective.pack(coef, intercept)))
 
     def is_same_at(self, point: Point) -> bool:
         """Whether this is also the subproblem at another point."""
@@ -171,13 +117,13 @@ class Subproblem(ABC):
     @property
     @abstractmethod
     def linear_term(self) -> Array:
-        """`theta_hat`, in the shape of theta."""
+        """`Subproblem.theta_hat`, in the shape of theta."""
 
     @abstractmethod
     def subgradient(self, theta: Array) -> Array: ...
 
 
-class RowSubproblem(Subproblem):
+class RowSubproblem(BaseSubproblem):
     """One whose rows are in memory."""
 
     anchor: RowPoint
@@ -198,3 +144,97 @@ class RowSubproblem(Subproblem):
     @property
     def count(self) -> float:
         return self.top.count
+
+
+@dataclass(frozen=True)
+class SharedDescent:
+    """The part of a `Descent` that is the user's."""
+
+    memory: dict[str, Any]
+
+
+class Subproblem:
+    """A convex function that lies above F and touches it at one point. Made by `problem.subproblem`.
+
+    It is (the top sum of the kept rows' losses - <theta_hat, theta> + a constant) / (k - m) + the penalty.
+    With a spectrum or groups, another convex sum takes the top sum's place: use `value` and `gradient`.
+
+    Attributes
+    ----------
+    start : (coef, intercept)
+        Where it touches F; or, if `inner_tol` asks for more work on it, the last answer.
+    kept : ndarray of bool, shape (n,)
+        The rows whose losses are ranked: with "trim" all but the m worst, with "linearize" all.
+    weights : ndarray of shape (n,)
+        How much of each row is kept: 1 or 0, unless the rows have weights.
+    count : int or float
+        How many of their largest losses are summed, or how much of their weight.
+    theta_hat : (coef, intercept)
+        The paper's linear term, the sum of the subgradients of what is set aside. With "trim" it is 0.
+    surrogate : str
+        "trim" or "linearize".
+    problem
+        The problem that it was made from.
+    descent
+        Its `memory` is a dict for a backend of your own, which lasts from one subproblem of a run to the next.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import rankedrange as rr
+    >>> problem = rr.AoRRProblem(*rr.datasets.load("monk"), k=0.6, m=0.1)
+    >>> subproblem = problem.subproblem((np.ones(6), 0))
+    >>> int(subproblem.kept.sum()), subproblem.count
+    (389, 216)
+    """
+
+    def __init__(self, inner: BaseSubproblem) -> None:
+        self._inner = inner
+
+    @property
+    def start(self) -> Coefficients:
+        return self._inner.objective.unpack(self._inner.first)
+
+    @property
+    def kept(self) -> Array:
+        return self.weights > 0
+
+    @property
+    def weights(self) -> Array:
+        return self._inner.weights
+
+    @property
+    def count(self) -> float:
+        return self._inner.count
+
+    @property
+    def theta_hat(self) -> Coefficients:
+        return self._inner.objective.unpack(self._inner.linear_term)
+
+    @property
+    def surrogate(self) -> str:
+        return self._inner.surrogate
+
+    @property
+    def problem(self) -> Any:
+        return self._inner.objective.problem
+
+    @property
+    def descent(self) -> SharedDescent:
+        return SharedDescent(self._inner.descent.memory)
+
+    def value(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> float:
+        """The surrogate's value, penalty included."""
+        return self._inner.evaluate(self._inner.objective.pack(coef, intercept)).value
+
+    def gradient(self, coef: ArrayLike, intercept: ArrayLike = 0.0) -> Coefficients:
+        """A subgradient of `value`, as (coef, intercept). An intercept that is not fitted has 0."""
+        objective = self._inner.objective
+        return objective.unpack(self._inner.subgradient(objective.pack(coef, intercept)))
+
+
+def unwrapped(subproblem: Subproblem) -> BaseSubproblem:
+    """The solver's form of what a user has given to a built-in backend."""
+    if not isinstance(subproblem, Subproblem):
+        raise ValueError(f"subproblem={subproblem!r} is not allowed: make one with problem.subproblem(at).")
+    return subproblem._inner

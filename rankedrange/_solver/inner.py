@@ -15,7 +15,7 @@ from .._backends.trace import Trace
 from .._problems.objective import Objective
 from .._problems.points import Point
 from .._problems.proximal import Proximal
-from .._problems.subproblem import Descent, Observer, Subproblem
+from .._problems.subproblem import BaseSubproblem, Descent, Observer, Subproblem, unwrapped
 from .._support import checks
 from .._support.columns import from_rows, rows_of
 
@@ -43,7 +43,7 @@ class Rules(NamedTuple):
 
 
 class Solved(NamedTuple):
-    subproblem: Subproblem
+    subproblem: BaseSubproblem
     answer: Solution
     point: Point  # the answer's. Unless F may rise, it is the subproblem's anchor if the answer is no lower
 
@@ -86,23 +86,23 @@ class InnerSolver:
                 self._proximal = Proximal(self.objective, proximal, self._descent)
             subproblem = self._proximal.subproblem(anchor, self.rules.surrogate)
         subproblem.descent.partial = tol is None and not self.objective.convex
-        answer, point = (
-            self._call(subproblem, self.rules.gap) if tol is None else self._to_tolerance(subproblem, tol)
-        )
+        view = Subproblem(subproblem)
+        answer, point = self._call(view, self.rules.gap) if tol is None else self._to_tolerance(view, tol)
         subproblem.forget()
         is_taken = point.objective < anchor.objective or not self.rules.monotone
         return Solved(subproblem, answer, point if is_taken else anchor)
 
-    def _to_tolerance(self, subproblem: Subproblem, tol: float) -> tuple[Solution, Point]:
+    def _to_tolerance(self, view: Subproblem, tol: float) -> tuple[Solution, Point]:
         """The backend is called again from where it stopped, until it has settled or stops gaining.
 
         A start that is within a loose `tol` already would look like convergence, so it is then solved to the run's gap.
         """
+        subproblem = unwrapped(view)
         anchor, gap = subproblem.anchor, self.rules.gap
         resolution, work, epochs = self.objective.resolution(anchor), 0.0, list[tuple[float, ...]]()
         for _ in range(_MOST_CALLS):
             start = subproblem.evaluate(subproblem.first).value
-            answer, point = self._call(subproblem, tol)
+            answer, point = self._call(view, tol)
             work, epochs = work + answer.work, [*epochs, *(rows_of(answer.trace) if answer.trace else ())]
             is_gaining = not answer.settled and start - answer.value > resolution.of(NEGLIGIBLE * tol)
             is_too_loose = tol > gap and anchor.objective - answer.value <= resolution.of(NEGLIGIBLE * gap)
@@ -111,13 +111,14 @@ class InnerSolver:
             subproblem.first, tol = point.theta, tol if is_gaining else gap
         return replace(answer, work=work, trace=from_rows(Trace, epochs) if epochs else None), point
 
-    def _call(self, subproblem: Subproblem, tol: float) -> tuple[Solution, Point]:
+    def _call(self, view: Subproblem, tol: float) -> tuple[Solution, Point]:
         """The answer with its true value, and its point. One that cannot be used is a failure, at the anchor.
 
         The point is of the run's objective, which lacks any proximal term that the subproblem's has.
         """
+        subproblem = unwrapped(view)
         objective, anchor, monotone = self.objective, subproblem.anchor, self.rules.monotone
-        answer = self.backend.solve(subproblem, tol=tol, random_state=self._rng)
+        answer = self.backend.solve(view, tol=tol, random_state=self._rng)
         highest = highest_allowed(objective, anchor, tol)
 
         def refused(reason: str) -> tuple[Solution, Point]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.base import Backend, Solution
+from .._backends.base import Backend, Solution, minimize
 from .._backends.choice import LAST_RESORT, budget, surest, tunes_itself
 from .._backends.driver import NEGLIGIBLE
 from .._backends.exact import Exact
@@ -214,7 +214,7 @@ class Run:
         if self._is_proved() or (tunes_itself(backend) and prover.name == backend.name):
             return False
         subproblem = self._objective.subproblem(self._point, self._rules.surrogate)
-        found = prover.solve(subproblem, self._rules.gap / 2, self._rng)
+        found = minimize(prover, subproblem, self._rules.gap / 2, self._rng)
         if found.lower_bound > (-np.inf if self._proof is None else self._proof.lower_bound):
             self._proof = replace(found, coef=np.empty(0))
         if not tunes_itself(backend):
@@ -237,7 +237,7 @@ class Run:
         lower = self._point.objective - self._change(1 / 2)
         with passes.metered() as meter:
             for anchor in other_choices(objective, self._point, self._rules.surrogate):
-                if scout.solve(objective.subproblem(anchor), self._rules.gap, self._rng).value >= lower:
+                if minimize(scout, objective.subproblem(anchor), self._rules.gap, self._rng).value >= lower:
                     continue
                 solved = self._solver.solve(anchor, tol=self._rules.gap, surrogate="trim")
                 if solved.point.objective < lower:

@@ -101,7 +101,7 @@ def lower_bound(
     ranks: Ranked, subproblem: LinearSubproblem, dual: DualPoint, near: tuple[Array, Intercept], window: float
 ) -> float:
     """Of the subproblem's minimum, for any `ranks` of its problem. Heights taken `near` it keep their digits."""
-    problem, left = subproblem.problem, _left(ranks, subproblem)
+    problem, left = subproblem.objective.problem, _left(ranks, subproblem)
     if left is None:
         return -np.inf
     theta = np.column_stack([np.atleast_2d(near[0]), np.atleast_1d(near[1])])

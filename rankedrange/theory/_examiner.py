@@ -19,7 +19,7 @@ from .._problems.expressions import CustomObjective
 from .._problems.linear import LinearObjective, LinearSubproblem
 from .._problems.objective import Objective
 from .._problems.points import Point
-from .._problems.subproblem import Subproblem
+from .._problems.subproblem import BaseSubproblem
 from .._solver.result import Result
 from .._solver.ties import window_for
 from .._support.types import Array, Coefficients, Intercept
@@ -108,7 +108,7 @@ class Examiner:
         return min(wanted, default_gap(objective, backend)) if objective.pass_cost <= _CHEAP else wanted
 
     def _bound(
-        self, subproblem: Subproblem, backend: Backend, found: Solution, cuts: Cuts | None
+        self, subproblem: BaseSubproblem, backend: Backend, found: Solution, cuts: Cuts | None
     ) -> tuple[float, str]:
         """The verifier's own wherever the backend's cuts can be checked, and its source in words."""
         ranks, dual = self.own.ranks, None

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._backends.base import minimize
 from .._backends.choice import surest
 from .._backends.lbfgs.variables import Variables
 from .._problems.linear import LinearObjective
@@ -44,7 +45,7 @@ def _by_subproblems(objective: Objective, point: Point) -> Iterator[tuple[Array,
     start, backend = point.objective, surest(objective)
     for _ in range(_SUBPROBLEMS):
         subproblem = objective.subproblem(point)
-        found = backend.solve(subproblem, None, 0)
+        found = minimize(backend, subproblem, None, 0)
         point = objective.point(objective.pack(found.coef, found.intercept))
         yield point.theta, start - point.objective
         if subproblem.is_same_at(point):

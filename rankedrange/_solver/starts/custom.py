@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._backends.base import minimize
 from ..._backends.exact import Exact, attempts
 from ..._problems.expressions import CustomObjective
 from ..._ranking.rows import RowRanking
@@ -49,7 +50,7 @@ def _average(objective: CustomObjective, backend: Exact) -> Array:
         raise ValueError(f"No feasible start was found (the solver ended {status}). Give one as init.")
     # Losses that can be negative may have an unbounded average although their range is bounded. This lies above F.
     above = replace(objective, ranking=RowRanking.plain(ranking.n, int(ranking.size), 0))
-    return backend.solve(above.subproblem(above.point(theta))).coef
+    return minimize(backend, above.subproblem(above.point(theta))).coef
 
 
 def custom_starts(

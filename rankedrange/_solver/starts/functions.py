@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._backends.base import minimize
 from ..._backends.choice import fastest
 from ..._problems.functions import FunctionObjective, returned
 from .search import Start
@@ -31,5 +32,5 @@ def function_starts(
         first = drawn() if objective.draw or init == "random" else Start("given", objective.first)
     if init == "average":
         plain = replace(objective, ranking=objective.ranking.averaged())
-        first = Start("average", fastest(plain).solve(plain.subproblem(plain.point(first.theta))).coef)
+        first = Start("average", minimize(fastest(plain), plain.subproblem(plain.point(first.theta))).coef)
     return [first, *(drawn() for _ in range(n_starts or 0))]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._backends.base import minimize
 from ..._backends.choice import default_gap, fastest
 from ..._backends.newton import sampled
 from ..._data.whitening import Whitening
@@ -93,7 +94,7 @@ def _named(objective: LinearObjective, init: str, request: Request, rng: np.rand
     plain = objective.averaged()
     backend, near = fastest(plain), plain.point(_Search(plain, rng, None).best(request)[0].theta)
     return plain.given(
-        "the average model", backend.solve(plain.subproblem(near), default_gap(plain, backend), rng)
+        "the average model", minimize(backend, plain.subproblem(near), default_gap(plain, backend), rng)
     )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._backends.base import minimize
 from ..._backends.exact import Exact
 from ..._problems.linear import LinearObjective
 from ..._ranking.rows import RowRanking
@@ -53,7 +54,7 @@ def _relaxed(objective: LinearObjective, kept: Array) -> tuple[float, Array]:
     part = objective.on_rows(kept).replace(
         ranking=RowRanking.plain(len(kept), count, 0), penalty=objective.penalty.rescaled(1.0, share)
     )
-    found = Exact().solve(part.subproblem(part.point(part.origin())))
+    found = minimize(Exact(), part.subproblem(part.point(part.origin())))
     if found.failure is not None:
         raise RuntimeError(f"The global minimum cannot be certified: {found.failure}.")
     return found.value * share, part.given("found", found)
