@@ -55,7 +55,8 @@ class LinearObjective(Objective[RowPoint]):
     whole: "LinearObjective | None" = None  # of which its rows are a random sample
 
     def replace(self, **parts: Any) -> "LinearObjective":
-        return dataclasses.replace(self, **{"problem": None, "whole": None} | parts)
+        parts = {"problem": None, "whole": None, **parts}
+        return dataclasses.replace(self, **parts)
 
     @cached_property
     def class_sizes(self) -> Array:
