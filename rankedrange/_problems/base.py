@@ -1,4 +1,4 @@
-"""What all problems offer, what those with the user's own losses share, and what the linear ones share."""
+"""What all problems offer, and what the linear ones share."""
 
 import dataclasses
 from collections.abc import Collection, Hashable
@@ -14,10 +14,9 @@ from .._ranking.arguments import checked_group_ranking, checked_ranking
 from .._ranking.base import Ranking
 from .._ranking.spectrum import Spectrum
 from .._support import checks, reading
-from .._support.types import Array, Coefficients, Limit, MatrixLike
+from .._support.types import Array, Limit, MatrixLike
 from .linear import LinearObjective
 from .objective import Objective
-from .points import RowPoint
 from .subproblem import Subproblem
 
 
@@ -69,18 +68,6 @@ def check_problem(problem: object) -> None:
             f"problem is a {type(problem).__name__}: it must be an AoRRProblem, a TKMLProblem, a CustomProblem "
             "or a FunctionProblem."
         )
-
-
-class UserObjective(Objective[RowPoint]):
-    """The objective of losses that the user gives, as expressions or functions. All of theta is `coef`."""
-
-    ranking: Ranking
-
-    def unpack(self, theta: Array) -> Coefficients:
-        return np.array(theta), 0.0
-
-    def entered(self, before: RowPoint, after: RowPoint) -> int:
-        return int(np.count_nonzero(self.ranking.entered(before.trimmed, after.trimmed)))
 
 
 class Arguments(NamedTuple):

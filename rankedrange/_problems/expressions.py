@@ -13,7 +13,7 @@ from .._data.design import Design
 from .._ranking.base import Ranking
 from .._support import checks
 from .._support.types import Array, Expression
-from .base import UserObjective
+from .objective import UserObjective
 from .points import Resolution, RowPoint
 from .resolution import spread_of
 from .subproblem import Descent, Evaluation, Model, RowSubproblem

@@ -14,7 +14,8 @@ from .._ranking.base import Ranking
 from .._ranking.spectrum import Spectrum, checked_spectrum
 from .._support import checks
 from .._support.types import Array
-from .base import Problem, UserObjective
+from .base import Problem
+from .objective import UserObjective
 from .points import Resolution, RowPoint
 from .resolution import ROUNDING, spread_of
 from .subproblem import Descent, Evaluation, RowSubproblem

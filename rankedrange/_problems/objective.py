@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._ranking.base import Range
+from .._ranking.base import Range, Ranking
 from .._support import checks
 from .._support.types import Array, Coefficients
-from .points import Point, Resolution
+from .points import Point, Resolution, RowPoint
 from .subproblem import SURROGATES, BaseSubproblem, Descent
 
 _SUM_ROUNDING = 1e-14  # of F: the error in adding up the losses, or the cuts of a bound
@@ -164,3 +164,15 @@ class Objective(ABC, Generic[P]):
 
     def publish(self, theta: Array) -> None:
         """Put the answer where the user expects it, besides the result."""
+
+
+class UserObjective(Objective[RowPoint]):
+    """The objective of losses that the user gives, as expressions or functions. All of theta is `coef`."""
+
+    ranking: Ranking
+
+    def unpack(self, theta: Array) -> Coefficients:
+        return np.array(theta), 0.0
+
+    def entered(self, before: RowPoint, after: RowPoint) -> int:
+        return int(np.count_nonzero(self.ranking.entered(before.trimmed, after.trimmed)))
