@@ -1,7 +1,7 @@
 """Argument checks. Each error names the argument, its value and what is allowed. Data come through `reading`."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import TypeGuard
@@ -19,7 +19,6 @@ from .reading import vector as vector
 from .types import Array, Matrix, MatrixLike
 
 numeric = reading.numbers
-UNCHECKED = -1  # in place of a class, for a row that nobody has looked at
 
 _FIRST_ROWS = 1000  # enough to show any class that is not rare
 _FROM_LISTS = "If it lists each row's tags, convert it with scikit-learn's MultiLabelBinarizer."
@@ -212,20 +211,6 @@ def numbered(name: str, values: object, rows: RowKeys) -> tuple[Array, Array]:
     given = reading.per_row(name, values, rows)
     labels = present_labels(name, given)
     return labels, np.searchsorted(labels, given)
-
-
-def checked_classes(checked: object, classes: Array, rows: RowKeys) -> Array:
-    """Each row's confirmed class as a position among the `classes`, or `UNCHECKED`."""
-    places, answers = reading.some_rows("checked", checked, rows)
-    could_be_labels = classes.dtype == bool and (len(places) < rows.n or isinstance(checked, Mapping))
-    if answers.dtype == bool and not could_be_labels:
-        raise ValueError(
-            "checked looks like a mask of the rows that were checked. It must hold their labels: give a dict "
-            "from row to label, or a label for each row with None where nobody has looked."
-        )
-    index = np.full(rows.n, UNCHECKED)
-    index[places] = class_indices("checked", answers, classes)
-    return index
 
 
 def two_classes_weighted(sizes: Array) -> None:

@@ -25,7 +25,7 @@ from .blend import BlendScorer, fits_to_all_rows, listed_models, stacked
 from .curves import Curves
 from .fitted import shares, smoothed
 from .judgement import Judgement, final_counts, judged, unjudged
-from .labels import FIRST_SOURCE, LEAST_ROWS, TINY_CLASS, Labels, relative
+from .labels import FIRST_SOURCE, LEAST_ROWS, TINY_CLASS, Labels, checked_classes, relative
 from .line import sample_size
 from .noise import spreads
 from .review import likeliest_other
@@ -196,7 +196,7 @@ class RobustClassifier(LinearFit):
             checks.two_classes_weighted(np.bincount(given, rows.weights))
             labels = labels._replace(weights=relative(rows.weights))
         if checked is not None:
-            labels = labels._replace(checked=checks.checked_classes(checked, self.classes_, keys))
+            labels = labels._replace(checked=checked_classes(checked, self.classes_, keys))
         if sources is not None:
             distinct, index = checks.numbered("sources", sources, keys)
             labels, names = labels.with_sources(index), distinct.tolist()

@@ -1,12 +1,15 @@
 """The training labels, with their weights, who gave them, and which were checked."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._support.checks import UNCHECKED
+from ..._support import checks, reading
+from ..._support.reading import RowKeys
 from ..._support.types import Array
 
+UNCHECKED = -1  # in place of a class, for a row that nobody has looked at
 NO_SOURCE, FAR, FIRST_SOURCE = range(3)  # rows far from the rest count as a source of their own
 TINY_CLASS = 5  # rows; fewer say nothing about their own labels, so they are trusted
 LEAST_ROWS = 30  # to estimate anything from
@@ -102,3 +105,17 @@ def one_hot(index: Array, classes: int) -> Array:
 def relative(weights: Array) -> Array:
     """The weights, scaled so that those above 0 have a mean of 1."""
     return weights / weights[weights > 0].mean()
+
+
+def checked_classes(checked: object, classes: Array, rows: RowKeys) -> Array:
+    """Each row's confirmed class as a position among the `classes`, or `UNCHECKED`."""
+    places, answers = reading.some_rows("checked", checked, rows)
+    could_be_labels = classes.dtype == bool and (len(places) < rows.n or isinstance(checked, Mapping))
+    if answers.dtype == bool and not could_be_labels:
+        raise ValueError(
+            "checked looks like a mask of the rows that were checked. It must hold their labels: give a dict "
+            "from row to label, or a label for each row with None where nobody has looked."
+        )
+    index = np.full(rows.n, UNCHECKED)
+    index[places] = checks.class_indices("checked", answers, classes)
+    return index
