@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._data.design import Design
-from .._support import checks
+from .._support import checks, reading
 from .._support.types import Array, Matrix, MatrixLike
 from . import cluster
 from .cluster import Blocks
@@ -33,7 +33,7 @@ def numbers(block: MatrixLike) -> Matrix:
         return sp.csr_array(block)
     if hasattr(block, "asformat"):  # pydata's sparse
         return sp.csr_array(block.asformat("coo").to_scipy_sparse())
-    return checks.numeric("X", block)
+    return reading.numbers("X", block)
 
 
 def design(X: Matrix, number: int, names: list[object] | None = None) -> Design | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._support import checks, memory
+from .._support import checks, memory, reading
 from .._support.sizes import BLAS_SPEED, BLOCK_ENTRIES
 from .._support.threads import map_blocks, serial_blas
 from .._support.types import Array, Matrix, MatrixLike
@@ -27,7 +27,7 @@ def read_only(array: Array) -> Array:
 
 
 def _matrix(name: str, X: MatrixLike) -> Any:
-    matrix: Any = X if sp.issparse(X) else checks.numeric(name, X)
+    matrix: Any = X if sp.issparse(X) else reading.numbers(name, X)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(
             f"{name} has shape {matrix.shape}: it must be 2-D, with at least one row and one feature."
@@ -35,7 +35,7 @@ def _matrix(name: str, X: MatrixLike) -> Any:
     if not sp.issparse(matrix):
         return read_only(np.require(matrix, requirements=["C", "A"]))
     matrix = matrix.tocsr()
-    data = np.ascontiguousarray(checks.numeric(name, matrix.data))
+    data = np.ascontiguousarray(reading.numbers(name, matrix.data))
     view = sp.csr_array(matrix.shape, dtype=data.dtype)  # the constructor would copy 64-bit indices
     view.data = read_only(data)
     view.indices = read_only(np.ascontiguousarray(matrix.indices))

@@ -12,7 +12,7 @@ from .._data.design import read_only
 from .._ranking.arguments import checked_ranking
 from .._ranking.base import Ranking
 from .._ranking.spectrum import Spectrum, checked_spectrum
-from .._support import checks
+from .._support import checks, reading
 from .._support.types import Array
 from .base import Problem
 from .objective import UserObjective
@@ -30,7 +30,7 @@ class FunctionError(ValueError):
 
 def returned(name: str, value: ArrayLike, shape: tuple[int, ...] | None, finite: bool = True) -> Array:
     """A copy in float64 of what the function of this name gave, since the function may use its array again."""
-    array = np.array(checks.numeric(f"What {name} returned", value), dtype=float)
+    array = np.array(reading.numbers(f"What {name} returned", value), dtype=float)
     if shape is not None and array.shape != shape:
         raise FunctionError(f"{name} returned shape {array.shape}, where {shape} is needed")
     if finite and not np.isfinite(array).all():

@@ -28,7 +28,7 @@ from .._losses.tkml import UNSEEN, TopK
 from .._ranking.base import Majorant, Ranking
 from .._ranking.convex import fixed_sum
 from .._ranking.rows import RowRanking
-from .._support import checks, memory
+from .._support import checks, memory, reading
 from .._support.sizes import SCORE_WORK
 from .._support.types import Array, Coefficients
 from . import conic
@@ -187,7 +187,7 @@ class LinearObjective(Objective[RowPoint]):
     def pack(self, coef: ArrayLike, intercept: ArrayLike) -> Array:
         theta, width = self.zeros(), self.loss.width
         d = self.all_columns or self.design.d
-        W, b = checks.numeric("coef", coef), checks.finite("intercept", intercept)
+        W, b = reading.numbers("coef", coef), checks.finite("intercept", intercept)
         shape = (d,) if width == 1 else (width, d)
         if W.shape not in (shape, (width, d)):
             raise ValueError(f"coef has shape {W.shape}: it must have shape {shape}.")

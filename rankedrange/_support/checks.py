@@ -18,8 +18,6 @@ from .reading import same_rows as same_rows
 from .reading import vector as vector
 from .types import Array, Matrix, MatrixLike
 
-numeric = reading.numbers
-
 _FIRST_ROWS = 1000  # enough to show any class that is not rare
 _FROM_LISTS = "If it lists each row's tags, convert it with scikit-learn's MultiLabelBinarizer."
 
@@ -156,7 +154,7 @@ def label_count(k: object, labels: int, most: int) -> int:
 
 def finite(name: str, values: object) -> Array:
     """`values` as float64, without NaN or infinity."""
-    array = numeric(name, values).astype(np.float64, copy=False)
+    array = reading.numbers(name, values).astype(np.float64, copy=False)
     if not np.isfinite(array).all():
         where = tuple(np.argwhere(~np.isfinite(array))[0])
         index = ", ".join(map(str, where))
