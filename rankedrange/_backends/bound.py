@@ -65,9 +65,8 @@ class Cuts(NamedTuple):
     combine: Callable[[Array], tuple[Array, Array]]
     rest: Rest
     rows: Array | None = None  # the row of each cut, unless they are the kept rows. Merged cuts have none
-    others: Callable[[], DualPoint] | None = (
-        None  # the cuts of the rows not listed, which were summed beforehand
-    )
+    # The cuts of the rows not listed, which were summed beforehand.
+    others: Callable[[], DualPoint] | None = None
 
     @classmethod
     def of_rows(

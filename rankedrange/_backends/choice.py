@@ -16,13 +16,11 @@ NAMES = ["auto", "fastest", *BY_NAME]
 _QUICK_EXACT, _SLOW_EXACT = 40_000, 300_000  # sizes at which an exact solve takes about a second, and ten
 LAST_RESORT = 1_000_000  # and half a minute, which is better than an answer that no other backend can prove
 _SMALL_SYSTEM = 500  # unknowns, up to which Newton's equations cost no more than a few dozen passes
-_CHEAP_HESSIAN = (
-    5e7  # multiplications, so that the dozens that a loss's kink needs take under a tenth of a second
-)
+# In multiplications, so that the dozens that a loss's kink needs take under a tenth of a second.
+_CHEAP_HESSIAN = 5e7
 _TALL = 1000  # rows in the range for each variable, from which a sample of them proves a gap at a loss's kink
-_LARGEST_PROOF = (
-    1e7  # variables times labels: Newton's proof holds a column of the Hessian for each intercept
-)
+# In variables times labels: Newton's proof holds a column of the Hessian for each intercept.
+_LARGEST_PROOF = 1e7
 
 
 def _is_smooth_tagging(objective: LinearObjective) -> bool:

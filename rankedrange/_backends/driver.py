@@ -23,9 +23,8 @@ from .._support.types import Array
 from .bound import Cuts, lower_bound
 from .trace import Trace
 
-NEGLIGIBLE = (
-    0.1  # of the gap: a step that gains less has gained nothing. A few such steps still fit within the gap
-)
+# Of the gap: a step that gains less has gained nothing. A few such steps still fit within the gap.
+NEGLIGIBLE = 0.1
 _THINNING = 16  # epochs so far, for each that validation may skip. It costs more than an epoch of few rows
 
 

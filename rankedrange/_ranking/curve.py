@@ -40,9 +40,8 @@ class Projection(NamedTuple):
 class Curve:
     knots: Array
     heights: Array
-    between: Callable[[Array], Array] | None = (
-        None  # H itself, if ranks can fall between knots. Else lines will do
-    )
+    # H itself, if ranks can fall between knots. Else lines will do.
+    between: Callable[[Array], Array] | None = None
 
     @classmethod
     def of(cls, spectrum: Spectrum, size: float, has_whole_weights: bool) -> "Curve":

@@ -38,9 +38,8 @@ _NEAR_PER_VARIABLE = 3  # and at least so many
 _UNSEEN = 0.1  # of a usual column's curvature: the least for one that the sample hardly has
 _PROOF_SMOOTHING = 20  # times the gap to prove: near a minimum, few rows feel the smoothing
 _BLUR = 0.02  # of a sample's error
-_PROOF_SHARE = (
-    0.04  # of the rows: a proof that needs more costs more than a step, which makes the next one easy
-)
+# Of the rows: a proof that needs more costs more than a step, which makes the next one easy.
+_PROOF_SHARE = 0.04
 _CAUTION = 1.5  # a factor on the rows of a first proof, since a second costs another pass
 _TRIALS = 4  # lengths of one step
 _MOST_STEPS = 30  # of Newton's method in one proof

@@ -15,9 +15,8 @@ from ..._data.penalty import Penalty
 from ..._data.whitening import column_units
 from ..._support.types import Array
 
-_UNPENALISED = (
-    0.1  # how far the intercept moves a row's score, beside its weights. More makes all scores swing
-)
+# How far the intercept moves a row's score, beside its weights. More makes all scores swing.
+_UNPENALISED = 0.1
 _GROWTH, _SHRINKAGE = 1.5, 0.5  # of the reach, after a stage that ends lower and one that ends higher
 
 

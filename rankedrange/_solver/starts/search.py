@@ -35,9 +35,8 @@ _FEW_TRIALS, _TRIALS = 6, 60  # of L-BFGS: to sort the candidates of the first r
 # Tolerances: for a model that only has to rank the rows, and to tell two minima apart.
 _ROUGH, _FINE = 1e-2, 1e-4
 _ROWS_PER_VARIABLE = 2, 10  # in a classifier's subset: few enough that the fits differ
-_NOISE = (
-    0.35  # of a restart, beside the weights' size: enough to change which rows are set aside, and no more
-)
+# Of a restart, beside the weights' size: enough to change which rows are set aside, and no more.
+_NOISE = 0.35
 
 
 class Start(NamedTuple):
