@@ -168,3 +168,62 @@ def test_the_shown_attributes_still_exist(name):
     assert all(isinstance(example, attrgetter(name)(rr)) for example in examples)
     missing = [each for each in ATTRIBUTES[name].split() if not any(has(one, each) for one in examples)]
     assert missing == []
+
+
+REFERENCE = "".join(
+    page.read_text(encoding="utf-8")
+    for page in (Path(__file__).parents[1] / "docs" / "reference").glob("*.md")
+)
+LISTED = dict(re.findall(r"::: rankedrange\.([\w.]+)\n(?: +options: .*members: \[(.*)\])?", REFERENCE))
+LATER_EXAMPLES = {
+    "FunctionProblem": lambda: [
+        rr.FunctionProblem(np.square, np.ones(3), refit=lambda theta, weights: 0 * theta)
+    ],
+    "Spectrum": lambda: [rr.Spectrum.extremile(2)],
+    "MarginLoss": lambda: [rr.MarginLoss(lambda t: np.exp(-t), lambda t: -np.exp(-t))],
+    "ResidualLoss": lambda: [rr.ResidualLoss(lambda r: r * r, lambda r: 2 * r)],
+    "top_k_scorer": lambda: [rr.top_k_scorer(1)],
+    "precision_at_k_scorer": lambda: [rr.precision_at_k_scorer(1)],
+    "torch.AoRRLoss": lambda: [pkgutil.resolve_name("rankedrange.torch.AoRRLoss")()],
+    "torch.TKMLLoss": lambda: [pkgutil.resolve_name("rankedrange.torch.TKMLLoss")()],
+}
+CLASSES = [name for name in LISTED if name.startswith("torch.") or inspect.isclass(attrgetter(name)(rr))]
+
+
+def own_members(thing):
+    """Its public members, but for those of other packages' base classes, and scikit-learn's generated ones."""
+    foreign = [
+        base for base in type(thing).__mro__ if not base.__module__.startswith(("rankedrange", __name__))
+    ]
+    inherited = {name for base in foreign for name in [*dir(base), *inspect.get_annotations(base)]}
+    return {name for name in dir(thing) if not re.fullmatch(r"_.*|set_\w+_request", name)} - inherited
+
+
+def described(kind):
+    """The names that a class's docstring has as entries or in backticks, with its parameters and its bases' names.
+
+    It may say that others are "those of" another class.
+    """
+    text = inspect.getdoc(kind).partition("Examples\n")[0]
+    entries = re.findall(r"^(\w+(?:, \w+)*)(?: :.*)?$", text, re.MULTILINE)
+    names = {*", ".join(entries).split(", "), *re.findall(r"`(\w+)`", text)}
+    others = [getattr(rr, name) for name in re.findall(r"those of `(\w+)`", text)]
+    others += [base for base in kind.__mro__[1:] if base.__name__ in rr.__all__]
+    return names.union(inspect.signature(kind.__init__).parameters, *map(described, others))
+
+
+def test_the_reference_has_every_public_class():
+    for prefix, module in ("", rr), ("theory.", rr.theory):
+        assert {prefix + name for name in module.__all__ if inspect.isclass(getattr(module, name))} <= {
+            *CLASSES
+        }
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_every_public_member_is_in_the_reference(name):
+    if name.startswith("torch."):
+        pytest.importorskip("torch")
+    kind, makers = pkgutil.resolve_name(f"rankedrange.{name}"), EXAMPLES | LATER_EXAMPLES
+    examples = makers[name]() if name in makers else [kind() if issubclass(kind, Warning) else run()[name]]
+    members = set().union(*map(own_members, examples))
+    assert sorted(members - described(kind) - set(LISTED[name].split(", "))) == []

@@ -43,6 +43,13 @@ class CustomProblem(Problem):
     spectrum : Spectrum, optional
         Weights on the ranks m + 1 to k. cvxpy needs a term for each row and each distinct weight.
 
+    Attributes
+    ----------
+    n, k, m : int
+        The number of losses, and k and m as counts.
+    groups : None
+        It ranks single losses.
+
     Examples
     --------
     >>> import numpy as np

@@ -61,6 +61,15 @@ class FunctionProblem(Problem):
     spectrum : Spectrum, optional
         Weights on the ranks m + 1 to k.
 
+    Attributes
+    ----------
+    n, k, m : int
+        The number of losses, and k and m as counts, or with weights as amounts.
+    loss_function : function
+        The argument `losses`.
+    groups : None
+        It ranks single losses.
+
     Examples
     --------
     >>> import numpy as np

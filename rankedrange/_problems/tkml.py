@@ -48,6 +48,10 @@ class TKMLProblem(LinearProblem):
         `Y` is the same as a dense array, made on first use.
     classes : ndarray or None
         The sorted class labels, if each row has one.
+    class_m : dict or None
+        Each class's `row_m`, if they have their own.
+    spectrum, groups : None
+        It takes neither.
 
     References
     ----------

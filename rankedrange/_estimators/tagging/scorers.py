@@ -97,6 +97,7 @@ class _Scorer:
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:
+        """The request that `set_score_request` has made, for scikit-learn to read."""
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=self._weights_request)
         return request

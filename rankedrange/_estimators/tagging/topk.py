@@ -47,6 +47,8 @@ class TopKClassifier(Tagger):
         The columns of y, after a fit to a frame of tags.
     k_ : int
         The k used.
+    m_ : int
+        Always 0, since no row is set aside.
     loss_ : {"smooth", "hinge", "logistic", "softmax"}
         One of `TKMLProblem`'s losses; or the plain start, where neither improved on it.
     alpha_ : float

@@ -55,6 +55,7 @@ class Path:
 
     @property
     def objective(self) -> Array:
+        """The results' values of F."""
         return np.array([result.objective for result in self.results])
 
     @property
@@ -64,6 +65,7 @@ class Path:
 
     @property
     def intercept(self) -> Array:
+        """The results' intercepts, stacked along a first axis."""
         return np.array([result.intercept for result in self.results])
 
     def to_frame(self) -> "DataFrame":
