@@ -63,3 +63,20 @@ def test_an_epoch_visits_every_row_in_a_random_order():
         plain.solve(problem.subproblem(zero_point(problem)), None, seed).coef[1:] for seed in (0, 1)
     )
     assert first.min() > 0 and second.min() > 0 and not np.allclose(first, second)
+
+
+@pytest.mark.parametrize("n", [8, 9, 10, 11])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_that_are_read_four_at_a_time_give_the_products_of_numpy(n, dtype):
+    rng = np.random.default_rng(n)
+    X, y = rng.normal(size=(n, 37)).astype(dtype), np.arange(n) % 3
+    X[-1], y[-1] = X[1], y[1]
+    W, b = rng.normal(size=(3, 37)), rng.normal(size=3)
+    problem, scores = rr.AoRRProblem(X, y, alpha=0), X @ W.T + b
+    logs = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+    losses = problem.losses(W, b)
+    np.testing.assert_allclose(losses, -logs[np.arange(n), y], rtol=1e-11, atol=1e-13)
+    assert losses[-1] == losses[1]  # equal rows tie wherever they stand
+    slopes = (np.exp(logs) - np.eye(3)[y]) / n
+    of_W, of_b = problem.subproblem((W, b)).gradient(W, b)
+    np.testing.assert_allclose(np.c_[of_W, of_b], slopes.T @ np.c_[X, np.ones(n)], atol=1e-12)

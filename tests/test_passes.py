@@ -54,6 +54,17 @@ def test_the_fastest_fit_of_tall_data_takes_few_passes_and_its_proof_at_most_two
     )  # the last subproblem is the one that is proved
 
 
+def test_sgd_proves_a_tall_subproblem_in_few_stages():
+    """A stage visits a sixth of the working rows. With the others' cuts left at its start, a proof takes one more."""
+    problem = rr.AoRRProblem(*binary(200_000, 20), 0.5, 0.1)
+    near = rr.solve(problem, "fastest", max_iter=1, tol=0.1, random_state=0)
+    subproblem = problem.subproblem(near)
+    found = [rr.SGD().solve(subproblem, 1e-3, seed) for seed in range(3)]
+    least = rr.Newton().solve(subproblem, 1e-5)
+    assert all(each.settled and each.lower_bound <= least.value for each in found)
+    assert np.mean([each.work for each in found]) < 4
+
+
 def test_coordinate_steps_prove_a_good_start_sooner_than_they_solve_from_zero():
     X, y = sparse()
     problem = rr.AoRRProblem(X, y, loss="logistic", alpha=1e-5)
