@@ -204,8 +204,9 @@ def solve(
         Double each step while F falls, and look further than one subproblem before stopping. False gives
         plain DCA. An `update` replaces either.
     tol : float, optional
-        The gap to prove: go on until one more subproblem can gain at most this share of F, or else warn. The
-        default goes from 1e-8 for Newton on small data to 1% on large data. Steps go on while they gain a tenth of it.
+        The gap to prove: go on until one more subproblem can gain at most this share of F, or else warn. Any
+        part of F that no model can change is left out of that share. The default goes from 1e-8 for Newton on small
+        data to 1% on large data. Steps go on while they gain a tenth of it.
     max_iter : int
         The most outer steps.
     validation : (X, y) or (X, y, weights), optional
