@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankedrange as rr
@@ -271,6 +272,16 @@ def test_bad_input_gets_the_usual_errors():
         with pytest.raises(ValueError) as ours:
             fit(*arguments)
         assert str(ours.value) == str(usual.value)
+
+
+def test_score_refuses_weights_in_another_order_as_fit_does():
+    X, y = draw(50)
+    X, weights = pd.DataFrame(X), pd.Series(np.arange(50.0))
+    model = fit(X, y)
+    assert model.score(X, y, weights) == r2_score(y, model.predict(X), sample_weight=weights)
+    for method in fit, model.score:
+        with pytest.raises(ValueError, match="sample_weight has X's index in another order"):
+            method(X, y, weights[::-1])
 
 
 @pytest.mark.parametrize(

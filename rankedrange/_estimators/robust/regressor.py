@@ -15,6 +15,7 @@ from ..._problems.aorr import AoRRProblem
 from ..._solver.solve import quiet_solve
 from ..._support import checks
 from ..._support.columns import frame
+from ..._support.reading import RowKeys
 from ..._support.threads import serial_blas
 from ..._support.types import Array, Matrix, MatrixLike, Seed
 from ..._support.warnings import RankedRangeWarning
@@ -281,6 +282,12 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
     def predict(self, X: MatrixLike) -> Array:
         """The fitted values."""
         return self._scores(X)
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The coefficient of determination on all these rows, outliers included."""
+        targets = self._targets(checks.vector("y", y), "y")
+        weights = checks.row_weights("sample_weight", sample_weight, RowKeys.of(len(targets), X, y))
+        return super().score(X, targets, weights)
 
     def predict_scale(self, X: MatrixLike) -> Array:
         """The noise's standard deviation at each row. It is `scale_` unless the data showed that it varies.
