@@ -47,7 +47,8 @@ class _Seen(NamedTuple):
 
     keys: Array
     factors: Array  # on the scale, from the row's weight
-    # Set aside although a kept row has a larger residual, as in a far cluster. `problem` gives these no weight.
+    # Set aside although a kept row has a larger residual, as in a far cluster; if any is, so is every far row
+    # that was set aside. `problem` gives these no weight.
     excluded: Array
 
 
@@ -143,7 +144,7 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
             weights = sample.weights * verdict.noise.weights
             verdict = verdict._replace(fit=least_squares(sample, weights * verdict.kept))
             self._store_line(sample, verdict, weights, groups)
-        self._store_outliers(given, used, verdict)
+        self._store_outliers(given, used, sample, verdict)
         self._solve(given, verdict.fit.theta, rng)
         return notes
 
@@ -181,13 +182,15 @@ class RobustRegressor(RegressorMixin, RobustEstimator):
         self._estimates = estimates.std_errors * unit / np.append(1, self.unit_), estimates.freedom
         self._errors = prediction_errors(sample, verdict, weights)[:]
 
-    def _store_outliers(self, given: Rows, used: Array, verdict: Verdict) -> None:
+    def _store_outliers(self, given: Rows, used: Array, sample: Sample, verdict: Verdict) -> None:
         """The rows set aside, and a cutoff that parts them from the kept ones as far as one can."""
         sizes, aside = np.abs(verdict.fit.residuals) / verdict.noise.relative, ~verdict.kept
         lowest = sizes[~aside].max() * (1 + 1e-4)  # the margins are for the rounding of `review`
         excluded = aside & (sizes <= lowest)
         highest = sizes[aside & ~excluded].min(initial=np.inf) * (1 - 1e-9)
         self.residual_cutoff_ = self._target_units[1] * float(min(max(verdict.cutoff, lowest), highest))
+        if excluded.any():  # the rest of such a cluster would draw a solver to another line
+            excluded |= aside & (Distance(*self._leverage).of(sample.design[:, :-1]) > self.leverage_cutoff_)
         is_plain = not excluded.any() and np.ptp(verdict.noise.factors) == 0
         self._seen = (
             None if is_plain else (keys_with_target(given.X, given.y)[used], verdict.noise.factors, excluded)
