@@ -182,6 +182,23 @@ def test_a_far_cluster_on_the_line_sharpens_the_fit():
     assert not model.outlier_mask_[:20].any() and model.summary().std_error["x0"] < 0.03
 
 
+@pytest.mark.parametrize(("kind", "most"), [("a feature times 3", 0.15), ("y shuffled", 0.04)])
+def test_bad_rows_that_shade_into_the_good_ones_do_not_tilt_the_line(kind, most):
+    errors = []
+    for seed in range(3):
+        X, y = draw(1000, noise=1, seed=seed)
+        if kind == "y shuffled":
+            y[:200] = np.roll(y[:200], 1)
+        else:
+            X[:100, 1] *= 3
+        model, ideal = fit(X, y), LinearRegression().fit(X[200:], y[200:])
+        errors.append(np.linalg.norm(model.coef_ - ideal.coef_))
+        assert model.outlier_mask_[200:].mean() < 0.01
+        assert sorted(model.review(X, y).row) == list(np.flatnonzero(model.outlier_mask_))
+    assert np.mean(errors) < most
+    assert rr.verify(model.problem(X, y), model.result_).ok
+
+
 @pytest.mark.parametrize(("n", "d"), [(5, 1), (6, 1), (9, 4), (25, 10)])
 def test_a_typo_in_a_small_table_is_set_aside(n, d):
     for seed in range(2):

@@ -83,6 +83,20 @@ def test_the_slope_of_exponential_times_is_that_of_their_mean():
     assert abs(row.coef - LinearRegression().fit(treated, times).coef_[0]) < row.std_error / 2
 
 
+def test_outliers_just_beyond_an_exponential_tail_are_set_aside():
+    X, y = draw(TARGETS["times"])
+    y[:20] += np.linspace(18, 40, 20)
+    model = fit(X, y)
+    assert model.outlier_mask_[:20].all() and model.m_ <= 23
+
+
+@pytest.mark.parametrize("heap", [lambda y: y.clip(-1.5, 1.5), lambda y: y * (abs(y) > 2)])
+def test_heaped_targets_are_not_taken_for_rows_that_tilt_the_line(heap):
+    X, y = draw(lambda line, rng: heap(line + 0.3 * rng.normal(size=len(line))), 2000)
+    with warnings.catch_warnings(action="ignore", category=rr.RankedRangeWarning):
+        assert fit(X, y).m_ < 10
+
+
 def test_skew_does_not_admit_a_cluster_that_stands_apart():
     X, y = draw(lambda line, rng: line + rng.normal(size=len(line)))
     y[:120] += 6

@@ -21,8 +21,8 @@ _SETTLED = 0.001  # of the rows: so few changes move no estimate
 _SHAPE_ROWS = 5000  # fix a curve of the scale to a few percent
 _OVERFIT = 2.0  # by simulation: clean rows then stay out in about 1% of draws, from 10 x 1 to 120 x 40
 _LEAST_VARIANCE = 1e-11  # of a residual, over its noise's: a row alone in its category is fitted exactly
-_IMBALANCE = 3  # rows on one side for each on the other: chance seldom splits ten rows more unevenly
-_NEARBY = 10  # scales, within which rows set aside could enter the tail, and so draw its fence in
+IMBALANCE = 3  # rows on one side for each on the other: chance seldom splits ten rows more unevenly
+NEARBY = 10  # scales, within which rows set aside could enter the tail, and so draw its fence in
 _WINSORISED = 2 * CUTOFF  # scales: the most that a row set aside counts for as evidence of wide noise
 
 
@@ -61,7 +61,7 @@ def _two_sided(scores: Array, rows: Array) -> Array:
     sides = [np.flatnonzero(rows & side) for side in (scores > 0, scores < 0)]
     mask, pairs = np.zeros(len(rows), dtype=bool), min(map(len, sides))
     for side in sides:
-        mask[side[np.argsort(np.abs(scores[side]))[: _IMBALANCE * pairs]]] = True
+        mask[side[np.argsort(np.abs(scores[side]))[: IMBALANCE * pairs]]] = True
     return mask
 
 
@@ -149,6 +149,6 @@ class Reweighting:
         typical = typical if typical.any() else kept
         scale = _rms(scores[typical], variances[typical]) / np.sqrt(central_variance(1 - FALSE_ALARMS))
         inside, outside = _normal_cutoffs(self.sample.distinct(kept), rank, 1 - kept.mean())
-        nearby = kept | (np.abs(scores) < _NEARBY * scale)
+        nearby = kept | (np.abs(scores) < NEARBY * scale)
         tail = fence(scores[typical], 1 - kept[nearby].mean())
         return max(inside * scale, tail), max(outside * scale, tail)

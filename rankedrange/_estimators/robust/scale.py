@@ -162,15 +162,20 @@ def weight_factors(weights: Array, rows: Array, sizes: Array, evidence: Array) -
     return factors / np.sqrt(np.mean(np.square(factors[rows])))
 
 
+def directions_of(theta: Array) -> Array:
+    """Columns that turn the design into the variables worth trying: the fitted value, and then each feature."""
+    parameters = len(theta)
+    features = parameters - 1 if 2 < parameters <= _MOST_FEATURES + 1 else 0  # a lone one is the fitted value
+    return np.column_stack([theta, np.eye(parameters, features)])
+
+
 def fit_shape(design: Matrix, theta: Array, sizes: Array, evidence: Array, kept: Array) -> Shape:
     """Fit the curves to absolute residuals. `evidence`, at most 1, says how much of an observation each is.
 
     All of these rows choose the terms, but only the `kept` ones say how large each is.
     """
-    parameters, sizes = len(theta), _standardised(sizes, evidence)
-    features = parameters - 1 if 2 < parameters <= _MOST_FEATURES + 1 else 0  # a lone one is the fitted value
-    directions = np.column_stack([theta, np.eye(parameters, features)])
-    variables = np.vstack([design @ theta, dense(design[:, :features]).T])
+    directions, sizes = directions_of(theta), _standardised(sizes, evidence)
+    variables = np.vstack([design @ theta, dense(design[:, : directions.shape[1] - 1]).T])
     knots, scores = _knots_and_scores(variables[:, kept])
     candidates = _terms(np.array(list(map(np.interp, variables, knots, scores)))).reshape(-1, len(sizes))
     chosen = _select(candidates, sizes, evidence, 2 * len(knots))

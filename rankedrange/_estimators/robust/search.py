@@ -1,9 +1,10 @@
-"""The search for the rows that a line explains, in four steps.
+"""The search for the rows that a line explains, in five steps.
 
 1. Find the *far* rows, whose features stand apart from the others'. They could tilt any fit that they are in.
 2. Start from least trimmed squares on the near rows (`trimming`).
 3. Reweight the near rows until those outside stand apart from the noise (`residuals`).
 4. Judge the far rows by that fit, a cluster of them as one, and let in those that agree with it.
+5. Set aside the rows that passed for wide noise but all pull the line one way (`tilt`), and reweight again.
 """
 
 import numpy as np
@@ -18,6 +19,7 @@ from .residuals import Reweighting, Verdict
 from .sample import Sample
 from .scale import NoiseScale
 from .tails import end_of_tail
+from .tilt import tilting_rows
 from .trimming import FALSE_ALARMS, first_rows, least_rows
 
 _LANDMARKS = 200  # far rows, among which each seeks its neighbours: a cluster of 2% of them still has a few
@@ -43,8 +45,13 @@ def search(sample: Sample, distance: Distance, rng: np.random.Generator, verbose
     reweighting = Reweighting(sample, near, tied, rng)
     verdict = reweighting.run(kept, near, NoiseScale.equal(sample), exploring=True)
     verdict = reweighting.run(verdict.kept, near, verdict.noise)
+    verdict = _with_far_rows(reweighting, verdict, distance, rng)
 
-    return _with_far_rows(reweighting, verdict, distance, rng)
+    tilting = tilting_rows(reweighting, verdict, rng)
+    if not (tilting & verdict.kept).any():
+        return verdict
+    eligible = (near | verdict.kept) & ~tilting
+    return reweighting.run(verdict.kept & eligible, eligible, NoiseScale.equal(sample))
 
 
 def _with_far_rows(
