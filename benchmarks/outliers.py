@@ -1,7 +1,6 @@
 """`RobustRegressor` beside its peers, R's `lmrob` among them."""
 
 import itertools
-import time
 from argparse import Namespace
 
 import numpy as np
@@ -23,14 +22,12 @@ _KNOWN = {
 }
 
 
-def _timed(model: object, X: Array, y: Array) -> tuple[Array, float]:
-    began = time.process_time()
-    model.fit(X, y)
-    return getattr(model, "estimator_", model).coef_, time.process_time() - began
+def _coef(model: object, X: Array, y: Array) -> Array:
+    return getattr(model.fit(X, y), "estimator_", model).coef_
 
 
 def regression(options: Namespace) -> None:
-    """2,000 x 10 with unit noise: the distance to the true coefficients, and the CPU time; medians of 5 draws."""
+    """2,000 x 10 with unit noise: the distance to the true coefficients, as medians of 5 draws."""
     models = {
         "`RobustRegressor()`": rr.RobustRegressor(random_state=0),
         "`AoRRRegressor(m=0.45, alpha=0)`": rr.AoRRRegressor(m=0.45, alpha=0, random_state=0),
@@ -39,13 +36,9 @@ def regression(options: Namespace) -> None:
         "Theil-Sen": TheilSenRegressor(random_state=0),
         "least squares": LinearRegression(),
     }
-    with_r, times = has_robustbase(), []
-    print(
-        "| outliers | share | good rows alone |",
-        " | ".join([*models, *["`lmrob`"] * with_r]),
-        "| our ratio |",
-    )
-    for kind, share in [("none", 0.0), *itertools.product(("in y", "leverage"), (0.1, 0.2, 0.3, 0.4))]:
+    with_r = has_robustbase()
+    print("| outliers | share | good rows alone |", " | ".join([*models, *["`lmrob`"] * with_r]), "|")
+    for kind, share in [("none", 0.0), *itertools.product(("in y", "leverage"), (0.2, 0.4))]:
         errors = []
         for seed in SEEDS:
             rng, bad = np.random.default_rng(seed), int(2000 * share)
@@ -55,47 +48,43 @@ def regression(options: Namespace) -> None:
                 X[:bad] += 10 * w / np.linalg.norm(w)
             else:
                 y[:bad] += rng.normal(30, 10, size=bad)
-            fits = [
-                _timed(LinearRegression(), X[bad:], y[bad:]),
-                *(_timed(model, X, y) for model in models.values()),
-            ]
-            fits += [lmrob(X, y)[1:]] if with_r else []
-            errors.append([np.linalg.norm(coef - w) for coef, _ in fits])
-            times.append([seconds for _, seconds in fits])
-        medians = np.median(errors, axis=0)
-        cells = " | ".join(f"{error:.3f}" for error in medians)
-        print(f"| {kind} | {share:.0%} | {cells} | {medians[1] / medians[0]:.2f} |", flush=True)
-    print(
-        "| *time, ms* | |", " | ".join(f"{1000 * seconds:.0f}" for seconds in np.median(times, axis=0)), "| |"
-    )
+            found = [_coef(LinearRegression(), X[bad:], y[bad:])]
+            found += [_coef(model, X, y) for model in models.values()]
+            found += [lmrob(X, y).coef] if with_r else []
+            errors.append(np.linalg.norm(np.array(found) - w, axis=1))
+        cells = " | ".join(f"{error:.3f}" for error in np.median(errors, axis=0))
+        print(f"| {kind} | {share:.0%} | {cells} |", flush=True)
 
 
 def _spoil(kind: str, X: Array, y: Array, rng: np.random.Generator) -> None:
+    tenth = len(y) // 10
     if kind == "y + 5 in 10%":
-        y[:50] += 5
+        y[:tenth] += 5
     elif kind == "y shuffled in 20%":
-        y[:100] = rng.permutation(y[:100])
+        y[: 2 * tenth] = rng.permutation(y[: 2 * tenth])
     elif kind == "a feature times 3 in 10%":
-        X[:50, 0] *= 3
+        X[:tenth, 0] *= 3
     else:
-        X[:50] *= 10
+        X[:tenth] *= 10
 
 
-def shading(options: Namespace) -> None:
-    """Bad rows that shade into the good ones, on 500 x 3: the mean distance to the true coefficients in 10 draws."""
+def mild_outliers(options: Namespace) -> None:
+    """Mild outliers, with 3 features: the mean distance to the true coefficients in 10 draws."""
     with_r, w = has_robustbase(), np.array([2, -1, 1])
-    print("| bad rows | ours | least squares |", "`lmrob` |" * with_r)
-    for kind in (
-        "y + 5 in 10%",
-        "y shuffled in 20%",
-        "a feature times 3 in 10%",
-        "all features times 10 in 10%",
+    print("| bad rows | rows | features' mean | ours | least squares |", "`lmrob` |" * with_r)
+    for kind, n, mean in (
+        ("y + 5 in 10%", 500, 0),
+        ("y shuffled in 20%", 500, 0),
+        ("all features times 10 in 10%", 500, 0),
+        ("a feature times 3 in 10%", 500, 0),
+        ("a feature times 3 in 10%", 500, 1),
+        ("a feature times 3 in 10%", 150, 0),
     ):
         errors = []
         for seed in range(SEEDS[0], SEEDS[0] + 10):
             rng = np.random.default_rng(seed)
-            X = rng.normal(size=(500, 3))
-            y = X @ w + rng.normal(size=500)
+            X = rng.normal(mean, size=(n, 3))
+            y = X @ w + rng.normal(size=n)
             _spoil(kind, X, y, rng)
             found = [
                 model.fit(X, y).coef_ for model in (rr.RobustRegressor(random_state=0), LinearRegression())
@@ -103,7 +92,8 @@ def shading(options: Namespace) -> None:
             errors.append(
                 np.linalg.norm(np.array(found + ([lmrob(X, y).coef] if with_r else [])) - w, axis=1)
             )
-        print(f"| {kind} |", " | ".join(f"{error:.2f}" for error in np.mean(errors, axis=0)), "|", flush=True)
+        cells = " | ".join(f"{error:.2f}" for error in np.mean(errors, axis=0))
+        print(f"| {kind} | {n} | {mean} | {cells} |", flush=True)
 
 
 def classics(options: Namespace) -> None:
@@ -118,4 +108,4 @@ def classics(options: Namespace) -> None:
         print(f"| `{name}` | {known} | {', '.join(map(str, np.flatnonzero(model.outlier_mask_) + 1))} |")
 
 
-CASES = {case.__name__: case for case in (regression, shading, classics)} | uncertainty.CASES
+CASES = {case.__name__: case for case in (regression, mild_outliers, classics)} | uncertainty.CASES

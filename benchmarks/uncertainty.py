@@ -58,24 +58,19 @@ def _fit(X: Array, y: Array) -> tuple[rr.RobustRegressor, bool]:
 
 
 def clean_rows(options: Namespace) -> None:
-    """The mean share set aside in 40 clean draws, and in brackets the draws with over a tenth."""
+    """The mean share set aside in 40 clean draws, and then the share of all draws that lose over a tenth."""
     print("| rows x features |", " | ".join(_NOISES), "|")
-    for n, d, copies in (
-        (10, 1, 1),
-        (25, 10, 1),
-        (30, 10, 1),
-        (60, 20, 1),
-        (50, 3, 1),
-        (30, 5, 3),
-        (500, 5, 1),
-    ):
+    heavy_losses = []
+    for n, d, copies in (10, 1, 1), (25, 10, 1), (60, 20, 1), (50, 3, 1), (30, 5, 3), (500, 5, 1):
         cells = []
         for noise in _NOISES:
             draws = (_draw(n, d, noise, SEED + turn) for turn in range(40))
             fits = (_fit(np.tile(X, (copies, 1)), np.tile(y, copies))[0] for X, y, _ in draws)
             shares = np.array([model.outlier_mask_.mean() for model in fits])
-            cells.append(f"{shares.mean():.1%} ({(shares > 0.1).sum()})")
+            cells.append(f"{shares.mean():.1%}")
+            heavy_losses.extend(shares > 0.1)
         print(f"| {n} x {d}{f', {copies} times' * (copies > 1)} |", " | ".join(cells), "|", flush=True)
+    print(f"{np.mean(heavy_losses):.1%} of the draws lose over a tenth of their rows.")
 
 
 def _least_squares_widths(X: Array, y: Array) -> Array:
@@ -87,7 +82,7 @@ def _least_squares_widths(X: Array, y: Array) -> Array:
 
 def coverage(options: Namespace) -> None:
     """95% intervals in 500 draws of 100 x 3. Widths are over those of least squares on the good rows."""
-    print("| noise | bad leverage points | coverage | by coefficient | width |")
+    print("| noise | bad leverage points | coverage | width |")
     for noise, share in (("exp(x₁ / 2)", 0), ("equal", 0.15), ("equal", 0)):
         covered, widths, bad = [], [], int(share * 100)
         for turn in range(500):
@@ -96,32 +91,28 @@ def coverage(options: Namespace) -> None:
             table, truth = _fit(X, y)[0].summary(), np.append(0, w)
             covered.append((table.low <= truth) & (truth <= table.high))
             widths.append((table.high - table.low) / _least_squares_widths(X[bad:], y[bad:]))
-        each = np.mean(covered, axis=0)
-        cells = f"{each.mean():.1%} | {each.min():.1%} to {each.max():.1%} | {np.mean(widths):.2f}"
-        print(f"| {noise} | {share:.0%} | {cells} |", flush=True)
+        print(f"| {noise} | {share:.0%} | {np.mean(covered):.1%} | {np.mean(widths):.2f} |", flush=True)
 
 
 def skewed_noise(options: Namespace) -> None:
-    """The 95% interval of a treatment's effect on the mean, in 100 draws, beside least squares' with HC3 errors."""
+    """The 95% interval of a treatment's effect on the mean, in 400 draws, beside least squares' with HC3 errors."""
     import statsmodels.api as sm
 
-    print("| target | rows | set aside | mean estimate | coverage | least squares' coverage |")
+    print("| target | rows | our estimate | RLM's | least squares' | our coverage | least squares' |")
     for (name, target), n in itertools.product(_SKEWED.items(), (100, 500)):
         figures = []
-        for turn in range(100):
+        for turn in range(400):
             rng = np.random.default_rng(SEED + turn)
             X = np.c_[rng.random(n) < 0.5, rng.normal(size=(n, 2))]
             y = target(rng, X[:, 0])
-            model, (low, high) = (
-                _fit(X, y)[0],
-                sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC3").conf_int()[1],
+            row, design = _fit(X, y)[0].summary().loc["x0"], sm.add_constant(X)
+            huber, plain = sm.RLM(y, design).fit(), sm.OLS(y, design).fit(cov_type="HC3")
+            low, high = plain.conf_int()[1]
+            figures.append(
+                [row.coef, huber.params[1], plain.params[1], row.low < 1 < row.high, low < 1 < high]
             )
-            row = model.summary().loc["x0"]
-            figures.append([model.outlier_mask_.mean(), row.coef, row.low < 1 < row.high, low < 1 < high])
-        print(
-            "| {} | {} | {:.1%} | {:.2f} | {:.0%} | {:.0%} |".format(name, n, *np.mean(figures, axis=0)),
-            flush=True,
-        )
+        cells = "{:.2f} | {:.2f} | {:.2f} | {:.0%} | {:.0%}".format(*np.mean(figures, axis=0))
+        print(f"| {name} | {n} | {cells} |", flush=True)
 
 
 def _seconds(X: Array, y: Array) -> float:
@@ -189,7 +180,7 @@ def regression_frames(options: Namespace) -> None:
 def regression_speed(options: Namespace) -> None:
     """The CPU time of a fit and its summary, on ever more synthetic rows with unequal noise."""
     _seconds(*_draw(2000, 10, "exp(x₁ / 2)", 0)[:2])  # loads the compiled code
-    for n in (10**4, 10**5, 10**6):
+    for n in (10**4, 10**6):
         print(f"{n:,} x 10: {_seconds(*_draw(n, 10, 'exp(x₁ / 2)', SEED)[:2]):.2f} s", flush=True)
 
 
