@@ -65,6 +65,19 @@ def test_sgd_proves_a_tall_subproblem_in_few_stages():
     assert np.mean([each.work for each in found]) < 4
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_start_of_a_narrow_range_on_tall_data_is_nearly_the_answer(weighted):
+    """Random samples alone hold too few rows of the range, and end some tenths of a per cent higher."""
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(100_000, 9)), rng.uniform(0, 2e-5, 100_000) if weighted else None
+    problem = rr.AoRRProblem(
+        X, X.sum(axis=1) + rng.normal(size=len(X)), 0.05, 0, "squared", sample_weight=weights
+    )
+    least = rr.solve(problem, "newton", init="zeros", tol=1e-6).objective
+    starts = [rr.solve(problem, "fastest", random_state=seed).history.objective[0] for seed in range(3)]
+    assert np.median(starts) < least * (1 + 3e-4)
+
+
 def test_coordinate_steps_prove_a_good_start_sooner_than_they_solve_from_zero():
     X, y = sparse()
     problem = rr.AoRRProblem(X, y, loss="logistic", alpha=1e-5)

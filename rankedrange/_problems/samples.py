@@ -1,4 +1,4 @@
-"""Random samples of an objective's rows, each larger than the last. On tall data most steps are taken on these."""
+"""Samples of an objective's rows, each better than the last. On tall data the start's steps are taken on these."""
 
 import numpy as np
 
@@ -9,6 +9,9 @@ _GROWTH = 4  # from one sample to the next
 _LEAST_ROWS, _LEAST_PER_FEATURE, _LEAST_PER_VARIABLE = 3000, 15, 4  # a smaller one overfits too much to help
 _LEAST_IN_RANGE = 250  # rows. Only those shape the fit, and a narrow range of a small sample has a few dozen
 _RARE, _OF_EACH = 1 / 200, 5  # a class with less than this share gets this many rows in every sample
+# Of the rows, on either side of the range. With half as many, the steps ran beyond them and ended 5% higher.
+_SPARE = 0.03
+_STRIDE = 50  # rows far from the range, for each that is kept
 _OVERFIT = 4  # times its variables per row in the range: how far a sample's minimiser lies above the whole's
 
 
@@ -34,6 +37,18 @@ def growing_samples(objective: LinearObjective, rng: np.random.Generator) -> lis
     if classes is not None:
         rare = [np.flatnonzero(classes == c) for c in np.flatnonzero(np.bincount(classes) < _RARE * n)]
     return [objective.on_rows(_sample(objective, rng, size, rare)).replace(whole=objective) for size in sizes]
+
+
+def near_range(objective: LinearObjective, sample: LinearObjective, theta: Array) -> LinearObjective | None:
+    """The rows that are in the range at theta or near it, if a `sample` shows that they are few.
+
+    Near theta they give F with no sampling error, so this is the last and best of the samples.
+    """
+    for rows_of in (sample, objective):
+        found = rows_of.ranking.thinned(rows_of.loss.unclipped(rows_of.scores(theta)), _SPARE, _STRIDE)
+        if found is None or len(found[0]) * _GROWTH > rows_of.design.n:
+            return None
+    return objective.on_rows(found[0]).replace(ranking=found[1])
 
 
 def sampling_error(sample: LinearObjective) -> float:

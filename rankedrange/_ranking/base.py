@@ -153,6 +153,14 @@ class Ranking(Range, ABC):
         """Whether each majorant is a top sum of rows, and so by Lemma 1 has one term for each."""
         return self.is_flat or self.fixes_shares
 
+    def thinned(self, losses: Array, spare: float, stride: int) -> "tuple[Array, Ranking] | None":
+        """Some rows, and a ranking of them that has the same mean near these losses. None if it cannot be thinned.
+
+        They are the range's rows whose loss is above 0, and a share `spare` of the weight on either side of those.
+        Of the others, one in `stride` stands for the rest, so that the mean stays about right further away too.
+        """
+        return None
+
     def wholly(self, trimmed: Array) -> Array:
         """Mask of the rows of which all is `trimmed`."""
         return (trimmed == self.weights) & (trimmed > 0)

@@ -166,6 +166,20 @@ class RowRanking(Ranking):
         curve = curve.after(restored.sum()) if restored.any() else curve
         return Majorant(SpectralSum(amounts, curve.height + fixed.sum(), curve, fixed), linearized)
 
+    def thinned(self, losses: Array, spare: float, stride: int) -> tuple[Array, "RowRanking"] | None:
+        if self.limits is not None:
+            return None
+        weights, more = self.weights.astype(float), spare * self.total
+        last = np.clip(np.einsum("i,i->", weights, losses > 0), self.m, self.k)
+        above = top_amounts(losses, weights, self.m - more) > 0
+        below = top_amounts(losses, weights, last + more) == 0
+        for far in (above, below):
+            few = np.flatnonzero(far)[::stride]
+            standing_in = weights[few] * (np.einsum("i,i->", weights, far) / (weights[few].sum() or 1))
+            weights[far], weights[few] = 0, standing_in
+        rows = np.flatnonzero(weights > 0)
+        return rows, self.like(self, weights[rows], self.spectrum)
+
     def averaged(self) -> "RowRanking":
         return replace(self, k=self.total, m=0, limits=None, spectrum=None, classes=None)
 

@@ -18,7 +18,7 @@ from ..._backends.newton import sampled
 from ..._data.whitening import Whitening
 from ..._problems.linear import LinearObjective
 from ..._problems.points import RowPoint
-from ..._problems.samples import growing_samples, sampling_error
+from ..._problems.samples import growing_samples, near_range, sampling_error
 from ..._problems.subproblem import Observer
 from ..._support.types import Array
 from . import centrality, concentration, guard
@@ -204,13 +204,14 @@ class _Search:
         )
 
     def _carried(self, theta: Array, samples: list[LinearObjective]) -> Array:
-        """Through the samples, each solved no more finely than it represents the whole."""
+        """Through the samples, each solved no more finely than it represents the whole, and the rows near the range."""
         if not samples:
             return theta
         if sampled.suit(self._objective):
             for sample in samples:
                 theta = sampled.descend(sample, theta, 2 * sampling_error(sample), self._rng)
-            return theta
+            near = near_range(self._objective, self._first, theta)
+            return theta if near is None else sampled.descend(near, theta, 10 * _FINE, self._rng)
         variables = self._landscape.variables
         batch = variables.batch(variables.locate(theta))
         for place, sample in enumerate(samples):
