@@ -93,22 +93,23 @@ class Stage:
         np.maximum(leverage, min(leverage.mean(), self.batch), out=reach)
         reach += 2  # the intercept and lam add 1 each
         reach *= self.crowding / self.batch * weights
-        slopes = np.empty((len(rows), labels))
-        lam_scale = self._settings.lam_scale
-        scores = np.asarray(start.scores)
+        lam_scale, scores = self._settings.lam_scale, np.asarray(start.scores)
 
-        def task(part: slice) -> float:
+        def task(part: slice) -> None:
             # All cuts now move at once, with no answer from theta in between: the most crowded case.
             far, scratch = 2 / self.crowding * step * reach[part], np.empty(labels)
             kernel.move_cuts(self._loss, rows[part], scores, start.lam, lam_scale, far, cuts, scratch)
-            own = cuts.take(rows[part], axis=0)
-            np.multiply(own[:, :labels], weights[part, None], out=slopes[part])
-            return np.einsum("i,i->", own[:, labels], weights[part])
 
-        self._state.total_mass[0] = sum(map_blocks(task, len(rows), SCORE_WORK * labels))
-        self._state.total_slope[:] += self._design.combine(rows, slopes)
+        list(map_blocks(task, len(rows), SCORE_WORK * labels))
         self._state = self._state._replace(cuts=cuts)
         self._settings = self._settings._replace(variance_reduction=True)
+
+    def _add_up_cuts(self) -> None:
+        """It takes a pass over the working rows, which a stage that is made only for a proof never needs."""
+        state, weights = self._state, self._working.weights
+        own = state.cuts.take(self.rows, axis=0)
+        state.total_mass[0] = np.einsum("i,i->", own[:, -2], weights)
+        state.total_slope[:] += self._design.combine(self.rows, own[:, :-2] * weights[:, None])
 
     @property
     def last(self) -> Array:
@@ -132,6 +133,8 @@ class Stage:
         return -(-self.size // self.batch)
 
     def advance(self, batches: int, step: float) -> None:
+        if self._settings.variance_reduction and not self._state.steps_taken[0]:
+            self._add_up_cuts()
         row_work = self._design.row_size + SCORE_WORK
         batch_work = (self.batch * row_work + self._preconditioner.root.size) * len(self._state.theta)
         per_call = max(int(CALL_WORK / batch_work), 1)
