@@ -24,7 +24,7 @@ class RowCuts:
     """A row of `table` is (slopes, mass, offset), for the cut  offset + <slopes, scores> - mass * lam."""
 
     # For coordinate steps: the fewest and most sweeps in a stage, and the most epochs in one. Judging takes two passes.
-    sweeps, epochs = (2, 2), 3
+    sweeps, epochs = (2, 2), 10
 
     def __init__(self, objective: LinearObjective) -> None:
         self.table = np.zeros((objective.design.n, objective.loss.width + 2))
