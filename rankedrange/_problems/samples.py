@@ -44,11 +44,14 @@ def near_range(objective: LinearObjective, sample: LinearObjective, theta: Array
 
     Near theta they give F with no sampling error, so this is the last and best of the samples.
     """
-    for rows_of in (sample, objective):
-        found = rows_of.ranking.thinned(rows_of.loss.unclipped(rows_of.scores(theta)), _SPARE, _STRIDE)
-        if found is None or len(found[0]) * _GROWTH > rows_of.design.n:
+
+    def few(whole: LinearObjective) -> LinearObjective | None:
+        found = whole.ranking.thinned(whole.loss.unclipped(whole.scores(theta)), _SPARE, _STRIDE)
+        if found is None or len(found[0]) * _GROWTH > whole.design.n:
             return None
-    return objective.on_rows(found[0]).replace(ranking=found[1])
+        return whole.on_rows(found[0]).replace(ranking=found[1])
+
+    return few(sample) and few(objective)
 
 
 def sampling_error(sample: LinearObjective) -> float:
