@@ -52,7 +52,7 @@ class RowCuts:
         top = self._subproblem.top
         rows = np.flatnonzero(self.in_use & top.kept & (self.mass > 0))
         own = self.table.take(rows, axis=0)
-        own[:, -1] += np.einsum("ij,ij->i", own[:, :-2], at.scores.take(rows, axis=0))
+        own[:, -1] += np.einsum("ij,ij->i", own[:, :-2], at.scores[rows])
         own *= top.weights[rows, None]
         return Cuts.of_rows(self._subproblem, at.theta, rows, own[:, -2], own[:, -1], own[:, :-2])
 
