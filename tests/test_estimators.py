@@ -17,10 +17,10 @@ import rankedrange as rr
 
 
 def expected_failures(estimator):
-    """The classifier and its search pass these two checks as well, though with m > 0 nothing promises that."""
-    if isinstance(estimator, rr.AoRRClassifier) or estimator.get_params().get("m") == 0:
+    """The AoRR estimators pass these two checks, though with m > 0 nothing promises that."""
+    if not isinstance(estimator, rr.TKMLClassifier):
         return {}
-    reason = "F is not convex, and the random starts differ between weighted and repeated rows"
+    reason = "its steps are stochastic, so the two fits agree only to the tolerance"
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 
 
