@@ -23,7 +23,7 @@ from .smoothed import Smoothed
 from .system import Local, Plan
 
 # Rows for each variable: those nearest to a kink, which are not merged; and those within the first smoothing.
-_ALONE, _SMOOTHED = 50, 10
+_ALONE, _SMOOTHED = 20, 3
 _REBASE = 1e-4  # of the base's value: scores are sums from the base, so a value this low has lost digits
 
 
