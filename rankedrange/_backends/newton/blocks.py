@@ -108,6 +108,9 @@ class BlockState:
     def hessian_times(self, step: Step) -> Array:
         return self.hessian() @ step.x
 
+    def intercept_column(self, j: int) -> Array:
+        return self.hessian()[(j + 1) * self.function.whitening.size - 1]
+
     def cuts(self, step: Step, accuracy: float) -> Cuts:
         task = partial(_cuts_by_side, x=step.x, accuracy=accuracy)
         shares, heights, slopes, gradients, sizes = self._over_blocks(x=self.x, mu=self.mu, task=task)

@@ -177,7 +177,7 @@ class State:
         rows, f = self.rows, self.function
         curved = rows.curvature * step.scores
         for sign, v in self.low_rank:
-            curved += sign * v * np.einsum("ij,ij->i", v, step.scores)[:, None]
+            curved += v * (sign * np.einsum("ij,ij->i", v, step.scores))[:, None]
         shares = self.top.share_changes(np.einsum("ij,ij->i", rows.slope, step.scores) - f.split(step.x)[1])
         return shares, self.top.shares[:, None] * curved + shares[:, None] * rows.slope
 
@@ -185,6 +185,16 @@ class State:
         f, (shares, slopes) = self.function, self.response(step)
         penalty = f.in_variables(self.penalty.curvature * f.whitening.weights(f.split(step.x)[0]))
         return f.join(f.features.combine(slopes) / f.divisor + penalty, -shares.sum() / f.divisor)
+
+    def intercept_column(self, j: int) -> Array:
+        """`hessian_times` a unit step in intercept j. That changes only score j, so it takes far less work."""
+        f, rows, top = self.function, self.rows, self.top
+        shares = top.share_changes(rows.slope[:, j])
+        slopes = shares[:, None] * rows.slope
+        for sign, v in self.low_rank:
+            slopes += v * (sign * top.shares * v[:, j])[:, None]
+        slopes[:, j] += top.shares * rows.curvature[:, j]
+        return f.join(f.features.combine(slopes), -shares.sum()) / f.divisor
 
     def own_curvature(self) -> Array:
         """(n, L): the diagonal of each row's Hessian in its scores."""

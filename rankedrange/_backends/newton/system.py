@@ -171,9 +171,10 @@ class _ConjugateGradients:
         unpenalised[:, f.whitening.rank :] = True
         self._free = free = np.flatnonzero(f.join(unpenalised, True))
         self._columns = np.zeros((len(free), f.size))  # of the Hessian
-        for column, index in zip(self._columns, free, strict=True):
-            column[index] = 1
-            column[:] = state.hessian_times(f.step(column))
+        for j in range(len(free) - f.ranked):
+            self._columns[j] = state.intercept_column(j)
+        if f.ranked:
+            self._columns[-1] = state.hessian_times(f.step(f.join(np.zeros(f.shape), 1.0)))
         self._inverse = Factor(self._columns[:, free], f.ranked) if len(free) else lambda b: b
 
     def __call__(self, b: Array, accuracy: float, guess: Step | None = None) -> Step:
