@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from .._support.threads import serial_blas
 from .._support.types import Array
@@ -35,16 +36,10 @@ class Calibration(NamedTuple):
 
     def log_proba(self, scores: Array) -> Array:
         """The (n, L) logarithms of the probabilities."""
-        logs = _log_softmax(self.logits(scores).T).T
+        logs = log_softmax(self.logits(scores), axis=1)
         if not self.floors.any():
             return logs
         return np.logaddexp(logs + np.log1p(-self.floors.sum()), np.log(self.floors))
-
-
-def _log_softmax(logits: Array) -> Array:
-    """Along the first axis. SciPy's takes several times as long on few rows."""
-    shifted = logits - logits.max(axis=0)
-    return shifted - np.log(np.exp(shifted).sum(axis=0))
 
 
 def _stacked(scores: Array) -> Array:
@@ -97,17 +92,19 @@ def calibrate(
 
     def cost(point: Array) -> tuple[float, Array]:
         fit, away = unpacked(point), (point[:free] - prior) / _PRIOR_SD
-        sharp = _log_softmax(np.einsum("m,mln->ln", fit.slopes, stack) + fit.shifts[:, None])
-        logs = unfloored = sharp + np.log1p(-fit.floors.sum())
-        if floor != "none":
-            logs = np.log(np.exp(unfloored) + fit.floors[:, None])
-        foreseen = shares * np.exp(unfloored - logs)  # the rest is the floors' part
-        pull = np.exp(sharp) * foreseen.sum(axis=0) - foreseen
+        sharp = np.einsum("m,mln->ln", fit.slopes, stack) + fit.shifts[:, None]
+        sharp -= sharp.max(axis=0)
+        np.exp(sharp, out=sharp)
+        sharp /= sharp.sum(axis=0)
+        chances = sharp * (1 - fit.floors.sum()) + np.maximum(fit.floors, 1e-300)[:, None]
+        ratios = shares / chances
+        foreseen = ratios * sharp * (1 - fit.floors.sum())  # the rest of the shares is the floors' part
+        pull = sharp * foreseen.sum(axis=0) - foreseen
         of_scores = (
             np.append(np.einsum("mln,ln->m", stack, pull), pull.sum(axis=1)) + away / _PRIOR_SD / total
         )
-        of_floors = np.bincount(ties, fit.floors * shares.sum() - (shares - foreseen).sum(axis=1))
-        return away @ away / 2 / total - np.vdot(shares, logs), np.append(of_scores, of_floors)
+        of_floors = np.bincount(ties, fit.floors * (shares.sum() - ratios.sum(axis=1)))
+        return away @ away / 2 / total - np.vdot(shares, np.log(chances)), np.append(of_scores, of_floors)
 
     least, first, most = np.log(np.divide(_FLOOR_ODDS, width))
     lowest = _LEAST_SLOPE if models == 1 else None  # in a blend, one model may cancel the errors of another
